@@ -1,0 +1,5 @@
+import sys
+
+from kovan.cli import main
+
+sys.exit(main())

@@ -1,0 +1,53 @@
+"""The `kovan` command. Only the chosen subcommand is imported, so the sidecar loads nothing of the engine."""
+
+import argparse
+import importlib
+import sys
+
+from kovan.errors import UsageError
+
+COMMANDS = {
+    "runner": "run Code tasks for n8n or for kovan's own broker (the sidecar)",
+    "doctor": "try each confinement promise on this host, and show the settings in force",
+    "check": "say which nodes, modules and built-ins of n8n exports would not work",
+    "run": "run one workflow export and print its result",
+    "serve": "serve a folder of exports: webhooks, schedules, waits, API and pages",
+    "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
+    "executions": "list, show, cancel and retry stored executions",
+    "broker": "run the broker alone, for applications that are not the engine",
+}
+EXIT_USAGE = 2
+EXIT_INTERRUPTED = 130
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="kovan",
+        description="Runs untrusted JavaScript and Python for workflow engines.",
+        epilog="`kovan COMMAND --help` describes a command and its settings.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
+        if sys.argv[1:2] == [name]:
+            module = importlib.import_module(f"kovan.commands.{name}")
+            command.description = module.__doc__
+            command.set_defaults(main=module.main)
+            module.add_arguments(command)
+    options = parser.parse_args()
+    if options.version:
+        from importlib.metadata import version
+
+        print(f"kovan {version('kovan')}")
+        return 0
+    if "main" not in options:
+        parser.print_help(sys.stderr)
+        return EXIT_USAGE
+    try:
+        return int(options.main(options))
+    except UsageError as error:
+        print(f"kovan: {error}", file=sys.stderr)
+        return EXIT_USAGE
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED

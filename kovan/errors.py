@@ -1,0 +1,5 @@
+"""The error that a command reports to its user as a sentence, without a traceback."""
+
+
+class UsageError(Exception):
+    """A file, setting or argument is wrong. The text names the cause and the remedy."""

@@ -1,0 +1,107 @@
+"""What the runner and a sandbox say to each other: msgpack frames, each behind its length.
+
+User text crosses only inside JSON bytes, because msgpack cannot hold a lone surrogate.
+Whatever a sandbox sends is untrusted.
+"""
+
+import struct
+from typing import Literal
+
+import msgspec
+
+LENGTH = struct.Struct("<I")
+
+Limit = Literal["time", "memory", "output"]
+
+
+class Frame(msgspec.Struct, array_like=True, tag=True):
+    pass
+
+
+class Policy(msgspec.Struct, array_like=True, frozen=True):
+    """What one tenant's code may use. In a list of modules, `*` allows all."""
+
+    memory_mib: int = 1024
+    output_mib: int = 256
+    timezone: str = "America/New_York"  # Luxon's zone, when the workflow names none
+    process_timezone: str = "UTC"  # of JavaScript's `Date` and Python's local time
+    node_builtins: tuple[str, ...] = ("*",)
+    node_packages: tuple[str, ...] = ("moment",)
+    python_stdlib: tuple[str, ...] = ("*",)
+    python_packages: tuple[str, ...] = ()
+    python_dialect: Literal["full", "restricted"] = "full"
+
+
+class Fetched(msgspec.Struct, array_like=True):
+    """n8n's answer to the data request that the runner made ahead of need."""
+
+    params: bytes
+    data: memoryview
+
+
+class Supplied(msgspec.Struct, array_like=True):
+    """What kovan's own requesters send with a task. They answer every other query themselves."""
+
+    facts: memoryview
+    input: memoryview
+
+
+class Task(Frame):
+    settings: memoryview  # as in n8n's protocol
+    policy: Policy
+    fetched: Fetched | None = None
+    supplied: Supplied | None = None
+
+
+class Answer(Frame):
+    """The answer to the `DataRequest` or `Call` with this number."""
+
+    number: int
+    succeeded: bool
+    body: memoryview
+
+
+class Ready(Frame):
+    """The process is confined and waits for its first task."""
+
+
+class DataRequest(Frame):
+    number: int
+    params: bytes
+
+
+class Call(Frame):
+    """An RPC to the requester. Number 0 wants no answer."""
+
+    number: int
+    name: str
+    params: memoryview
+
+
+class Done(Frame):
+    data: memoryview  # {result, customData?, staticData?}
+    peak_memory: int = 0  # bytes
+
+
+class Failed(Frame):
+    error: bytes  # {message, description?, ...}
+    peak_memory: int = 0
+
+
+class LimitPassed(Frame):
+    """The runner words this error, because it knows the setting's name."""
+
+    limit: Limit
+
+
+ToSandbox = Task | Answer
+FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed
+
+_encoder = msgspec.msgpack.Encoder()
+
+
+def pack(frame: Frame) -> bytearray:
+    packed = bytearray(LENGTH.size)
+    _encoder.encode_into(frame, packed, LENGTH.size)
+    LENGTH.pack_into(packed, 0, len(packed) - LENGTH.size)
+    return packed

@@ -1,0 +1,92 @@
+"""JSON as JavaScript reads and writes it, at msgspec's speed.
+
+Half of an emoji (`"\\ud83d"`) is ordinary user data, and msgspec refuses it. Such text takes a slower path: each
+lone surrogate is swapped for a noncharacter and its code, msgspec does its usual work, and the swap is undone.
+So typed decoding and `msgspec.Raw` work on every document.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+Bytes = bytes | bytearray | memoryview | Raw
+
+_MARK = "\ufdd0"
+_MARK_BYTES = _MARK.encode()
+# Escaped backslashes and whole pairs are matched too, so that neither is mistaken for a lone half.
+_UNMASKED_JSON = re.compile(
+    rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|u(d[89a-f]..|fdd0))|(" + _MARK_BYTES + rb")", re.IGNORECASE
+)
+_MASKED_JSON = re.compile(_MARK_BYTES + rb"(....)")
+_UNMASKED_TEXT = re.compile(f"[\ud800-\udfff{_MARK}]")
+_MASKED_TEXT = re.compile(f"{_MARK}(....)")
+
+_encoder = msgspec.json.Encoder()
+
+
+def decode(text: Bytes, shape: Any = Any) -> Any:
+    """Read JSON as `shape`, a type that msgspec knows. Raises `msgspec.DecodeError`."""
+    decoder = _decoder(shape)
+    try:
+        return decoder.decode(text)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        return _map_text(decoder.decode(_mask_json(text)), _unmask_text, _unmask_json)
+
+
+def encode(value: Any, encoder: msgspec.json.Encoder = _encoder) -> bytes:
+    """Write JSON. `msgspec.Raw` parts are copied as they are; NaN and the infinities become null."""
+    try:
+        return encoder.encode(value)
+    except UnicodeEncodeError:
+        return _unmask_json(encoder.encode(_map_text(value, _mask_text, _mask_json)))
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape)
+
+
+def _mask_json(text: Bytes) -> bytes:
+    return _UNMASKED_JSON.sub(_mask_escape, bytes(text))
+
+
+def _mask_escape(found: re.Match[bytes]) -> bytes:
+    return _MARK_BYTES + (found[1] or b"fdd0") if found.lastindex else found[0]
+
+
+def _unmask_json(text: Bytes) -> bytes:
+    return _MASKED_JSON.sub(rb"\\u\1", bytes(text))
+
+
+def _mask_text(text: str) -> str:
+    return _UNMASKED_TEXT.sub(lambda found: f"{_MARK}{ord(found[0]):x}", text)
+
+
+def _unmask_text(text: str) -> str:
+    return _MASKED_TEXT.sub(lambda found: chr(int(found[1], 16)), text) if _MARK in text else text
+
+
+def _map_text(value: Any, on_text: Callable[[str], str], on_json: Callable[[Bytes], bytes]) -> Any:
+    def walk(part: Any) -> Any:
+        if isinstance(part, str):
+            return on_text(part)
+        if isinstance(part, dict):
+            return {walk(key): walk(inner) for key, inner in part.items()}
+        if isinstance(part, list):
+            return [walk(inner) for inner in part]
+        if isinstance(part, tuple):
+            return tuple(walk(inner) for inner in part)
+        if isinstance(part, Raw):
+            return Raw(on_json(part))
+        if isinstance(part, msgspec.Struct):
+            fields = {name: walk(getattr(part, name)) for name in part.__struct_fields__}
+            return msgspec.structs.replace(part, **fields)
+        return part
+
+    return walk(value)

@@ -1,0 +1,1 @@
+"""What user code may know about its execution: other nodes, paired items, static data."""
