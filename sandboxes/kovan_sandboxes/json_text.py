@@ -19,7 +19,7 @@ _MARK = "\ufdd0"
 _MARK_BYTES = _MARK.encode()
 # Escaped backslashes and whole pairs are matched too, so that neither is mistaken for a lone half.
 _UNMASKED_JSON = re.compile(
-    rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|u(d[89a-f]..|fdd0))|(" + _MARK_BYTES + rb")", re.IGNORECASE
+    rb"\\(?:\\|u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|u(?i:(d[89a-f][\da-f]{2}|fdd0)))|(%b)" % _MARK_BYTES
 )
 _MASKED_JSON = re.compile(_MARK_BYTES + rb"(....)")
 _UNMASKED_TEXT = re.compile(f"[\ud800-\udfff{_MARK}]")
