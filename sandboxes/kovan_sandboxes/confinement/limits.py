@@ -1,0 +1,45 @@
+"""Privileges and resource limits."""
+
+import ctypes
+import resource
+import struct
+
+from kovan_sandboxes.confinement import libc
+
+# Pipes and socket pairs hold kernel memory, about 256 KiB each at most, that no other limit counts.
+MAX_DESCRIPTORS = 64
+
+_PR_SET_NO_NEW_PRIVS = 38
+_CAPABILITY_VERSION_3 = 0x20080522
+_M_ARENA_MAX = -8
+
+
+def drop_privileges() -> None:
+    """Give up every capability for good. Root could otherwise raise its limits again."""
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
+    libc.call("capset", header, bytes(24))
+    libc.call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def set_inherited_limits() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would put a task's data on the disk
+    resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_DESCRIPTORS, MAX_DESCRIPTORS))
+    # When the kernel runs out of memory, it must pick a sandbox and not the runner.
+    with open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+
+
+def use_one_malloc_arena() -> None:
+    """glibc reserves 64 MiB of addresses for each further arena, so a few threads would pass the memory limit."""
+    if hasattr(libc.library, "mallopt"):
+        libc.library.mallopt(_M_ARENA_MAX, 1)
+
+
+def address_space() -> int:
+    """The bytes that this process has mapped. It reads /proc, so only an unconfined process can ask."""
+    with open("/proc/self/statm") as sizes:
+        return int(sizes.read().split()[0]) * resource.getpagesize()
+
+
+def limit_address_space(size: int) -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (size, size))

@@ -1,0 +1,78 @@
+"""Compiles rules to a seccomp filter with libseccomp, once, so that a child installs it with one system call."""
+
+import ctypes
+import errno
+import os
+from collections.abc import Iterable
+
+from kovan_sandboxes.confinement import libc
+from kovan_sandboxes.confinement.system_calls import Rule
+
+_ALLOW, _ERRNO, _KILL_PROCESS = 0x7FFF0000, 0x00050000, 0x80000000
+_BAD_ARCHITECTURE, _OPTIMIZE, _BINARY_TREE = 2, 8, 2
+_MASKED_EQUAL = 7
+_PR_SET_SECCOMP, _MODE_FILTER = 22, 2
+_INSTRUCTION_SIZE = 8
+
+
+class _Comparison(ctypes.Structure):
+    _fields_ = (
+        ("position", ctypes.c_uint),
+        ("operator", ctypes.c_int),
+        ("mask", ctypes.c_uint64),
+        ("value", ctypes.c_uint64),
+    )
+
+
+class _Program(ctypes.Structure):
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+
+def is_available() -> bool:
+    """Ask for a filter at address 0: only a kernel that has filters gets as far as EFAULT."""
+    if not hasattr(libc.library, "prctl"):
+        return False
+    try:
+        libc.call("prctl", _PR_SET_SECCOMP, _MODE_FILTER, 0, 0, 0)
+    except OSError as error:
+        return error.errno == errno.EFAULT
+    return False
+
+
+def compile_filter(rules: Iterable[Rule], *, otherwise: int = errno.EPERM, architecture: str | None = None) -> bytes:
+    """Give the BPF program. A call of another architecture, such as a 32-bit one, ends the process."""
+    library = ctypes.CDLL("libseccomp.so.2")
+    library.seccomp_init.restype = ctypes.c_void_p
+    context = ctypes.c_void_p(library.seccomp_init(_action(otherwise)))
+    if architecture:
+        _check(library.seccomp_arch_remove(context, 0))
+        _check(library.seccomp_arch_add(context, library.seccomp_arch_resolve_name(architecture.encode())))
+    _check(library.seccomp_attr_set(context, _BAD_ARCHITECTURE, _KILL_PROCESS))
+    _check(library.seccomp_attr_set(context, _OPTIMIZE, _BINARY_TREE))
+    for rule in rules:
+        number = library.seccomp_syscall_resolve_name(rule.name.encode())
+        if number == -1:  # newer than this libseccomp, so it stays denied
+            continue
+        tests = [_Comparison(test.position, _MASKED_EQUAL, test.mask, test.value) for test in rule.arguments]
+        array = (_Comparison * len(tests))(*tests)
+        _check(library.seccomp_rule_add_array(context, _action(rule.error), number, len(tests), array))
+    with open(os.memfd_create("filter"), "rb") as program:
+        _check(library.seccomp_export_bpf(context, program.fileno()))
+        library.seccomp_release(context)
+        program.seek(0)
+        return program.read()
+
+
+def installer(program: bytes) -> libc.Prepared:
+    """The call that installs a program on the calling thread, which must have given up new privileges."""
+    pointer = ctypes.byref(_Program(len(program) // _INSTRUCTION_SIZE, program))
+    return libc.prepare("prctl", _PR_SET_SECCOMP, _MODE_FILTER, pointer, 0, 0)
+
+
+def _action(error: int) -> int:
+    return _ERRNO | error if error else _ALLOW
+
+
+def _check(status: int) -> None:
+    if status < 0:
+        raise OSError(-status, f"libseccomp: {os.strerror(-status)}")

@@ -1,0 +1,183 @@
+"""The runner's handle on a fork server, the process from which one language's sandboxes descend."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections import deque
+from typing import Self
+
+from kovan_sandboxes import json_text
+from kovan_sandboxes.confinement import readable
+from kovan_sandboxes.confinement.needs import FORK_PROBE, FORK_WORKER, PID, Language, Options, Report
+
+# What a thread is charged for its kernel stack and for one of the host's process ids.
+THREAD_CHARGE = 1 << 20
+
+# kovan's own folder is on the path only for the first import: in a checkout it holds more than packages.
+_BOOT = """\
+import sys
+_, options, home, *packages = sys.argv
+del sys.argv[1:]
+sys.path.insert(0, home)
+import kovan_sandboxes
+sys.path[:] = sys.path[1:] + packages
+"""
+_RUN = "from kovan_sandboxes.fork_server_main import main; main(options)"
+
+
+class ForkServerError(Exception):
+    """A fork server refused to start, has ended, or could not fork."""
+
+
+class Child:
+    """A confined process. Its first frame on `socket` is `Ready`, and it ends when `socket` closes while it waits."""
+
+    def __init__(self, pid: int, connection: socket.socket) -> None:
+        self.pid = pid
+        self.socket = connection
+        try:
+            self.pidfd: int | None = os.pidfd_open(pid)
+        except (AttributeError, OSError):  # not Linux 5.3 or later, or already dead
+            self.pidfd = None
+        self._closed = False
+
+    def kill(self) -> None:
+        if self._closed:
+            return
+        with contextlib.suppress(ProcessLookupError):
+            if self.pidfd is None:
+                os.kill(self.pid, signal.SIGKILL)
+            else:
+                signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+
+    def close(self) -> None:
+        """Kill the process and release the descriptors. Close any transport over `socket` first."""
+        self.kill()
+        if not self._closed and self.pidfd is not None:
+            os.close(self.pidfd)
+        self._closed = True
+        self.socket.close()
+
+    def footprint(self) -> int:
+        """Resident bytes plus a charge for each further thread, which no resource limit counts. 0 once it is gone."""
+        try:
+            with open(f"/proc/{self.pid}/stat", "rb") as status:
+                fields = status.read().rpartition(b")")[2].split()
+        except OSError:
+            return 0
+        threads, resident_pages = int(fields[17]), int(fields[21])
+        return resident_pages * os.sysconf("SC_PAGE_SIZE") + max(threads - 1, 0) * THREAD_CHARGE
+
+
+class ForkServer:
+    """Runs no user code and reads no task, so all tenants share it. When it ends, so do its children."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.report = Report()
+        self.alive = True
+        self._loop = asyncio.get_running_loop()
+        self._control, theirs = socket.socketpair()
+        self._control.setblocking(False)
+        self._waiting: deque[asyncio.Future[int]] = deque()
+        # The control socket holds only so many requests, and a user only so many descriptors in flight.
+        self._turns = asyncio.Semaphore(16)
+        with theirs:
+            self._process = subprocess.Popen(command(options), stdin=theirs, stdout=subprocess.DEVNULL, env={}, cwd="/")
+        self.pid = self._process.pid
+
+    @classmethod
+    async def start(
+        cls,
+        language: Language,
+        preload: frozenset[str] = frozenset(),
+        libraries: str | os.PathLike[str] | None = None,
+        *,
+        wasm_alone: bool = False,
+    ) -> Self:
+        """Start a server and wait until it can fork. `wasm_alone` matters only on a host without seccomp."""
+        npm_folder = os.path.abspath(libraries) if libraries else None
+        server = cls(Options(language, preload, npm_folder, wasm_alone, os.environ.get("XDG_CACHE_HOME") or None))
+        try:
+            server.report = await server._read_report()
+        except BaseException:
+            server.close()
+            raise
+        server._loop.add_reader(server._control.fileno(), server._read_pids)
+        return server
+
+    async def fork(self, *, probe: bool = False) -> Child:
+        """Make a sandbox. With `probe`, it is confined the same way and then runs the doctor's probes."""
+        ours, theirs = socket.socketpair()
+        try:
+            with theirs:
+                async with self._turns:
+                    pid = await self._request(FORK_PROBE if probe else FORK_WORKER, theirs)
+        except BaseException:
+            ours.close()
+            raise
+        ours.setblocking(False)
+        return Child(pid, ours)
+
+    def close(self) -> None:
+        if not self.alive:
+            return
+        self.alive = False
+        if not self._loop.is_closed():
+            self._loop.remove_reader(self._control.fileno())
+        self._control.close()
+        self._process.kill()
+        self._process.wait()
+        while self._waiting:
+            if not (waiter := self._waiting.popleft()).done():
+                waiter.set_exception(self._error("has ended"))
+
+    async def _read_report(self) -> Report:
+        line = b""
+        while not line.endswith(b"\n"):
+            if not (more := await self._loop.sock_recv(self._control, 1 << 16)):
+                raise self._error("ended while it started; the log above may say why")
+            line += more
+        report: Report = json_text.decode(line, Report)
+        if report.refusal:
+            raise self._error(f"cannot start: {report.refusal}")
+        return report
+
+    def _request(self, kind: bytes, connection: socket.socket) -> asyncio.Future[int]:
+        try:
+            socket.send_fds(self._control, [kind], [connection.fileno()])
+        except OSError as error:
+            raise self._error(f"cannot be reached: {error.strerror}") from error
+        self._waiting.append(self._loop.create_future())
+        return self._waiting[-1]
+
+    def _read_pids(self) -> None:
+        try:
+            answers = self._control.recv(PID.size * 64)
+        except BlockingIOError:
+            return
+        except OSError:
+            answers = b""
+        if not answers:
+            self.close()
+        for (pid,) in PID.iter_unpack(answers):
+            if (waiter := self._waiting.popleft()).done():
+                continue  # cancelled: the child finds its socket closed, and ends
+            if pid > 0:
+                waiter.set_result(pid)
+            else:
+                waiter.set_exception(self._error(f"could not fork: {os.strerror(-pid)}"))
+
+    def _error(self, what: str) -> ForkServerError:
+        return ForkServerError(f"The {self.options.language} fork server {what}")
+
+
+def command(options: Options) -> list[str]:
+    """Isolated and without `site`, so that no variable, working folder or .pth file adds code or paths."""
+    interpreter = [sys.executable, "-I", "-S", "-X", "utf8"]
+    home = os.path.dirname(readable.OWN_PACKAGE)
+    return [*interpreter, "-c", _BOOT + _RUN, json_text.encode(options).decode(), home, *readable.package_folders()]

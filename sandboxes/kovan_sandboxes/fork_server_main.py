@@ -1,0 +1,113 @@
+"""The fork server's own process: it loads one language, then forks a confined child for each socket it is sent.
+
+It starts with an empty environment and never reads a task, so a child inherits nothing secret.
+Every page that it or a child writes to is copied, so the loop and the child's first steps are kept short.
+"""
+
+import _socket
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import msgspec
+
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.confinement import seccomp
+from kovan_sandboxes.confinement.guards import Guards
+from kovan_sandboxes.confinement.needs import FORK_PROBE, PID, Needs, Options, Report
+
+_DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4)
+
+
+class NoSeccomp(Exception):
+    def __init__(self) -> None:
+        super().__init__(
+            "this host has no seccomp filters, so code cannot be confined. Run kovan on Linux or in its container; "
+            "elsewhere only JavaScript runs, and only under `kovan run`"
+        )
+
+
+def main(options_json: str) -> None:
+    """Standard input is the socket to the runner."""
+    # A terminal or a service manager signals the whole group, and tasks must outlast that while the runner drains.
+    # Ignoring SIGCHLD has the kernel reap children.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_IGN)
+    control = _socket.socket(fileno=os.dup(0))
+    os.environ.clear()  # the interpreter adds LC_CTYPE
+    gc.disable()  # collecting now would leave holes, which each child would fill and so copy
+    try:
+        serve, enter, report = _prepare(msgspec.json.decode(options_json, type=Options))
+    except Exception as error:
+        control.sendall(json_text.encode(Report(refusal=str(error) or repr(error))) + b"\n")
+        raise SystemExit(1) from None
+    _silence_standard_streams()
+    sys.dont_write_bytecode = True
+    gc.freeze()
+    gc.enable()
+    control.sendall(json_text.encode(report) + b"\n")
+    _fork_on_request(control, enter, serve)
+
+
+def _prepare(options: Options) -> tuple[Callable[[Channel], None], Callable[[], None], Report]:
+    confined = seccomp.is_available()
+    if not confined and not (options.wasm_alone and options.language == "javascript"):
+        raise NoSeccomp
+    worker = importlib.import_module(f"kovan_sandboxes.{options.language}.worker")
+    needs = worker.prepare(options) or Needs()
+    if not confined:
+        return worker.serve, lambda: None, Report()
+    guards = Guards(needs)
+    return worker.serve, guards.enter, guards.report
+
+
+def _silence_standard_streams() -> None:
+    """A child must not write into the runner's log, or reach the runner through the control socket."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(nowhere, stream)
+    os.close(nowhere)
+
+
+def _fork_on_request(control: _socket.socket, enter: Callable[[], None], serve: Callable[[Channel], None]) -> NoReturn:
+    control_descriptor = control.fileno()
+    while True:
+        request, passed, _, _ = control.recvmsg(1, _DESCRIPTOR_SPACE)
+        if not request:
+            os._exit(0)  # the runner is gone, and the kernel now kills every child
+        descriptor = int.from_bytes(passed[0][2], sys.byteorder)
+        try:
+            pid = os.fork()
+        except OSError as error:
+            pid = -(error.errno or 1)
+        if pid == 0:
+            os.close(control_descriptor)
+            _live_as_child(Channel(descriptor), enter, _probe if request == FORK_PROBE else serve)
+        os.close(descriptor)
+        os.write(control_descriptor, PID.pack(pid))
+
+
+def _live_as_child(channel: Channel, enter: Callable[[], None], serve: Callable[[Channel], None]) -> NoReturn:
+    try:
+        enter()
+        serve(channel)
+    except EOFError:
+        pass
+    except BaseException as error:
+        import traceback
+
+        fault = {"message": f"The sandbox failed: {error!r}", "description": traceback.format_exc()}
+        channel.send(frames.Failed(json_text.encode(fault)))
+    finally:
+        os._exit(0)
+
+
+def _probe(channel: Channel) -> None:
+    from kovan_sandboxes.confinement import probes
+
+    probes.serve(channel)
