@@ -1,0 +1,126 @@
+"""What can be set per tenant: each key of kovan.toml, its variable, and the values it takes."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+
+from kovan.settings.variables import Variables, one_of, split_names
+from kovan_runner.config import Tenant
+from kovan_runner.egress import HELPERS, host_pattern
+from kovan_sandboxes.frames import Policy
+
+Parse = Callable[[Any], Any]
+
+
+def number(minimum: float, maximum: float, *, whole: bool = True) -> Parse:
+    """A parser of TOML numbers and of text. Like the others here, it raises a ValueError that says what it expects."""
+
+    def parse(value: object) -> float:
+        try:
+            parsed = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
+        except (TypeError, ValueError, OverflowError):
+            parsed = math.nan
+        if not minimum <= parsed <= maximum or (whole and not parsed.is_integer()):
+            raise ValueError(f"{'a whole' if whole else 'a'} number from {minimum} to {maximum}")
+        return int(parsed) if parsed.is_integer() else parsed
+
+    return parse
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("text in quotes, not empty")
+    return value.strip()
+
+
+def names(value: object) -> tuple[str, ...]:
+    if isinstance(value, str):
+        return split_names(value)
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise ValueError('a list of names, such as ["a", "b"]')
+    return split_names(",".join(value))
+
+
+def broker_url(value: object) -> str:
+    expected = ValueError("a URL such as http://n8n:5679 (http, https, ws or wss), with no user or query")
+    try:
+        parts = urlsplit(text(value))
+        valid = parts.scheme in ("http", "https", "ws", "wss") and parts.hostname and parts.port != 0
+    except ValueError:
+        raise expected from None
+    if not valid or parts.username or parts.query or not re.fullmatch(r"[!-~]+", parts.geturl()):
+        raise expected
+    return parts.geturl().rstrip("/")
+
+
+def time_zone(value: object) -> str:
+    name = text(value).removeprefix(":")
+    if name in ("UTC", Policy().timezone):  # the usual cases need no zone data in the runner
+        return name
+    import zoneinfo
+
+    try:
+        return zoneinfo.ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        for known in zoneinfo.available_timezones():
+            if known.lower() == name.lower():
+                return known
+    raise ValueError("a time zone such as Europe/Berlin")
+
+
+def _helpers(value: object) -> tuple[str, ...]:
+    try:
+        return tuple(one_of(name.removeprefix("helpers."), ("*", *HELPERS)) for name in names(value))
+    except ValueError:
+        raise ValueError(f"a list out of *, {', '.join(HELPERS)}") from None
+
+
+class Limit(NamedTuple):
+    variable: str | None
+    parse: Parse
+
+
+LIMITS = {
+    "timeout_s": Limit("N8N_RUNNERS_TASK_TIMEOUT", number(0.01, 604_800, whole=False)),
+    "memory_mib": Limit("KOVAN_MEMORY_MIB", number(16, 1_048_576)),
+    "output_mib": Limit("KOVAN_OUTPUT_MIB", number(1, 2047)),
+    "buffer_mib": Limit("KOVAN_BUFFER_MIB", number(1, 1_048_576)),
+    "calls": Limit("KOVAN_CALLS", number(1, 1_000_000_000)),
+    "slots": Limit("N8N_RUNNERS_MAX_CONCURRENCY", number(1, 10_000)),
+    "queue": Limit(None, number(1, 1_000_000)),
+    "weight": Limit(None, number(0.01, 10_000, whole=False)),
+    "timezone": Limit("GENERIC_TIMEZONE", time_zone),
+    "process_timezone": Limit("TZ", time_zone),
+    "node_builtins": Limit("NODE_FUNCTION_ALLOW_BUILTIN", names),
+    "node_packages": Limit("NODE_FUNCTION_ALLOW_EXTERNAL", names),
+    "python_stdlib": Limit("N8N_RUNNERS_STDLIB_ALLOW", names),
+    "python_packages": Limit("N8N_RUNNERS_EXTERNAL_ALLOW", names),
+    "python_dialect": Limit("KOVAN_PYTHON_DIALECT", lambda value: one_of(str(value), ("full", "restricted"))),
+    "helpers": Limit("KOVAN_HELPERS", _helpers),
+    "http_hosts": Limit("KOVAN_HTTP_HOSTS", lambda value: tuple(map(host_pattern, names(value)))),
+}
+
+
+def limit_of(tenant: Tenant, key: str) -> Any:
+    return getattr(tenant.policy if key in Policy.__struct_fields__ else tenant, key)
+
+
+def with_limits(tenant: Tenant, values: dict[str, Any], setting_names: dict[str, str]) -> Tenant:
+    """A copy of the tenant with these keys of `LIMITS` changed."""
+    of_policy = {key: value for key, value in values.items() if key in Policy.__struct_fields__}
+    changes = {key: value for key, value in values.items() if key not in of_policy}
+    changes |= {f"language_{key}": {} for key in ("slots", "timeout_s") if key in values}
+    changes["policy"] = msgspec.structs.replace(tenant.policy, **of_policy)
+    return msgspec.structs.replace(tenant, **changes, setting_names=tenant.setting_names | setting_names)
+
+
+def tenant_from(variables: Variables) -> Tenant:
+    """The limits that the variables set. They hold wherever kovan.toml is silent."""
+    tenant = Tenant()
+    named = {key: limit.variable for key, limit in LIMITS.items() if limit.variable}
+    values = {key: variables.read(name, limit_of(tenant, key), LIMITS[key].parse) for key, name in named.items()}
+    return with_limits(tenant, values, named)

@@ -1,0 +1,103 @@
+"""Settings from environment variables. Each one that is read is remembered with its origin."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
+
+from kovan.errors import UsageError
+
+T = TypeVar("T")
+D = TypeVar("D")
+
+HIDDEN = "(hidden)"
+_FLAGS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
+
+
+class Setting(NamedTuple):
+    """A value in force, as it may be shown: a secret's value is `HIDDEN`."""
+
+    name: str
+    value: object
+    origin: str
+
+
+class Variables:
+    """`NAME`, or else the file that `NAME_FILE` names. An empty value counts as unset; a bad one is a UsageError."""
+
+    def __init__(self, environment: Mapping[str, str] = os.environ, origins: Mapping[str, str] | None = None) -> None:
+        self._environment = environment
+        self._origins = origins or {}
+        self.in_force: dict[str, Setting] = {}
+
+    def read(self, name: str, default: D, parse: Callable[[str], T], *, secret: bool = False) -> T | D:
+        """`parse` refuses a value with a ValueError that says what is expected, such as "a whole number"."""
+        text, origin = self._find(name)
+        try:
+            value = parse(text) if text else default
+        except ValueError as expected:
+            found = "" if secret else f", not {text!r}"
+            raise UsageError(f"{name} (from {origin}) must be {expected}{found}.") from None
+        self.in_force[name] = Setting(name, HIDDEN if secret and value else value, origin)
+        return value
+
+    def text(self, name: str, default: D, *, secret: bool = False) -> str | D:
+        return self.read(name, default, str, secret=secret)
+
+    def integer(self, name: str, default: D, *, minimum: int = 0, maximum: float = math.inf) -> int | D:
+        return self.read(name, default, lambda text: int(_number(text, minimum, maximum, whole=True)))
+
+    def number(self, name: str, default: D, *, minimum: float = 0, maximum: float = math.inf) -> float | D:
+        return self.read(name, default, lambda text: _number(text, minimum, maximum, whole=False))
+
+    def flag(self, name: str, default: bool) -> bool:
+        return self.read(name, default, lambda text: _FLAGS[one_of(text, tuple(_FLAGS))])
+
+    def choice(self, name: str, default: str, choices: tuple[str, ...]) -> str:
+        return self.read(name, default, lambda text: one_of(text, choices))
+
+    def names(self, name: str, default: tuple[str, ...]) -> tuple[str, ...]:
+        return self.read(name, default, split_names)
+
+    def is_set(self, name: str) -> bool:
+        return bool(self._environment.get(name) or self._environment.get(f"{name}_FILE"))
+
+    def _find(self, name: str) -> tuple[str, str]:
+        text, path = self._environment.get(name, "").strip(), self._environment.get(f"{name}_FILE")
+        if path:
+            # As in n8n's launcher, the file wins.
+            return read_text(path, f"{name}_FILE").strip(), f"the file {path}"
+        return text, self._origins.get(name, "the environment") if text else "default"
+
+
+def read_text(path: str | os.PathLike[str], setting: str) -> str:
+    """The text of a file that `setting` names."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except OSError as error:
+        raise UsageError(f"{setting} names {os.fspath(path)}, which cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{setting} names {os.fspath(path)}, which is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def one_of(text: str, choices: tuple[str, ...]) -> str:
+    for choice in choices:
+        if choice.lower() == text.lower():
+            return choice
+    raise ValueError(f"one of {', '.join(choices)}")
+
+
+def _number(text: str, minimum: float, maximum: float, *, whole: bool) -> float:
+    try:
+        value = int(text) if whole else float(text)
+    except ValueError:
+        value = math.nan
+    if not (minimum <= value <= maximum and math.isfinite(value)):
+        span = f"of at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
+        raise ValueError(f"{'a whole' if whole else 'a'} number {span}")
+    return value
