@@ -1,0 +1,92 @@
+"""Cutting a parameter's text into literal stretches and code, and joining the results again."""
+
+import re
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, Literal
+
+from kovan_engine.expressions.errors import ExpressionError
+from kovan_engine.values.conversion import as_string
+from kovan_engine.values.kinds import is_nullish
+from kovan_engine.values.text import to_text
+
+# What becomes of each result: kept as it is, or written as a template, HTML or Set's raw mode writes it.
+Form = Literal["value", "text", "string", "json"]
+
+# A backslash takes the next backslash or pair of braces with it, so only an odd number of them escapes.
+_PART = re.compile(
+    r"((?:\\\\|\\\{\{|(?!\{\{).)*+)(?:\{\{((?:\\\\|\\\}\}|(?!\}\}).)*+)(?:\}\}|\Z)|\Z)",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Filled:
+    """Stands in a node's parameters for text in which each `{{ }}` is replaced on its own, by `String()`."""
+
+    text: str
+    objects_as_json: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    texts: tuple[str, ...]  # one more than `codes`, which lie between them
+    codes: tuple[str, ...]
+    form: Form
+
+    def join(self, columns: list[list[Any]]) -> list[Any]:
+        """Put together each item's results, given as a column for each code and already in this template's form."""
+        if self.form == "value":
+            return columns[0]
+        stretches: list[Any] = [repeat(self.texts[0])]
+        for column, text in zip(columns, self.texts[1:], strict=True):
+            stretches += column, repeat(text)
+        return [_joined(row) for row in zip(*stretches, strict=False)]
+
+
+def is_template(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith("=")
+
+
+def parse_template(source: str | Filled) -> Template:
+    if isinstance(source, Filled):
+        return _parse_filled(source)
+    texts, codes = [], []
+    for found in _PART.finditer(source, 1):
+        if found[2] is None:
+            texts.append(found[1])
+            break
+        texts.append(found[1].replace("\\\\", "\\"))
+        codes.append(found[2].replace("\\}}", "}}", 1))
+    return Template(tuple(texts), tuple(codes), "value" if texts == ["", ""] else "text")
+
+
+def _parse_filled(source: Filled) -> Template:
+    *parts, rest = source.text.split("}}")
+    texts, codes = [""], []
+    for part in parts:
+        text, opening, code = part.partition("{{")
+        texts[-1] += text if opening else text + "}}"
+        if opening:
+            codes.append(code)
+            texts.append("")
+    texts[-1] += rest
+    return Template(tuple(texts), tuple(codes), "json" if source.objects_as_json else "string")
+
+
+def in_form(column: list[Any], form: Form) -> list[Any]:
+    if form == "value":
+        return column
+    write = {"text": _as_template_text, "string": to_text, "json": as_string}[form]
+    return [value if type(value) is str or type(value) is ExpressionError else write(value) for value in column]
+
+
+def _as_template_text(value: Any) -> str:
+    return "" if is_nullish(value) or value != value else to_text(value)
+
+
+def _joined(row: tuple[Any, ...]) -> str | ExpressionError:
+    try:
+        return "".join(row)
+    except TypeError:
+        return next(part for part in row if isinstance(part, ExpressionError))

@@ -1,0 +1,38 @@
+"""Values as numbers."""
+
+import math
+import re
+from typing import Any
+
+from kovan_engine.values.kinds import ScriptObject
+from kovan_engine.values.text import SAFE_INTEGER, as_double, to_text, trim
+
+_DECIMAL = re.compile(r"[+-]?(?:Infinity|(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)")
+_PREFIXED = re.compile(r"0(?:[xX][0-9a-fA-F]+|[oO][0-7]+|[bB][01]+)")
+
+
+def to_number(value: Any) -> float:
+    """`Number(value)`. Whole numbers come back as `int`, so that they are written without a fraction."""
+    kind = type(value)
+    if kind is int or kind is float:
+        return value  # type: ignore[no-any-return]
+    if kind is bool or value is None:
+        return int(bool(value))
+    if isinstance(value, ScriptObject):
+        return value.number
+    text = trim(to_text(value))
+    if _DECIMAL.fullmatch(text):
+        return whole(float(text))
+    if _PREFIXED.fullmatch(text):
+        return whole(as_double(int(text, 0)))
+    return math.nan if text else 0
+
+
+def whole(number: float) -> float:
+    """The number as an `int` if that loses nothing."""
+    return int(number) if -SAFE_INTEGER <= number <= SAFE_INTEGER and number == int(number) else number
+
+
+def is_number(value: Any) -> bool:
+    """`typeof value === "number"`. Python's own test would take booleans too."""
+    return type(value) is int or type(value) is float
