@@ -1,0 +1,194 @@
+"""The loop: asks the scheduler for a node, runs it, and records the result, until the run ends or waits."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from kovan_engine.call import TURN_S, Call
+from kovan_engine.errors import NodeError
+from kovan_engine.items import Outputs, paired_to_position
+from kovan_engine.node import NodeType
+from kovan_engine.outputs import looks_failed, never_empty, pair_unpaired, route_errors, show_errors
+from kovan_engine.reasons import explain
+from kovan_engine.run import NodeRun, Run
+from kovan_engine.scheduler import EndlessLoop, Scheduler, Step
+from kovan_engine.services import Hooks, Services
+from kovan_engine.workflow import Workflow
+
+_NO_HOOKS = Hooks()
+
+
+async def execute(workflow: Workflow, run: Run, services: Services, hooks: Hooks | None = None) -> Run:
+    """Go on with `run` until it ends or waits. A workflow's failure is in the run, and is not raised."""
+    return await Execution(workflow, run, services, hooks).finish()
+
+
+class Execution:
+    """`execute`, for a caller that may want to `cancel`.
+
+    Cancelling the asyncio task instead abandons the run as it stands, so that another process can go on with it.
+    """
+
+    def __init__(self, workflow: Workflow, run: Run, services: Services, hooks: Hooks | None = None) -> None:
+        self.workflow = workflow
+        self.run = run
+        self._services = services
+        self._hooks = hooks or _NO_HOOKS
+        self._scheduler = Scheduler(workflow, run)
+        self._cancellation: dict[str, Any] | None = None
+        self._task: asyncio.Task[Any] | None = None
+        self._in_node = False
+
+    def cancel(self, message: str = "The execution was cancelled manually") -> None:
+        """Abort the running node and start no other. A hook that is running is left to finish."""
+        if self._cancellation is None:
+            self._cancellation = {"name": "ExecutionCancelledError", "message": message}
+            if self._in_node and self._task:
+                self._task.cancel()
+
+    async def finish(self) -> Run:
+        run, timeout_s = self.run, self.workflow.timeout_s
+        if run.status not in ("new", "running"):
+            raise ValueError(f"A run that is {run.status} cannot go on. Call its resume() or retry() first.")
+        self._task = asyncio.current_task()
+        is_new = run.status == "new"
+        run.status, run.started_at = "running", run.started_at or time.time()
+        await self._hooks.workflow_before(run)
+        timer = None
+        if timeout_s:
+            message = f"The execution was cancelled because it timed out: its executionTimeout is {timeout_s:g} s"
+            timer = asyncio.get_running_loop().call_later(timeout_s, self.cancel, message)
+        try:
+            if is_new:
+                self._check_required_parameters()
+            await self._loop()
+        except NodeError as error:
+            run.error = error.record()
+        except EndlessLoop as error:
+            run.error = NodeError(str(error)).record(error.node)
+        finally:
+            if timer:
+                timer.cancel()
+        if self._cancellation:
+            run.stop("canceled", self._cancellation)
+        else:
+            run.stop("error" if run.error else "waiting" if run.suspension else "success", run.error)
+        run.reasons = explain(self.workflow, run)
+        await self._hooks.workflow_after(run)
+        return run
+
+    def _check_required_parameters(self) -> None:
+        run, workflow = self.run, self.workflow
+        issues = [
+            f"node {built.node.name!r} needs {', '.join(map(repr, built.missing))}"
+            for built in (workflow.incomplete_nodes(run.stack[-1].node) if run.stack else ())
+            if not (run.use_pins and built.node.name in workflow.pins)
+        ]
+        if issues:
+            raise NodeError(f"The workflow has issues: a required parameter is empty: {'; '.join(issues)}.")
+
+    async def _loop(self) -> None:
+        turn_ends = time.monotonic() + TURN_S
+        while not self._cancellation and (step := self._scheduler.next_step()):
+            if len(self.run.node_runs) >= self._services.max_node_runs:
+                limit = f"{self._services.max_node_runs:,}"
+                raise NodeError(f"The execution was stopped after {limit} node runs. Look for a loop with no exit.")
+            if not await self._take(step):
+                return
+            if time.monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + TURN_S
+
+    async def _take(self, step: Step) -> bool:
+        """Run and record one node. Return whether the execution goes on."""
+        run, name = self.run, step.entry.node
+        built = self.workflow.types[name]
+        # An error that a node continued after is forgotten here. So, as in n8n, the last node's still counts.
+        run.running, run.error = name, None
+        await self._hooks.node_before(run, built)
+        if self._cancellation:
+            return False
+        call = Call(self.workflow, run, self._services, built.node, step)
+        started = time.time()
+        try:
+            outputs = await self._outputs(built, call)
+        except NodeError as error:
+            run.error, run.suspension = error.record(name), None
+            outputs = [paired_to_position(step.inputs[0])] if built.node.continues_after_node_error else None
+        except asyncio.CancelledError:
+            if not (self._cancellation and self._task and self._task.uncancel() == 0):
+                raise
+            return False
+        run.running = None
+        if outputs is None and not (run.error or run.suspension):
+            self._scheduler.skip()
+            return True
+        node_run = self._node_run(call, started, outputs)
+        if run.suspension:
+            run.suspension.node_run = node_run
+        elif outputs is None:
+            run.add(name, node_run)  # its entry stays on the stack, for a retry
+        else:
+            self._scheduler.finish(step, node_run)
+        await self._hooks.node_after(run, built, node_run)
+        return outputs is not None and not run.suspension
+
+    async def _outputs(self, built: NodeType, call: Call) -> Outputs | None:
+        node, step = built.node, call.step
+        outputs: Outputs | None
+        if self.run.use_pins and step.entry.sources and node.name in self.workflow.pins and not node.disabled:
+            outputs = [self.workflow.pins[node.name]]
+        else:
+            if node.disabled:
+                outputs = [paired_to_position(step.inputs[0])]
+            elif step.main_input is None and step.entry.sources:
+                outputs = None
+            else:
+                outputs = await self._run_with_retries(built, call)
+            if outputs is not None and node.on_error == "continueErrorOutput":
+                outputs = route_errors(outputs, built.outputs, step.inputs)
+        if outputs:
+            outputs = pair_unpaired(outputs, step.inputs)
+        return never_empty(outputs, step.inputs) if node.always_output_data else outputs
+
+    async def _run_with_retries(self, built: NodeType, call: Call) -> Outputs | None:
+        node, resumed = built.node, call.step.entry.resumed
+        retries = min(5, max(2, int(node.max_tries or 3))) - 1 if node.retry_on_fail and not resumed else 0
+        self._in_node = True
+        try:
+            for _ in range(retries):
+                try:
+                    outputs = await built.run(call)
+                    if not looks_failed(outputs):
+                        return outputs
+                except NodeError:
+                    pass
+                await asyncio.sleep(min(5000, node.wait_between_tries or 1000) / 1000)
+            return await (built.resume(call) if resumed else built.run(call))
+        except NodeError:
+            raise
+        except Exception as error:
+            logging.getLogger("kovan.engine").exception("Node %r of type %s broke", node.name, node.type)
+            raise NodeError(f"The node could not handle its input: {error!r}") from error
+        finally:
+            self._in_node = False
+
+    def _node_run(self, call: Call, started: float, outputs: Outputs | None) -> NodeRun:
+        run, entry = self.run, call.step.entry
+        node_run: NodeRun = {
+            "startTime": int(started * 1000),
+            "executionIndex": len(run.node_runs),
+            "executionTime": round((time.time() - started) * 1000, 2),
+            "executionStatus": "error" if run.error else "waiting" if run.suspension else "success",
+            "source": [source and source.record() for source in entry.sources],
+        }
+        if entry.items is not None and entry.sources:
+            node_run["inputOverride"] = {"main": [entry.items]}
+            if not entry.resumed:
+                call.hint("pulled", "It ran on an empty item, because execution order v0 runs every branch of a join.")
+        if run.error:
+            node_run["error"] = run.error
+        if outputs is not None:
+            node_run["data"] = {"main": show_errors(outputs)}
+        return node_run | call.notes if call.notes else node_run

@@ -1,0 +1,98 @@
+"""What a node type is: the base class of every node, ours or another package's."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import msgspec
+
+from kovan_engine.errors import Unsupported
+from kovan_engine.items import Outputs
+
+if TYPE_CHECKING:
+    from kovan_engine.call import Call
+
+
+class Node(msgspec.Struct, rename="camel", kw_only=True):
+    """One node of an export."""
+
+    name: str
+    type: str
+    type_version: float = 1
+    id: str | None = None
+    position: tuple[float, float] = (0, 0)
+    parameters: dict[str, Any] = {}
+    credentials: dict[str, Any] = {}
+    webhook_id: str | None = None
+    disabled: bool = False
+    execute_once: bool = False
+    always_output_data: bool = False
+    retry_on_fail: bool = False
+    max_tries: float | None = None
+    wait_between_tries: float | None = None
+    continue_on_fail: bool = False
+    on_error: Literal["stopWorkflow", "continueRegularOutput", "continueErrorOutput"] | None = None
+
+    @property
+    def continues_after_item_error(self) -> bool:
+        return self.continue_on_fail if self.on_error is None else self.on_error != "stopWorkflow"
+
+    @property
+    def continues_after_node_error(self) -> bool:
+        return self.continue_on_fail or self.continues_after_item_error
+
+
+class NodeType:
+    """Built once for each node of a workflow, and then shared by all its runs, so `run` stores nothing on it.
+
+    `__init__` translates and compiles the parameters, and raises `Unsupported` for what the type lacks.
+    """
+
+    versions: ClassVar[Collection[float]] = (1,)
+    # Any other parameter is refused by name. "options.reset" allows that key of `options`, and no other.
+    known: ClassVar[Collection[str]] = ()
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    is_trigger: ClassVar[bool] = False
+
+    outputs = 1  # as declared: the error output comes after them
+    required_inputs: tuple[int, ...] = ()  # without these, a join keeps waiting under execution order v1
+    has_effects = False  # a second run could repeat something outside the execution
+    uses_sandbox = False  # a hint to start the runner early
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.version = node.type_version
+        self.parameters: dict[str, Any] = {**self.defaults, **node.parameters}
+        self.missing: list[str] = []
+
+    async def run(self, call: Call) -> Outputs | None:
+        """Return a new list of outputs, or None for no result at all. Raise `NodeError` to fail."""
+        return [call.items]
+
+    async def resume(self, call: Call) -> Outputs | None:
+        """Runs instead of `run` when the execution wakes from this node's `call.suspend`."""
+        return [call.items]
+
+    def require(self, *names: str) -> None:
+        """If one of these parameters is empty, an execution that could reach this node fails before it starts."""
+        self.missing += [name for name in names if self.parameters.get(name) in (None, "")]
+
+    def choice(self, name: str, default: str, *others: str) -> str:
+        """Read a parameter that selects behaviour, refusing any value but those given."""
+        value = self.parameters.get(name, default)
+        if value != default and value not in others:
+            listed = ", ".join((default, *others))
+            raise Unsupported(f"{name} {value!r} is not supported. Use one of: {listed}.")
+        return str(value)
+
+    @classmethod
+    def unknown_parameters(cls, parameters: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+        for key, value in parameters.items():
+            name = prefix + key
+            if name in cls.known or value == {}:
+                continue
+            if isinstance(value, dict) and (name == "options" or any(k.startswith(f"{name}.") for k in cls.known)):
+                yield from cls.unknown_parameters(value, f"{name}.")
+            else:
+                yield name

@@ -1,0 +1,53 @@
+"""What the host of an execution provides, and what it hears."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from kovan_engine.children import Children
+from kovan_engine.files import FileStore
+
+if TYPE_CHECKING:
+    from kovan_engine.node import NodeType
+    from kovan_engine.run import NodeRun, Run
+
+
+class Requester(Protocol):
+    async def run(self, request: Any, host: Any) -> Any: ...
+
+
+class HttpClient(Protocol):
+    async def call_helper(self, name: str, params: list[Any]) -> Any:
+        """Serve `helpers.httpRequest` or `helpers.request`. Buffers are `bytes`. Raises `NodeError`."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Services:
+    requester: Requester | None = None
+    files: FileStore = field(default_factory=FileStore)
+    http: HttpClient | None = None
+    children: Children = field(default_factory=Children)
+    respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
+    timezone: str = "America/New_York"  # when the workflow names none
+    variables: dict[str, Any] = field(default_factory=dict)  # $vars
+    environment: dict[str, str] | None = None  # $env, which None blocks
+    base_url: str = "http://localhost:5678/"
+    max_node_runs: int = 1_000_000  # an endless cycle would otherwise fill the memory
+
+
+class Hooks:
+    """Override what you need. The run can be stored in any hook, and an exception from one leaves `execute`."""
+
+    async def workflow_before(self, run: Run) -> None:
+        """Also when a stored run goes on."""
+
+    async def node_before(self, run: Run, node: NodeType) -> None:
+        """Once, before all tries."""
+
+    async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
+        """The run is recorded and its outputs are delivered. Not called for a node that gave no result."""
+
+    async def workflow_after(self, run: Run) -> None:
+        """The run has ended, or waits."""
