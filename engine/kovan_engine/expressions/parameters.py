@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from kovan_engine.expressions.context import Context, Scope
+from kovan_engine.call import Call
 from kovan_engine.expressions.errors import ExpressionError
 from kovan_engine.expressions.plain_paths import NeedsSandbox, PlainPath, parse_path
 from kovan_engine.expressions.sandboxed import Sandboxed
+from kovan_engine.expressions.scope import Scope
 from kovan_engine.expressions.templates import Filled, Template, in_form, is_template, parse_template
 from kovan_engine.values.kinds import DateTime
 
@@ -51,6 +52,7 @@ class Parameters:
     def __init__(self, tree: dict[str, Any]) -> None:
         self._tree = _Fields(tree) if _varies(tree.values()) else tree
         self._slots = list(_slots(self._tree))
+        self.uses_sandbox = any(slot.paths is None for slot in self._slots)
         self._parts: dict[Path, Any] = {}
         self._sandboxed = Sandboxed()
 
@@ -58,10 +60,10 @@ class Parameters:
         return not isinstance(self._part(path), _VARYING)
 
     async def evaluate(
-        self, call: Context, *, indexes: range | None = None, variables: Mapping[str, Any] | None = None
+        self, call: Call, *, indexes: range | None = None, variables: Mapping[str, Any] | None = None
     ) -> "Values":
         """Evaluate for `indexes`, by default every item. With no items, item 0 can still be read."""
-        indexes = range(len(call.items)) if indexes is None else indexes
+        indexes = range(call.count) if indexes is None else indexes
         every = Scope(call, indexes or range(1), variables or {})
         first = Scope(call, range(1), every.variables)
         results: dict[_Slot, list[list[Any]]] = {}

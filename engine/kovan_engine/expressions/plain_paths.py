@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kovan_engine.expressions.context import Scope
 from kovan_engine.expressions.errors import ExpressionError
+from kovan_engine.expressions.scope import Scope
 from kovan_engine.values.kinds import UNDEFINED, is_index, is_nullish
 from kovan_engine.values.paths import member
 from kovan_sandboxes.view.errors import ViewError
@@ -87,7 +87,7 @@ def _picker(node: str | None, pick: str) -> Callable[[Scope], Column]:
     index = 0 if pick == "first()" else -1
 
     def read(scope: Scope) -> Column:
-        items = scope.call.items if node is None else scope.call.view.output(node)
+        items = scope.call.main_items if node is None else scope.call.view.output(node)
         if not items:
             raise NeedsSandbox
         return [items[index]] * len(scope.indexes)
@@ -96,9 +96,9 @@ def _picker(node: str | None, pick: str) -> Callable[[Scope], Column]:
 
 
 def _current_items(scope: Scope) -> Sequence[dict[str, Any]]:
-    if scope.indexes.stop > len(scope.call.items):
+    if scope.indexes.stop > len(scope.call.main_items):
         raise NeedsSandbox
-    return scope.call.items[scope.indexes.start : scope.indexes.stop]
+    return scope.call.main_items[scope.indexes.start : scope.indexes.stop]
 
 
 def _current_fields(scope: Scope) -> Column:

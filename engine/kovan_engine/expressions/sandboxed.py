@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kovan_engine.expressions.context import Context
+from kovan_engine.call import Call
 from kovan_engine.expressions.templates import Template
 
 
 class Sandboxed:
     async def evaluate(
-        self, jobs: list[tuple[Template, range]], call: Context, variables: Mapping[str, Any]
+        self, jobs: list[tuple[Template, range]], call: Call, variables: Mapping[str, Any]
     ) -> list[list[list[Any]]]:
         """For each template, a column for each of its codes."""
         arguments = [[template.codes, template.form, indexes.start, indexes.stop] for template, indexes in jobs]

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from datetime import tzinfo
 from typing import Any
 
+from kovan_engine.errors import NodeError
 from kovan_engine.values.kinds import UNDEFINED, ScriptObject, is_nullish, type_of
 from kovan_engine.values.literals import parse_json, parse_object_literal
 from kovan_engine.values.numbers import to_number
 from kovan_engine.values.text import stringify, to_text, trim
 
 
-class ConversionError(ValueError):
+class ConversionError(NodeError):
     """A value does not fit its declared type. The wording is n8n's, since it reaches output data."""
 
     def __init__(self, name: str, kind: str, value: Any) -> None:

@@ -113,7 +113,10 @@ class _Reader:
         if self.half_day is not None:
             _require(hour <= 12)
             hour = hour % 12 + self.half_day
-        _require((hour < 24 and minute < 60 and second < 60 and millisecond < 1000) or self.clock == [24, 0, 0, 0])
+        _require(
+            (hour < 24 and minute < 60 and second < 60 and millisecond < 1000)
+            or (hour == 24 and not any(self.clock[1:]))
+        )
         # The calendar repeats every 400 years, which brings any year within reach of `datetime`.
         cycles = 0 if 400 <= year < 9600 else year // 400 - 5
         start = datetime(year - 400 * cycles, month, 1, tzinfo=UTC if self.zone_sign else None)

@@ -22,7 +22,7 @@ UNDEFINED: Final = Undefined.UNDEFINED
 
 
 class ScriptObject(str):
-    """An object that JSON writes as ISO text, which this string is. `text` is its `String()`, `number` its `Number()`."""
+    """An object, held as the ISO text that JSON writes for it. `text` is its `String()`, `number` its `Number()`."""
 
     text: str
     number: float

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from kovan_engine.errors import NodeError
 from kovan_engine.values.kinds import UNDEFINED, ScriptObject, is_index
 from kovan_engine.values.text import code_units
 
@@ -26,10 +27,6 @@ _STEP = re.compile(
 )
 _ESCAPE = re.compile(r"\\(\\?)")
 _UNWRITABLE = frozenset({"__proto__", "constructor", "prototype"})
-
-
-class PathError(ValueError):
-    """A path cannot be written."""
 
 
 @lru_cache(maxsize=4096)
@@ -103,7 +100,7 @@ def set_key(holder: dict[str, Any] | list[Any], key: str, value: Any) -> None:
     elif is_index(key):
         gap = int(key) + 1 - len(holder)
         if gap > MAX_LIST_GAP:
-            raise PathError(
+            raise NodeError(
                 f"The step {key} in a field's name would make a list of over {MAX_LIST_GAP:,} empty places. "
                 "Put a letter before the number, or turn dot notation off."
             )
