@@ -25,7 +25,15 @@ _MASKED_JSON = re.compile(_MARK_BYTES + rb"(....)")
 _UNMASKED_TEXT = re.compile(f"[\ud800-\udfff{_MARK}]")
 _MASKED_TEXT = re.compile(f"{_MARK}(....)")
 
-_encoder = msgspec.json.Encoder()
+
+def _plain_text(value: object) -> str:
+    # The engine holds a JavaScript date as a subclass of `str`, which msgspec does not know.
+    if isinstance(value, str):
+        return str.__str__(value)
+    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain_text)
 
 
 def decode(text: Bytes, shape: Any = Any) -> Any:
