@@ -5,28 +5,14 @@ import contextlib
 import os
 import signal
 import socket
-import subprocess
-import sys
 from collections import deque
 from typing import Self
 
-from kovan_sandboxes import json_text
-from kovan_sandboxes.confinement import readable
-from kovan_sandboxes.confinement.needs import FORK_PROBE, FORK_WORKER, PID, Language, Options, Report
+from kovan_sandboxes import json_text, launch
+from kovan_sandboxes.confinement.needs import FORK_PROBE, FORK_WORKER, PID, Language, Report
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20
-
-# kovan's own folder is on the path only for the first import: in a checkout it holds more than packages.
-_BOOT = """\
-import sys
-_, options, home, *packages = sys.argv
-del sys.argv[1:]
-sys.path.insert(0, home)
-import kovan_sandboxes
-sys.path[:] = sys.path[1:] + packages
-"""
-_RUN = "from kovan_sandboxes.fork_server_main import main; main(options)"
 
 
 class ForkServerError(Exception):
@@ -76,32 +62,29 @@ class Child:
 class ForkServer:
     """Runs no user code and reads no task, so all tenants share it. When it ends, so do its children."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, language: Language, process: launch.Process) -> None:
+        self.language = language
+        self.pid, control = process
         self.report = Report()
         self.alive = True
         self._loop = asyncio.get_running_loop()
-        self._control, theirs = socket.socketpair()
+        self._control = socket.socket(fileno=control.detach())
         self._control.setblocking(False)
         self._waiting: deque[asyncio.Future[int]] = deque()
         # The control socket holds only so many requests, and a user only so many descriptors in flight.
         self._turns = asyncio.Semaphore(16)
-        with theirs:
-            self._process = subprocess.Popen(command(options), stdin=theirs, stdout=subprocess.DEVNULL, env={}, cwd="/")
-        self.pid = self._process.pid
 
     @classmethod
     async def start(
         cls,
         language: Language,
         preload: frozenset[str] = frozenset(),
-        libraries: str | os.PathLike[str] | None = None,
+        libraries: launch.Folder = None,
         *,
         wasm_alone: bool = False,
     ) -> Self:
         """Start a server and wait until it can fork. `wasm_alone` matters only on a host without seccomp."""
-        npm_folder = os.path.abspath(libraries) if libraries else None
-        server = cls(Options(language, preload, npm_folder, wasm_alone, os.environ.get("XDG_CACHE_HOME") or None))
+        server = cls(language, launch.start(launch.as_arguments(language, preload, libraries, wasm_alone)))
         try:
             server.report = await server._read_report()
         except BaseException:
@@ -130,8 +113,9 @@ class ForkServer:
         if not self._loop.is_closed():
             self._loop.remove_reader(self._control.fileno())
         self._control.close()
-        self._process.kill()
-        self._process.wait()
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.kill(self.pid, signal.SIGKILL)
+            os.waitpid(self.pid, 0)
         while self._waiting:
             if not (waiter := self._waiting.popleft()).done():
                 waiter.set_exception(self._error("has ended"))
@@ -173,11 +157,4 @@ class ForkServer:
                 waiter.set_exception(self._error(f"could not fork: {os.strerror(-pid)}"))
 
     def _error(self, what: str) -> ForkServerError:
-        return ForkServerError(f"The {self.options.language} fork server {what}")
-
-
-def command(options: Options) -> list[str]:
-    """Isolated and without `site`, so that no variable, working folder or .pth file adds code or paths."""
-    interpreter = [sys.executable, "-I", "-S", "-X", "utf8"]
-    home = os.path.dirname(readable.OWN_PACKAGE)
-    return [*interpreter, "-c", _BOOT + _RUN, json_text.encode(options).decode(), home, *readable.package_folders()]
+        return ForkServerError(f"The {self.language} fork server {what}")

@@ -13,13 +13,11 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-import msgspec
-
 from kovan_sandboxes import frames, json_text
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import seccomp
 from kovan_sandboxes.confinement.guards import Guards
-from kovan_sandboxes.confinement.needs import FORK_PROBE, PID, Needs, Options, Report
+from kovan_sandboxes.confinement.needs import FORK_PROBE, PID, Language, Needs, Options, Report
 
 _DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4)
 
@@ -32,17 +30,21 @@ class NoSeccomp(Exception):
         )
 
 
-def main(options_json: str) -> None:
+def main(language: Language, preload: str, libraries: str, wasm_alone: str, cache_folder: str) -> None:
     """Standard input is the socket to the runner."""
     # A terminal or a service manager signals the whole group, and tasks must outlast that while the runner drains.
     # Ignoring SIGCHLD has the kernel reap children.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
         signal.signal(number, signal.SIG_IGN)
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # whatever the runner inherited
+    os.chdir("/")
     control = _socket.socket(fileno=os.dup(0))
     os.environ.clear()  # the interpreter adds LC_CTYPE
     gc.disable()  # collecting now would leave holes, which each child would fill and so copy
+    packages = frozenset(filter(None, preload.split(",")))
+    options = Options(language, packages, libraries or None, bool(wasm_alone), cache_folder or None)
     try:
-        serve, enter, report = _prepare(msgspec.json.decode(options_json, type=Options))
+        serve, enter, report = _prepare(options)
     except Exception as error:
         control.sendall(json_text.encode(Report(refusal=str(error) or repr(error))) + b"\n")
         raise SystemExit(1) from None
@@ -56,7 +58,7 @@ def main(options_json: str) -> None:
 
 def _prepare(options: Options) -> tuple[Callable[[Channel], None], Callable[[], None], Report]:
     confined = seccomp.is_available()
-    if not confined and not (options.wasm_alone and options.language == "javascript"):
+    if not confined and not options.wasm_alone:
         raise NoSeccomp
     worker = importlib.import_module(f"kovan_sandboxes.{options.language}.worker")
     needs = worker.prepare(options) or Needs()

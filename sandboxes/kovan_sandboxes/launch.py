@@ -1,0 +1,56 @@
+"""Starts a fork server's process. It imports almost nothing, so a command can call it before its own imports."""
+
+import _socket
+import os
+import sys
+
+from kovan_sandboxes.confinement import readable
+
+# kovan's own folder is on the path only for the first import: in a checkout it holds more than packages.
+BOOT = """\
+import sys
+options, (home, *packages) = sys.argv[1:6], sys.argv[6:]
+del sys.argv[1:]
+sys.path.insert(0, home)
+import kovan_sandboxes
+sys.path[:] = sys.path[1:] + packages
+"""
+RUN = "from kovan_sandboxes.fork_server_main import main; main(*options)"
+
+Process = tuple[int, _socket.socket]  # its id, and our end of its control socket
+Folder = str | os.PathLike[str] | None
+
+_started_ahead: dict[tuple[str, ...], Process] = {}
+
+
+def start_ahead(language: str, libraries: Folder = None, *, wasm_alone: bool = False) -> None:
+    """Start a server now, for a later `ForkServer.start` with the same arguments. Unclaimed, it ends with us."""
+    options = as_arguments(language, frozenset(), libraries, wasm_alone)
+    _started_ahead[options] = start(options)
+
+
+def as_arguments(language: str, preload: frozenset[str], libraries: Folder, wasm_alone: bool) -> tuple[str, ...]:
+    is_javascript = language == "javascript"
+    npm_folder = os.path.abspath(libraries) if libraries and is_javascript else ""
+    alone = "wasm-alone" if wasm_alone and is_javascript else ""
+    return language, ",".join(sorted(preload)), npm_folder, alone, os.environ.get("XDG_CACHE_HOME", "")
+
+
+def start(options: tuple[str, ...]) -> Process:
+    if options in _started_ahead:
+        return _started_ahead.pop(options)
+    ours, theirs = _socket.socketpair()
+    try:
+        arguments = command(options)
+        # Standard output may be a command's result, so the server gets standard error for both.
+        streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
+        return os.posix_spawn(arguments[0], arguments, {}, file_actions=streams), ours
+    finally:
+        theirs.close()
+
+
+def command(options: tuple[str, ...]) -> list[str]:
+    """Isolated and without `site`, so that no variable, working folder or .pth file adds code or paths."""
+    interpreter = [sys.executable, "-I", "-S", "-X", "utf8"]
+    home = os.path.dirname(readable.OWN_PACKAGE)
+    return [*interpreter, "-c", BOOT + RUN, *options, home, *readable.package_folders()]

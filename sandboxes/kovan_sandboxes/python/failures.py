@@ -1,0 +1,97 @@
+"""Words an exception for the node's user: n8n's message, and a description with its type, line and remedy."""
+
+import errno
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from kovan_sandboxes.python.source import ALL_ITEMS_FILE, LINES_BEFORE_CODE, PER_ITEM_FILE
+from kovan_sandboxes.view.errors import ViewError
+
+_USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
+_DENIED = (errno.EPERM, errno.EACCES)
+
+_NETWORK = "Code has no network. Use an HTTP Request node, or `await helpers.httpRequest(...)`"
+_PROGRAMS = "Code cannot start programs or processes. Use threads, or another node"
+_FILES = "Code cannot read or write the host's files. Pass data in items, and use io.BytesIO or io.StringIO"
+_OTHER = "Code can only compute: it has no files, network or other processes. Use another node for this step"
+_REMEDY_BY_MODULE = {
+    **dict.fromkeys(("socket", "ssl", "http", "urllib"), _NETWORK),
+    **dict.fromkeys(("subprocess", "multiprocessing", "pty"), _PROGRAMS),
+    "tempfile": _FILES,
+}
+
+
+def message_of(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"Process exited with code {error.code}"
+    try:
+        message = str(error)
+    except Exception:  # the user's own __str__ failed
+        message = type(error).__name__
+    remedy = _denial(error)
+    return f"Denied by the sandbox ({message}). {remedy}" if remedy else message
+
+
+def describe(error: BaseException, *, item: int | None, stderr: str) -> dict[str, Any]:
+    """The error object of n8n's protocol."""
+    line = _user_line(error)
+    where = (f" at line {line}" if line else "") + ("" if item is None else f", for item {item}")
+    notes = [error.description if isinstance(error, ViewError) else None, stderr.strip()]
+    kind = type(error).__name__
+    description = "\n".join(filter(None, [kind + where, *notes]))
+    return {"message": message_of(error) or kind, "description": description} | ({"lineNumber": line} if line else {})
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """At the limit, Python raises MemoryError, a mapping fails, or the loader cannot map a native module."""
+    return any(
+        isinstance(cause, MemoryError)
+        or (isinstance(cause, OSError) and cause.errno == errno.ENOMEM)
+        or (isinstance(cause, ImportError) and "failed to map segment" in str(cause))
+        or (type(cause) is RuntimeError and cause.args == ("can't start new thread",))
+        for cause in _chain(error, implied=False)
+    )
+
+
+def _denial(error: BaseException) -> str | None:
+    """Libraries wrap what the kernel refused in errors of their own, so look down the chain."""
+    for cause in _chain(error, implied=True):
+        if not isinstance(cause, OSError) or cause.errno is None:
+            continue
+        modules = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in _frames(cause)]
+        by_module = next((_REMEDY_BY_MODULE[name] for name in modules if name in _REMEDY_BY_MODULE), None)
+        # A failed name look-up and a missing temporary folder are denials under other numbers.
+        if type(cause).__name__ == "gaierror":
+            return _NETWORK
+        if cause.errno in _DENIED or (cause.errno == errno.ENOENT and "tempfile" in modules):
+            return by_module or (_FILES if cause.filename else _OTHER)
+    return None
+
+
+def _chain(error: BaseException, *, implied: bool) -> Iterator[BaseException]:
+    """An error and its causes, but not those behind an error that the user raised: that text is theirs."""
+    current: BaseException | None = error
+    for _ in range(8):
+        if current is None:
+            return
+        yield current
+        frames = _frames(current)
+        if frames and frames[-1][0].f_code.co_filename in _USER_FILES:
+            return
+        current = current.__cause__ or (current.__context__ if implied else None)
+
+
+def _user_line(error: BaseException) -> int | None:
+    lines = [line for frame, line in _frames(error) if frame.f_code.co_filename in _USER_FILES]
+    if not lines and isinstance(error, SyntaxError) and error.lineno:
+        lines = [error.lineno]
+    return max(lines[-1] - LINES_BEFORE_CODE, 1) if lines else None
+
+
+def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    frames, step = [], error.__traceback__
+    while step:
+        frames.append((step.tb_frame, step.tb_lineno or 0))
+        step = step.tb_next
+    return frames

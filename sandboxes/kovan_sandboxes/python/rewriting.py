@@ -1,0 +1,83 @@
+"""Rewrites a node's syntax tree for what a plain function cannot do: dot access, `await` and module-level imports."""
+
+import __future__
+
+import ast
+import re
+from types import CodeType
+
+MODULE_OR_ASYNC_SYNTAX = re.compile(r"\b(?:await|async|__future__)\b|\bimport\s*\*")
+
+# The rewritten code finds these among its built-ins.
+READ_FIELD, WRITABLE_FIELDS, IMPORT_ALL = "__field__", "__fields__", "__import_all__"
+CALLED_FORMS = {"_items": "__items__", "_item": "__item__"}  # data today, and functions under Pyodide
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+def compile_rewritten(text: str, filename: str) -> CodeType:
+    """`text` is a module that holds one function."""
+    module = ast.parse(text, filename)
+    rewriter = _Rewriter()
+    function = rewriter.visit(module.body[0])
+    if _awaits(function):
+        function = ast.copy_location(ast.AsyncFunctionDef(**dict(ast.iter_fields(function))), function)
+    module.body = [function]
+    return compile(module, filename, "exec", flags=rewriter.flags, dont_inherit=True)
+
+
+def _awaits(node: ast.AST) -> bool:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(child, "is_async", False):
+            return True
+        if not isinstance(child, _SCOPES) and _awaits(child):
+            return True
+    return False
+
+
+def _call(at: ast.expr | ast.stmt, name: str, *arguments: ast.expr | str) -> ast.Call:
+    values = [ast.copy_location(ast.Constant(a), at) if isinstance(a, str) else a for a in arguments]
+    return ast.copy_location(ast.Call(ast.copy_location(ast.Name(name, ast.Load()), at), values, []), at)
+
+
+class _Rewriter(ast.NodeTransformer):
+    flags = 0
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        node.value = self.visit(node.value)
+        # A class renames its `__private` attributes, which it could not do inside a string.
+        if node.attr.startswith("__") or (isinstance(node.value, ast.Name) and node.value.id == "self"):
+            return node
+        if isinstance(node.ctx, ast.Load):
+            return _call(node, READ_FIELD, node.value, node.attr)
+        node.value = _call(node.value, WRITABLE_FIELDS, node.value)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        called = node.func
+        if isinstance(called, ast.Name):
+            called.id = CALLED_FORMS.get(called.id, called.id)
+        elif isinstance(called, ast.Attribute) and called.attr != "to_py":
+            # Data holds no functions, so this is a method, and stays as fast as it was.
+            node.func = called.value
+            self.generic_visit(node)
+            called.value, node.func = node.func, called
+            return node
+        return self.generic_visit(node)
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        """The dotted names of a pattern are syntax, and cannot be calls."""
+        pattern, node.pattern = node.pattern, ast.MatchAs()
+        self.generic_visit(node)
+        node.pattern = pattern
+        return node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+        names = [alias.name for alias in node.names]
+        if node.module == "__future__" and set(names) <= set(__future__.all_feature_names):
+            if "annotations" in names:
+                self.flags = __future__.annotations.compiler_flag
+            return ast.copy_location(ast.Pass(), node)
+        if names == ["*"] and node.module and not node.level:
+            return ast.copy_location(ast.Expr(_call(node, IMPORT_ALL, node.module)), node)
+        return node

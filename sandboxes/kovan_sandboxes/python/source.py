@@ -1,0 +1,81 @@
+"""Turns a node's code into the code object of a function, as n8n's runner does.
+
+Plain code goes straight to the compiler. Only code that needs more takes the slower way through a syntax tree.
+"""
+
+import re
+from types import CodeType
+from typing import NamedTuple
+
+from kovan_sandboxes import json_text
+from kovan_sandboxes.python import rewriting
+from kovan_sandboxes.python.pyodide.names import NAMES
+
+# These three show in error messages, which continue-on-fail makes into data, so they are n8n's.
+FUNCTION_NAME = "_user_function"
+ALL_ITEMS_FILE, PER_ITEM_FILE = "<all_items_task_execution>", "<per_item_task_execution>"
+LINES_BEFORE_CODE = 1
+
+_WORD = re.compile(r"(?<![\w.])\w+")
+_CALLS_DATA = re.compile(r"\b_items?\(")
+_ATTRIBUTE = re.compile(r"\.(?<!self\.)([^\W\d]\w*+)(?!\()( *=(?!=))?")
+_MOST_SEARCHES = 16
+_CO_COROUTINE = 0x80
+
+
+class Program(NamedTuple):
+    code: CodeType
+    uses_pyodide_names: bool
+
+    @property
+    def is_async(self) -> bool:
+        return bool(self.code.co_flags & _CO_COROUTINE)
+
+
+def compile_program(code: str, filename: str, items: json_text.Bytes) -> Program:
+    """Raises `SyntaxError`. `items` is the encoded input, which tells whether `row.name` may mean a field."""
+    text = as_function(code)
+    try:
+        function = function_in(compile(text, filename, "exec", dont_inherit=True))
+    except SyntaxError:
+        if not rewriting.MODULE_OR_ASYNC_SYNTAX.search(code):
+            raise
+        function = function_in(rewriting.compile_rewritten(text, filename))
+        return Program(function, uses_pyodide_names(code, function))
+    old_names = uses_pyodide_names(code, function)
+    if old_names or _may_use_fields(code, items):
+        function = function_in(rewriting.compile_rewritten(text, filename))
+    return Program(function, old_names)
+
+
+def as_function(code: str) -> str:
+    """The later lines of a multi-line string gain the indent too. That is n8n's result, so it is kept."""
+    body = "".join([f"    {line}" if line.strip() else line for line in code.splitlines(keepends=True)])
+    return f"def {FUNCTION_NAME}():\n{body}\n"
+
+
+def function_in(module: CodeType) -> CodeType:
+    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
+
+
+def uses_pyodide_names(code: str, function: CodeType) -> bool:
+    # A code object lists globals and attributes together, so `row.items()` must be ruled out by the text.
+    named = NAMES.intersection(_names_in(function))
+    return bool(named and not named.isdisjoint(_WORD.findall(code))) or bool(_CALLS_DATA.search(code))
+
+
+def _names_in(function: CodeType) -> list[str]:
+    inner = [name for part in function.co_consts if isinstance(part, CodeType) for name in _names_in(part)]
+    return [*function.co_names, *inner]
+
+
+def _may_use_fields(code: str, items: json_text.Bytes) -> bool:
+    """A false alarm costs only time, because the rewritten code treats real attributes as before."""
+    if ".to_py(" in code:
+        return True
+    if not (found := set(_ATTRIBUTE.findall(code))):
+        return False
+    if len(found) > _MOST_SEARCHES or any(assigned or name in ("json", "length") for name, assigned in found):
+        return True
+    encoded = bytes(items)
+    return any(f'"{name}"'.encode() in encoded for name, _ in found)

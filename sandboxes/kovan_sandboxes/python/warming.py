@@ -1,0 +1,80 @@
+"""Work that a fork server does once, so that no child has to: imports, and the first runs that fill caches."""
+
+import contextlib
+import importlib
+import os
+import sys
+
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.python.task import CodeTask
+
+# What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
+_COMMON = (
+    "base64 collections csv datetime _strptime hashlib hmac html itertools json math random re string urllib.parse"
+)
+
+# Numerical libraries would start a thread and reserve memory for each core of the host.
+_ONE_THREAD = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+
+_ITEMS = [
+    {"json": {"id": n, "name": f"é{n}", "price": n / 3, "ok": n > 0}, "pairedItem": {"item": n}} for n in range(3)
+]
+_REHEARSALS = {
+    "runOnceForAllItems": "import re\nreturn [{'json': {'n': item['json']['name'].upper()}} for item in _items]",
+    "runOnceForEachItem": "return {'json': _item['json']}",
+}
+# These packages import and set up much on first use.
+_FIRST_USES = {
+    "numpy": """
+import numpy, numpy.random, numpy.linalg, numpy.ma
+values = numpy.array([[1.0, 2.0], [3.0, 4.0]])
+return [str(values @ values), values.mean(), values.std(), numpy.median(values), numpy.unique(values).tolist()]
+""",
+    "pandas": """
+import io, pandas
+frame = pandas.DataFrame([item["json"] for item in _items])
+frame["at"] = pandas.to_datetime(["2024-01-31T10:00:00Z"] * 3)
+totals = frame.groupby("ok")["price"].sum()
+joined = frame.merge(frame, on="id").sort_values("name_x").fillna(0)
+table = pandas.read_csv(io.StringIO(frame.to_csv())).pivot_table(index="name", values="price")
+return [dict(totals.items()), joined.to_dict("records"), table.to_json(), str(frame.describe())]
+""",
+}
+
+
+def warm(preload: frozenset[str]) -> None:
+    for variable in _ONE_THREAD:
+        os.putenv(variable, "1")
+    for name in _COMMON.split():
+        importlib.import_module(name)
+    for name in sorted(preload):
+        # A child that imports a missing or broken package then tells its user why.
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+        if name in _FIRST_USES:
+            _rehearse(_FIRST_USES[name], "runOnceForAllItems")
+    if "RestrictedPython" in preload:
+        importlib.import_module("kovan_sandboxes.python.restricted")
+    # The interpreter rewrites a function's bytecode in its first runs, and each child would copy those pages.
+    for _ in range(10):
+        for mode, code in _REHEARSALS.items():
+            _rehearse(code, mode)
+
+
+def reseed() -> None:
+    """A fork copies random state. `random` renews its own, but numpy does not."""
+    if generator := sys.modules.get("numpy.random"):
+        generator.seed()
+
+
+def _rehearse(code: str, mode: str) -> None:
+    settings = json_text.encode({"code": code, "nodeMode": mode, "items": _ITEMS})
+    task = frames.Task(memoryview(settings), frames.Policy(python_packages=("*",)))
+    streams = sys.stdout, sys.stderr
+    read_end, write_end = os.pipe()
+    Channel(write_end).send(task)
+    CodeTask(Channel(read_end).next_task(), Channel(write_end)).run()
+    os.close(read_end)
+    os.close(write_end)
+    sys.stdout, sys.stderr = streams

@@ -1,0 +1,40 @@
+"""The Python sandbox: a confined CPython that runs one task and exits."""
+
+import _thread
+import os
+
+from kovan_sandboxes import frames
+from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.confinement import limits
+from kovan_sandboxes.confinement.needs import Needs, Options
+from kovan_sandboxes.python import local_time, warming
+from kovan_sandboxes.python.task import CodeTask
+
+_THREAD_STACK = 1 << 20
+# Packed beforehand: one saves a fresh child the work, and the other is sent when no memory is left.
+_READY = bytes(frames.pack(frames.Ready()))
+_OUT_OF_MEMORY = bytes(frames.pack(frames.LimitPassed("memory")))
+
+_loaded_size = 0
+
+
+def prepare(options: Options) -> Needs:
+    global _loaded_size
+    limits.use_one_malloc_arena()
+    _thread.stack_size(_THREAD_STACK)
+    local_time.use_zone("UTC")
+    warming.warm(options.preload)
+    _loaded_size = limits.address_space()
+    return Needs(packages=("jmespath", *options.preload))
+
+
+def serve(channel: Channel) -> None:
+    warming.reseed()
+    os.write(channel.descriptor, _READY)
+    task = channel.next_task()
+    limits.limit_address_space(_loaded_size + (task.policy.memory_mib << 20))
+    local_time.use_zone(task.policy.process_timezone)
+    try:
+        CodeTask(task, channel).run()
+    except MemoryError:
+        os.write(channel.descriptor, _OUT_OF_MEMORY)
