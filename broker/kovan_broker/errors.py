@@ -94,6 +94,11 @@ class BrokerUnavailable(TaskError):
     kind = "broker_unavailable"
 
 
+KINDS: dict[str, type[TaskError]] = {
+    kind.kind: kind for kind in [*TaskError.__subclasses__(), *CodeFailed.__subclasses__()]
+}
+
+
 class CallFailed(Exception):
     """Raised by a host to fail one RPC. The code that made the call receives `data`, and may go on."""
 

@@ -16,6 +16,7 @@ class TaskRequest:
     settings: dict[str, Any]  # n8n's task settings, but without Python's `items`; values may be `msgspec.Raw`
     input: Json = b"[]"  # this task's items; the chunk alone, if the settings name one
     facts: Json = b"{}"
+    decode: bool = True  # if not, the result stays a `msgspec.Raw`
 
 
 class TaskResult(msgspec.Struct, rename="camel"):
@@ -32,7 +33,7 @@ class Host(Protocol):
         """Answer n8n's data request. Only n8n's own runners make one."""
 
     async def call(self, name: str, params: bytes) -> Json:
-        """Answer an RPC, or raise `CallFailed`. Calls start in the order made, and before the task's result is given."""
+        """Answer an RPC, or raise `CallFailed`. Calls start in the order made, and before `run` returns."""
 
 
 class Requester(Protocol):

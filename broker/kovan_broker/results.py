@@ -3,8 +3,12 @@
 import re
 from typing import Any
 
+import msgspec
+from msgspec import Raw
+
 from kovan_broker.errors import CodeFailed, InvalidResult
 from kovan_broker.requester import Language
+from kovan_sandboxes import json_text
 
 Item = dict[str, Any]
 
@@ -12,6 +16,26 @@ CHUNK_ITEMS = 1000
 _RESERVED_KEYS = frozenset({"json", "binary", "pairedItem", "error", "index"})
 _WHOLE_INPUT_METHOD = re.compile(r"\$input\.(first|last|all|itemMatching)")
 _AN_OBJECT = {"javascript": "an object", "python": "a dictionary"}
+
+
+class EncodedItem(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    json: Raw
+    binary: Raw | msgspec.UnsetType = msgspec.UNSET
+    pairedItem: Raw | msgspec.UnsetType = msgspec.UNSET
+
+
+def skim_items(text: json_text.Bytes) -> list[EncodedItem] | None:
+    """The entries of a JSON list, with their content undecoded, if all are items as they stand. Otherwise None."""
+    try:
+        items: list[EncodedItem] = json_text.decode(text, list[EncodedItem])
+    except msgspec.ValidationError:
+        return None
+    parts = (part for item in items for part in (item.json, item.binary) if part is not msgspec.UNSET)
+    return items if all(map(is_encoded_object, parts)) else None
+
+
+def is_encoded_object(value: Raw) -> bool:
+    return memoryview(value)[0] == ord("{")
 
 
 def chunks(item_count: int) -> list[dict[str, int]]:

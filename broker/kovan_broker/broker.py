@@ -1,0 +1,240 @@
+"""The broker on asyncio: it feeds the matcher its events and carries out its actions."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec import Raw
+
+from kovan_broker import errors, protocol
+from kovan_broker.matching import Answer, Ask, Close, Finish, Matcher, Send, Timeouts
+from kovan_broker.queues import Share, Task
+from kovan_broker.requester import Host, TaskRequest, TaskResult
+from kovan_broker.runners import Runner
+from kovan_sandboxes import json_text
+
+TICK_S = 0.1
+
+log = logging.getLogger("kovan.broker")
+
+Outcome = protocol.TaskDone | protocol.TaskError
+# Told of each task's end: the task, `done`, `cancelled` or an error's kind, the limit it passed, its usage, the time.
+Observer = Callable[[Task, str, str | None, protocol.Usage, float], None]
+
+
+class Link(Protocol):
+    """The way to one runner. Neither method waits."""
+
+    def send(self, message: protocol.FromBroker) -> None: ...
+
+    def close(self, code: int, reason: str) -> None: ...
+
+
+@dataclass(slots=True)
+class _Caller:
+    host: Host
+    outcome: asyncio.Future[Outcome]
+    answering: set[asyncio.Task[None]] = field(default_factory=set)
+
+
+class _EncodedResult(TaskResult):
+    result: Raw = Raw(b"null")
+
+
+class Broker:
+    def __init__(self, shares: Mapping[str, Share], timeouts: Timeouts, observer: Observer | None = None) -> None:
+        self.matcher = Matcher(timeouts)
+        self._observer = observer
+        self._loop = asyncio.get_running_loop()
+        self._links: dict[Runner, Link] = {}
+        self._callers: dict[Task, _Caller] = {}
+        self._answering: set[asyncio.Task[None]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self.set_shares(shares)
+
+    def set_shares(self, shares: Mapping[str, Share]) -> None:
+        for tenant, share in shares.items():
+            self.matcher.queues.set_share(tenant, share)
+
+    @property
+    def ready(self) -> bool:
+        """Whether a runner that answers is attached."""
+        runners = self.matcher.runners
+        return not self.matcher.draining and any(r.info and r.silent_since is None for r in runners)
+
+    def requester(self, tenant: str) -> "TenantRequester":
+        return TenantRequester(self, tenant)
+
+    async def run(self, tenant: str, request: TaskRequest, host: Host) -> TaskResult:
+        task = Task(tenant, request, json_text.encode(request.settings))
+        caller = self._callers[task] = _Caller(host, self._loop.create_future())
+        ending, limit, usage = "cancelled", None, protocol.Usage()
+        try:
+            self.matcher.submit(task, now=self._loop.time())
+            self._act()
+            outcome = await caller.outcome
+            limit, usage = outcome.limit, outcome.usage or usage
+            result = _read_outcome(outcome, usage, TaskResult if request.decode else _EncodedResult)
+            ending = "done"
+            return result
+        except errors.TaskError as failure:
+            ending, failure.usage = failure.kind, usage
+            limit = failure.limit if isinstance(failure, errors.LimitExceeded) else limit
+            raise
+        finally:
+            del self._callers[task]
+            # A call that finished code did not wait for goes on, as in n8n.
+            if ending != "done":
+                self.matcher.cancel(task, "the requester cancelled it")
+                self._act()
+                for answering in caller.answering:
+                    answering.cancel()
+            if self._observer:
+                self._observer(task, ending, limit, usage, self._loop.time())
+
+    def attach(self, runner: Runner, link: Link) -> None:
+        self._links[runner] = link
+        self.matcher.connect(runner, now=self._loop.time())
+        self._act()
+
+    def receive(self, runner: Runner, messages: list[protocol.FromRunner]) -> None:
+        now = self._loop.time()
+        for message in messages:
+            self.matcher.receive(runner, message, now=now)
+        self._act()
+
+    def close_runner(self, runner: Runner, code: int, reason: str) -> None:
+        self.matcher.close(runner, code, reason, now=self._loop.time())
+        self._act()
+
+    def retire(self, runner: Runner) -> None:
+        self.matcher.retire(runner)
+        self._act()
+
+    def detach(self, runner: Runner) -> None:
+        self.matcher.disconnect(runner, now=self._loop.time())
+        self._act()
+        del self._links[runner]
+
+    def fail_waiting(self, failure: Callable[[], errors.TaskError]) -> None:
+        """End the tasks that no runner holds, when the caller knows that none will come."""
+        for task in self.matcher.queues.waiting():
+            self._abort(task, failure())
+
+    async def close(self, grace_s: float = 0) -> None:
+        """Refuse new tasks, let running ones go on for the grace period, then close every connection."""
+        self.matcher.drain()
+        self._act()
+        if running := [caller.outcome for caller in self._callers.values()]:
+            await asyncio.wait(running, timeout=grace_s)
+        self.matcher.shut_down(now=self._loop.time())
+        self._act()
+        if self._timer:
+            self._timer.cancel()
+        for answering in self._answering:
+            answering.cancel()
+        await asyncio.gather(*self._answering, return_exceptions=True)
+
+    def _act(self) -> None:
+        for action in self.matcher.take_actions():
+            match action:
+                case Send(runner, message):
+                    self._links[runner].send(message)
+                case Finish(task, outcome):
+                    self._settle(task, outcome)
+                case Ask(task, question):
+                    self._start_answering(task, question)
+                case Close(runner, code, reason):
+                    self._links[runner].close(code, reason)
+        if self._timer is None:
+            self._timer = self._loop.call_later(TICK_S, self._tick, self._loop.time() + TICK_S)
+
+    def _tick(self, due: float) -> None:
+        # After this loop has stalled, answers that came in time are still unread: let them in first.
+        if self._loop.time() - due > TICK_S:
+            self._timer = self._loop.call_later(TICK_S / 10, self._expire)
+        else:
+            self._expire()
+
+    def _expire(self) -> None:
+        self.matcher.expire(now=self._loop.time())
+        self._act()
+        self._timer = None
+        if self.matcher.busy:
+            self._act()
+
+    def _settle(self, task: Task, outcome: Outcome | BaseException) -> None:
+        caller = self._callers.get(task)
+        if caller is None or caller.outcome.done():
+            return
+        if isinstance(outcome, BaseException):
+            caller.outcome.set_exception(outcome)
+        else:
+            caller.outcome.set_result(outcome)
+
+    def _abort(self, task: Task, failure: BaseException) -> None:
+        self.matcher.cancel(task, "the requester failed")
+        self._settle(task, failure)
+
+    def _start_answering(self, task: Task, question: protocol.DataRequest | protocol.Rpc) -> None:
+        caller = self._callers[task]
+        answering = self._loop.create_task(self._answer(task, caller.host, question))
+        for owner in (caller.answering, self._answering):
+            owner.add(answering)
+            answering.add_done_callback(owner.discard)
+
+    async def _answer(self, task: Task, host: Host, question: protocol.DataRequest | protocol.Rpc) -> None:
+        try:
+            answer = await _ask(host, question)
+        except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as failure:
+            # The host's own trouble goes to whoever gave us the host, and never to the user's code.
+            if task not in self._callers:
+                log.warning("A call failed after its task had ended: %s", type(failure).__name__)
+            self._abort(task, failure)
+        else:
+            if answer:
+                self.matcher.answer(task, answer)
+        self._act()
+
+
+@dataclass(frozen=True, slots=True)
+class TenantRequester:
+    broker: Broker
+    tenant: str
+
+    async def run(self, request: TaskRequest, host: Host) -> TaskResult:
+        return await self.broker.run(self.tenant, request, host)
+
+
+async def _ask(host: Host, question: protocol.DataRequest | protocol.Rpc) -> Answer | None:
+    if isinstance(question, protocol.DataRequest):
+        data = await host.data(bytes(question.request_params))
+        return protocol.DataResponse(question.task_id, question.request_id, data)
+    try:
+        data = await host.call(question.name, bytes(question.params))
+        answer = protocol.RpcResponse(question.task_id, question.call_id, "success", data)
+    except errors.CallFailed as failure:
+        answer = protocol.RpcResponse(question.task_id, question.call_id, "error", json_text.encode(failure.data))
+    return answer if question.call_id else None
+
+
+def _read_outcome(outcome: Outcome, usage: protocol.Usage, shape: type[TaskResult]) -> TaskResult:
+    try:
+        if isinstance(outcome, protocol.TaskDone):
+            result: TaskResult = json_text.decode(outcome.data, shape)
+            result.usage = usage
+            return result
+        error = json_text.decode(outcome.error)
+    except RecursionError:
+        raise errors.InvalidResult("The task's result is nested too deeply", "Return flatter data.") from None
+    except ValueError as problem:
+        raise errors.InvalidResult(f"The task's result cannot be read: {problem}") from None
+    if outcome.limit is None:
+        raise errors.CodeFailed.from_object(error)
+    failure = errors.LimitExceeded.from_object(error)
+    failure.error["limit"] = outcome.limit
+    raise failure

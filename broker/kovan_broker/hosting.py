@@ -1,0 +1,112 @@
+"""A broker inside its one requester's process, which may also look after a child runner."""
+
+import asyncio
+import logging
+import socket
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from kovan_broker.broker import Broker
+from kovan_broker.config import BrokerConfig
+from kovan_broker.errors import NoRunner
+from kovan_broker.requester import Host, TaskRequest, TaskResult
+
+if TYPE_CHECKING:
+    from kovan_broker.server import BrokerServer
+
+FIRST_PAUSE_S = 0.05
+LONGEST_PAUSE_S = 5
+EXIT_TIMEOUT_S = 5
+
+log = logging.getLogger("kovan.broker")
+
+Process = subprocess.Popen[bytes]
+
+
+class HostedBroker:
+    """A `Requester`. `running_child` gives the child runner, and starts one if none is alive."""
+
+    def __init__(
+        self, config: BrokerConfig, listener: socket.socket, running_child: Callable[[], Process] | None
+    ) -> None:
+        (self._tenant,) = config.tenants
+        self.broker = Broker(config.shares(), config.timeouts)
+        self._config = config
+        self._listener = listener
+        self._running_child = running_child
+        self._child: Process | None = None
+        self._starting: asyncio.Task[BrokerServer] | None = None
+        self._supervising: asyncio.Task[None] | None = None
+
+    async def run(self, request: TaskRequest, host: Host) -> TaskResult:
+        if not self.broker.matcher.draining:
+            await self.start()
+        return await self.broker.run(self._tenant, request, host)
+
+    async def start(self) -> None:
+        if self._starting is None:
+            if self._running_child:
+                self._child = self._running_child()
+                self._supervising = asyncio.create_task(self._supervise(self._running_child))
+            self._starting = asyncio.create_task(self._serve())
+        await (self._starting if self._starting.done() else asyncio.shield(self._starting))
+
+    async def close(self) -> None:
+        if self._supervising:
+            self._supervising.cancel()
+        # The signal goes first, so that the child does not take the closing socket for a fault.
+        if self._child:
+            self._child.terminate()
+        try:
+            await self.broker.close()
+            if self._starting:
+                await (await self._starting).close()
+        finally:
+            if self._child:
+                await asyncio.to_thread(_reap, self._child)
+
+    async def _serve(self) -> "BrokerServer":
+        # aiohttp is slow to import. By now the child is starting, so the two overlap.
+        from kovan_broker.server import BrokerServer
+
+        server = BrokerServer(self.broker, self._config)
+        await server.start(self._listener)
+        return server
+
+    async def _supervise(self, running_child: Callable[[], Process]) -> None:
+        loop, pause = asyncio.get_running_loop(), FIRST_PAUSE_S
+        while True:
+            started = loop.time()
+            try:
+                self._child = running_child()
+            except OSError as problem:
+                self._give_up_on_waiting(f"The runner could not be started: {problem}")
+            else:
+                status = await _exit_of(self._child)
+                if status >= 0:  # it gave up by itself, and the next would too
+                    self._give_up_on_waiting(f"The runner ended with status {status}")
+                else:
+                    log.warning("The runner was ended by signal %d; starting another", -status)
+            pause = FIRST_PAUSE_S if loop.time() - started > LONGEST_PAUSE_S else min(2 * pause, LONGEST_PAUSE_S)
+            await asyncio.sleep(pause)
+
+    def _give_up_on_waiting(self, cause: str) -> None:
+        log.warning(cause)
+        self.broker.fail_waiting(partial(NoRunner, cause, "See its message on stderr, or run `kovan doctor`."))
+
+
+async def _exit_of(child: Process) -> int:
+    """Polled, because a waiting thread would hold up the interpreter's exit and pidfds are Linux's alone."""
+    while (status := child.poll()) is None:
+        await asyncio.sleep(0.1)
+    return status
+
+
+def _reap(child: Process) -> None:
+    try:
+        child.wait(EXIT_TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()

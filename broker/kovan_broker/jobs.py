@@ -1,0 +1,116 @@
+"""A job: code and items from an application, run as a lone Code node. `POST /v1/tasks` and the client share it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from kovan_broker import results
+from kovan_broker.errors import InvalidResult, InvalidTask, LimitExceeded, TaskError
+from kovan_broker.lone_node import LoneNode
+from kovan_broker.protocol import Usage
+from kovan_broker.requester import Language, Requester, TaskRequest
+from kovan_sandboxes import json_text
+
+TASKS_PATH = "/v1/tasks"
+
+
+class Job(msgspec.Struct, forbid_unknown_fields=True):
+    language: Language
+    code: str
+    items: Raw = Raw(b"[{}]")
+    per_item: bool = False
+    continue_on_fail: bool = False
+    variables: dict[str, Any] = {}
+    timezone: str | None = None
+
+
+async def run_job(requester: Requester, body: json_text.Bytes, max_output_bytes: float = math.inf) -> bytes:
+    """Run the `Job` in `body`, and give `{items, logs, usage}` as JSON. Raises a `TaskError` with logs and usage."""
+    job, items = _read_job(body)
+    run = _JobRun(requester, job, items, max_output_bytes)
+    try:
+        output = await run.output()
+    except TaskError as failure:
+        failure.logs, failure.usage = run.node.logs(), _sum(run.usage, failure.usage)
+        raise
+    return json_text.encode({"items": output, "logs": run.node.logs(), "usage": run.usage})
+
+
+def failure_reply(failure: TaskError) -> bytes:
+    error = {**failure.error, "kind": failure.kind}
+    return json_text.encode({"error": error, "logs": failure.logs, "usage": failure.usage})
+
+
+class _JobRun:
+    def __init__(self, requester: Requester, job: Job, items: list[results.EncodedItem], room: float) -> None:
+        self.node = LoneNode(items, job.variables, job.timezone)
+        self.usage = Usage()
+        self._requester = requester
+        self._job = job
+        self._items = items
+        self._room = room
+
+    async def output(self) -> Sequence[Any]:
+        job = self._job
+        if not job.per_item or job.language == "python":
+            return await self._run_task(None)
+        results.check_per_item_code(job.code)
+        return [item for chunk in results.chunks(len(self._items)) for item in await self._run_task(chunk)]
+
+    async def _run_task(self, chunk: dict[str, int] | None) -> Sequence[Any]:
+        job, items, start = self._job, self._items, 0
+        settings = self.node.settings(job.code, per_item=job.per_item, continue_on_fail=job.continue_on_fail)
+        if chunk:
+            settings["chunk"], start = chunk, chunk["startIndex"]
+            items = items[start : start + chunk["count"]]
+        request = TaskRequest(job.language, settings, json_text.encode(items), self.node.facts(), decode=False)
+        done = await self._requester.run(request, self.node)
+        self.usage = _sum(self.usage, done.usage)
+        self._room -= len(done.result)
+        if self._room < 0:
+            remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
+            raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
+        try:
+            if (ready := results.skim_items(done.result)) is not None:
+                return ready
+            result = json_text.decode(done.result)
+        except (ValueError, RecursionError):
+            raise InvalidResult("The task's result holds a number or a depth that JSON readers refuse") from None
+        if job.per_item:
+            return results.each_item(result, job.language, start)
+        return results.all_items(result, job.language)
+
+
+def _read_job(body: json_text.Bytes) -> tuple[Job, list[results.EncodedItem]]:
+    try:
+        text = bytes(body).removeprefix(b"\xef\xbb\xbf")
+        text.decode()  # `Raw` would let bad UTF-8 through, on which n8n's runners drop their connection
+        job: Job = json_text.decode(text, Job)
+        return job, _read_items(job.items)
+    except RecursionError:
+        raise InvalidTask("The task is nested too deeply", "Send flatter data.") from None
+    except ValueError as problem:
+        remedy = (
+            f"Send a JSON object in UTF-8, with `language`, `code` and any of {', '.join(Job.__struct_fields__[2:])}."
+        )
+        raise InvalidTask(f"The task is malformed: {problem}", remedy) from None
+
+
+def _read_items(text: Raw) -> list[results.EncodedItem]:
+    items = results.skim_items(text)
+    if items is None:
+        rows = json_text.decode(text, list[Raw]) if memoryview(text)[0] == ord("[") else None
+        if rows is None or not all(map(results.is_encoded_object, rows)):
+            raise InvalidTask("`items` is not a list of objects", 'Send, for example, [{"id": 1}, {"id": 2}].')
+        items = [results.EncodedItem(row) for row in rows]
+    for index, item in enumerate(items):
+        item.pairedItem = Raw(b'{"item":%d}' % index)
+    return items
+
+
+def _sum(first: Usage, second: Usage) -> Usage:
+    peak = max(first.peak_memory_bytes, second.peak_memory_bytes)
+    return Usage(first.duration_s + second.duration_s, first.cpu_s + second.cpu_s, peak)

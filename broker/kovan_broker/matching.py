@@ -1,0 +1,311 @@
+"""Matches tasks to runners' offers. A state machine: it takes events and the time, and gives actions."""
+
+import itertools
+import secrets
+from dataclasses import dataclass
+
+from msgspec import Raw
+
+from kovan_broker import errors, protocol
+from kovan_broker.queues import MIB, FairQueues, Task
+from kovan_broker.runners import Runner
+from kovan_sandboxes import json_text
+
+NORMAL_CLOSURE = 1000
+GOING_AWAY = 1001
+PROTOCOL_ERROR = 1002
+
+MAX_OFFERS = 100_000
+MAX_DEFERRALS = 3  # that restart the wait, as in n8n
+MAX_LOST_RUNNERS = 3  # so that a task which kills its runner does not go round for ever
+SLOWEST_LINK = 4 * MIB  # bytes a second; a claim that carries a large input gets longer to be answered
+
+
+@dataclass(frozen=True, slots=True)
+class Timeouts:
+    request_s: float = 60
+    accept_s: float = 2
+    silence_s: float = 10
+
+
+@dataclass(slots=True)
+class Send:
+    runner: Runner
+    message: protocol.FromBroker
+
+
+@dataclass(slots=True)
+class Close:
+    """The runner is already forgotten. Close its socket."""
+
+    runner: Runner
+    code: int
+    reason: str
+
+
+@dataclass(slots=True)
+class Ask:
+    """Put the question to the task's host, and give the reply to `Matcher.answer`."""
+
+    task: Task
+    question: protocol.DataRequest | protocol.Rpc
+
+
+@dataclass(slots=True)
+class Finish:
+    """Each task that is not cancelled gets exactly one."""
+
+    task: Task
+    outcome: protocol.TaskDone | protocol.TaskError | errors.TaskError
+
+
+Action = Send | Close | Ask | Finish
+Answer = protocol.DataResponse | protocol.RpcResponse
+
+
+class Matcher:
+    """After any event, the caller carries out `take_actions()` in order. While `busy`, it also calls `expire`."""
+
+    def __init__(self, timeouts: Timeouts) -> None:
+        self.queues = FairQueues()
+        self.runners: list[Runner] = []
+        self.draining = False
+        self._timeouts = timeouts
+        self._holders: dict[Task, Runner] = {}
+        self._actions: list[Action] = []
+        # A runner that outlives the broker must never meet an id twice.
+        self._ids = map((secrets.token_hex(4) + "-{:x}").format, itertools.count())
+
+    def take_actions(self) -> list[Action]:
+        actions, self._actions = self._actions, []
+        return actions
+
+    @property
+    def busy(self) -> bool:
+        silent = any(runner.silent_since is not None for runner in self.runners)
+        return silent or bool(self._holders or self.queues.waiting())
+
+    def submit(self, task: Task, *, now: float) -> None:
+        task.submitted_at = now
+        task.wait_until = now + self._timeouts.request_s
+        if refusal := self.refusal(task.tenant, task.size):
+            self._actions.append(Finish(task, refusal))
+        else:
+            self.queues.add(task)
+            self._match(now)
+
+    def refusal(self, tenant: str, size: int) -> errors.TaskError | None:
+        """Why a task of this size would not be taken now."""
+        if self.draining:
+            return _stopping()
+        queue = self.queues.tenants[tenant]
+        if queue.has_room(size):
+            return None
+        return errors.Overloaded(
+            f"The queue of tenant {tenant!r} is full, with {queue.waiting} tasks waiting",
+            "Try again later, or ask the operator for more runners or a higher `queue` or `buffer_mib`.",
+        )
+
+    def cancel(self, task: Task, reason: str) -> None:
+        if runner := self._holders.get(task):
+            self._actions.append(Send(runner, protocol.TaskCancel(task.id, reason)))
+            self._release(task)
+        else:
+            self.queues.discard(task)
+
+    def answer(self, task: Task, answer: Answer) -> None:
+        if (runner := self._holders.get(task)) and task.id == answer.task_id:
+            self._actions.append(Send(runner, answer))
+
+    def connect(self, runner: Runner, *, now: float) -> None:
+        self.runners.append(runner)
+        runner.silent_since = now
+        self._actions.append(Send(runner, protocol.InfoRequest()))
+
+    def disconnect(self, runner: Runner, *, now: float) -> None:
+        if runner not in self.runners:
+            return
+        self.runners.remove(runner)
+        for task in reversed(list(runner.tasks.values())):
+            self._release(task)
+            task.lost_runners += 1
+            # Any call that the task made would have counted as acceptance, so it has had no effect yet.
+            if not task.accepted and task.lost_runners < MAX_LOST_RUNNERS:
+                self._requeue(task)
+            else:
+                failure = errors.RunnerLost("The runner went away while it ran this task", "See the runner's log.")
+                self._actions.append(Finish(task, failure))
+        self._match(now)
+
+    def close(self, runner: Runner, code: int, reason: str, *, now: float) -> None:
+        if runner in self.runners:
+            self._actions.append(Close(runner, code, reason))
+            self.disconnect(runner, now=now)
+
+    def retire(self, runner: Runner) -> None:
+        """Give the runner no more tasks. `expire` closes it once it has none."""
+        runner.retired = True
+
+    def drain(self) -> None:
+        """Refuse new and waiting tasks. Those that run may finish."""
+        self.draining = True
+        for task in self.queues.waiting():
+            self._fail(task, _stopping())
+        self._actions += [Send(runner, protocol.Drain()) for runner in self.runners if runner.info]
+
+    def shut_down(self, *, now: float) -> None:
+        if not self.draining:
+            self.drain()
+        for task in list(self._holders):
+            self._fail(task, _stopping())
+        for runner in list(self.runners):
+            self.close(runner, GOING_AWAY, "the broker is stopping", now=now)
+
+    def receive(self, runner: Runner, message: protocol.FromRunner, *, now: float) -> None:
+        if runner not in self.runners:
+            return
+        if isinstance(message, protocol.Info):
+            self._register(runner, message)
+        elif runner.info is None:
+            return
+        elif isinstance(message, protocol.TaskOffer):
+            runner.add_offer(message, now)
+            if runner.offer_count > MAX_OFFERS:
+                self.close(runner, PROTOCOL_ERROR, "too many offers", now=now)
+        # Looking only among the sender's own tasks is what stops it speaking for another's.
+        elif task := runner.tasks.get(message.task_id):
+            self._receive_for_task(runner, task, message, now)
+        runner.silent_since = None
+        self._match(now)
+
+    def expire(self, *, now: float) -> None:
+        for task, runner in reversed(list(self._holders.items())):
+            if now < task.deadline:
+                continue
+            if task.accepted:
+                self._fail(task, self._overdue(task))
+            else:
+                self.cancel(task, "the claim was not answered in time")
+                self._requeue(task)
+                if runner.silent_since is None:
+                    runner.silent_since = now
+        for task in self.queues.waiting():
+            if now >= task.wait_until:
+                self._fail(task, self._unmatched(task))
+        for runner in [runner for runner in self.runners if not runner.tasks]:
+            if runner.retired:
+                self.close(runner, GOING_AWAY, "its token has changed", now=now)
+            elif runner.silent_since is not None and now >= runner.silent_since + self._timeouts.silence_s:
+                self.close(runner, PROTOCOL_ERROR, "it answers no messages", now=now)
+        self._match(now)
+
+    def _register(self, runner: Runner, info: protocol.Info) -> None:
+        if runner.info is None:
+            runner.register(info)
+            self._actions.append(Send(runner, protocol.Registered()))
+            if self.draining:
+                self._actions.append(Send(runner, protocol.Drain()))
+
+    def _receive_for_task(self, runner: Runner, task: Task, message: protocol.FromRunner, now: float) -> None:
+        if not task.accepted:
+            if isinstance(message, protocol.TaskRejected | protocol.TaskDeferred):
+                self._take_back(task, now, deferred=isinstance(message, protocol.TaskDeferred))
+                return
+            if not runner.is_kovan:
+                if not isinstance(message, protocol.TaskAccepted):
+                    return
+                self._actions.append(Send(runner, protocol.TaskSettings(task.id, _settings_for_n8n(task))))
+            task.accepted = True
+            task.deadline = now + self.queues.tenants[task.tenant].share.timeout_s
+        if isinstance(message, protocol.TaskDone | protocol.TaskError):
+            self._release(task)
+            self._actions.append(Finish(task, message))
+        elif isinstance(message, protocol.DataRequest | protocol.Rpc):
+            self._actions.append(Ask(task, message))
+        elif isinstance(message, protocol.NodeTypesRequest):
+            # Descriptions only fill in parameter defaults, which the data response already has.
+            self._actions.append(Send(runner, protocol.NodeTypes(task.id, message.request_id)))
+
+    def _take_back(self, task: Task, now: float, *, deferred: bool) -> None:
+        self._release(task)
+        if deferred and task.deferrals < MAX_DEFERRALS:
+            task.deferrals += 1
+            task.wait_until = now + self._timeouts.request_s
+        if now >= task.wait_until:
+            self._actions.append(Finish(task, self._unmatched(task)))
+        else:
+            self._requeue(task)
+
+    def _match(self, now: float) -> None:
+        while any(self._claim(task, now) for task in self.queues.candidates()):
+            pass
+
+    def _claim(self, task: Task, now: float) -> bool:
+        slots = self.queues.tenants[task.tenant].share.slots
+        for runner in sorted(self.runners, key=_load):
+            if runner.slots_held[task.tenant] < slots and (offer_id := runner.take_offer(task, now)) is not None:
+                break
+        else:
+            return False
+        self.queues.start(task)
+        task.id, task.claimed_at = next(self._ids), now
+        task.deadline = now + self._timeouts.accept_s
+        runner.tasks[task.id] = task
+        runner.slots_held[task.tenant] += 1
+        self._holders[task] = runner
+        self._actions.append(Send(runner, protocol.Claim(offer_id, task.id, task.tenant)))
+        if runner.is_kovan:
+            task.deadline += task.size / SLOWEST_LINK
+            settings = protocol.TaskSettings(task.id, task.settings, task.request.facts, task.request.input)
+            self._actions.append(Send(runner, settings))
+        return True
+
+    def _release(self, task: Task) -> None:
+        runner = self._holders.pop(task)
+        del runner.tasks[task.id]
+        runner.slots_held[task.tenant] -= 1
+        self.queues.stop(task)
+
+    def _requeue(self, task: Task) -> None:
+        task.claimed_at = None
+        if self.draining:
+            self._actions.append(Finish(task, _stopping()))
+        else:
+            self.queues.add(task, first=True)
+
+    def _fail(self, task: Task, failure: errors.TaskError) -> None:
+        self.cancel(task, failure.kind)
+        self._actions.append(Finish(task, failure))
+
+    def _overdue(self, task: Task) -> errors.TaskError:
+        return errors.LimitExceeded(
+            f"The task gave no result within {self.queues.tenants[task.tenant].share.timeout_s:g} seconds",
+            "Make the code faster, or ask the operator to raise N8N_RUNNERS_TASK_TIMEOUT (`timeout_s` in kovan.toml).",
+            limit="time",
+        )
+
+    def _unmatched(self, task: Task) -> errors.TaskError:
+        language = task.request.language
+        connected = [r for r in self.runners if r.info and language in r.info.types and r.serves(task.tenant)]
+        if not connected:
+            cause, remedy = f"no {language} runner is connected", "Start `kovan runner`, and see its log."
+        elif not any(runner.can_run(task) for runner in connected):
+            cause, remedy = "no connected runner can run it", "Expressions and some nodes need `kovan runner`."
+        else:
+            cause = f"every {language} runner is busy"
+            remedy = "Add runners or slots, or raise N8N_RUNNERS_TASK_REQUEST_TIMEOUT."
+        return errors.NoRunner(f"The task waited {self._timeouts.request_s:g} seconds, and {cause}", remedy)
+
+
+def _settings_for_n8n(task: Task) -> bytes:
+    if task.request.language == "python":
+        return json_text.encode({**task.request.settings, "items": Raw(task.request.input)})
+    return task.settings
+
+
+def _load(runner: Runner) -> int:
+    return len(runner.tasks)
+
+
+def _stopping() -> errors.TaskError:
+    return errors.BrokerUnavailable("The broker is stopping", "Send the task again once it is back.")

@@ -1,0 +1,203 @@
+"""The broker's HTTP and WebSocket endpoints for runners, as n8n has them."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import ssl
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from aiohttp import WSMsgType, web
+
+from kovan_broker import protocol
+from kovan_broker.auth import Grants, GuessLimit, Tokens, fingerprint
+from kovan_broker.broker import Broker
+from kovan_broker.config import BrokerConfig
+from kovan_broker.matching import NORMAL_CLOSURE, PROTOCOL_ERROR
+from kovan_broker.runners import Runner
+from kovan_sandboxes import json_text
+
+MAX_AUTH_BODY = 4096
+MAX_RUNNER_ID = 256
+CLOSE_TIMEOUT_S = 1
+
+log = logging.getLogger("kovan.broker")
+
+
+@dataclass(frozen=True, slots=True)
+class _Credential:
+    fingerprint: bytes
+    tenants: frozenset[str] | None
+
+
+class _AuthRequest(msgspec.Struct):
+    token: str
+
+
+class _SocketLink:
+    """Messages queued in one turn of the loop leave together."""
+
+    def __init__(self, connection: web.WebSocketResponse[Any], codec: "protocol.Codec[Any]") -> None:
+        self._connection = connection
+        self._codec = codec
+        self._outbox: list[protocol.FromBroker] = []
+        self._closing: tuple[int, str] | None = None
+        self._wanted = asyncio.Event()
+
+    def send(self, message: protocol.FromBroker) -> None:
+        self._outbox.append(message)
+        self._wanted.set()
+
+    def close(self, code: int, reason: str) -> None:
+        log.info("Closing a runner's connection, because %s", reason)
+        self._closing = code, reason
+        self._wanted.set()
+
+    async def write(self) -> None:
+        kind = WSMsgType.TEXT if self._codec.text else WSMsgType.BINARY
+        with contextlib.suppress(ConnectionError):
+            while self._outbox or not self._closing:
+                await self._wanted.wait()
+                self._wanted.clear()
+                await self._flush(kind)
+            code, reason = self._closing
+            await self._connection.close(code=code, message=reason.encode())
+
+    async def _flush(self, kind: WSMsgType) -> None:
+        messages, self._outbox = self._outbox, []
+        for frame in self._codec.encode(messages):
+            await self._connection.send_frame(frame, kind)
+
+
+class BrokerServer:
+    """Add any further routes to `app` before `start`."""
+
+    def __init__(self, broker: Broker, config: BrokerConfig) -> None:
+        self._broker = broker
+        self._grants: Grants[_Credential] = Grants(config.grant_lifetime_s)
+        self._guesses = GuessLimit()
+        self._attached: dict[tuple[_Credential, str], Runner] = {}
+        self.configure(config)
+        self.app = web.Application(client_max_size=MAX_AUTH_BODY)
+        self.app.router.add_get("/healthz", self._liveness)
+        self.app.router.add_get("/healthz/readiness", self._readiness)
+        self.app.router.add_post(protocol.AUTH_PATH, self._grant)
+        self.app.router.add_get(protocol.SOCKET_PATH, self._serve_runner)
+        # With handler cancellation, a client that goes away cancels its tasks.
+        self._web = web.AppRunner(self.app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+
+    def configure(self, config: BrokerConfig) -> None:
+        """Take new tokens. A runner whose token has gone finishes its tasks, and is then closed."""
+        self._config = config
+        credentials = {token: _Credential(fingerprint(token), scope) for token, scope in config.runner_tokens().items()}
+        self._tokens = Tokens(credentials.items())
+        self._credentials = frozenset(credentials.values())
+        for (credential, _), runner in self._attached.items():
+            if credential not in self._credentials:
+                self._broker.retire(runner)
+
+    async def start(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+        await self._web.setup()
+        await web.SockSite(self._web, listener, ssl_context=tls, backlog=socket.SOMAXCONN).start()
+
+    async def close(self) -> None:
+        """Close the broker first: that ends the runners' connections in good order."""
+        await self._web.cleanup()
+
+    async def _liveness(self, _: web.Request) -> web.Response:
+        return web.json_response({"status": "ok"})
+
+    async def _readiness(self, _: web.Request) -> web.Response:
+        if self._broker.ready:
+            return web.json_response({"status": "ok"})
+        return web.json_response({"status": "stopping" if self._broker.matcher.draining else "no runner"}, status=503)
+
+    async def _grant(self, request: web.Request) -> web.Response:
+        try:
+            token = json_text.decode(await request.read(), _AuthRequest).token
+        except (ValueError, RecursionError):
+            raise web.HTTPBadRequest(text='Send the JSON object {"token": "..."}.') from None
+        now = time.monotonic()
+        if self._guesses.reached(request.remote, now=now):
+            raise web.HTTPTooManyRequests(text="Too many wrong tokens came from this address.")
+        if (credential := self._tokens.holder(token)) is None:
+            self._guesses.count(request.remote)
+            log.warning("Refused a runner at %s: its N8N_RUNNERS_AUTH_TOKEN is not a runner token here", request.remote)
+            raise web.HTTPForbidden(text="This is not a runner token of this broker.")
+        return web.json_response({"data": {"token": self._grants.issue(credential, now=now)}})
+
+    async def _serve_runner(self, request: web.Request) -> web.StreamResponse:
+        runner_id = request.query.get("id", "")
+        if not 0 < len(runner_id) <= MAX_RUNNER_ID:
+            raise web.HTTPBadRequest(text="Name the runner with ?id=.")
+        if not (grant := bearer_token(request)):
+            raise web.HTTPUnauthorized(text="Send a grant as `Authorization: Bearer GRANT`.")
+        credential = self._grants.spend(grant, now=time.monotonic())
+        if credential is None or credential not in self._credentials:
+            raise web.HTTPForbidden(text="The grant is spent or has expired. Ask for a new one.")
+        connection = web.WebSocketResponse(
+            protocols=[protocol.SUBPROTOCOL],
+            compress=False,
+            decode_text=False,
+            max_msg_size=self._config.max_payload_bytes,
+            heartbeat=2 * self._config.heartbeat_s,  # aiohttp waits half of this for the pong
+            timeout=CLOSE_TIMEOUT_S,
+        )
+        is_kovan = connection.can_prepare(request).protocol == protocol.SUBPROTOCOL
+        runner = Runner(runner_id, is_kovan, credential.tenants if is_kovan else self._sole_tenant(credential))
+        await connection.prepare(request)
+        await self._converse(connection, runner, credential)
+        return connection
+
+    def _sole_tenant(self, credential: _Credential) -> frozenset[str]:
+        """n8n's runners do not keep one task from another, so each is tied to one tenant for good."""
+        tenants = credential.tenants or frozenset(self._config.tenants)
+        if len(tenants) != 1:
+            problem = "n8n's runners can serve one tenant only. Give this one a tenant's own runner_token_file."
+            log.warning(problem)
+            raise web.HTTPForbidden(text=problem)
+        return tenants
+
+    async def _converse(self, connection: web.WebSocketResponse[Any], runner: Runner, credential: _Credential) -> None:
+        # The credential is part of the key, or one tenant's runner could displace another's by taking its id.
+        key = credential, runner.id
+        if older := self._attached.get(key):
+            self._broker.close_runner(older, NORMAL_CLOSURE, "a newer connection has its id")
+        self._attached[key] = runner
+        codec = protocol.broker_codec(connection.ws_protocol)
+        link = _SocketLink(connection, codec)
+        writing = asyncio.create_task(link.write())
+        self._broker.attach(runner, link)
+        log.info("Runner %r has connected", runner.id)
+        try:
+            while await self._read_frame(connection, codec, runner):
+                pass
+        finally:
+            self._broker.detach(runner)
+            if self._attached.get(key) is runner:
+                del self._attached[key]
+            writing.cancel()
+            log.info("Runner %r has gone", runner.id)
+
+    async def _read_frame(
+        self, connection: web.WebSocketResponse[Any], codec: "protocol.Codec[protocol.FromRunner]", runner: Runner
+    ) -> bool:
+        frame = await connection.receive()
+        if frame.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+            return False
+        try:
+            self._broker.receive(runner, codec.decode(frame.data))
+        except protocol.ProtocolError as problem:
+            log.warning("Runner %r: %s", runner.id, problem)
+            # A later n8n may have messages that we do not know. Between our own parts it is a fault.
+            if runner.is_kovan:
+                self._broker.close_runner(runner, PROTOCOL_ERROR, "it sent a malformed frame")
+        return True
+
+
+def bearer_token(request: web.BaseRequest) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""

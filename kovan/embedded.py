@@ -1,0 +1,104 @@
+"""A broker in this process, with `kovan runner` as its child.
+
+This module imports little, so that a command can start the runner first and load the rest while it starts.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from kovan.settings.listening import broker_address, listen
+from kovan.settings.variables import Variables
+
+if TYPE_CHECKING:
+    from kovan_broker.hosting import HostedBroker
+    from kovan_broker.requester import Requester
+
+_URL, _TOKEN = "N8N_RUNNERS_TASK_BROKER_URI", "N8N_RUNNERS_AUTH_TOKEN"
+
+
+class Embedded:
+    """`async with Embedded() as requester`. The runner starts with the first task, unless `start_runner` came first.
+
+    With N8N_RUNNERS_MODE=external there is no child: the broker listens as n8n's does, for runners started elsewhere.
+    `environment` lies over this process's own. `wasm_alone` lets JavaScript run on a host without seccomp.
+    """
+
+    def __init__(
+        self,
+        languages: Sequence[str] = ("javascript", "python"),
+        environment: Mapping[str, str] | None = None,
+        *,
+        wasm_alone: bool = False,
+    ) -> None:
+        self._environment = {**os.environ, **(environment or {})}
+        self._variables = Variables(self._environment)
+        self._external = self._variables.choice("N8N_RUNNERS_MODE", "internal", ("internal", "external")) == "external"
+        self._arguments = ["--child", *(["--wasm-alone"] if wasm_alone else []), *languages]
+        self._token = os.urandom(32).hex()
+        self._listener: socket.socket | None = None
+        self._child: subprocess.Popen[bytes] | None = None
+        self._hosted: HostedBroker | None = None
+
+    @property
+    def ready(self) -> bool:
+        """Whether a runner is attached and answers."""
+        return self._hosted is not None and self._hosted.broker.ready
+
+    @property
+    def runner_pid(self) -> int | None:
+        return self._child.pid if self._child else None
+
+    def start_runner(self) -> None:
+        """Start the child now. It needs no event loop: the child's connection waits until the block is entered."""
+        if not self._external:
+            self._running_child()
+
+    async def __aenter__(self) -> "Requester":
+        from kovan.settings.broker import embedded_config
+        from kovan_broker.hosting import HostedBroker
+
+        try:
+            config = embedded_config(self._variables, None if self._external else self._token)
+            self._hosted = HostedBroker(config, self._listen(), None if self._external else self._running_child)
+            if self._external or self._child:
+                await self._hosted.start()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self._hosted
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            if self._hosted:
+                await self._hosted.close()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """End a runner that `start_runner` started, when the block will not be entered after all."""
+        if self._child:
+            self._child.kill()
+            self._child.wait()
+        if self._listener:
+            self._listener.close()
+        self._child = self._listener = self._hosted = None
+
+    def _listen(self) -> socket.socket:
+        if self._listener is None:
+            self._listener = listen(*(broker_address(self._variables) if self._external else ("127.0.0.1", 0)))
+        return self._listener
+
+    def _running_child(self) -> subprocess.Popen[bytes]:
+        if self._child is None or self._child.returncode is not None:
+            own = {_URL: f"http://127.0.0.1:{self._listen().getsockname()[1]}", _TOKEN: self._token}
+            environment = self._environment | own | {f"{name}_FILE": "" for name in own}
+            # -P keeps the user's working directory off the runner's import path.
+            command = [sys.executable, "-P", "-m", "kovan", "runner", *self._arguments]
+            self._child = subprocess.Popen(
+                command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+            )
+        return self._child

@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from kovan_broker import results
+from kovan_broker.errors import CodeFailed, InvalidResult
+from kovan_sandboxes import json_text
+
+FILE = {"file": {"data": "aGk="}}
+ACCEPTED = [
+    ([], []),
+    ([{"json": {"a": 1}, "pairedItem": 0}], [{"json": {"a": 1}, "pairedItem": 0}]),
+    ([{"json": {}, "binary": FILE, "index": 2}], [{"json": {}, "binary": FILE, "index": 2}]),
+    ([{"a": 1}, {}], [{"json": {"a": 1}}, {"json": {}}]),
+    ([{"binary": FILE}], [{"json": {}, "binary": FILE}]),
+    ([{"error": "x"}], [{"json": {"error": "x"}}]),
+    ({"a": 1}, [{"json": {"a": 1}}]),
+    ({"json": {}, "extra": 1}, [{"json": {}, "extra": 1}]),
+    ({"json": 0}, [{"json": {"json": 0}}]),
+]
+REFUSED = [
+    (None, "doesn't return items"),
+    ("text", "doesn't return items"),
+    ([[{}]], "doesn't return items"),
+    ([{}, None], "doesn't return items"),
+    ([{"id": 1, "index": 2}], r"Invalid output format \[item 0\]"),
+    ([{"json": {}}, {"id": 1}], r"Unknown top-level item key: id \[item 1\]"),
+    ([{"json": {}}, {}], "Inconsistent item format"),
+    ([{"binary": {}}, {}], "Inconsistent item format"),
+    ([{"json": []}], "'json' property isn't an object"),
+    ([{"json": {}, "binary": None}], "'binary' property isn't an object"),
+    ({"json": "text"}, "'json' property isn't an object"),
+]
+
+
+@pytest.mark.parametrize(("result", "items"), ACCEPTED)
+def test_results_are_normalised(result, items):
+    assert results.all_items(result, "javascript") == items
+
+
+@pytest.mark.parametrize(("result", "message"), REFUSED)
+def test_what_is_not_items_is_refused(result, message):
+    with pytest.raises(InvalidResult, match=message):
+        results.all_items(result, "javascript")
+
+
+@pytest.mark.parametrize("result", [result for result, _ in ACCEPTED + REFUSED])
+def test_skimming_passes_only_what_the_full_rule_leaves_unchanged(result):
+    skimmed = results.skim_items(json.dumps(result).encode())
+    assert skimmed is None or json.loads(json_text.encode(skimmed)) == results.all_items(result, "python")
+
+
+def test_a_per_item_failure_names_the_item_in_the_whole_input():
+    with pytest.raises(InvalidResult, match=r"isn't a dictionary \[item 1001\]"):
+        results.each_item([{"json": {}}, {"json": [1]}], "python", start=1000)
+
+
+def test_per_item_work_is_cut_into_thousands():
+    assert results.chunks(0) == []
+    assert results.chunks(1001) == [{"startIndex": 0, "count": 1000}, {"startIndex": 1000, "count": 1}]
+
+
+def test_per_item_code_may_name_the_whole_input_only_in_comments():
+    results.check_per_item_code("// $input.all()\nreturn $json")
+    with pytest.raises(CodeFailed) as failure:
+        results.check_per_item_code("// $input.all()\nreturn { small: 1 }")
+    assert failure.value.line == 2
