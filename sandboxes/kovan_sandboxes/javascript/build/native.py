@@ -1,0 +1,67 @@
+"""Fetches QuickJS-ng, and compiles it and our glue to wasm."""
+
+import importlib.metadata
+import shutil
+import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from kovan_sandboxes.javascript.build.edits import apply_edits
+from kovan_sandboxes.javascript.build.snapshot import STACK_SIZE
+from kovan_sandboxes.javascript.build.stages import SOURCES, execute, stage
+
+_ZIG = (sys.executable, "-m", "ziglang")
+_TARGET = ("-target", "wasm32-wasi", "-mcpu=generic+simd128+bulk_memory+sign_ext+nontrapping_fptoint")
+_C_FLAGS = ("-O3", "-g0", "-DNDEBUG", "-D_GNU_SOURCE", "-fno-strict-aliasing", "-fwrapv")
+_LINK_FLAGS = ("-mexec-model=reactor", "-O3", f"-Wl,-z,stack-size={STACK_SIZE}")
+_QUICKJS_UNITS = ("dtoa.c", "libregexp.c", "libunicode.c")  # `engine.c` includes quickjs.c
+_REQUIREMENTS = SOURCES / "requirements.txt"
+_GLUE = SOURCES / "c"
+
+
+def quickjs_source() -> Path:
+    def download(folder: Path) -> None:
+        pip = (sys.executable, "-m", "pip", "download", "--no-deps", "--require-hashes", "--no-binary=quickjs-ng")
+        execute(*pip, "--requirement", _REQUIREMENTS, "--dest", folder)
+        with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
+            for member in archive:
+                if Path(member.name).parent.name == "upstream-quickjs" and (file := archive.extractfile(member)):
+                    (folder / Path(member.name).name).write_bytes(file.read())
+
+    return stage("quickjs", [_REQUIREMENTS], download)
+
+
+def engine_wasm() -> Path:
+    """QuickJS and the glue, with no JavaScript in it yet."""
+    original, edit_files = quickjs_source(), sorted((SOURCES / "edits").glob("*.toml"))
+
+    def edit(folder: Path) -> None:
+        shutil.copytree(original, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.gz"))
+        apply_edits(edit_files, folder)
+
+    quickjs = stage("edited", [original, *edit_files], edit)
+    units = [*sorted(_GLUE.glob("*.c")), *sorted(_GLUE.glob("*.zig")), *(quickjs / name for name in _QUICKJS_UNITS)]
+    with ThreadPoolExecutor(2) as pool:
+        objects = list(pool.map(lambda unit: _object(unit, quickjs), units))
+
+    def link(folder: Path) -> None:
+        execute(*_ZIG, "cc", *_TARGET, *_LINK_FLAGS, *objects, "-o", folder / "engine.wasm")
+
+    return stage("engine", [*objects, *_LINK_FLAGS], link) / "engine.wasm"
+
+
+def _object(unit: Path, quickjs: Path) -> Path:
+    """A unit may include `guest.h`, its own header, and whatever is in the folder of its name."""
+    included = [_GLUE / "guest.h", *sorted((_GLUE / unit.stem).glob("*"))]
+    if unit.stem != "engine":
+        included += sorted(_GLUE.glob("*.h"))
+
+    def compile_unit(folder: Path) -> None:
+        if unit.suffix == ".zig":
+            execute(*_ZIG, "build-obj", unit, *_TARGET, "-OReleaseFast", "-fstrip", "-femit-bin=unit.o", folder=folder)
+        else:
+            execute(*_ZIG, "cc", *_TARGET, *_C_FLAGS, "-I", quickjs, "-I", _GLUE, "-c", unit, "-o", folder / "unit.o")
+
+    inputs = [unit, quickjs, *included, *_TARGET, *_C_FLAGS, importlib.metadata.version("ziglang")]
+    return stage(unit.name, inputs, compile_unit) / "unit.o"

@@ -1,0 +1,33 @@
+// QuickJS, with the edits of `../edits`, and the parts of our glue that need its private structures.
+#include <wasm_simd128.h>
+
+#include "guest.h"
+
+#include "engine/hooks.h"
+
+#include "quickjs.c"
+
+#include "engine/small_blocks.c"
+#include "engine/snapshot.c"
+#include "engine/errors.c"
+#include "engine/json_scan.c"
+#include "engine/json_shapes.c"
+#include "engine/json_read.c"
+#include "engine/json_write.c"
+#include "engine/sort.c"
+#include "engine/last_match.c"
+#include "engine/globals_used.c"
+
+static const JSCFunctionListEntry engine_natives[] = {
+    JS_CFUNC_DEF("decode", 2, decode),
+    JS_CFUNC_DEF("encode", 1, encode),
+    JS_CFUNC_DEF("elementOffsets", 1, element_offsets),
+    JS_CFUNC_DEF("setWording", 1, set_wording),
+    JS_CFUNC_DEF("lastMatch", 0, get_last_match),
+    JS_CFUNC_DEF("usesGlobal", 2, uses_global),
+};
+
+void engine_install(JSContext *ctx, JSValueConst native) {
+    only_context = ctx;
+    JS_SetPropertyFunctionList(ctx, native, engine_natives, countof(engine_natives));
+}

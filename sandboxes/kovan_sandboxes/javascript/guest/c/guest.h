@@ -1,0 +1,38 @@
+// What the guest's C files share.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "quickjs.h"
+
+#define EXPORT(name) __attribute__((export_name(name)))
+#define NATIVE(name) JSValue name(JSContext *ctx, JSValueConst this_value, int argc, JSValueConst *argv)
+
+// platform*.c
+void platform_install(JSContext *ctx, JSValueConst native);
+int platform_timezone_offset(JSContext *ctx, int64_t ms, bool is_local);
+JSValue platform_parse_date(JSContext *ctx, JSValueConst text);
+
+// host.c
+JSValue host_call(JSContext *ctx, JSValueConst request);
+_Noreturn void host_out_of_memory(void);
+
+// heap.c, which is also the C library's `malloc`
+void heap_forget_gaps(void);
+
+// engine.c
+typedef struct {
+    uint8_t *bytes; // from js_malloc
+    size_t length;
+} JsonText;
+
+// `text[length]` must be a zero byte.
+JSValue json_read(JSContext *ctx, const uint8_t *text, size_t length);
+// Writes as `JSON.stringify` does, but a BigInt becomes a string and `undefined` becomes null. False if it threw.
+bool json_write(JSContext *ctx, JSValueConst value, JsonText *text);
+// Takes over `bytes`, which came from js_malloc.
+JSValue adopt_bytes(JSContext *ctx, uint8_t *bytes, size_t length);
+void engine_install(JSContext *ctx, JSValueConst native);
+void engine_freeze(JSContext *ctx);
+void engine_thaw(JSContext *ctx, uint64_t seed, size_t memory_limit);

@@ -1,0 +1,106 @@
+// The guest's entry points. `compile` and `initialize` run when the package is built, `run` once in each instance.
+#include <stdlib.h>
+
+#include "guest.h"
+
+// The linker's stack is larger, and wasmtime's larger again, so that QuickJS is the first to notice deep recursion.
+#define STACK_LIMIT (2 << 20)
+
+static JSContext *context;
+static JSValue entry;
+
+__attribute__((weak)) void platform_install(JSContext *ctx, JSValueConst native) {}
+__attribute__((weak)) int platform_timezone_offset(JSContext *ctx, int64_t ms, bool is_local) { return 0; }
+__attribute__((weak)) JSValue platform_parse_date(JSContext *ctx, JSValueConst text) { return JS_UNDEFINED; }
+
+static NATIVE(call_host) { return host_call(ctx, argv[0]); }
+
+static NATIVE(set_entry) {
+    entry = JS_DupValue(ctx, argv[0]);
+    return JS_UNDEFINED;
+}
+
+static NATIVE(run_jobs) {
+    JSContext *job_context;
+    int state;
+    while ((state = JS_ExecutePendingJob(JS_GetRuntime(ctx), &job_context)) > 0) {
+    }
+    return state < 0 ? JS_EXCEPTION : JS_UNDEFINED;
+}
+
+static JSValue evaluate_script(JSContext *ctx, const char *source, size_t length, JSValueConst filename, int flags) {
+    const char *name = JS_ToCString(ctx, filename);
+    JSValue result = JS_Eval(ctx, source, length, name, JS_EVAL_TYPE_GLOBAL | flags);
+    JS_FreeCString(ctx, name);
+    return result;
+}
+
+// evaluate(source, filename, onlyParses)
+static NATIVE(evaluate) {
+    size_t length;
+    const char *source = JS_ToCStringLen(ctx, &length, argv[0]);
+    if (!source) return JS_EXCEPTION;
+    bool only_parses = JS_ToBool(ctx, argv[2]);
+    JSValue result = evaluate_script(ctx, source, length, argv[1], only_parses ? JS_EVAL_FLAG_COMPILE_ONLY : 0);
+    JS_FreeCString(ctx, source);
+    return only_parses && !JS_IsException(result) ? (JS_FreeValue(ctx, result), JS_UNDEFINED) : result;
+}
+
+static const JSCFunctionListEntry natives[] = {
+    JS_CFUNC_DEF("callHost", 1, call_host),
+    JS_CFUNC_DEF("setEntry", 1, set_entry),
+    JS_CFUNC_DEF("runJobs", 0, run_jobs),
+    JS_CFUNC_DEF("evaluate", 3, evaluate),
+};
+
+static JSContext *new_context(void) {
+    JSRuntime *runtime = JS_NewRuntime();
+    JS_SetMaxStackSize(runtime, STACK_LIMIT);
+    return JS_NewContext(runtime);
+}
+
+static JSValue tell_host(const char *name, int count, JSValue argument) {
+    JSValue request[] = {JS_NewString(context, name), argument};
+    return host_call(context, JS_NewArrayFrom(context, 1 + count, request));
+}
+
+static bool succeeded(JSValueConst result) {
+    if (!JS_IsException(result)) return true;
+    JSValue error = JS_GetException(context);
+    JSValue stack = JS_IsError(error) ? JS_GetPropertyStr(context, error, "stack") : error;
+    tell_host("crashed", 1, JS_ToString(context, stack));
+    return false;
+}
+
+// Turns a script into bytecode, and runs none of it.
+EXPORT("compile") void compile(void) {
+    if (!context) context = new_context();
+    size_t length;
+    const char *source = (const char *)JS_GetUint8Array(context, &length, tell_host("source", 0, JS_UNDEFINED));
+    JSValue filename = tell_host("filename", 0, JS_UNDEFINED);
+    JSValue script = evaluate_script(context, source, length, filename, JS_EVAL_FLAG_COMPILE_ONLY);
+    if (!succeeded(script)) return;
+    uint8_t *bytecode = JS_WriteObject(context, &length, script, JS_WRITE_OBJ_BYTECODE | JS_WRITE_OBJ_STRIP_SOURCE);
+    tell_host("compiled", 1, adopt_bytes(context, bytecode, length));
+}
+
+// Runs the bundle. The memory that this leaves behind is the snapshot.
+EXPORT("initialize") void initialize(void) {
+    context = new_context();
+    JSValue native = JS_NewObjectProto(context, JS_NULL);
+    JS_SetPropertyFunctionList(context, native, natives, sizeof natives / sizeof *natives);
+    engine_install(context, native);
+    platform_install(context, native);
+    JS_SetPropertyStr(context, JS_GetGlobalObject(context), "native", native);
+
+    size_t length;
+    uint8_t *bytecode = JS_GetUint8Array(context, &length, tell_host("bytecode", 0, JS_UNDEFINED));
+    JSValue script = JS_ReadObject(context, bytecode, length, JS_READ_OBJ_BYTECODE);
+    if (succeeded(script) && succeeded(JS_EvalFunction(context, script)) && succeeded(run_jobs(context, native, 0, NULL)))
+        engine_freeze(context);
+}
+
+EXPORT("run") void run(uint64_t seed, uint64_t memory_limit) {
+    engine_thaw(context, seed, memory_limit < SIZE_MAX ? memory_limit : SIZE_MAX);
+    succeeded(JS_Call(context, entry, JS_UNDEFINED, 0, NULL));
+}

@@ -1,0 +1,90 @@
+// A copy-on-write view: it shows what is written to the original, and keeps its own writes to itself.
+const DELETED = Symbol('deleted');
+
+export function overlay(value) {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return new Proxy([], new ListOverlay(value));
+  if (typeof value.toJSON === 'function') return value.toJSON();
+  return Object.getPrototypeOf(value) === Object.prototype ? new Proxy({}, new RecordOverlay(value)) : value;
+}
+
+class RecordOverlay {
+  constructor(original) {
+    this.original = original;
+    this.own = Object.create(null);
+  }
+
+  get(target, key) {
+    const own = this.own[key];
+    if (own !== undefined) return own === DELETED ? undefined : own;
+    const value = this.original[key];
+    if (typeof value !== 'object' || value === null || !Object.hasOwn(this.original, key)) return value;
+    return (this.own[key] = overlay(value));
+  }
+
+  set(target, key, value) {
+    this.own[key] = value === undefined ? DELETED : value;
+    return true;
+  }
+
+  defineProperty(target, key, { value }) {
+    return this.set(target, key, value);
+  }
+
+  deleteProperty(target, key) {
+    return this.set(target, key, undefined);
+  }
+
+  has(target, key) {
+    return key in this.own ? this.own[key] !== DELETED : key in this.original;
+  }
+
+  ownKeys() {
+    const added = Object.keys(this.own).filter((key) => !Object.hasOwn(this.original, key));
+    return Object.keys(this.original).concat(added).filter((key) => this.own[key] !== DELETED);
+  }
+
+  getOwnPropertyDescriptor(target, key) {
+    const exists = key in this.own ? this.own[key] !== DELETED : Object.hasOwn(this.original, key);
+    return exists ? { value: this.get(target, key), writable: true, enumerable: true, configurable: true } : undefined;
+  }
+
+  // A frozen target would forbid every answer above, so the view refuses to be frozen.
+  preventExtensions() {
+    return false;
+  }
+}
+
+// Reading an element costs the same in a list of any length. Anything else copies the list into the proxy's target.
+class ListOverlay {
+  constructor(original) {
+    this.original = original;
+    this.elements = Object.create(null);
+  }
+
+  get(target, key) {
+    if (!this.original) return target[key];
+    const value = this.original[key];
+    return typeof value === 'object' && Object.hasOwn(this.original, key) ? (this.elements[key] ??= overlay(value)) : value;
+  }
+
+  has(target, key) {
+    return key in (this.original ?? target);
+  }
+
+  copyInto(target) {
+    for (let index = 0; index < this.original?.length; index++) target[index] = this.get(target, index);
+    this.original = undefined;
+    return target;
+  }
+}
+
+for (const trap of ['defineProperty', 'deleteProperty', 'ownKeys', 'getOwnPropertyDescriptor', 'preventExtensions']) {
+  ListOverlay.prototype[trap] = function (target, ...rest) {
+    return Reflect[trap](this.copyInto(target), ...rest);
+  };
+}
+
+ListOverlay.prototype.set = function (target, key, value) {
+  return Reflect.set(this.copyInto(target), key, value);
+};

@@ -1,0 +1,23 @@
+// Questions to the task view, which `kovan_sandboxes/view/queries.py` answers.
+import { callHost } from '../host.js';
+import { native } from '../native.js';
+
+export const askForBytes = (...query) => callHost('ask', query);
+
+export const ask = (...query) => native.decode(askForBytes(...query));
+
+const answers = new Map();
+
+/** As `ask`, but the question is put only once. */
+export function recall(...query) {
+  const key = JSON.stringify(query);
+  if (!answers.has(key)) answers.set(key, ask(...query));
+  return answers.get(key);
+}
+
+let knownFacts;
+
+export const facts = () => (knownFacts ??= ask('facts'));
+
+/** In the workflow setting `binaryMode: "combined"`, `$input` and `$()` give bare `json` objects. */
+export const givesBareJson = () => facts().binaryMode === 'combined';

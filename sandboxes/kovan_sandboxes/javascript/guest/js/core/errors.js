@@ -1,0 +1,56 @@
+// Reports a thrown value as n8n's runner does.
+import { WRAPPER_NAME, lineOfSyntaxError } from './user-code.js';
+
+const FRAME = /^ {4}at (.*) \((.*?)(?::(\d+):\d+)?\)$/;
+const USER_FILE = /^code(?:-\d+)?$/;
+const HEADER = /^(\S.*?): (.+)$/m;
+
+const countedAsUsers = new WeakSet();
+
+/** Errors from kovan's own code and its libraries get no line number, unless they pass through here. */
+export function withUserLine(error) {
+  countedAsUsers.add(error);
+  return error;
+}
+
+/** Gives `{message, description, lineNumber?, stack?}`. */
+export function describeError(thrown) {
+  if (typeof thrown?.message !== 'string') return { message: asJson(thrown) ?? 'Unknown error', description: null };
+  const stack = typeof thrown.stack === 'string' ? thrown.stack : '';
+  const [header] = stack.split(/\n\s+at /, 1);
+  const frames = stack.slice(header.length).split('\n').map((row) => FRAME.exec(row)).filter(Boolean);
+  const origin = frames.find(([, , file]) => file !== 'native');
+  if (origin?.[2] === 'kovan' && !countedAsUsers.has(thrown) && !lineOfSyntaxError(thrown)) {
+    return { message: thrown.message, description: thrown.description ?? null };
+  }
+
+  const [, type = 'Error', firstLine = ''] = HEADER.exec(header) ?? [];
+  const lineNumber = lineOf(frames.filter(([, , file]) => USER_FILE.test(file)));
+  const text = firstLine.trim() || thrown.message || 'Unknown error';
+  return {
+    message: lineNumber ? `${text} [line ${lineNumber}]` : text,
+    description: type.toLowerCase() === 'error' ? null : type,
+    lineNumber,
+    stack: stack ? [header, ...frames.filter(([, , file]) => file !== 'kovan').map(([row]) => row)].join('\n') : undefined,
+  };
+}
+
+// The innermost named function, or else the top level. Anonymous callbacks do not count.
+function lineOf(frames) {
+  const named = frames.find(([, name]) => name !== '<anonymous>' && name !== '<eval>' && name !== WRAPPER_NAME);
+  const line = (named ?? frames.find(([, name]) => name === WRAPPER_NAME))?.[3];
+  return line && Number(line);
+}
+
+function asJson(value) {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    return String(value);
+  }
+}
+
+/** An error of a `$` name, with its remedy. */
+export function misuse(message, description) {
+  return Object.assign(new Error(message), description && { description });
+}

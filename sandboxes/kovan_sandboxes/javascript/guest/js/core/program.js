@@ -1,0 +1,36 @@
+// Runs one of `../programs`, which are the engine's own JavaScript.
+import { current } from './current.js';
+import { real, useRealInput } from './data/input.js';
+import { ask, facts } from './data/view.js';
+import { describeError } from './errors.js';
+import { runUntilSettled } from './event-loop.js';
+import { installGlobals, moveTo } from './globals.js';
+import { names } from './names.js';
+import programs from './program-table.js'; // the build writes it
+import { compile } from './user-code.js';
+
+const task = {
+  get items() {
+    return real.all();
+  },
+  get count() {
+    return real.length();
+  },
+  get facts() {
+    return facts();
+  },
+  ask: (query) => ask(...query),
+  moveTo,
+  names,
+  installGlobals: () => installGlobals('program'),
+  compile,
+  describeError,
+};
+
+export function runProgram({ code, additionalProperties }) {
+  const program = programs.get(code);
+  if (!program) throw new Error(`The JavaScript sandbox has no program named "${code}"`);
+  current.copies = 'shared';
+  useRealInput(false);
+  return runUntilSettled(Promise.resolve(program(additionalProperties, task)));
+}

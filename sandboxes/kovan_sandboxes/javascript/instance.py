@@ -1,0 +1,169 @@
+"""An instance of the guest, and the five functions through which it reaches out. `guest/c/host.c` is the other end."""
+
+import ctypes
+import os
+import struct
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from kovan_sandboxes import json_text
+from kovan_sandboxes.javascript import wasmtime_api as api
+from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.machine_code import engine
+from kovan_sandboxes.javascript.wasmtime_api import I32, I64
+
+# Takes JSON values and memoryviews, which last only for the call. Gives a JSON value or bytes.
+HostCall = Callable[..., Any]
+
+_JSON, _BYTES, _ERROR = (kind << 32 for kind in range(3))
+_PART = struct.Struct("<III")
+_AddressSpace = ctypes.c_ubyte * (1 << 32)
+_LOW_HALF = 0xFFFF_FFFF
+
+_running: list["Instance"] = []  # a host call may run a second instance
+
+
+class Stop(BaseException):
+    """Ends the instance from inside a host call. User code cannot catch it."""
+
+
+class OutOfMemory(Stop):
+    pass
+
+
+class Crashed(Stop):
+    """The guest failed outside user code's reach."""
+
+
+class Guest:
+    """A compiled guest, ready to be instantiated."""
+
+    def __init__(self, module: ctypes.c_void_p) -> None:
+        linker = api.linker_new(engine())
+        for (namespace, name), (arguments, results, callback) in _IMPORTS.items():
+            api.define(linker, namespace, name, arguments, results, callback)
+        # The C library also names files and the environment. There are none.
+        api.check(api.linker_define_traps(linker, module))
+        self.linked = ctypes.c_void_p()
+        api.check(api.linker_instantiate_pre(linker, module, ctypes.byref(self.linked)))
+
+
+class Instance:
+    def __init__(self, guest: Guest, entry: str) -> None:
+        self._store = api.store_new(engine(), None, None)
+        self._context = api.store_context(self._store)
+        self._handle, self._trap = (ctypes.c_uint64 * 2)(), (ctypes.c_void_p * 1)()
+        api.check(api.instantiate(guest.linked, self._context, self._handle, self._trap), self._trap[0])
+        self._entry, self._memory = self._export(entry), self._export("memory")
+        self.address: int = api.memory_data(self._context, self._memory)
+        self._addresses = memoryview(_AddressSpace.from_address(self.address)).cast("B")
+        self.initial_size = self._known_size = self.size()
+        self._calls: Mapping[str, HostCall] = {}
+        self._uncollected: json_text.Bytes = b""
+        self._stopped_by: BaseException | None = None
+
+    def size(self) -> int:
+        size: int = api.memory_data_size(self._context, self._memory)
+        return size
+
+    def limit_growth(self, size: int) -> None:
+        api.store_limiter(self._store, self.initial_size + size, -1, -1, -1, -1)
+
+    def run(self, calls: Mapping[str, HostCall], *arguments: int) -> None:
+        """Call the entry point. Raises what a host call stopped it with, or `Crashed`."""
+        self._calls = calls
+        values = api.RawValues()
+        values[: 2 * len(arguments) : 2] = arguments
+        _running.append(self)
+        error = api.func_call(self._context, self._entry, values, len(arguments), self._trap)
+        _running.pop()
+        try:
+            api.check(error, self._trap[0])
+        except api.WasmtimeError as failure:
+            raise self._stopped_by or Crashed(str(failure)) from None
+
+    def close(self) -> None:
+        self._calls, self._stopped_by, self._uncollected = {}, None, b""
+        api.store_delete(self._store)
+
+    def read(self, start: int, length: int) -> memoryview:
+        """A window on the guest's memory. Every address from the guest passes through here."""
+        end = start + length
+        if end > self._known_size:
+            self._known_size = self.size()
+            if end > self._known_size:
+                raise Crashed("it named memory that it does not have")
+        return self._addresses[start:end]
+
+    def _export(self, name: str) -> Any:
+        found = api.Extern()
+        api.export_get(self._context, self._handle, name.encode(), len(name), ctypes.byref(found))
+        return found.of
+
+    def _call(self, values: Any) -> None:
+        parts = _PART.iter_unpack(self.read(values[0] & _LOW_HALF, (values[2] & _LOW_HALF) * _PART.size))
+        try:
+            request = json_text.decode(self.read(*next(parts)[1:]))
+            for position, start, length in parts:
+                request[position] = self.read(start, length)
+            reply = self._calls[request[0]](*request[1:])
+            kind, reply = (_BYTES, reply) if isinstance(reply, json_text.Bytes) else (_JSON, json_text.encode(reply))
+        except MemoryError:
+            raise OutOfMemory from None
+        except Exception as error:
+            kind, reply = _ERROR, json_text.encode(_as_data(error))
+        length = len(reply)
+        if length <= values[6] & _LOW_HALF:
+            self.read(values[4] & _LOW_HALF, length)[:] = reply
+        elif length < 1 << 31:
+            self._uncollected = reply
+        else:
+            raise OutOfMemory
+        values[0] = kind | length
+
+    def _collect(self, values: Any) -> None:
+        self.read(values[0] & _LOW_HALF, len(self._uncollected))[:] = self._uncollected
+        self._uncollected = b""
+
+    def _out_of_memory(self, values: Any) -> None:
+        raise OutOfMemory
+
+    def _clock(self, values: Any) -> None:
+        now = time.monotonic_ns() if values[0] & _LOW_HALF else time.time_ns()
+        self.read(values[4] & _LOW_HALF, 8)[:] = now.to_bytes(8, "little")
+        values[0] = 0
+
+    def _random(self, values: Any) -> None:
+        target = self.read(values[0] & _LOW_HALF, values[2] & _LOW_HALF)
+        target[:] = os.urandom(len(target))
+        values[0] = 0
+
+
+def _as_data(error: Exception) -> dict[str, Any]:
+    if isinstance(error, HostError):
+        return {"message": error.message, "kind": error.kind, "code": error.code}
+    return {"message": str(error) or type(error).__name__, "description": getattr(error, "description", None)}
+
+
+def _imported(method: Callable[[Instance, Any], None]) -> Any:
+    def callback(_data: int, _caller: int, values: Any, _count: int) -> int:
+        try:
+            method(_running[-1], values)
+        except BaseException as reason:  # it cannot pass through wasm, so a trap goes in its place
+            _running[-1]._stopped_by = reason
+            trap: int = api.trap_new(b"stopped", 7)
+            return trap
+        return 0
+
+    return api.Callback(callback)
+
+
+_WASI = b"wasi_snapshot_preview1"
+_IMPORTS: dict[tuple[bytes, bytes], tuple[list[int], list[int], Any]] = {
+    (b"kovan", b"call"): ([I32] * 4, [I64], _imported(Instance._call)),
+    (b"kovan", b"collect"): ([I32], [], _imported(Instance._collect)),
+    (b"kovan", b"out_of_memory"): ([], [], _imported(Instance._out_of_memory)),
+    (_WASI, b"clock_time_get"): ([I32, I64, I32], [I32], _imported(Instance._clock)),
+    (_WASI, b"random_get"): ([I32, I32], [I32], _imported(Instance._random)),
+}

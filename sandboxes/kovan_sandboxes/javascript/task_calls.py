@@ -1,0 +1,92 @@
+"""The host calls of one task: its settings, its data, its RPCs and its end. Those of `host/table.py` come after."""
+
+import pkgutil
+from functools import cache
+from typing import Any
+
+from msgspec import Raw
+
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.javascript.bytecode import crash
+from kovan_sandboxes.javascript.instance import HostCall, Instance, Stop
+from kovan_sandboxes.view.access import TaskAccess
+
+
+class OutputTooLarge(Stop):
+    pass
+
+
+class RunnerGone(Stop):
+    pass
+
+
+class TaskCalls(dict[str, HostCall]):
+    def __init__(self, task: frames.Task, channel: Channel, instance: Instance) -> None:
+        self._task = task
+        self._channel = channel
+        self._instance = instance
+        self._access = TaskAccess(task, channel)
+        self.has_ended = False
+        super().__init__(
+            task=self._describe,
+            input=self._access.input,
+            ask=self._access.ask,
+            rpc=self._rpc,
+            wait=self._wait,
+            done=self._done,
+            failed=self._failed,
+            crashed=crash,
+        )
+
+    def __missing__(self, name: str) -> HostCall:
+        return _from_table(name)
+
+    def _describe(self) -> Any:
+        return [Raw(self._task.settings), _policy_as_json(self._task.policy)]
+
+    def _rpc(self, name: str, params: memoryview, wants_answer: bool) -> int:
+        number = self._channel.new_number() if wants_answer else 0
+        self._channel.send(frames.Call(number, name, self._bounded(params)))
+        return number
+
+    def _wait(self, timeout_ms: float | None) -> Any:
+        try:
+            answer = self._channel.next_answer(None if timeout_ms is None else timeout_ms / 1000)
+        except EOFError:
+            raise RunnerGone from None
+        return answer and [answer.number, answer.succeeded, Raw(answer.body or b"null")]
+
+    def _done(self, data: memoryview) -> None:
+        self._end(frames.Done(self._bounded(data), self._peak_memory()))
+
+    def _failed(self, error: memoryview) -> None:
+        self._end(frames.Failed(bytes(self._bounded(error)), self._peak_memory()))
+
+    def _end(self, frame: frames.Frame) -> None:
+        if not self.has_ended:
+            self._channel.send(frame)
+            self.has_ended = True
+
+    def _bounded(self, output: memoryview) -> memoryview:
+        if len(output) > self._task.policy.output_mib << 20:
+            raise OutputTooLarge
+        return output
+
+    def _peak_memory(self) -> int:
+        return self._instance.size() - self._instance.initial_size
+
+
+@cache
+def _policy_as_json(policy: frames.Policy) -> Raw:
+    names = ("timezone", "process_timezone", "node_builtins", "node_packages")
+    return Raw(json_text.encode({name: getattr(policy, name) for name in names}))
+
+
+@cache
+def _from_table(name: str) -> HostCall:
+    from kovan_sandboxes.javascript.host.table import HOST_CALLS
+
+    function = pkgutil.resolve_name(HOST_CALLS[name])
+    # These may keep their arguments, so they get copies.
+    return lambda *arguments: function(*[bytes(part) if type(part) is memoryview else part for part in arguments])

@@ -1,0 +1,71 @@
+"""A JavaScript worker: runs one tenant's tasks, one after another, each in a new instance of the snapshot."""
+
+import os
+from contextlib import closing
+
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.confinement.needs import Needs, Options
+from kovan_sandboxes.javascript import bytecode, machine_code
+from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory
+from kovan_sandboxes.javascript.task_calls import OutputTooLarge, RunnerGone, TaskCalls
+
+_HOST_PACKAGES = ("icu", "cryptography", "_cffi_backend")
+
+_guest: Guest
+policy = frames.Policy()  # of the task that runs
+
+
+def prepare(options: Options) -> Needs:
+    """Runs once, in the fork server."""
+    global _guest
+    cache = machine_code.user_cache(options.cache_folder)
+    _guest = Guest(machine_code.load_guest([machine_code.BUILT, cache]))
+    return Needs(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
+
+
+def serve(channel: Channel) -> None:
+    """Runs in the confined child, until the runner goes."""
+    global policy
+    instance = Instance(_guest, "run")
+    channel.send(frames.Ready())
+    try:
+        while True:
+            with closing(instance):
+                task = channel.next_task()
+                policy = task.policy
+                _run(task, channel, instance)
+                del task
+            instance = Instance(_guest, "run")
+    except (EOFError, ConnectionError, RunnerGone):
+        pass
+
+
+def compile_script(source: bytes, filename: str) -> bytes:
+    """Bytecode for a script, made in a new instance. Raises `HostError` for a syntax error."""
+    return bytecode.compile_script(_guest, source, filename)
+
+
+def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:
+    calls = TaskCalls(task, channel, instance)
+    memory_limit = task.policy.memory_mib << 20
+    instance.limit_growth(memory_limit)
+    ending: frames.Frame
+    try:
+        instance.run(calls, int.from_bytes(os.urandom(8)), memory_limit)
+        ending = frames.Failed(b'{"message":"The JavaScript sandbox gave no result"}')
+    except OutOfMemory:
+        ending = frames.LimitPassed("memory")
+    except OutputTooLarge:
+        ending = frames.LimitPassed("output")
+    except Crashed as crash:
+        ending = frames.Failed(json_text.encode(_described(str(crash))))
+    if not calls.has_ended:
+        channel.send(ending)
+    calls.clear()  # they refer to it, and would keep the task's data until Python next collects cycles
+
+
+def _described(crash: str) -> dict[str, str]:
+    if "call stack exhausted" in crash:
+        return {"message": "Maximum call stack size exceeded", "description": "RangeError"}
+    return {"message": "The JavaScript sandbox stopped unexpectedly", "description": crash[-2000:]}
