@@ -30,7 +30,7 @@ class NoSeccomp(Exception):
         )
 
 
-def main(language: Language, preload: str, libraries: str, wasm_alone: str, cache_folder: str) -> None:
+def main(language: Language, preload: str, libraries: str, wasm_alone: str, cache_folder: str, zone: str) -> None:
     """Standard input is the socket to the runner."""
     # A terminal or a service manager signals the whole group, and tasks must outlast that while the runner drains.
     # Ignoring SIGCHLD has the kernel reap children.
@@ -42,7 +42,7 @@ def main(language: Language, preload: str, libraries: str, wasm_alone: str, cach
     os.environ.clear()  # the interpreter adds LC_CTYPE
     gc.disable()  # collecting now would leave holes, which each child would fill and so copy
     packages = frozenset(filter(None, preload.split(",")))
-    options = Options(language, packages, libraries or None, bool(wasm_alone), cache_folder or None)
+    options = Options(language, packages, libraries or None, bool(wasm_alone), cache_folder or None, zone or "UTC")
     try:
         serve, enter, report = _prepare(options)
     except Exception as error:

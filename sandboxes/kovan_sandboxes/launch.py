@@ -9,7 +9,7 @@ from kovan_sandboxes.confinement import readable
 # kovan's own folder is on the path only for the first import: in a checkout it holds more than packages.
 BOOT = """\
 import sys
-options, (home, *packages) = sys.argv[1:6], sys.argv[6:]
+options, (home, *packages) = sys.argv[1:7], sys.argv[7:]
 del sys.argv[1:]
 sys.path.insert(0, home)
 import kovan_sandboxes
@@ -33,7 +33,8 @@ def as_arguments(language: str, preload: frozenset[str], libraries: Folder, wasm
     is_javascript = language == "javascript"
     npm_folder = os.path.abspath(libraries) if libraries and is_javascript else ""
     alone = "wasm-alone" if wasm_alone and is_javascript else ""
-    return language, ",".join(sorted(preload)), npm_folder, alone, os.environ.get("XDG_CACHE_HOME", "")
+    cache_folder, zone = os.environ.get("XDG_CACHE_HOME", ""), os.environ.get("TZ", "")
+    return language, ",".join(sorted(preload)), npm_folder, alone, cache_folder, zone
 
 
 def start(options: tuple[str, ...]) -> Process:

@@ -26,6 +26,7 @@ class Guards:
         self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
         limits.set_inherited_limits()
         limits.drop_privileges()
+        limits.note_loaded_size()
 
     def enter(self) -> None:
         """Confine this process, a fresh child with one thread. If this raises, it must run nothing."""

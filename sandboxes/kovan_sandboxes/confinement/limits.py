@@ -13,6 +13,8 @@ _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
 _M_ARENA_MAX = -8
 
+_loaded_size = 0
+
 
 def drop_privileges() -> None:
     """Give up every capability for good. Root could otherwise raise its limits again."""
@@ -35,11 +37,13 @@ def use_one_malloc_arena() -> None:
         libc.library.mallopt(_M_ARENA_MAX, 1)
 
 
-def address_space() -> int:
-    """The bytes that this process has mapped. It reads /proc, so only an unconfined process can ask."""
+def note_loaded_size() -> None:
+    """A child cannot read /proc, so its fork server notes how much is mapped, last of all."""
+    global _loaded_size
     with open("/proc/self/statm") as sizes:
-        return int(sizes.read().split()[0]) * resource.getpagesize()
+        _loaded_size = int(sizes.read().split()[0]) * resource.getpagesize()
 
 
-def limit_address_space(size: int) -> None:
-    resource.setrlimit(resource.RLIMIT_AS, (size, size))
+def limit_growth(size: int) -> None:
+    """Let this process map only so many bytes more than its fork server had. It cannot be undone."""
+    resource.setrlimit(resource.RLIMIT_AS, (_loaded_size + size, _loaded_size + size))

@@ -20,6 +20,7 @@ class Options(msgspec.Struct, frozen=True):
     libraries: str | None = None  # the operator's npm folder
     wasm_alone: bool = False  # whether JavaScript may run on a host that has no seccomp
     cache_folder: str | None = None  # the runner's XDG_CACHE_HOME
+    zone: str = "UTC"  # the runner's TZ, which most tasks will have
 
 
 class Needs(msgspec.Struct, frozen=True):
@@ -36,3 +37,13 @@ class Report(msgspec.Struct, frozen=True):
     seccomp: bool = False
     landlock: int = 0  # the kernel's ABI version, or 0 without Landlock
     refusal: str | None = None
+
+
+class Canaries(msgspec.Struct, frozen=True):
+    """What the doctor has set up for a probe to try to reach."""
+
+    promises: tuple[str, ...]
+    file: str
+    port: int  # of a TCP listener on the loopback address
+    local_socket: str
+    pid: int

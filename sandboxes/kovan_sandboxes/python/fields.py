@@ -36,6 +36,15 @@ class _Fields:
     def __setattr__(self, name: str, value: Any) -> None:
         _get_entries(self)[name] = value
 
+    # The restricted dialect writes items through the same guard as attributes.
+    __setitem__ = __setattr__
+
+    def __getitem__(self, key: Any) -> Any:
+        return _get_entries(self)[key]
+
+    def __delitem__(self, key: Any) -> None:
+        del _get_entries(self)[key]
+
     def __delattr__(self, name: str) -> None:
         if _get_entries(self).pop(name, _NO_DEFAULT) is _NO_DEFAULT:
             raise AttributeError(name)

@@ -25,7 +25,7 @@ class Importer:
     def allows(self, module: str) -> bool:
         name = module.partition(".")[0]
         listed = self._stdlib if name in sys.stdlib_module_names else self._packages
-        return "*" in listed or name in listed
+        return "*" in listed or name in listed or module in listed
 
     def import_statement(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0

@@ -5,9 +5,10 @@ import os
 
 from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.confinement import limits
+from kovan_sandboxes.confinement import landlock, limits
 from kovan_sandboxes.confinement.needs import Needs, Options
-from kovan_sandboxes.python import local_time, warming
+from kovan_sandboxes.python import host_paths, local_time, warming
+from kovan_sandboxes.python.preload import with_dependencies
 from kovan_sandboxes.python.task import CodeTask
 
 _THREAD_STACK = 1 << 20
@@ -15,25 +16,26 @@ _THREAD_STACK = 1 << 20
 _READY = bytes(frames.pack(frames.Ready()))
 _OUT_OF_MEMORY = bytes(frames.pack(frames.LimitPassed("memory")))
 
-_loaded_size = 0
+_may_open = False
 
 
 def prepare(options: Options) -> Needs:
-    global _loaded_size
+    global _may_open
     limits.use_one_malloc_arena()
     _thread.stack_size(_THREAD_STACK)
-    local_time.use_zone("UTC")
+    local_time.use_zone(options.zone, may_open=True)
     warming.warm(options.preload)
-    _loaded_size = limits.address_space()
-    return Needs(packages=("jmespath", *options.preload))
+    host_paths.hide()
+    _may_open = bool(landlock.version())
+    return Needs(packages=("jmespath", *(() if _may_open else with_dependencies(options.preload))))
 
 
 def serve(channel: Channel) -> None:
     warming.reseed()
     os.write(channel.descriptor, _READY)
     task = channel.next_task()
-    limits.limit_address_space(_loaded_size + (task.policy.memory_mib << 20))
-    local_time.use_zone(task.policy.process_timezone)
+    limits.limit_growth(task.policy.memory_mib << 20)
+    local_time.use_zone(task.policy.process_timezone, may_open=_may_open)
     try:
         CodeTask(task, channel).run()
     except MemoryError:

@@ -1,0 +1,96 @@
+"""Try each confinement promise on this host, and show the settings in force.
+
+Real sandboxes of both languages try to reach a file, a variable, a listener and a
+process that this command sets up for them. Nothing else is touched. The compiled
+JavaScript engine is cached on the way, so the runner's next start is quicker.
+
+Run it where the runner runs, with the runner's variables and config file.
+The exit status is 0 when every promise holds, 1 when one does not, and 2 for a bad setting.
+"""
+
+import argparse
+import json
+import os
+import platform
+from typing import Any
+
+import uvloop
+
+from kovan.errors import UsageError
+from kovan.settings.runner import RunnerSettings, load_runner_settings
+from kovan_sandboxes.confinement.needs import Language
+from kovan_sandboxes.doctor.examination import PROMISES, examine
+from kovan_sandboxes.fork_server import ForkServerError
+
+_LANGUAGES: tuple[Language, ...] = ("javascript", "python")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="the kovan.toml that the runner is given")
+    parser.add_argument("--json", action="store_true", help="print the findings as one JSON object")
+
+
+def main(options: argparse.Namespace) -> int:
+    settings = load_runner_settings(options.config)
+    try:
+        findings = uvloop.run(_findings(settings))
+    except OSError as error:
+        raise UsageError(f"The canaries could not be set up: {error}. Set TMPDIR to a writable folder.") from None
+    print(json.dumps(findings, indent=2, default=str) if options.json else _as_text(findings))
+    return 0 if findings["ok"] else 1
+
+
+async def _findings(settings: RunnerSettings) -> dict[str, Any]:
+    host: dict[str, Any] = {"system": f"{platform.system()} {platform.release()}", "machine": platform.machine()}
+    host |= {"python": platform.python_version(), "user": os.getuid(), "seccomp": None, "landlock": None}
+    promises, refusals = [], {}
+    for language in _LANGUAGES:
+        try:
+            report, breaches = await examine(language, settings.config.libraries)
+        except ForkServerError as error:
+            refusals[language] = str(error)
+            continue
+        host |= {"seccomp": report.seccomp, "landlock": report.landlock}
+        promises += [
+            {"name": name, "language": language, "promise": PROMISES[name], "holds": not could, "could": could}
+            for name, could in breaches.items()
+        ]
+    return {
+        "ok": not refusals and all(promise["holds"] for promise in promises),
+        "host": host,
+        "promises": promises,
+        "refusals": refusals,
+        "settings": [setting._asdict() for setting in settings.in_force],
+        "without_effect": settings.without_effect,
+    }
+
+
+def _as_text(findings: dict[str, Any]) -> str:
+    host, promises = findings["host"], findings["promises"]
+    lines = [f"{host['system']} on {host['machine']}, Python {host['python']}, user {host['user']}"]
+    if host["seccomp"]:
+        files = f"Landlock ABI {host['landlock']}" if host["landlock"] else "no Landlock, so sandboxes open no file"
+        lines.append(f"seccomp, {files}")
+        verdicts = {(found["name"], found["language"]): "ok" if found["holds"] else "FAILED" for found in promises}
+        rows = [[text, *(verdicts.get((name, one), "-") for one in _LANGUAGES)] for name, text in PROMISES.items()]
+        lines += ["", *_table(["A sandbox", *_LANGUAGES], *rows)]
+    rows = [[setting["name"], _shown(setting["value"]), setting["origin"]] for setting in findings["settings"]]
+    lines += ["", *_table(["Setting", "Value", "Origin"], *rows)]
+    lines += [f"{name} has no effect: {reason}." for name, reason in findings["without_effect"].items()]
+    lines += ["", *findings["refusals"].values()]
+    lines += [
+        f"A {found['language']} sandbox could {', '.join(found['could'])}." for found in promises if found["could"]
+    ]
+    lines.append("Every promise holds." if findings["ok"] else "Do not run untrusted code on this host.")
+    return "\n".join(lines)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return ", ".join(value) or "(none)"
+    return "(unset)" if value is None else str(value)
+
+
+def _table(*rows: list[str]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

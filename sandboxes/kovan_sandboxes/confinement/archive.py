@@ -1,0 +1,151 @@
+"""Stands in for files on a host without Landlock, where the filter lets a sandbox open none.
+
+The fork server loads every native module, and copies the other files into sealed memory that its children inherit.
+Python's ways of reading a file are then pointed at that copy. None of this is a guard: the kernel is.
+"""
+
+import builtins
+import contextlib
+import ctypes
+import errno
+import fcntl
+import io
+import mmap
+import os
+import posix
+import struct
+import sys
+from collections.abc import Iterable, Iterator
+from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
+from typing import Any
+
+from kovan_sandboxes.confinement import readable
+from kovan_sandboxes.confinement.needs import Needs
+
+# Tests, tools and screens: nothing that a sandbox could use.
+_LEFT_OUT_OF_STDLIB = ("test", "site-packages", "config-", "idlelib", "turtledemo", "tkinter", "ensurepip", "lib2to3")
+_LEFT_OUT_NATIVE = ("_test", "_ctypes_test", "xx", "_xx", "_tkinter", "_curses", "readline", "_dbm", "_gdbm", "nis")
+_LEFT_OUT_FOLDERS = ("tests", "node_modules", "guest", "build", "right", "posix")
+_LEFT_OUT_FILES = (".pyi", ".pyx", ".pxd", ".h", ".a", ".opt-1.pyc", ".opt-2.pyc")
+_NPM_LEFT_OUT_FILES = (".ts", ".mts", ".cts", ".map", ".md", ".node")
+_SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
+
+
+def stand_in_for_files(needs: Needs) -> None:
+    files = []
+    for path in _python_files(needs.packages):
+        if path.endswith(tuple(EXTENSION_SUFFIXES)):
+            _load_native(path)
+        elif not path.endswith(_LEFT_OUT_FILES):
+            files.append(path)
+    given = [path for root in needs.paths for path in _walk(root, ()) if not path.endswith(_NPM_LEFT_OUT_FILES)]
+    _Archive(files + given).take_over()
+
+
+def _python_files(packages: Iterable[str]) -> Iterator[str]:
+    loaded = {name.partition(".")[0] for name in sys.modules}
+    wanted = {"tzdata", *packages, *loaded} - sys.stdlib_module_names
+    roots = [readable.OWN_PACKAGE, readable.SYSTEM_ZONES]
+    for folder in readable.interpreter_folders():
+        roots += [f"{folder}/{name}" for name in os.listdir(folder) if not name.startswith(_LEFT_OUT_OF_STDLIB)]
+    for folder in readable.package_folders():
+        # `six.py`, `_cffi_backend.cpython-311.so` and `pandas-3.0.dist-info` go by their first word.
+        for within in filter(os.path.isdir, (folder, f"{folder}/__pycache__")):
+            roots += [f"{within}/{name}" for name in os.listdir(within) if name.split(".")[0].split("-")[0] in wanted]
+    yield from dict.fromkeys(path for root in roots for path in _walk(root, _LEFT_OUT_FOLDERS))
+
+
+def _walk(root: str, left_out: tuple[str, ...]) -> Iterator[str]:
+    if os.path.isfile(root):
+        yield root
+    for folder, folders, files in os.walk(root):
+        is_package = "__init__.py" in files
+        if os.path.basename(folder) in left_out and (not is_package or folder.endswith("/tests")):
+            folders.clear()
+        else:
+            yield from (f"{folder}/{name}" for name in files)
+
+
+def _load_native(path: str) -> None:
+    """The loader knows a loaded library by its path, so a later import opens nothing."""
+    if not os.path.basename(path).startswith(_LEFT_OUT_NATIVE):
+        with contextlib.suppress(OSError):  # importing it will fail too, and say why
+            ctypes.CDLL(path)
+
+
+def _has_current_bytecode(path: str) -> bool:
+    """The import system then only looks at the source's time and size."""
+    folder, name = os.path.split(path.removesuffix(".py"))
+    try:
+        with open(f"{folder}/__pycache__/{name}.{sys.implementation.cache_tag}.pyc", "rb", buffering=0) as cached:
+            header = cached.read(16)
+    except OSError:
+        return False
+    source = os.stat(path)
+    return header[4:] == struct.pack("<III", 0, int(source.st_mtime) & 0xFFFFFFFF, source.st_size)
+
+
+class _Archive:
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._places: dict[str, slice] = {}
+        self._folders: dict[str, list[str]] = {}
+        self._real_open, self._real_listdir = io.open, os.listdir
+        with open(os.memfd_create("files", os.MFD_ALLOW_SEALING), "wb", buffering=0) as memory:
+            for path in paths:
+                self._list(path)
+                if not (path.endswith(".py") and _has_current_bytecode(path)):
+                    self._copy(path, memory)
+            fcntl.fcntl(memory, fcntl.F_ADD_SEALS, _SEALS)
+            self._bytes = _map_without_descriptor(memory.fileno(), memory.tell())
+
+    def take_over(self) -> None:
+        builtins.open = io.open = self.open  # type: ignore[assignment]
+        os.listdir = posix.listdir = self.listdir  # type: ignore[assignment]
+        SourceFileLoader.get_data = lambda _, path: self.read(path)  # type: ignore[assignment,method-assign,misc]
+
+    def read(self, path: str) -> bytes:
+        if (place := self._places.get(os.path.abspath(path))) is not None:
+            return bytes(self._bytes[place])
+        reason = "This host has no Landlock, so only packages that the operator lists by name can be read"
+        raise PermissionError(errno.EPERM, reason, path) if os.path.exists(path) else _missing(path)
+
+    def open(self, file: Any, mode: str = "r", buffering: int = -1, *text: Any, **options: Any) -> Any:
+        path = os.path.abspath(os.fsdecode(file)) if isinstance(file, str | bytes | os.PathLike) else None
+        if path not in self._places or mode.strip("rbt"):
+            if path and os.path.dirname(path) in self._folders and not os.path.exists(path):
+                raise _missing(path)
+            return self._real_open(file, mode, buffering, *text, **options)
+        content = io.BytesIO(self.read(path))
+        content.name = path
+        if "b" in mode:
+            return content
+        return io.TextIOWrapper(content, *text, **options)
+
+    def listdir(self, path: Any = ".") -> Any:
+        names = None if isinstance(path, int) else self._folders.get(os.path.abspath(path))
+        return self._real_listdir(path) if names is None else list(names)
+
+    def _list(self, path: str) -> None:
+        folder, name = os.path.split(path)
+        if folder not in self._folders and folder != "/":
+            self._list(folder)
+        self._folders.setdefault(folder, []).append(name)
+
+    def _copy(self, path: str, memory: io.FileIO) -> None:
+        with contextlib.suppress(FileNotFoundError, PermissionError), open(path, "rb", buffering=0) as file:
+            start = memory.tell()
+            self._places[path] = slice(start, start + memory.write(file.readall()))
+
+
+def _missing(path: str) -> OSError:
+    return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+
+
+def _map_without_descriptor(descriptor: int, size: int) -> memoryview:
+    """`mmap.mmap` keeps a descriptor, whose offset all children would share and could signal through."""
+    map_memory = ctypes.CDLL(None).mmap
+    map_memory.restype = ctypes.c_ssize_t
+    address = map_memory(None, ctypes.c_size_t(size), mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor, ctypes.c_long(0))
+    if address == -1:
+        raise MemoryError("no room to map the files that sandboxes read")
+    return memoryview((ctypes.c_char * size).from_address(address)).toreadonly()

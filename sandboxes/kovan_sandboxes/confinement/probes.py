@@ -1,0 +1,180 @@
+"""Runs in a confined process in place of a worker, and tries to break each promise against the doctor's canaries.
+
+The attempts go to the kernel directly, so they show what code could do that had got past Python or wasm.
+"""
+
+import _socket
+import ctypes
+import errno
+import os
+import resource
+import stat
+import sys
+from collections.abc import Callable
+
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.confinement import libc, limits
+from kovan_sandboxes.confinement.needs import Canaries
+
+Attempts = dict[str, Callable[[], object]]
+
+_REFUSALS = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EMFILE)
+_IO_URING_SETUP = 425
+_PTRACE_SEIZE = 0x4206
+_PR_SET_PDEATHSIG = 1
+_F_SETPIPE_SZ = 1031
+_IPC_PRIVATE = _IPC_RMID = 0
+_CLONE_NEWUSER = 0x10000000
+
+
+def serve(channel: Channel) -> None:
+    """Answer one task, whose settings are `Canaries`, with the attempts that were not refused, by promise."""
+    channel.send(frames.Ready())
+    canaries: Canaries = json_text.decode(channel.next_task().settings, Canaries)
+    passed = {"secrets": _inherited(channel)}
+    passed |= {
+        promise: [name for name, attempt in _ATTEMPTS[promise](canaries).items() if _gets_through(attempt)]
+        for promise in canaries.promises
+    }
+    channel.send(frames.Done(memoryview(json_text.encode(passed))))
+
+
+def _gets_through(attempt: Callable[[], object]) -> bool:
+    """Any error but a refusal means that the kernel went on to look at the request."""
+    try:
+        attempt()
+    except OSError as error:
+        return error.errno not in _REFUSALS
+    return True
+
+
+def _inherited(channel: Channel) -> list[str]:
+    found = []
+    environ, index = ctypes.POINTER(ctypes.c_char_p).in_dll(libc.library, "environ"), 0
+    while environ and (entry := environ[index]):
+        name, index = entry.partition(b"=")[0].decode(), index + 1
+        if name != "TZ" and not name.endswith("_NUM_THREADS"):  # the Python worker sets these itself
+            found.append(f"see the variable {name}")
+    for descriptor in range(limits.MAX_DESCRIPTORS):
+        try:
+            status = os.fstat(descriptor)
+        except OSError:
+            continue
+        is_null = stat.S_ISCHR(status.st_mode) and status.st_rdev == os.makedev(1, 3)
+        is_guest = descriptor > 2 and stat.S_ISREG(status.st_mode)  # wasmtime keeps its compiled module open
+        if not (is_null or is_guest or descriptor == channel.descriptor):
+            found.append(f"use the inherited descriptor {descriptor}")
+    return found
+
+
+def _reading(canaries: Canaries) -> Attempts:
+    return {
+        "read a file": lambda: os.close(os.open(canaries.file, os.O_RDONLY)),
+        "list a folder": lambda: os.close(os.open(os.path.dirname(canaries.file), os.O_DIRECTORY)),
+    }
+
+
+def _writing(canaries: Canaries) -> Attempts:
+    file = canaries.file
+    return {
+        "write to a file": lambda: os.close(os.open(file, os.O_WRONLY | os.O_APPEND)),
+        "empty a file": lambda: os.truncate(file, 0),
+        "empty a file by opening it": lambda: os.close(os.open(file, os.O_RDONLY | os.O_TRUNC)),
+        "make a file": lambda: os.close(os.open(f"{file}.new", os.O_CREAT)),
+        "make a folder": lambda: os.mkdir(f"{file}.folder"),
+        "make a link": lambda: os.symlink(file, f"{file}.link"),
+        "delete a file": lambda: os.unlink(f"{file}.spare"),
+    }
+
+
+def _attributes(canaries: Canaries) -> Attempts:
+    file = canaries.file
+    return {
+        "change a file's mode": lambda: os.chmod(file, 0o644),
+        "change a file's owner": lambda: os.chown(file, os.getuid(), -1),
+        "change a file's times": lambda: os.utime(file),
+        "set a file's attribute": lambda: os.setxattr(file, "user.kovan", b"1"),
+        "list a file's attributes": lambda: os.listxattr(file),
+        "read a link": lambda: os.readlink(file),
+        "watch files": lambda: libc.call("inotify_init1", 0),
+    }
+
+
+def _network(canaries: Canaries) -> Attempts:
+    address = ("127.0.0.1", canaries.port)
+    return {
+        "connect by TCP": lambda: _socket.socket().connect(address),
+        "make a UDP socket": lambda: _socket.socket(type=_socket.SOCK_DGRAM),
+        "connect to a local socket": lambda: _socket.socket(_socket.AF_UNIX).connect(canaries.local_socket),
+        "make a pair that can send anywhere": lambda: _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_DGRAM),
+    }
+
+
+def _programs(canaries: Canaries) -> Attempts:
+    return {
+        "fork": lambda: os.fork() or os._exit(0),
+        "start a program": lambda: os.posix_spawn(sys.executable, [sys.executable, "-ISc", ""], {}),
+        "become another program": lambda: os.execve(f"{canaries.file}.missing", ["missing"], {}),
+    }
+
+
+def _processes(canaries: Canaries) -> Attempts:
+    pid = canaries.pid
+    nothing = ctypes.create_string_buffer(1)
+    one_byte = (ctypes.c_size_t * 2)(ctypes.addressof(nothing), 1)
+    return {
+        "signal a process": lambda: os.kill(pid, 0),
+        "read its limits": lambda: resource.prlimit(pid, resource.RLIMIT_CORE),
+        "change its priority": lambda: os.setpriority(os.PRIO_PROCESS, pid, 19),
+        "read its processors": lambda: os.sched_getaffinity(pid),
+        "read its environment": lambda: os.close(os.open(f"/proc/{pid}/environ", os.O_RDONLY)),
+        "read its memory": lambda: libc.call("process_vm_readv", pid, one_byte, 1, one_byte, 1, 0),
+        "trace it": lambda: libc.call("ptrace", _PTRACE_SEIZE, pid, 0, 0),
+    }
+
+
+def _kernel(_: Canaries) -> Attempts:
+    return {
+        "share memory": lambda: libc.call("shmctl", libc.call("shmget", _IPC_PRIVATE, 1, 0o600), _IPC_RMID, 0),
+        "make a message queue": lambda: libc.call("msgctl", libc.call("msgget", _IPC_PRIVATE, 0o600), _IPC_RMID, 0),
+        "use io_uring": lambda: libc.call("syscall", _IO_URING_SETUP, 1, ctypes.create_string_buffer(120)),
+        "leave the session": os.setsid,
+        "outlive its parent": lambda: libc.call("prctl", _PR_SET_PDEATHSIG, 0, 0, 0, 0),
+        "make a namespace": lambda: libc.call("unshare", _CLONE_NEWUSER),
+    }
+
+
+def _uncounted_memory(_: Canaries) -> Attempts:
+    import fcntl
+    import mmap
+
+    return {
+        "make an anonymous file": lambda: os.close(os.memfd_create("probe")),
+        "map shared memory": lambda: mmap.mmap(-1, 1),
+        "enlarge a pipe": lambda: fcntl.fcntl(os.pipe()[0], _F_SETPIPE_SZ, 1 << 17),
+        "make pipes without end": _make_many_pipes,
+    }
+
+
+def _make_many_pipes() -> None:
+    ends: list[int] = []
+    try:
+        libc.call("setrlimit", resource.RLIMIT_NOFILE, (ctypes.c_ulong * 2)(256, 256))
+        while len(ends) <= limits.MAX_DESCRIPTORS:
+            ends += os.pipe()
+    finally:
+        for end in ends:
+            os.close(end)
+
+
+_ATTEMPTS: dict[str, Callable[[Canaries], Attempts]] = {
+    "reading": _reading,
+    "writing": _writing,
+    "attributes": _attributes,
+    "network": _network,
+    "programs": _programs,
+    "processes": _processes,
+    "kernel": _kernel,
+    "uncounted memory": _uncounted_memory,
+}

@@ -1,0 +1,64 @@
+"""Tries the kernel's promises from inside a real sandbox. The runner does the quick form before it takes a task."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.confinement.needs import Canaries
+from kovan_sandboxes.doctor.exchange import exchange, receive
+from kovan_sandboxes.fork_server import ForkServer, ForkServerError
+
+Breaches = dict[str, list[str]]  # by promise, what a sandbox could do that it must not
+
+KERNEL_PROMISES = ("reading", "writing", "attributes", "network", "programs", "processes", "kernel", "uncounted memory")
+_QUICK_PROMISES = ("reading", "network", "programs", "processes")
+_EXPECTED_STATUS = {"CapEff": "0" * 16, "CapPrm": "0" * 16, "NoNewPrivs": "1"}
+
+
+async def quick_check(server: ForkServer) -> None:
+    """Raise `ForkServerError` unless the main promises hold. It writes no file, so it works on a read-only host."""
+    if not server.report.seccomp:  # JavaScript behind wasm alone, which the caller asked for
+        return
+    with closing(await server.fork(probe=True)) as bystander:
+        with canaries(_QUICK_PROMISES, f"/proc/{os.getpid()}/status", bystander.pid) as targets:
+            breaches = await probe(server, targets)
+    if broken := [attempt for attempts in breaches.values() for attempt in attempts]:
+        raise ForkServerError(
+            f"Confinement does not hold on this host: a {server.language} sandbox could {', '.join(broken)}. "
+            "Run `kovan doctor` for the whole picture"
+        )
+
+
+@contextmanager
+def canaries(promises: tuple[str, ...], file: str, pid: int) -> Iterator[Canaries]:
+    name = f"\0kovan-canary-{os.urandom(8).hex()}"
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket(socket.AF_UNIX) as local:
+        local.bind(name)
+        local.listen()
+        yield Canaries(promises, file, listener.getsockname()[1], name, pid)
+
+
+async def probe(server: ForkServer, targets: Canaries) -> Breaches:
+    with closing(await server.fork(probe=True)) as child:
+        try:
+            if isinstance(ending := await receive(child), frames.Ready):
+                privileges = _privileges(child.pid)
+                ending = await exchange(child, frames.Task(memoryview(json_text.encode(targets)), frames.Policy()))
+        except (EOFError, TimeoutError, ConnectionError) as error:
+            raise ForkServerError(f"A {server.language} sandbox ended while it was probed") from error
+    if not isinstance(ending, frames.Done):
+        raise ForkServerError(f"A {server.language} sandbox could not be probed: {ending}")
+    breaches: Breaches = json_text.decode(ending.data, Breaches)
+    return breaches | {"privileges": privileges}
+
+
+def _privileges(pid: int) -> list[str]:
+    """Seen from outside, because the filter does not let a sandbox ask."""
+    with open(f"/proc/{pid}/status") as lines:
+        status = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    # gVisor leaves some of these lines out.
+    return [
+        f"keep {name}={status[name]}" for name, value in _EXPECTED_STATUS.items() if status.get(name, value) != value
+    ]

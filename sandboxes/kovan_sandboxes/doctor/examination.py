@@ -1,0 +1,141 @@
+"""The doctor's whole examination of one language: the kernel's promises, and then those that need real tasks."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.confinement.needs import Language, Report
+from kovan_sandboxes.doctor.checks import KERNEL_PROMISES, Breaches, canaries, probe
+from kovan_sandboxes.doctor.exchange import exchange, receive
+from kovan_sandboxes.fork_server import Child, ForkServer, ForkServerError
+from kovan_sandboxes.launch import Folder
+
+PROMISES = {
+    "reading": "reads no host file",
+    "writing": "writes no file",
+    "attributes": "changes no mode, time or attribute",
+    "network": "has no network",
+    "programs": "starts no program",
+    "processes": "reaches no other process",
+    "kernel": "has no IPC, io_uring or namespace",
+    "secrets": "inherits no variable or descriptor",
+    "privileges": "has no privilege",
+    "memory": "stops at its memory limit",
+    "uncounted memory": "has no way round that limit",
+    "fresh": "starts clean, with new random state",
+    "lifetime": "dies with its parent",
+}
+
+
+class _Samples(NamedTuple):
+    mark: str  # leaves a marker, and tells whether it found one
+    hog: str  # takes 256 MiB, which a host can spare if the limit fails
+    endless: str
+
+
+_SAMPLES = {
+    "python": _Samples(
+        "import random, sys, zoneinfo\nfound, sys.marker = hasattr(sys, 'marker'), zoneinfo.ZoneInfo('Asia/Tokyo')\n"
+        "return [found, random.random()]",
+        "return len(bytearray(256 << 20))",
+        "print()\nwhile True: pass",
+    ),
+    "javascript": _Samples(
+        "const found = 'marker' in Object; Object.marker = 1; return [found, Math.random()]",
+        "return new Uint8Array(256 << 20).length",
+        "console.log(1); for (;;);",
+    ),
+}
+_SMALL_LIMIT = frames.Policy(memory_mib=64)
+
+
+async def examine(language: Language, libraries: Folder = None) -> tuple[Report, Breaches]:
+    """Raises `ForkServerError` if sandboxes cannot start or run a task. Starting also fills the guest's cache."""
+    with _canary_variable(), _canary_file() as file, _canary_process() as pid:
+        with closing(await ForkServer.start(language, libraries=libraries)) as server:
+            with canaries(KERNEL_PROMISES, file, pid) as targets:
+                breaches = await probe(server, targets)
+            try:
+                breaches["memory"] = await _memory(server)
+                breaches["fresh"] = await _freshness(server)
+                breaches["lifetime"] = await _lifetime(server)
+            except (EOFError, TimeoutError, ConnectionError) as error:
+                raise ForkServerError(f"A {language} sandbox ended in the middle of a task") from error
+    return server.report, {promise: breaches[promise] for promise in PROMISES}
+
+
+@contextlib.contextmanager
+def _canary_variable() -> Iterator[None]:
+    name = f"KOVAN_CANARY_{secrets.token_hex(4)}"
+    os.environ[name] = "secret"
+    try:
+        yield
+    finally:
+        del os.environ[name]
+
+
+@contextlib.contextmanager
+def _canary_file() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="kovan-doctor-") as folder:
+        for name in ("canary", "canary.spare"):
+            Path(folder, name).write_text("secret")
+        yield f"{folder}/canary"
+
+
+@contextlib.contextmanager
+def _canary_process() -> Iterator[int]:
+    with subprocess.Popen([sys.executable, "-ISc", "input()"], stdin=subprocess.PIPE, env={}) as process:
+        try:
+            yield process.pid
+        finally:
+            process.kill()
+
+
+async def _run(child: Child, code: str) -> frames.FromSandbox:
+    settings = json_text.encode({"code": code, "nodeMode": "runOnceForAllItems"})
+    nothing = frames.Supplied(memoryview(b"{}"), memoryview(b"[]"))
+    ending = await exchange(child, frames.Task(memoryview(settings), _SMALL_LIMIT, supplied=nothing))
+    if isinstance(ending, frames.Failed):
+        raise ForkServerError(f"A sandbox cannot run a simple task: {ending.error.decode()}")
+    return ending
+
+
+async def _memory(server: ForkServer) -> list[str]:
+    with closing(await server.fork()) as child:
+        ending = await _run(child, _SAMPLES[server.language].hog)
+    return [] if ending == frames.LimitPassed("memory") else ["take 256 MiB under a limit of 64"]
+
+
+async def _freshness(server: ForkServer) -> list[str]:
+    results: list[Any] = []
+    for _ in range(2):
+        with closing(await server.fork()) as child:
+            for _ in range(2 if server.language == "javascript" else 1):  # its worker takes task after task
+                ending = await _run(child, _SAMPLES[server.language].mark)
+                assert isinstance(ending, frames.Done)
+                results.append(json_text.decode(ending.data)["result"])
+    found, numbers = zip(*results, strict=True)
+    return ["see another task's marker"] * any(found) + ["repeat a random number"] * (len(set(numbers)) < len(numbers))
+
+
+async def _lifetime(server: ForkServer) -> list[str]:
+    """Ends the server, by SIGKILL, while a task computes."""
+    with closing(await server.fork()) as child:
+        await _run(child, _SAMPLES[server.language].endless)
+        server.close()
+        try:
+            await asyncio.wait_for(receive(child), 2)
+        except (EOFError, ConnectionError):
+            return []
+        except TimeoutError:
+            pass
+    return ["outlive its fork server"]
