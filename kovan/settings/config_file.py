@@ -17,7 +17,7 @@ from kovan_runner.config import Broker, Tenant
 _TENANT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _LIMITS = {key: limit.parse for key, limit in LIMITS.items()}
 _TOKEN: dict[str, Parse] = {"token": text, "token_file": text}
-_TENANT = _LIMITS | _TOKEN | {"broker": broker_url}
+_TENANT = _LIMITS | _TOKEN | {"broker": broker_url, "runner_token": text, "runner_token_file": text}
 _BROKER = _TOKEN | {"url": broker_url}
 _RUNNER = {
     "slots": number(1, 100_000),
@@ -37,13 +37,15 @@ class ConfigFile(NamedTuple):
     in_force: list[Setting]
 
 
-def load_config_file(path: str | os.PathLike[str], base: Tenant | None = None) -> ConfigFile:
-    """Read the file over the limits of `base`. Raises UsageError."""
+def load_config_file(
+    path: str | os.PathLike[str], base: Tenant | None = None, *, requester_tokens: bool = True
+) -> ConfigFile:
+    """Read the file over the limits of `base`. Raises UsageError. A runner needs no `requester_tokens`."""
     try:
         document = tomllib.loads(read_text(path, "--config"))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{os.fspath(path)} is not valid TOML: {error}.") from None
-    reader = _Reader(os.fspath(path))
+    reader = _Reader(os.fspath(path), requester_tokens)
     config = reader.read(document, base or Tenant())
     if reader.faults:
         raise UsageError(f"{os.fspath(path)} is refused:" + "".join(f"\n  {fault}" for fault in reader.faults))
@@ -51,7 +53,8 @@ def load_config_file(path: str | os.PathLike[str], base: Tenant | None = None) -
 
 
 class _Reader:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, requester_tokens: bool) -> None:
+        self._requester_tokens = requester_tokens
         self._path = path
         self._in_force: list[Setting] = []
         self.faults: list[str] = []
@@ -79,21 +82,33 @@ class _Reader:
             self.faults.append(f"{place}: a tenant's name is up to 64 letters, digits, '_', '.' and '-'.")
         values = self._fields(place, table, _TENANT)
         token_setting = f"{place}.token_file" if "token_file" in values else f"{place}.token"
+        if "broker" not in values and not self._requester_tokens:
+            values.pop("token_file", None)
         url, token = values.pop("broker", None), self._secret(place, values, "token")
         if url and not token and len(self.faults) == faults_before:
             self.faults.append(f"{place}.token_file is missing: it holds that n8n's N8N_RUNNERS_AUTH_TOKEN.")
+        runner_token = self._secret(place, values, "runner_token")
+        if url and runner_token:
+            self.faults.append(f"{place}.runner_token is for tenants of kovan's own broker, but {place}.broker is set.")
         tenant = with_limits(limits, values, {key: f"{place}.{key}" for key in LIMITS})
         broker = Broker(url, token or "", token_setting) if url else None
-        return msgspec.structs.replace(tenant, name=name, broker=broker, requester_token=None if url else token)
+        return msgspec.structs.replace(
+            tenant, name=name, broker=broker, requester_token=None if url else token, runner_token=runner_token
+        )
 
     def _check_distinct(self, tenants: Iterable[Tenant], broker_token: str | None) -> None:
         """A token or a broker decides the tenant, so no two may share one."""
-        owners = {("token", broker_token): "broker"}
+        owners = {broker_token: "broker.token"}
         for tenant in tenants:
-            key, value = ("broker", tenant.broker.url) if tenant.broker else ("token", tenant.requester_token)
-            place = f"tenants.{tenant.name}"
-            if value and (owner := owners.setdefault((key, value), place)) != place:
-                self.faults.append(f"{place}.{key} is the same as {owner}.{key}. Give each its own.")
+            url = tenant.broker.url if tenant.broker else None
+            for key, value in (
+                ("broker", url),
+                ("token", tenant.requester_token),
+                ("runner_token", tenant.runner_token),
+            ):
+                place = f"tenants.{tenant.name}.{key}"
+                if value and (owner := owners.setdefault(value, place)) != place:
+                    self.faults.append(f"{place} is the same as {owner}. Give each its own.")
 
     def _fields(self, place: str, table: object, parsers: dict[str, Parse]) -> dict[str, Any]:
         values = {}

@@ -48,8 +48,6 @@ def load_runner_settings(
     variables = launcher.variables(*languages)
     base = _with_language_limits(tenant_from(variables), launcher, variables, languages)
     fields = _runner_fields(variables) | {"languages": tuple(languages), "child": child}
-    if child:
-        fields |= {"health_port": None, "page_token": None, "runner_id": None}
     unused = dict(_WITHOUT_EFFECT)
     tenants: dict[str, Tenant] = {}
     shared: Broker | None = None
@@ -57,13 +55,15 @@ def load_runner_settings(
     if config_path := config_path or variables.text("KOVAN_CONFIG", None):
         from kovan.settings.config_file import load_config_file
 
-        file = load_config_file(config_path, base)
+        file = load_config_file(config_path, base, requester_tokens=False)
         base, tenants, from_file = file.limits, file.tenants, file.in_force
         fields |= file.runner
-        if file.broker_url and file.broker_token:
-            shared = Broker(file.broker_url, file.broker_token, "broker.token_file")
+        if file.broker_url:
+            shared = Broker(file.broker_url, file.broker_token or "", "broker.token_file")
     if child:
-        tenants = {name: tenant for name, tenant in tenants.items() if tenant.broker is None}
+        # Its parent decides which tenants there are, and the file only what their limits are.
+        fields |= {"health_port": None, "page_token": None, "runner_id": None}
+        tenants = {DEFAULT_TENANT: base} | {name: replace(tenant, broker=None) for name, tenant in tenants.items()}
     if tenants and not child:
         unused |= dict.fromkeys((_URL, _TOKEN), f"{config_path} names tenants")
     elif child or shared is None:
@@ -72,7 +72,7 @@ def load_runner_settings(
         shared = Broker(url, token) if token else None
     if fields["libraries"] and not os.path.isdir(fields["libraries"]):
         raise UsageError(f"KOVAN_LIBRARIES or runner.libraries names {fields['libraries']}, which is not a folder.")
-    any_tenant = not tenants and not only_tenants
+    any_tenant = child or not (tenants or only_tenants)
     tenants = _chosen(tenants, only_tenants) if tenants else _alike(base, only_tenants or [DEFAULT_TENANT])
     return RunnerSettings(
         RunnerConfig(tenants=tenants, shared_broker=shared, any_tenant=any_tenant, **fields),
@@ -83,8 +83,13 @@ def load_runner_settings(
 
 def require_brokers(settings: RunnerSettings) -> None:
     """Refuse settings under which some tenant's tasks could never arrive."""
-    stranded = [tenant.name for tenant in settings.config.tenants.values() if tenant.broker is None]
-    if not stranded or settings.config.shared_broker:
+    shared = settings.config.shared_broker
+    stranded = [
+        tenant.name
+        for tenant in settings.config.tenants.values()
+        if not (tenant.broker or (shared and (shared.token or tenant.runner_token)))
+    ]
+    if not stranded:
         return
     if any(setting.name == _TOKEN for setting in settings.in_force):
         raise UsageError(f"{_TOKEN} is not set. Give it the value that n8n has, or name its file in {_TOKEN}_FILE.")

@@ -24,9 +24,10 @@ class Tenant(msgspec.Struct, frozen=True, kw_only=True):
     name: str = DEFAULT_TENANT
     broker: Broker | None = None  # its n8n instance; None for a tenant of kovan's own broker
     requester_token: str | None = None  # what such a tenant's applications show to kovan's broker
+    runner_token: str | None = None  # what runners that serve only this tenant show to it
     weight: float = 1
     slots: int = 10  # tasks running at once
-    queue: int = 1000  # tasks waiting for a slot
+    queue: int = 1000  # tasks waiting in kovan's broker. At a runner, only its own offers can wait
     timeout_s: float = 60
     buffer_mib: int = 1024  # of large frames that the runner holds at once
     calls: int = 1_000_000  # log lines, helper calls and data requests of one task
@@ -63,7 +64,6 @@ class RunnerConfig(msgspec.Struct, frozen=True, kw_only=True):
     page_token: str | None = None
     log_level: str = "info"
     child: bool = False  # started by another kovan command
-    wasm_alone: bool = False  # without seccomp, take JavaScript tasks all the same
 
     def __repr__(self) -> str:
         return f"RunnerConfig({list(self.tenants)})"

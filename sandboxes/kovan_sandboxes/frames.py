@@ -14,7 +14,7 @@ LENGTH = struct.Struct("<I")
 Limit = Literal["time", "memory", "output"]
 
 
-class Frame(msgspec.Struct, array_like=True, tag=True):
+class Frame(msgspec.Struct, array_like=True, tag=True, forbid_unknown_fields=True):
     pass
 
 

@@ -1,0 +1,118 @@
+"""What a running task asks of its requester: data, helper calls and log lines.
+
+The runner writes every id in these messages itself, so a sandbox cannot speak for another task.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from kovan_broker import protocol
+from kovan_broker.protocol import Json
+from kovan_runner import egress, failures
+from kovan_runner.config import MIB
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.view.settings import Chunk
+
+if TYPE_CHECKING:
+    from kovan_runner.task import Task
+
+_MOST_UNANSWERED = 1024  # then the sandbox waits
+_LARGEST_DATA_REQUEST = 1 << 16
+
+Answered = Callable[[bool, Json], None]
+
+
+class _WantedInput(msgspec.Struct, omit_defaults=True):
+    include: bool
+    chunk: Chunk | None = None
+
+
+class _Wanted(msgspec.Struct):
+    """n8n trusts the shape of a data request, so it is sent only as rebuilt from this."""
+
+    dataOfNodes: list[str] | Literal["all"]
+    env: bool
+    prevNode: bool
+    input: _WantedInput
+
+
+class Calls:
+    def __init__(self, task: "Task") -> None:
+        self.holding = False
+        self._task = task
+        self._made = 0
+        self._logged_bytes = 0
+        self._keys = count(1)
+        self._unanswered: dict[str, Answered] = {}
+
+    def receive(self, frame: frames.Call | frames.DataRequest) -> None:
+        task = self._task
+        self._made += 1
+        if self._made > task.config.calls:
+            task.fail(failures.call_limit(task.config))
+        elif isinstance(frame, frames.DataRequest):
+            self._request_data(frame)
+        elif frame.name == protocol.LOG_CALL:
+            self._logged_bytes += len(frame.params)
+            if self._logged_bytes > task.config.policy.output_mib * MIB:
+                task.fail(failures.output_limit(task.config))
+            else:
+                task.check(frame.params, b"[", partial(self._log, frame))
+        else:
+            task.check(frame.params, b"[", partial(self._call, frame))
+
+    def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
+        if (answered := self._unanswered.pop(key, None)) is None:
+            return
+        answered(succeeded, body)
+        if self.holding and len(self._unanswered) < _MOST_UNANSWERED and self._task.sandbox:
+            self.holding = False
+            self._task.sandbox.release()
+
+    def _request_data(self, frame: frames.DataRequest) -> None:
+        try:
+            params = json_text.encode(json_text.decode(frame.params[:_LARGEST_DATA_REQUEST], _Wanted))
+        except (ValueError, RecursionError):
+            self._task.fail(failures.misbehaved("a malformed data request"))
+            return
+        key = self._await(partial(self._answer, frame.number))
+        self._task.send(protocol.DataRequest(self._task.id, key, params), len(params))
+
+    def _log(self, frame: frames.Call) -> None:
+        if frame.number:
+            self._relay(frame.name, frame.params, partial(self._answer, frame.number))
+        else:
+            key = "log" if self._task.session.speaks_n8n else ""
+            self._task.send(protocol.Rpc(self._task.id, key, frame.name, frame.params), len(frame.params))
+
+    def _call(self, frame: frames.Call) -> None:
+        task, answered = self._task, partial(self._answer, frame.number)
+        if frame.name == protocol.VIEW_CALL and not task.session.speaks_n8n:
+            self._relay(frame.name, frame.params, answered)
+        elif refusal := egress.helper_refusal(frame.name, task.config):
+            answered(False, refusal)
+        elif egress.needs_host_checks(frame.name, task.config):
+            from kovan_runner.http_relay import CheckedRequest
+
+            CheckedRequest(task.config, self._relay, answered).start(frame.name, frame.params)
+        else:
+            self._relay(frame.name, frame.params, answered)
+
+    def _relay(self, name: str, params: Json, answered: Answered) -> None:
+        self._task.send(protocol.Rpc(self._task.id, self._await(answered), name, params), len(params))
+
+    def _await(self, answered: Answered) -> str:
+        key = str(next(self._keys))
+        self._unanswered[key] = answered
+        if len(self._unanswered) >= _MOST_UNANSWERED and not self.holding and self._task.sandbox:
+            self.holding = True
+            self._task.sandbox.hold()
+        return key
+
+    def _answer(self, number: int, succeeded: bool, body: Json) -> None:
+        if number:
+            self._task.answer(number, succeeded, body)

@@ -1,0 +1,93 @@
+"""The ways in which the runner itself ends a task. Each names the cause and, for a limit, its setting."""
+
+from typing import NamedTuple
+
+from kovan_runner.config import Tenant
+from kovan_sandboxes import json_text
+
+
+class Failure(NamedTuple):
+    message: str
+    description: str | None = None
+    limit: str | None = None
+    # Continue-on-fail covers what the task's own code brought about, and nothing that went wrong around it.
+    continuable: bool = False
+
+    def error(self) -> bytes:
+        return json_text.encode({"message": self.message, "description": self.description})
+
+    def result(self, item_indexes: range | None) -> bytes:
+        """What continue-on-fail makes of it: one error item, or one for each input item."""
+        item = json_text.encode({"json": {"error": self.message}})
+        if item_indexes is None:
+            return b'{"result":[%b]}' % item
+        items = (b'%b,"pairedItem":{"item":%d}}' % (item[:-1], index) for index in item_indexes)
+        return b'{"result":[%b]}' % b",".join(items)
+
+
+def _over_limit(limit: str, what: str, remedy: str, setting: str) -> Failure:
+    # The setting is in the message, because continue-on-fail keeps nothing else.
+    return Failure(f"{what}. {remedy}, or ask the operator to raise {setting}.", None, limit, continuable=True)
+
+
+def time_limit(tenant: Tenant, timeout_s: float) -> Failure:
+    what = f"Task execution timed out after {timeout_s:g} {'second' if timeout_s == 1 else 'seconds'}, its time limit"
+    return _over_limit("time", what, "Look for an endless loop, give it fewer items", tenant.setting("timeout_s"))
+
+
+def memory_limit(tenant: Tenant) -> Failure:
+    what = f"The task was stopped at its memory limit of {tenant.policy.memory_mib} MiB"
+    return _over_limit("memory", what, "Give it fewer items at a time", tenant.setting("memory_mib"))
+
+
+def output_limit(tenant: Tenant) -> Failure:
+    what = f"The task was stopped at its output limit of {tenant.policy.output_mib} MiB"
+    return _over_limit("output", what, "Return or log less at a time", tenant.setting("output_mib"))
+
+
+def call_limit(tenant: Tenant) -> Failure:
+    what = f"The task was stopped at its limit of {tenant.calls} log lines and calls"
+    return _over_limit("calls", what, "Log less", tenant.setting("calls"))
+
+
+def buffer_limit(tenant: Tenant) -> Failure:
+    what = f"The data that waits for this tenant's tasks passed its buffer limit of {tenant.buffer_mib} MiB"
+    return _over_limit("buffer", what, "Run fewer large tasks at once", tenant.setting("buffer_mib"))
+
+
+def runner_memory(used_mib: int, limit_mib: int, setting: str) -> Failure:
+    what = (
+        f"The runner neared its memory limit of {limit_mib} MiB and stopped its largest task, which held {used_mib} MiB"
+    )
+    return _over_limit("memory", what, "Give it fewer items at a time", setting)
+
+
+def crashed(tenant: Tenant) -> Failure:
+    return Failure(
+        "The task's sandbox ended unexpectedly.",
+        "It crashed or was killed, most often because the host or container ran out of memory. "
+        f"A task may use {tenant.policy.memory_mib} MiB ({tenant.setting('memory_mib')}).",
+    )
+
+
+def misbehaved(how: str) -> Failure:
+    return Failure(f"The task was stopped because its sandbox sent {how}.")
+
+
+def no_sandbox(reason: str) -> Failure:
+    return Failure(f"The task could not be started. {reason.rstrip('.')}.", "`kovan doctor` checks this host.")
+
+
+def bad_settings() -> Failure:
+    return Failure("The task's settings are malformed: they need `code` and `nodeMode` as text.")
+
+
+def unknown_tenant() -> Failure:
+    return Failure("This runner does not serve the task's tenant.")
+
+
+def shutting_down() -> Failure:
+    return Failure(
+        "The task was stopped because its runner shut down.",
+        "N8N_RUNNERS_LAUNCHER_GRACEFUL_SHUTDOWN_TIMEOUT says how long a stopping runner waits for its tasks.",
+    )

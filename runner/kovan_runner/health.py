@@ -1,0 +1,77 @@
+"""The health port: liveness, readiness, metrics and the runner page. One request a connection."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, suppress
+from http import HTTPStatus
+
+from websockets.exceptions import WebSocketException
+from websockets.http11 import Request, Response
+from websockets.streams import StreamReader
+
+from kovan_runner import log
+from kovan_runner.http_messages import parse_from, respond
+from kovan_runner.runner import Runner
+
+_REQUEST_TIMEOUT_S = 10
+_MOST_CLIENTS = 64
+
+
+@asynccontextmanager
+async def health_server(runner: Runner) -> AsyncIterator[int]:
+    """Gives the port that it listens on."""
+    config = runner.config
+    routes: dict[str, Callable[[Request], Response]] = {
+        "/healthz": lambda _: respond(HTTPStatus.OK, b'{"status":"ok"}', "application/json"),
+        "/healthz/readiness": lambda _: _readiness(runner),
+        "/metrics": lambda _: _metrics(runner),
+    }
+    if config.page_token:
+        from kovan_runner.page.routes import Page
+
+        routes |= Page(runner, config.page_token).routes()
+    clients: dict[asyncio.StreamWriter, None] = {}
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        clients[writer] = None
+        if len(clients) > _MOST_CLIENTS:  # idle connections must not lock out a probe
+            next(iter(clients)).close()
+        with closing(writer), suppress(OSError, EOFError, ValueError, NotImplementedError, WebSocketException):
+            async with asyncio.timeout(_REQUEST_TIMEOUT_S):
+                stream = StreamReader()
+                writer.write(_answer(await parse_from(reader, stream, Request.parse(stream.read_line)), routes))
+                await writer.drain()
+        del clients[writer]
+
+    # With both address families, a port of 0 would become two different ports.
+    server = await asyncio.start_server(
+        serve, config.health_host or (None if config.health_port else "0.0.0.0"), config.health_port
+    )
+    port: int = server.sockets[0].getsockname()[1]
+    log.info("listening", port=port, page=bool(config.page_token))
+    with closing(server):
+        yield port
+
+
+def _answer(request: Request, routes: dict[str, Callable[[Request], Response]]) -> bytes:
+    if (route := routes.get(request.path.partition("?")[0])) is None:
+        return respond(HTTPStatus.NOT_FOUND).serialize()
+    if request.method not in ("GET", "HEAD"):
+        return respond(HTTPStatus.METHOD_NOT_ALLOWED, Allow="GET, HEAD").serialize()
+    response = route(request)
+    if request.method == "HEAD":
+        response.body = b""
+    return response.serialize()
+
+
+def _readiness(runner: Runner) -> Response:
+    if runner.ready:
+        return respond(HTTPStatus.OK, b'{"status":"ok"}', "application/json")
+    status = b"stopping" if runner.stopping else b"no broker is connected"
+    return respond(HTTPStatus.SERVICE_UNAVAILABLE, b'{"status":"%b"}' % status, "application/json")
+
+
+def _metrics(runner: Runner) -> Response:
+    from kovan_runner import metrics
+
+    return respond(HTTPStatus.OK, metrics.render(runner.statistics()), metrics.CONTENT_TYPE)

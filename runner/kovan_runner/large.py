@@ -1,0 +1,79 @@
+"""Large payloads pass through the runner without being copied or read.
+
+A message is encoded or decoded with a small stand-in where its payload belongs.
+"""
+
+import os
+import re
+import struct
+from typing import Any
+
+import msgspec
+
+from kovan_broker.protocol import Codec, FromBroker, Json, Message, ProtocolError
+from kovan_sandboxes import frames, json_text
+from kovan_sandboxes.view.settings import Settings
+
+SIZE = 1 << 16
+
+_STAND_IN = os.urandom(16).hex().encode()
+_PACKED_STAND_IN = msgspec.msgpack.encode(_STAND_IN)
+_MSGPACK_BIN32 = struct.Struct(">BI")
+_HEAD = re.compile(rb'\{(?:"(?:type|taskId|requestId|callId|status)":"[^"\\]{0,200}",){2,4}"(settings|data)":')
+_PYTHON_ITEMS = re.compile(rb',"items":\[')
+
+
+def frame_parts(frame: frames.Frame) -> list[Json]:
+    """A frame for a sandbox, as buffers to write in order."""
+    payloads: list[Json] = []
+    packed = frames.pack(_with_stand_ins(frame, payloads))
+    parts = _spliced(bytes(packed[frames.LENGTH.size :]), payloads, text=False)
+    return [frames.LENGTH.pack(sum(map(len, parts))), *parts]
+
+
+def message_parts(codec: "Codec[FromBroker]", message: Message) -> list[Json]:
+    """One WebSocket message, as buffers to send in order."""
+    payloads: list[Json] = []
+    (encoded,) = codec.encode([_with_stand_ins(message, payloads)])
+    return _spliced(encoded, payloads, text=codec.text)
+
+
+def decode_messages(codec: "Codec[FromBroker]", frame: Json) -> list[FromBroker]:
+    """n8n writes a message's payload last, so the head is enough. The sandbox parses the rest."""
+    if codec.text and frame[-2:] == b"}}" and (head := _HEAD.match(frame)):
+        try:
+            (message,) = codec.decode(head[0] + b"{}}")
+            return [msgspec.structs.replace(message, **{head[1].decode(): memoryview(frame)[head.end() : -1]})]
+        except (ProtocolError, TypeError):
+            pass  # the fields come in another order
+    return codec.decode(frame)
+
+
+def skim_settings(settings: Json) -> Settings:
+    """A task's settings, perhaps without its items and what follows them. Raises `msgspec.DecodeError`."""
+    if len(settings) > SIZE and (items := _PYTHON_ITEMS.search(settings)):
+        try:
+            head: dict[str, Any] = json_text.decode(bytes(settings[: items.start()]) + b"}", dict[str, Any])
+            if {"code", "nodeMode", "continueOnFail"} <= head.keys() <= {*Settings.__struct_fields__[:4]}:
+                return msgspec.convert(head, Settings)
+        except msgspec.DecodeError:
+            pass  # the key belongs to an inner object
+    skimmed: Settings = json_text.decode(settings, Settings)
+    return skimmed
+
+
+def _with_stand_ins(value: Any, payloads: list[Json]) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return type(value)(*[_with_stand_ins(field, payloads) for field in msgspec.structs.astuple(value)])
+    if isinstance(value, bytes | bytearray | memoryview) and len(value) > SIZE:
+        payloads.append(value)
+        return _STAND_IN
+    return value
+
+
+def _spliced(encoded: bytes, payloads: list[Json], *, text: bool) -> list[Json]:
+    *heads, tail = encoded.split(_STAND_IN if text else _PACKED_STAND_IN)
+    parts: list[Json] = []
+    for head, payload in zip(heads, payloads, strict=True):
+        parts += [head if text else head + _MSGPACK_BIN32.pack(0xC6, len(payload)), payload]
+    return [*parts, tail]

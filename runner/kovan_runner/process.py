@@ -1,0 +1,44 @@
+"""What the kernel tells and does about a sandbox's process, with no privilege and no cgroup.
+
+A process can end at any moment, and other systems than Linux offer less. Nothing here raises for either.
+"""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+from kovan_sandboxes.fork_server import Child
+
+
+def cpu_seconds(pid: int) -> float | None:
+    try:
+        return time.clock_gettime((~pid << 3) | 2)  # the clock id that clock_getcpuclockid(3) computes
+    except OSError:
+        return None
+
+
+def is_runnable(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as status:
+            return status.read(256).rpartition(b") ")[2][:1] == b"R"
+    except OSError:
+        return False
+
+
+def demote(pid: int) -> None:
+    """Let every ordinary process pre-empt this one at once. It cannot be undone."""
+    with suppress(OSError):
+        # The policy is per thread. Threads that are made later inherit it.
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
+
+
+def set_paused(child: Child, paused: bool) -> None:
+    number = signal.SIGSTOP if paused else signal.SIGCONT
+    with suppress(OSError):
+        if child.pidfd is None:
+            os.kill(child.pid, number)
+        else:
+            signal.pidfd_send_signal(child.pidfd, number)

@@ -1,0 +1,198 @@
+"""The runner's end of one sandbox's socket. Nothing that it reads is trusted."""
+
+import asyncio
+import mmap
+import os
+from collections import deque
+from typing import Protocol
+
+import msgspec
+
+from kovan_broker.protocol import Json
+from kovan_runner import large, process
+from kovan_runner.budget import Budget
+from kovan_sandboxes import frames
+from kovan_sandboxes.fork_server import Child
+
+_FRAMES_PER_TURN = 32  # then other sandboxes and the brokers are served
+_BYTES_PER_TURN = 4 << 20
+_MAP_FROM = 4 << 20  # a mapping costs nothing until it is filled, whatever size a sandbox announces
+_decode = msgspec.msgpack.Decoder(frames.FromSandbox).decode
+
+
+class Owner(Protocol):
+    """The pool while the sandbox is idle, and otherwise its task."""
+
+    frame_limit: int
+
+    def frame_received(self, sandbox: "Sandbox", frame: frames.FromSandbox, size: int) -> None: ...
+    def frame_refused(self, sandbox: "Sandbox", *, too_large: bool) -> None: ...
+    def all_sent(self) -> None: ...
+    def sandbox_ended(self, sandbox: "Sandbox") -> None: ...
+
+
+class Sandbox:
+    def __init__(self, child: Child, owner: Owner) -> None:
+        self.child = child
+        self.owner = owner
+        self.budget: Budget | None = None  # its tenant's, from the first task on
+        self.closed = False
+        self.cpu_s = 0.0  # as last measured
+        self.idle_since = 0.0
+        self._loop = asyncio.get_running_loop()
+        self._descriptor = child.socket.fileno()
+        self._unread = b""
+        self._frame: memoryview | None = None  # one that is larger than a read, while it arrives
+        self._filled = 0
+        self._announced = 0
+        self._reserved = 0
+        self._unsent: deque[memoryview] = deque()
+        self._holds = 0
+        self._loop.add_reader(self._descriptor, self._read)
+
+    @property
+    def settled(self) -> bool:
+        """No part of a frame is on its way, in either direction."""
+        return not (self._unread or self._unsent or self._announced)
+
+    def send(self, frame: frames.ToSandbox, payload_size: int) -> bool:
+        """False if some of it must wait. The owner's `all_sent` is then called when it has gone."""
+        if self._unsent or payload_size > large.SIZE:
+            return self._send_parts(large.frame_parts(frame))
+        packed = frames.pack(frame)
+        try:
+            written = os.write(self._descriptor, packed)
+        except BlockingIOError:
+            written = 0
+        except OSError:
+            return True  # it has died, which reading reports
+        return written == len(packed) or self._send_parts([memoryview(packed)[written:]])
+
+    def measure_cpu(self) -> float:
+        """The CPU seconds that it has used since this was last called."""
+        before, self.cpu_s = self.cpu_s, process.cpu_seconds(self.child.pid) or self.cpu_s
+        return max(self.cpu_s - before, 0)
+
+    def hold(self) -> None:
+        """Deliver no frame until `release` has been called as often."""
+        self._holds += 1
+        if self._holds == 1 and not self.closed:
+            self._loop.remove_reader(self._descriptor)
+
+    def release(self) -> None:
+        self._holds -= 1
+        if self._holds == 0 and not self.closed:
+            self._loop.add_reader(self._descriptor, self._read)
+            self._loop.call_soon(self._deliver)
+
+    def take_reservation(self) -> int:
+        """The bytes of the budget that the frame just delivered holds. The caller must give them back."""
+        reserved, self._reserved = self._reserved, 0
+        return reserved
+
+    def close(self) -> None:
+        """Kill the process. The owner hears nothing more."""
+        if self.closed:
+            return
+        self.closed = True
+        self.child.kill()
+        self._loop.remove_reader(self._descriptor)
+        if self._unsent:
+            self._loop.remove_writer(self._descriptor)
+            self._unsent.clear()
+        self.child.close()
+        self._frame = None
+        if self.budget and self._announced:
+            self.budget.withdraw(self._granted)
+        if self.budget and self._reserved:
+            self.budget.give_back(self.take_reservation())
+
+    def _send_parts(self, parts: list[Json]) -> bool:
+        waiting = bool(self._unsent)
+        self._unsent.extend(memoryview(part) for part in parts if part)
+        if waiting:
+            return False
+        if not (sent := self._write()):
+            self._loop.add_writer(self._descriptor, self._write_rest)
+        return sent
+
+    def _write(self) -> bool:
+        unsent = self._unsent
+        try:
+            written = os.writev(self._descriptor, [unsent[index] for index in range(min(len(unsent), 16))])
+        except BlockingIOError:
+            return False
+        except OSError:
+            unsent.clear()
+            return True
+        while unsent and written >= len(unsent[0]):
+            written -= len(unsent.popleft())
+        if written:
+            unsent[0] = unsent[0][written:]
+        return not unsent
+
+    def _write_rest(self) -> None:
+        if self._write():
+            self._loop.remove_writer(self._descriptor)
+            self.owner.all_sent()
+
+    def _read(self) -> None:
+        try:
+            if self._frame is not None:
+                count = os.readv(self._descriptor, [self._frame[self._filled : self._filled + _BYTES_PER_TURN]])
+                self._filled += count
+            else:
+                data = os.read(self._descriptor, large.SIZE)
+                self._unread += data
+                count = len(data)
+        except BlockingIOError:
+            return
+        except OSError:
+            count = 0
+        self._deliver()
+        if count == 0 and not (self.closed or self._holds):
+            owner = self.owner
+            self.close()
+            owner.sandbox_ended(self)
+
+    def _deliver(self) -> None:
+        for _ in range(_FRAMES_PER_TURN):
+            if self.closed or self._holds or (body := self._next_body()) is None:
+                return
+            try:
+                frame = _decode(body)
+            except (ValueError, RecursionError):
+                self.owner.frame_refused(self, too_large=False)
+                return
+            self.owner.frame_received(self, frame, len(body))
+        self.hold()
+        self._loop.call_soon(self.release)
+
+    def _next_body(self) -> memoryview | None:
+        if (body := self._frame) is not None:
+            if self._filled < len(body):
+                return None
+            self._frame, self._announced = None, 0
+            return body
+        unread, start = self._unread, frames.LENGTH.size
+        if len(unread) < start:
+            return None
+        (size,) = frames.LENGTH.unpack_from(unread)
+        if size > self.owner.frame_limit:
+            self.owner.frame_refused(self, too_large=True)
+        elif len(unread) >= start + size:
+            self._unread = unread[start + size :]
+            return memoryview(unread)[start : start + size]
+        elif size > large.SIZE and self.budget:
+            self._announced = size
+            self.hold()
+            self.budget.take_when_free(size, self._granted)
+        return None
+
+    def _granted(self) -> None:
+        size = self._reserved = self._announced
+        self._frame = memoryview(bytearray(size) if size < _MAP_FROM else mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+        self._filled = len(self._unread) - frames.LENGTH.size
+        self._frame[: self._filled] = memoryview(self._unread)[frames.LENGTH.size :]
+        self._unread = b""
+        self.release()

@@ -1,0 +1,20 @@
+"""Starts fork servers, and hands out only those whose sandboxes have been shown to be confined."""
+
+from typing import cast
+
+from kovan_runner import log
+from kovan_sandboxes.confinement.needs import Language
+from kovan_sandboxes.fork_server import ForkServer
+
+
+async def start_checked_server(
+    language: str, preload: frozenset[str], *, libraries: str | None = None, wasm_alone: bool = False
+) -> ForkServer:
+    """Raises ForkServerError with the promise that this host does not keep."""
+    if language == "javascript":
+        server = await ForkServer.start("javascript", preload, libraries, wasm_alone=wasm_alone)
+    else:
+        server = await ForkServer.start(cast(Language, language), preload)
+    report = server.report
+    log.info("confined", language=language, preload=sorted(preload), seccomp=report.seccomp, landlock=report.landlock)
+    return server

@@ -1,0 +1,218 @@
+"""One connection to a broker: its messages, its offers, and the tasks that came over it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from kovan_broker import protocol
+from kovan_broker.protocol import Json, Message
+from kovan_runner import failures, large, log
+from kovan_runner.config import DEFAULT_TENANT
+from kovan_runner.liveness import Liveness, Patience
+from kovan_runner.offers import Lane, Offers
+from kovan_runner.scheduler import Scheduler
+from kovan_runner.task import Task
+from kovan_runner.tenants import Tenants
+from kovan_runner.websocket import WebSocket
+
+# kovan's broker takes any message about a task as its acceptance, so a quick task needs no frame for that.
+_ACCEPT_DELAY_S = 0.05
+
+
+@dataclass
+class Terms:
+    """Whom and what a connection serves."""
+
+    tenants: tuple[str, ...]
+    any_tenant: bool  # kovan's broker may name others, which get the default tenant's limits
+    languages: tuple[str, ...]
+    max_payload: int
+    registry: Tenants
+    scheduler: Scheduler
+
+
+class Session:
+    def __init__(self, socket: WebSocket, terms: Terms, patience: Patience, on_registered: Callable[[], None]) -> None:
+        self.socket = socket
+        self.registered = False
+        self.fault: str | None = None
+        self.ended_in_order = False
+        self._terms = terms
+        self._on_registered = on_registered
+        self._codec = protocol.runner_codec(socket.subprotocol)
+        self._offers = Offers()
+        self._liveness = Liveness(patience, now=monotonic())
+        self._tasks: dict[str, Task] = {}
+        self._outbox: list[Message] = []
+        self._accept_timer: asyncio.TimerHandle | None = None
+        self._leaving = False
+        self.speaks_n8n = self._codec.text
+
+    @property
+    def taking_tasks(self) -> bool:
+        return self.registered and self._offers.open
+
+    def send(self, *messages: Message) -> None:
+        outbox, self._outbox = [*self._outbox, *messages], []
+        if outbox:
+            self.socket.send(self._codec.encode(outbox), text=self.speaks_n8n)
+
+    def send_payload(self, message: Message, size: int, *then: Message) -> None:
+        if size <= large.SIZE:
+            self.send(message, *then)
+            return
+        self.send()
+        self.socket.send_large(large.message_parts(self._codec, message), text=self.speaks_n8n)
+        self.send(*then)
+
+    def expect_answer(self) -> None:
+        self._liveness.expect_message(now=monotonic())
+
+    def conclude(self, task_id: str, outcome: Message, size: int) -> None:
+        """Send a task's last message, and offer its slot in the same write."""
+        del self._tasks[task_id]
+        self.send_payload(outcome, size, *self._offers.finish(task_id))
+        self._close_if_done()
+
+    def offer(self) -> None:
+        """Bring the offers in line with the tenants' slots."""
+        if not self.registered:
+            return
+        terms, capacity = self._terms, {}
+        for name in terms.tenants:
+            tenant = terms.registry[name].config
+            for language in terms.languages:
+                lane = Lane(
+                    language, None if self.speaks_n8n or (terms.any_tenant and name == DEFAULT_TENANT) else name
+                )
+                capacity[lane] = tenant.language_slots.get(language, tenant.slots)
+        self.send(*self._offers.set_capacity(capacity))
+
+    def leave(self, *, at_once: bool) -> None:
+        """Close once no more tasks are taken and the last has ended."""
+        self._leaving = self.ended_in_order = True
+        if at_once or not self.registered:
+            self._offers.stop()
+        self._close_if_done()
+
+    def tend(self) -> None:
+        """Call about once a second."""
+        now = monotonic()
+        if fault := self._liveness.fault(now=now):
+            self._drop(fault)
+            return
+        self.send(*self._offers.expire(now=now))
+        # Behind a backlog, a ping would overtake the very request whose answer is awaited.
+        if not self.socket.congested and self._liveness.ping_due(now=now):
+            self.socket.ping()
+        if self._liveness.worth_renewing(now=now) and not len(self._offers):
+            self.leave(at_once=True)
+        self._close_if_done()
+
+    def bytes_received(self) -> None:
+        self._liveness.receive_bytes(now=monotonic())
+
+    def pong_received(self) -> None:
+        self._liveness.receive_pong(now=monotonic())
+
+    def message_received(self, data: Json) -> None:
+        self._liveness.receive_message(now=monotonic())
+        try:
+            messages = self._codec.decode(data) if len(data) <= large.SIZE else large.decode_messages(self._codec, data)
+        except protocol.ProtocolError as error:
+            log.warning("message_ignored", reason=str(error))
+            return
+        for message in messages:
+            _HANDLERS[type(message)](self, message)
+
+    def connection_lost(self) -> None:
+        self._offers.stop()
+        tasks, self._tasks = self._tasks, {}
+        for task in reversed(tasks.values()):  # the waiting ones first, or each would be started in turn
+            task.abandon("disconnected")
+
+    def _info_request(self, _: protocol.InfoRequest) -> None:
+        terms = self._terms
+        if self.speaks_n8n and len(terms.tenants) > 1:
+            self._drop("it is an n8n, which has one tenant; name it in that tenant's `broker`, not in broker.url")
+        else:
+            self.send(protocol.Info("kovan", list(terms.languages), None if terms.any_tenant else list(terms.tenants)))
+
+    def _registered(self, _: protocol.Registered) -> None:
+        if not self.registered and self.fault is None:
+            self.registered = True
+            self.offer()
+            self._on_registered()
+
+    def _claim(self, claim: protocol.Claim) -> None:
+        now = monotonic()
+        replies = self._offers.receive_claim(claim, now=now)
+        accepted = bool(replies) and type(replies[0]) is protocol.TaskAccepted
+        if accepted:
+            self._liveness.expect_message(now=now) if self.speaks_n8n else self._arm_accept_timer()
+        if accepted and not self.speaks_n8n:
+            self._outbox += replies
+        else:
+            self.send(*replies)
+
+    def _arm_accept_timer(self) -> None:
+        if self._accept_timer is None:
+            self._accept_timer = asyncio.get_running_loop().call_later(_ACCEPT_DELAY_S, self._send_accepts)
+
+    def _send_accepts(self) -> None:
+        self._accept_timer = None
+        self.send()
+
+    def _settings(self, settings: protocol.TaskSettings) -> None:
+        task_id, terms = settings.task_id, self._terms
+        if (lane := self._offers.receive_settings(task_id)) is None:
+            return
+        name = lane.tenant or (DEFAULT_TENANT if terms.any_tenant else terms.tenants[0])
+        if (tenant := terms.registry.find(name, adopt=terms.any_tenant)) is None:
+            self.send(protocol.TaskError(task_id, failures.unknown_tenant().error()), *self._offers.finish(task_id))
+            return
+        task = self._tasks[task_id] = Task(task_id, lane.language, tenant, self, terms.scheduler)
+        task.receive_settings(settings)
+
+    def _data_response(self, response: protocol.DataResponse) -> None:
+        if task := self._tasks.get(response.task_id):
+            task.receive_answer(response.request_id, True, response.data)
+
+    def _rpc_response(self, response: protocol.RpcResponse) -> None:
+        if task := self._tasks.get(response.task_id):
+            task.receive_answer(response.call_id, response.status == "success", response.data)
+
+    def _cancel(self, cancel: protocol.TaskCancel) -> None:
+        if task := self._tasks.pop(cancel.task_id, None):
+            task.abandon("cancelled")
+        self.send(*self._offers.receive_cancel(cancel.task_id))
+        self._close_if_done()
+
+    def _drain(self, _: protocol.Drain) -> None:
+        self.ended_in_order = True
+        self._offers.stop()
+        self._close_if_done()
+
+    def _close_if_done(self) -> None:
+        if self._leaving and not self._offers.open and not len(self._offers):
+            self.socket.close()
+
+    def _drop(self, fault: str) -> None:
+        self.fault = fault
+        self._offers.stop()
+        self.socket.abort()
+
+
+_HANDLERS: dict[type, Callable[[Session, Any], None]] = {
+    protocol.InfoRequest: Session._info_request,
+    protocol.Registered: Session._registered,
+    protocol.Claim: Session._claim,
+    protocol.TaskSettings: Session._settings,
+    protocol.DataResponse: Session._data_response,
+    protocol.RpcResponse: Session._rpc_response,
+    protocol.NodeTypes: lambda session, message: None,  # kovan never asks for them
+    protocol.TaskCancel: Session._cancel,
+    protocol.Drain: Session._drain,
+}
