@@ -25,6 +25,7 @@ class Embedded:
 
     With N8N_RUNNERS_MODE=external there is no child: the broker listens as n8n's does, for runners started elsewhere.
     `environment` lies over this process's own. `wasm_alone` lets JavaScript run on a host without seccomp.
+    `tenants` are served beside the default one, with the weights and slots that KOVAN_CONFIG gives them.
     """
 
     def __init__(
@@ -32,12 +33,14 @@ class Embedded:
         languages: Sequence[str] = ("javascript", "python"),
         environment: Mapping[str, str] | None = None,
         *,
+        tenants: Sequence[str] = (),
         wasm_alone: bool = False,
     ) -> None:
         self._environment = {**os.environ, **(environment or {})}
         self._variables = Variables(self._environment)
         self._external = self._variables.choice("N8N_RUNNERS_MODE", "internal", ("internal", "external")) == "external"
         self._arguments = ["--child", *(["--wasm-alone"] if wasm_alone else []), *languages]
+        self._tenants = tenants
         self._token = os.urandom(32).hex()
         self._listener: socket.socket | None = None
         self._child: subprocess.Popen[bytes] | None = None
@@ -60,16 +63,22 @@ class Embedded:
     async def __aenter__(self) -> "Requester":
         from kovan.settings.broker import embedded_config
         from kovan_broker.hosting import HostedBroker
+        from kovan_broker.queues import DEFAULT_TENANT
 
         try:
-            config = embedded_config(self._variables, None if self._external else self._token)
+            config = embedded_config(self._variables, self._tenants, None if self._external else self._token)
             self._hosted = HostedBroker(config, self._listen(), None if self._external else self._running_child)
             if self._external or self._child:
                 await self._hosted.start()
         except BaseException:
             await self.__aexit__()
             raise
-        return self._hosted
+        return self.requester(DEFAULT_TENANT)
+
+    def requester(self, tenant: str) -> "Requester":
+        """Inside the block, the requester of one of `tenants`."""
+        assert self._hosted, "the block has not been entered"
+        return self._hosted.requester(tenant)
 
     async def __aexit__(self, *_: object) -> None:
         try:

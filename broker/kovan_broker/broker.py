@@ -1,14 +1,13 @@
 """The broker on asyncio: it feeds the matcher its events and carries out its actions."""
 
 import asyncio
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from msgspec import Raw
 
-from kovan_broker import errors, protocol
+from kovan_broker import errors, log, protocol
 from kovan_broker.matching import Answer, Ask, Close, Finish, Matcher, Send, Timeouts
 from kovan_broker.queues import Share, Task
 from kovan_broker.requester import Host, TaskRequest, TaskResult
@@ -17,7 +16,6 @@ from kovan_sandboxes import json_text
 
 TICK_S = 0.1
 
-log = logging.getLogger("kovan.broker")
 
 Outcome = protocol.TaskDone | protocol.TaskError
 # Told of each task's end: the task, `done`, `cancelled` or an error's kind, the limit it passed, its usage, the time.
@@ -65,7 +63,7 @@ class Broker:
         return not self.matcher.draining and any(r.info and r.silent_since is None for r in runners)
 
     def requester(self, tenant: str) -> "TenantRequester":
-        return TenantRequester(self, tenant)
+        return TenantRequester(self.run, tenant)
 
     async def run(self, tenant: str, request: TaskRequest, host: Host) -> TaskResult:
         task = Task(tenant, request, json_text.encode(request.settings))
@@ -193,7 +191,7 @@ class Broker:
         except BaseException as failure:
             # The host's own trouble goes to whoever gave us the host, and never to the user's code.
             if task not in self._callers:
-                log.warning("A call failed after its task had ended: %s", type(failure).__name__)
+                log.warning("A call failed after its task had ended", kind=type(failure).__name__)
             self._abort(task, failure)
         else:
             if answer:
@@ -203,11 +201,11 @@ class Broker:
 
 @dataclass(frozen=True, slots=True)
 class TenantRequester:
-    broker: Broker
+    run_as: Callable[[str, TaskRequest, Host], Awaitable[TaskResult]]
     tenant: str
 
     async def run(self, request: TaskRequest, host: Host) -> TaskResult:
-        return await self.broker.run(self.tenant, request, host)
+        return await self.run_as(self.tenant, request, host)
 
 
 async def _ask(host: Host, question: protocol.DataRequest | protocol.Rpc) -> Answer | None:

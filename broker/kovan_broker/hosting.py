@@ -1,14 +1,14 @@
-"""A broker inside its one requester's process, which may also look after a child runner."""
+"""A broker inside its requesters' process, which may also look after a child runner."""
 
 import asyncio
-import logging
 import socket
 import subprocess
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kovan_broker.broker import Broker
+from kovan_broker import log
+from kovan_broker.broker import Broker, TenantRequester
 from kovan_broker.config import BrokerConfig
 from kovan_broker.errors import NoRunner
 from kovan_broker.requester import Host, TaskRequest, TaskResult
@@ -20,18 +20,16 @@ FIRST_PAUSE_S = 0.05
 LONGEST_PAUSE_S = 5
 EXIT_TIMEOUT_S = 5
 
-log = logging.getLogger("kovan.broker")
 
 Process = subprocess.Popen[bytes]
 
 
 class HostedBroker:
-    """A `Requester`. `running_child` gives the child runner, and starts one if none is alive."""
+    """`running_child` gives the child runner, and starts one if none is alive."""
 
     def __init__(
         self, config: BrokerConfig, listener: socket.socket, running_child: Callable[[], Process] | None
     ) -> None:
-        (self._tenant,) = config.tenants
         self.broker = Broker(config.shares(), config.timeouts)
         self._config = config
         self._listener = listener
@@ -40,10 +38,15 @@ class HostedBroker:
         self._starting: asyncio.Task[BrokerServer] | None = None
         self._supervising: asyncio.Task[None] | None = None
 
-    async def run(self, request: TaskRequest, host: Host) -> TaskResult:
+    async def run(self, tenant: str, request: TaskRequest, host: Host) -> TaskResult:
         if not self.broker.matcher.draining:
             await self.start()
-        return await self.broker.run(self._tenant, request, host)
+        return await self.broker.run(tenant, request, host)
+
+    def requester(self, tenant: str) -> TenantRequester:
+        if tenant not in self._config.tenants:
+            raise LookupError(f"This broker has no tenant {tenant!r}")
+        return TenantRequester(self.run, tenant)
 
     async def start(self) -> None:
         if self._starting is None:
@@ -88,7 +91,7 @@ class HostedBroker:
                 if status >= 0:  # it gave up by itself, and the next would too
                     self._give_up_on_waiting(f"The runner ended with status {status}")
                 else:
-                    log.warning("The runner was ended by signal %d; starting another", -status)
+                    log.warning("The runner was killed; starting another", signal=-status)
             pause = FIRST_PAUSE_S if loop.time() - started > LONGEST_PAUSE_S else min(2 * pause, LONGEST_PAUSE_S)
             await asyncio.sleep(pause)
 

@@ -87,31 +87,35 @@ class LoneNode:
         self._log_room -= len(line) + 1
 
     def _whole_data(self) -> dict[str, Any]:
-        """In the shape of n8n's data response."""
-        run = {"startTime": 0, "executionTime": 0, "executionIndex": 0, "source": [], "data": {"main": [self._items]}}
-        return {
-            "workflow": {
-                "id": "task",
-                "name": "task",
-                "active": True,
-                "nodes": [_SOURCE, _CODE],
-                "connections": _CONNECTIONS,
-                "settings": {"timezone": self._timezone} if self._timezone else {},
-                "staticData": {},
-            },
-            "inputData": {"main": [self._items]},
-            "connectionInputSource": {"main": [{"previousNode": "Source"}]},
-            "runExecutionData": {"resultData": {"runData": {"Source": [run]}}},
-            "envProviderState": {"env": {}, "isEnvAccessBlocked": True, "isProcessAvailable": True},
-            "additionalData": {"executionId": "0", "variables": self._variables},
-            "node": _CODE,
-            "activeNodeName": "Code",
-            "contextNodeName": "Code",
-            "mode": _MODE,
-            "itemIndex": 0,
-            "runIndex": 0,
-            "defaultReturnRunIndex": -1,
-        }
+        return data_response(self._items, self._variables, self._timezone)
+
+
+def data_response(items: Any, variables: dict[str, Any], timezone: str | None) -> dict[str, Any]:
+    """Everything about the node, in the shape of n8n's data response."""
+    run = {"startTime": 0, "executionTime": 0, "executionIndex": 0, "source": [], "data": {"main": [items]}}
+    return {
+        "workflow": {
+            "id": "task",
+            "name": "task",
+            "active": True,
+            "nodes": [_SOURCE, _CODE],
+            "connections": _CONNECTIONS,
+            "settings": {"timezone": timezone} if timezone else {},
+            "staticData": {},
+        },
+        "inputData": {"main": [items]},
+        "connectionInputSource": {"main": [{"previousNode": "Source"}]},
+        "runExecutionData": {"resultData": {"runData": {"Source": [run]}}},
+        "envProviderState": {"env": {}, "isEnvAccessBlocked": True, "isProcessAvailable": True},
+        "additionalData": {"executionId": "0", "variables": variables},
+        "node": _CODE,
+        "activeNodeName": "Code",
+        "contextNodeName": "Code",
+        "mode": _MODE,
+        "itemIndex": 0,
+        "runIndex": 0,
+        "defaultReturnRunIndex": -1,
+    }
 
 
 def _read(params: bytes, shape: Any) -> Any:

@@ -200,11 +200,12 @@ class Matcher:
         self._match(now)
 
     def _register(self, runner: Runner, info: protocol.Info) -> None:
+        """A later `info` only changes the runner's choice of tenants."""
         if runner.info is None:
-            runner.register(info)
             self._actions.append(Send(runner, protocol.Registered()))
             if self.draining:
                 self._actions.append(Send(runner, protocol.Drain()))
+        runner.register(info)
 
     def _receive_for_task(self, runner: Runner, task: Task, message: protocol.FromRunner, now: float) -> None:
         if not task.accepted:

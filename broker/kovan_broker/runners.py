@@ -19,16 +19,15 @@ class Runner:
     silent_since: float | None = None  # it missed a claim then, and has said nothing since
     retired: bool = False
     offer_count: int = 0
+    _chosen: frozenset[str] | None = None  # the tenants that it asked for
     _offers: dict[tuple[str, str | None], deque[tuple[str, float]]] = field(default_factory=dict)
 
     def register(self, info: Info) -> None:
         self.info = info
-        if info.tenants is not None:
-            chosen = frozenset(info.tenants)
-            self.tenants = chosen if self.tenants is None else chosen & self.tenants
+        self._chosen = None if info.tenants is None else frozenset(info.tenants)
 
     def serves(self, tenant: str) -> bool:
-        return self.tenants is None or tenant in self.tenants
+        return (self.tenants is None or tenant in self.tenants) and (self._chosen is None or tenant in self._chosen)
 
     def can_run(self, task: Task) -> bool:
         return self.serves(task.tenant) and (self.is_kovan or not task.is_program) and not self.retired

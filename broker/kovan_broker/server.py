@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import socket
 import ssl
 import time
@@ -12,7 +11,7 @@ from typing import Any
 import msgspec
 from aiohttp import WSMsgType, web
 
-from kovan_broker import protocol
+from kovan_broker import log, protocol
 from kovan_broker.auth import Grants, GuessLimit, Tokens, fingerprint
 from kovan_broker.broker import Broker
 from kovan_broker.config import BrokerConfig
@@ -23,8 +22,6 @@ from kovan_sandboxes import json_text
 MAX_AUTH_BODY = 4096
 MAX_RUNNER_ID = 256
 CLOSE_TIMEOUT_S = 1
-
-log = logging.getLogger("kovan.broker")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +49,7 @@ class _SocketLink:
         self._wanted.set()
 
     def close(self, code: int, reason: str) -> None:
-        log.info("Closing a runner's connection, because %s", reason)
+        log.info("Closing a runner's connection", reason=reason)
         self._closing = code, reason
         self._wanted.set()
 
@@ -125,7 +122,7 @@ class BrokerServer:
             raise web.HTTPTooManyRequests(text="Too many wrong tokens came from this address.")
         if (credential := self._tokens.holder(token)) is None:
             self._guesses.count(request.remote)
-            log.warning("Refused a runner at %s: its N8N_RUNNERS_AUTH_TOKEN is not a runner token here", request.remote)
+            log.warning("Refused a runner: its N8N_RUNNERS_AUTH_TOKEN is not a runner token", address=request.remote)
             raise web.HTTPForbidden(text="This is not a runner token of this broker.")
         return web.json_response({"data": {"token": self._grants.issue(credential, now=now)}})
 
@@ -171,7 +168,7 @@ class BrokerServer:
         link = _SocketLink(connection, codec)
         writing = asyncio.create_task(link.write())
         self._broker.attach(runner, link)
-        log.info("Runner %r has connected", runner.id)
+        log.info("A runner has connected", runner=runner.id)
         try:
             while await self._read_frame(connection, codec, runner):
                 pass
@@ -180,7 +177,7 @@ class BrokerServer:
             if self._attached.get(key) is runner:
                 del self._attached[key]
             writing.cancel()
-            log.info("Runner %r has gone", runner.id)
+            log.info("A runner has gone", runner=runner.id)
 
     async def _read_frame(
         self, connection: web.WebSocketResponse[Any], codec: "protocol.Codec[protocol.FromRunner]", runner: Runner
@@ -191,7 +188,7 @@ class BrokerServer:
         try:
             self._broker.receive(runner, codec.decode(frame.data))
         except protocol.ProtocolError as problem:
-            log.warning("Runner %r: %s", runner.id, problem)
+            log.warning("A runner sent a frame that cannot be read", runner=runner.id, reason=str(problem))
             # A later n8n may have messages that we do not know. Between our own parts it is a fault.
             if runner.is_kovan:
                 self._broker.close_runner(runner, PROTOCOL_ERROR, "it sent a malformed frame")

@@ -39,10 +39,10 @@ from kovan.errors import UsageError
 from kovan.settings.broker import standalone_config
 from kovan.settings.listening import broker_address, listen
 from kovan.settings.variables import Variables
+from kovan_broker import log
 from kovan_broker.config import BrokerConfig
 from kovan_broker.standalone import StandaloneBroker
-
-log = logging.getLogger("kovan.broker")
+from kovan_runner.log import _JsonLines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    logging.basicConfig(level=logging.INFO)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
     variables = Variables()
     path = options.config or variables.text("KOVAN_CONFIG", None)
     config = standalone_config(variables, path)
@@ -76,9 +78,9 @@ async def _serve(
     host, port, *_ = listener.getsockname()
     await service.start(listener, tls)
     url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-    log.info("Listening on %s for %d tenant(s)", url, len(config.tenants))
+    log.info("Listening", url=url, tenants=len(config.tenants))
     await stopping.wait()
-    log.info("Stopping; running tasks have %g seconds", grace_s)
+    log.info("Stopping", grace_s=grace_s)
     await service.close(grace_s)
 
 
@@ -91,10 +93,10 @@ def _reload(service: StandaloneBroker, path: str | None, tls: ssl.SSLContext | N
             _load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), variables)
             _load_certificate(tls, variables)
     except UsageError as problem:
-        log.error("The old settings stay. %s", problem)
+        log.error("The old settings stay", reason=str(problem))
     else:
         service.configure(config)
-        log.info("Reloaded the settings of %d tenant(s)", len(config.tenants))
+        log.info("Reloaded the settings", tenants=len(config.tenants))
 
 
 def _load_certificate(tls: ssl.SSLContext, variables: Variables) -> None:

@@ -1,6 +1,7 @@
 """The settings of kovan's own broker: n8n's variables for its broker, and the tenants of kovan.toml."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kovan.errors import UsageError
@@ -14,11 +15,22 @@ _RUNNER_TOKEN, _TASKS_TOKEN = "N8N_RUNNERS_AUTH_TOKEN", "KOVAN_TASKS_TOKEN"
 _BACKSTOP_MARGIN_S = 5
 
 
-def embedded_config(variables: Variables, child_token: str | None) -> BrokerConfig:
+def embedded_config(variables: Variables, names: Sequence[str], child_token: str | None) -> BrokerConfig:
     """For a broker inside its requester, which bounds its own work. Without `child_token`, runners are external."""
     timeout_s = math.inf if child_token else _backstop_s(variables)
     share = Share(max_waiting=math.inf, max_waiting_bytes=math.inf, timeout_s=timeout_s)
-    return _with_variables(BrokerConfig({DEFAULT_TENANT: Tenant(share)}, child_token or _token(variables)), variables)
+    tenants = dict.fromkeys([DEFAULT_TENANT, *names], Tenant(share))
+    if path := variables.text("KOVAN_CONFIG", None):
+        from kovan.settings.config_file import load_config_file
+        from kovan.settings.limits import tenant_from
+
+        file = load_config_file(path, tenant_from(variables))
+        for name in tenants:
+            limits = file.tenants.get(name, file.limits)
+            own = replace(share, weight=limits.weight, timeout_s=max(timeout_s, limits.timeout_s + _BACKSTOP_MARGIN_S))
+            own = replace(own, slots=limits.slots) if names else own
+            tenants[name] = Tenant(own, runner_token=limits.runner_token or "")
+    return _with_variables(BrokerConfig(tenants, child_token or _token(variables)), variables)
 
 
 def standalone_config(variables: Variables, path: str | None) -> BrokerConfig:

@@ -1,0 +1,81 @@
+"""A real n8n, driven through the REST API that its editor uses."""
+
+import asyncio
+import contextlib
+import json
+import tempfile
+
+import aiohttp
+
+from bench.peer.processes import PEER, TOKEN, Processes, free_port, patiently
+from bench.peer.verdicts import NoRecord
+
+OWNER = {"email": "owner@example.com", "firstName": "Test", "lastName": "Owner", "password": "Peer-pass-1"}
+
+
+class LiveN8n:
+    def __init__(self, url, http):
+        self.url, self.http = url, http
+
+    async def call(self, method, path, body=None):
+        async with self.http.request(method, f"{self.url}/rest{path}", json=body) as response:
+            if not response.ok:
+                raise NoRecord(f"n8n refused it: {(await response.text())[:300]}")
+            return (await response.json()).get("data")
+
+    async def activate(self, workflow):
+        saved = await self.call("POST", "/workflows", workflow | {"active": False})
+        await self.call("POST", f"/workflows/{saved['id']}/activate", {"versionId": saved["versionId"]})
+
+    async def execute(self, workflow):
+        """Run a workflow from its manual trigger, and return the execution's record."""
+        saved = await self.call("POST", "/workflows", {"name": "case", "settings": {}, **workflow})
+        trigger = next(node["name"] for node in workflow["nodes"] if node["type"].endswith(".manualTrigger"))
+        started = await self.call("POST", f"/workflows/{saved['id']}/run", {"triggerToStartFrom": {"name": trigger}})
+        path = f"/executions/{started['executionId']}"
+        for _ in range(3000):
+            execution = await self.call("GET", path)
+            if execution["status"] not in ("new", "running", "waiting"):
+                return {"status": execution["status"], "data": _unflatten(execution["data"])}
+            await asyncio.sleep(0.04)
+        await self.call("POST", f"{path}/stop")
+        raise NoRecord("the execution did not end")
+
+
+@contextlib.asynccontextmanager
+async def signed_in(url):
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as http:
+        n8n = LiveN8n(url, http)
+        settings = await patiently(lambda: http.get(f"{url}/rest/settings"))
+        if settings["data"]["userManagement"]["showSetupOnFirstLoad"]:
+            await patiently(lambda: http.post(f"{url}/rest/owner/setup", json=OWNER))
+        else:
+            await n8n.call("POST", "/login", {"emailOrLdapLoginId": OWNER["email"], "password": OWNER["password"]})
+        yield n8n
+
+
+@contextlib.asynccontextmanager
+async def new_n8n():
+    """Start one on free ports, with no runner. Gives it, its processes and its broker's port."""
+    port, broker_port = free_port(), free_port()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, Processes() as processes:
+        ports = {"N8N_PORT": port, "N8N_RUNNERS_BROKER_PORT": broker_port}
+        processes.start(PEER / "n8n", N8N_USER_FOLDER=folder, N8N_RUNNERS_AUTH_TOKEN=TOKEN, **ports)
+        async with signed_in(f"http://127.0.0.1:{port}") as n8n:
+            await patiently(lambda: n8n.http.get(f"{n8n.url}/healthz/readiness"))
+            yield n8n, processes, broker_port
+
+
+def _unflatten(text):
+    """n8n stores execution data as one array in which every string is an index into that array."""
+    table = json.loads(text)
+
+    def resolve(value):
+        if not isinstance(value, str):
+            return value
+        entry = table[int(value)]
+        if isinstance(entry, dict):
+            return {key: resolve(inner) for key, inner in entry.items()}
+        return [resolve(inner) for inner in entry] if isinstance(entry, list) else entry
+
+    return resolve("0")
