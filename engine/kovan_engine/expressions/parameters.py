@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from kovan_engine.call import Call
 from kovan_engine.expressions.errors import ExpressionError
 from kovan_engine.expressions.plain_paths import NeedsSandbox, PlainPath, parse_path
-from kovan_engine.expressions.sandboxed import Sandboxed
+from kovan_engine.expressions.sandboxed import Job, Sandboxed
 from kovan_engine.expressions.scope import Scope
 from kovan_engine.expressions.templates import Filled, Template, in_form, is_template, parse_template
-from kovan_engine.values.kinds import DateTime
 
 Path = str | tuple[str | int, ...]
 
@@ -54,7 +54,7 @@ class Parameters:
         self._slots = list(_slots(self._tree))
         self.uses_sandbox = any(slot.paths is None for slot in self._slots)
         self._parts: dict[Path, Any] = {}
-        self._sandboxed = Sandboxed()
+        self._sandboxed = Sandboxed([slot.template for slot in self._slots])
 
     def is_constant(self, path: Path = ()) -> bool:
         return not isinstance(self._part(path), _VARYING)
@@ -75,7 +75,7 @@ class Parameters:
                 except NeedsSandbox:
                     continue
         if rest := [slot for slot in self._slots if slot not in results]:
-            jobs = [(slot.template, (first if slot.first_item else every).indexes) for slot in rest]
+            jobs = [Job(slot.template, (first if slot.first_item else every).indexes, not slot.nested) for slot in rest]
             results.update(zip(rest, await self._sandboxed.evaluate(jobs, call, every.variables), strict=True))
         return Values(self, indexes, {slot: slot.template.join(parts) for slot, parts in results.items()})
 
@@ -98,12 +98,11 @@ class Values:
         self._parameters = parameters
         self._indexes = indexes
         self._columns = columns
-        self.failed = False
-        for slot, column in columns.items():
-            kinds = set(map(type, column))
-            self.failed |= ExpressionError in kinds
-            if slot.nested and DateTime in kinds:
-                columns[slot] = [str(value) if type(value) is DateTime else value for value in column]
+
+    @cached_property
+    def failed(self) -> bool:
+        """Whether any template failed for any item."""
+        return any(ExpressionError in set(map(type, column)) for column in self._columns.values())
 
     def get(self, path: Path, index: int = 0, default: Any = None) -> Any:
         """The parameter for one item. Raises the `ExpressionError` of any template in it that failed for that item."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kovan_engine.expressions.errors import ExpressionError
+from kovan_engine.expressions.inputs import file_facts
 from kovan_engine.expressions.scope import Scope
 from kovan_engine.values.kinds import UNDEFINED, is_index, is_nullish
 from kovan_engine.values.paths import member
@@ -61,6 +62,8 @@ def parse_path(code: str) -> PlainPath | None:
     match root["name"], steps:
         case "$json", _:
             return PlainPath(_current_fields, tuple(steps))
+        case "$binary", _:
+            return PlainPath(lambda scope: list(map(file_facts, _current_items(scope))), tuple(steps))
         case "$itemIndex", []:
             return PlainPath(lambda scope: list(scope.indexes), ())
         case "$node", [node, "json", *_]:
@@ -82,15 +85,16 @@ def _step(value: Any, key: str) -> Any:
 
 
 def _picker(node: str | None, pick: str) -> Callable[[Scope], Column]:
-    if pick == "item":
-        return (lambda scope: list(_current_items(scope))) if node is None else lambda scope: _paired(scope, node)
-    index = 0 if pick == "first()" else -1
-
     def read(scope: Scope) -> Column:
+        # With this setting, items are handed out as their bare fields.
+        if scope.call.workflow.settings.get("binaryMode") == "combined" or node == "":
+            raise NeedsSandbox
+        if pick == "item":
+            return list(_current_items(scope)) if node is None else _paired(scope, node)
         items = scope.call.main_items if node is None else scope.call.view.output(node)
         if not items:
             raise NeedsSandbox
-        return [items[index]] * len(scope.indexes)
+        return [items[0 if pick == "first()" else -1]] * len(scope.indexes)
 
     return read
 

@@ -89,4 +89,5 @@ def _joined(row: tuple[Any, ...]) -> str | ExpressionError:
     try:
         return "".join(row)
     except TypeError:
-        return next(part for part in row if isinstance(part, ExpressionError))
+        failures = (part for part in row if isinstance(part, ExpressionError))
+        return next(failures, ExpressionError("A part of this template did not become text"))

@@ -31,7 +31,7 @@ def equality_key(value: Any) -> Hashable:
         return (list, *map(equality_key, value))
     if kind is float:
         return value if value == value else (float,)
-    return kind, value
+    return kind.__name__, value
 
 
 def less(left: Any, right: Any) -> bool:

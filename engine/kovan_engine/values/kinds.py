@@ -5,7 +5,10 @@ only ever a whole result: inside an object it is an absent key, and inside a lis
 """
 
 import enum
+from collections.abc import Callable
+from operator import is_not
 from typing import Any, Final, Self
+from weakref import WeakValueDictionary
 
 
 class Undefined(enum.Enum):
@@ -35,6 +38,13 @@ class ScriptObject(str):
 
 class Date(ScriptObject):
     """A native `Date`. It stays one from node to node, until its run is stored."""
+
+    def __init__(self, iso: str, text: str = "", number: float = 0) -> None:
+        _living_dates[id(self)] = self
+
+
+# Dates are rare, and while there is none, no item needs to be searched for one.
+_living_dates: WeakValueDictionary[int, Date] = WeakValueDictionary()
 
 
 class DateTime(ScriptObject):
@@ -76,12 +86,18 @@ def keys(fields: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys([*sorted(numbers, key=int), *fields]))
 
 
-def without_objects(value: Any) -> Any:
-    """The value with each `ScriptObject` in it as plain text. Parts that hold none are shared, not copied."""
+def without_dates(value: Any) -> Any:
+    """The value with each `Date` in it as plain text. Parts that hold none are shared, not copied."""
+    return replace_dates(value, str)
+
+
+def replace_dates(value: Any, replace: Callable[[Date], Any]) -> Any:
+    if not _living_dates:
+        return value
     if isinstance(value, dict):
-        changed = {key: new for key, old in value.items() if (new := without_objects(old)) is not old}
+        changed = {key: new for key, old in value.items() if (new := replace_dates(old, replace)) is not old}
         return value | changed if changed else value
     if isinstance(value, list):
-        elements = [without_objects(element) for element in value]
-        return elements if any(new is not old for new, old in zip(elements, value, strict=True)) else value
-    return str(value) if isinstance(value, ScriptObject) else value
+        elements = [replace_dates(element, replace) for element in value]
+        return elements if any(map(is_not, elements, value)) else value
+    return replace(value) if type(value) is Date else value

@@ -1,0 +1,56 @@
+"""What the data nodes share."""
+
+from typing import Any
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.node import Node, NodeType
+from kovan_engine.values.kinds import UNDEFINED
+from kovan_engine.values.text import field_list, to_text
+
+Fields = dict[str, Any]
+
+
+class ListNode(NodeType):
+    """One of the nodes that Item Lists was split into. `lists_version` is set when it stands in for that node."""
+
+    def __init__(self, node: Node, lists_version: float | None = None) -> None:
+        super().__init__(node)
+        self.lists_version = lists_version
+
+    def is_lists_before(self, version: float) -> bool:
+        return self.lists_version is not None and self.lists_version < version
+
+
+def entries(collection: Any, name: str, /, **defaults: Any) -> list[Fields]:
+    """The rows that the editor keeps under `name`, each with what an export leaves out."""
+    rows = collection.get(name) if isinstance(collection, dict) else None
+    return [defaults | row for row in rows or () if isinstance(row, dict)]
+
+
+def names_in(value: Any, parameter: str) -> list[str]:
+    """Field names, given as comma-separated text or as a list."""
+    if isinstance(value, str):
+        return field_list(value)
+    if isinstance(value, list):
+        return [to_text(name) for name in value]
+    raise NodeError(
+        f"The '{parameter}' parameter must be a string of fields separated by commas or an array of strings."
+    )
+
+
+def fields_of(call: Call) -> list[Fields]:
+    return [item["json"] for item in call.received[0]]
+
+
+def is_absent(column: list[Any]) -> bool:
+    return column.count(UNDEFINED) == len(column)
+
+
+def field_not_found(name: str, *, literal: bool, item: int | None = None) -> NodeError:
+    remedy = "Turn off 'Disable Dot Notation' to read a nested field." if literal and "." in name else None
+    return NodeError(f"Couldn't find the field '{name}' in the input data", remedy, item=item)
+
+
+def hint_not_found(call: Call, name: str) -> None:
+    call.hint("fieldNotFound", f"No input item has the field '{name}'.")

@@ -1,0 +1,53 @@
+"""Item Lists, the one node that was later split into six. Its parameters are handed to whichever of them it means."""
+
+import msgspec
+
+from kovan_engine.call import Call
+from kovan_engine.items import Outputs
+from kovan_engine.node import Node, NodeType
+from kovan_engine.nodes.data.aggregate import Aggregate
+from kovan_engine.nodes.data.base import ListNode, entries
+from kovan_engine.nodes.data.remove_duplicates import RemoveDuplicates
+from kovan_engine.nodes.data.sort import Sort
+from kovan_engine.nodes.data.split_out import SplitOut
+from kovan_engine.nodes.data.summarize import Summarize
+from kovan_engine.nodes.flow.basic import Limit
+
+_SUCCESSORS: dict[str, type[ListNode]] = {
+    "splitOutItems": SplitOut,
+    "aggregateItems": Aggregate,
+    "concatenateItems": Aggregate,
+    "removeDuplicates": RemoveDuplicates,
+    "sort": Sort,
+    "summarize": Summarize,
+}
+
+
+class ItemLists(NodeType):
+    versions = (1, 2, 2.1, 2.2, 3, 3.1)
+    known = (
+        "resource",
+        "operation",
+        "maxItems",
+        "keep",
+        *(name for kind in _SUCCESSORS.values() for name in kind.known),
+    )
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.choice("resource", "itemList")
+        operation = self.choice("operation", *_SUCCESSORS, "limit")
+        parameters = {name: value for name, value in node.parameters.items() if name != "operation"}
+        for name in ("fieldsToInclude", "fieldsToExclude", "fieldsToCompare"):
+            # Before version 3, a list of fields is a list of rows.
+            if isinstance(parameters.get(name), dict):
+                parameters[name] = [row["fieldName"] for row in entries(parameters[name], "fields", fieldName="")]
+        successor = msgspec.structs.replace(node, parameters=parameters, type_version=1)
+        if operation == "limit":
+            self._successor: NodeType = Limit(successor)
+        else:
+            self._successor = _SUCCESSORS[operation](successor, self.version)
+        self.missing, self.uses_sandbox = self._successor.missing, self._successor.uses_sandbox
+
+    async def run(self, call: Call) -> Outputs | None:
+        return await self._successor.run(call)

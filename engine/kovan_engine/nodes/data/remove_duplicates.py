@@ -1,0 +1,117 @@
+"""Remove Duplicates: among the input's items, or against what earlier executions saw."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.expressions.parameters import Values
+from kovan_engine.items import Items, Outputs, paired_to_position
+from kovan_engine.node import Node
+from kovan_engine.nodes.data.base import Fields, ListNode, fields_of, names_in
+from kovan_engine.nodes.data.history import LOGICS, History
+from kovan_engine.nodes.data.ordering import is_orderly, order
+from kovan_engine.values.comparison import equality_key
+from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.values.paths import get_column, get_path, set_key, set_path
+
+_AMONG_INPUT, _AGAINST_HISTORY = "removeDuplicateInputItems", "removeItemsSeenInPreviousExecutions"
+_TYPE_RANKS = {str: 1, int: 2, float: 2, bool: 3, dict: 4, list: 5}
+
+
+class RemoveDuplicates(ListNode):
+    versions = (1, 1.1, 2)
+    known = (
+        *("operation", "compare", "fieldsToExclude", "fieldsToCompare", "logic", "mode", *LOGICS.values()),
+        *("options.disableDotNotation", "options.removeOtherFields", "options.scope", "options.historySize"),
+    )
+
+    def __init__(self, node: Node, lists_version: float | None = None) -> None:
+        super().__init__(node, lists_version)
+        self._operation = self.choice("operation", _AMONG_INPUT, _AGAINST_HISTORY, "clearDeduplicationHistory")
+        self._compare = self.choice("compare", "allFields", "allFieldsExcept", "selectedFields")
+        self._logic = self.choice("logic", *LOGICS)
+        self.choice("mode", "cleanDatabase")
+        if self._operation == _AGAINST_HISTORY and LOGICS[self._logic] == "dedupeValue":
+            self.require("dedupeValue")
+        self.compiled = self.compile(self.parameters, first_item=self.parameters.keys() - LOGICS.values())
+
+    async def run(self, call: Call) -> Outputs:
+        try:
+            values = await self.compiled.evaluate(call)
+            if self._operation == _AMONG_INPUT:
+                return [await call.compute(lambda: self._distinct(call, values))]
+            history = History(call, values)
+            if self._operation == _AGAINST_HISTORY:
+                return await call.compute(lambda: history.sift(self._logic))
+            history.clear()
+            return [call.items]
+        except NodeError as error:
+            if self.version < 2 or not call.continue_on_fail:
+                raise
+            return [[{"json": call.received[0][0]["json"], "error": error.record(self.node.name)}]]
+
+    def _distinct(self, call: Call, values: Values) -> Items:
+        # The editor offers the options only with a list of fields.
+        options = {} if self._compare == "allFields" else values.get("options", 0, {})
+        literal, rows = truthy(options.get("disableDotNotation")), fields_of(call)
+        names = self._names(rows, values, literal=literal)
+        columns = [self._checked(get_column(rows, name, literal=literal), name) for name in names]
+        items = call.items
+        kept = [items[position] for position in self._firsts(columns)] if columns else items[:1]
+        if truthy(options.get("removeOtherFields")):
+            return paired_to_position([{"json": _picked(item["json"], names)} for item in kept])
+        return kept
+
+    def _names(self, rows: list[Fields], values: Values, *, literal: bool) -> list[str]:
+        if self._compare == "allFields":
+            return list(dict.fromkeys(name for row in rows for name in _leaves(row, "")))
+        listed = "fieldsToCompare" if self._compare == "selectedFields" else "fieldsToExclude"
+        if not (names := names_in(values.get(listed, 0, ""), listed)):
+            purpose = "compare on" if listed == "fieldsToCompare" else "exclude from comparison"
+            raise NodeError(f"No fields specified. Please add a field to {purpose}")
+        if listed == "fieldsToCompare":
+            return names
+        found = dict.fromkeys(name for row in rows for name in row) if literal else _leaves(rows[0], "")
+        return [name for name in found if name not in names]
+
+    def _checked(self, column: list[Any], name: str) -> list[Any]:
+        if not name:
+            raise NodeError("Name of field to compare is blank")
+        if UNDEFINED in column:
+            remedy = "Compare only fields that every item has."
+            raise NodeError(f"'{name}' field is missing from some input items", remedy, item=column.index(UNDEFINED))
+        allows_null = self.lists_version is None and self.version > 1
+        kinds = {type_of(value) for value in column if value is not None or not allows_null}
+        if len(kinds) > 1 and self.lists_version != 3.1:
+            raise NodeError(f"'{name}' isn't always the same type", f"It holds: {', '.join(sorted(kinds))}.")
+        return column
+
+    def _firsts(self, columns: list[list[Any]]) -> list[int]:
+        """The positions of the rows to keep."""
+        if all(map(is_orderly, columns)):
+            rows = list(zip(*columns, strict=True))
+            return sorted(dict(zip(reversed(rows), reversed(range(len(rows))), strict=True)).values())
+        # n8n sorts and compares neighbours, so values without an order can hide a repeat. Workflows get the same here.
+        rows = list(zip(*(map(equality_key, column) for column in columns), strict=True))
+        if self.lists_version == 3.1:
+            columns = [each for column in columns for each in ([_TYPE_RANKS.get(type(v), 6) for v in column], column)]
+        ranked = order(columns, [False] * len(columns))
+        repeats = {after for before, after in pairwise(ranked) if rows[before] == rows[after]}
+        return [position for position in range(len(rows)) if position not in repeats]
+
+
+def _leaves(value: Any, prefix: str) -> Iterator[str]:
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(inner, (dict, list)):
+            yield from _leaves(inner, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}"
+
+
+def _picked(fields: Fields, names: list[str]) -> Fields:
+    picked: Fields = {}
+    for name in names:
+        (set_key if name in fields else set_path)(picked, name, get_path(fields, name))
+    return picked

@@ -1,0 +1,194 @@
+"""Set, which the editor calls Edit Fields."""
+
+from typing import Any
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.expressions.errors import ExpressionError
+from kovan_engine.expressions.parameters import Values
+from kovan_engine.files import descriptor_of
+from kovan_engine.items import Item, Items, Outputs, pairs
+from kovan_engine.node import Node, NodeType
+from kovan_engine.nodes.data.base import Fields, names_in
+from kovan_engine.nodes.data.set_values import Converter
+from kovan_engine.nodes.data.set_versions import misfits, translate
+from kovan_engine.values.kinds import UNDEFINED, keys, truthy, without_dates
+from kovan_engine.values.numbers import to_number
+from kovan_engine.values.paths import is_plain_key, reader, remove, writer
+from kovan_engine.values.text import to_text
+
+MAX_DUPLICATES = 1_000_000
+
+
+class Set(NodeType):
+    versions = (1, 2, 3, 3.1, 3.2, 3.3, 3.4, 3.5)
+    known = (
+        *("keepOnlySet", "values.boolean", "values.number", "values.string"),
+        *("mode", "jsonOutput", "fields", "assignments", "duplicateItem", "duplicateCount"),
+        *("includeOtherFields", "include", "includeFields", "excludeFields"),
+        *("options.dotNotation", "options.includeBinary", "options.stripBinary", "options.ignoreConversionErrors"),
+    )
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.choice("mode", "manual", "raw")
+        translated = translate(self.parameters, self.version)
+        self.compiled = self.compile(translated, first_item=("duplicateCount",))
+        self._fields: list[Fields] = translated["fields"]
+        self.missing += misfits(self._fields, self.version)
+        self._same_layout = all(self.compiled.is_constant(name) for name in translated if name != "fields")
+        names = [self._plain_name(position, field) for position, field in enumerate(self._fields)]
+        self._plain_names = None if None in names else [str(name) for name in names]
+
+    async def run(self, call: Call) -> Outputs:
+        values = await self.compiled.evaluate(call)
+        converter = Converter(call, values, self.version)
+        columns = [await converter.column(position, field) for position, field in enumerate(self._fields)]
+        if self._plain_names is not None and self._same_layout and _all_present(columns):
+            names = self._plain_names
+            items = await call.compute(
+                lambda: self._write_columns(call, values, dict(zip(names, columns, strict=True)))
+            )
+        else:
+            items = await self._write_items(call, values, columns)
+        return [_duplicated(items, values) if call.run.mode == "manual" else items]
+
+    def _plain_name(self, position: int, field: Fields) -> str | None:
+        """The field's name, if writing it is the same single step for every item."""
+        if field["type"] in ("merge", "binary") or not self.compiled.is_constant(("fields", position, "name")):
+            return None
+        name = field["name"]
+        return name if isinstance(name, str) and is_plain_key(name) and not name.startswith("=") else None
+
+    def _write_columns(self, call: Call, values: Values, columns: dict[str, list[Any]]) -> Items:
+        layout, received = _Layout(values, 0, self.version), call.received[0]
+        if layout.include == "none":
+            rows: list[Fields] = [{} for _ in received]
+        else:
+            rows = [layout.kept_fields(item["json"]) for item in received]
+        for name, column in columns.items():
+            for row, value in zip(rows, column, strict=True):
+                row[name] = value
+        items: Items = [{"json": row, "pairedItem": pair} for row, pair in zip(rows, pairs(len(rows)), strict=True)]
+        if layout.keeps_files:
+            for item, source in zip(items, received, strict=True):
+                if "binary" in source:
+                    item["binary"] = source["binary"]
+        return items
+
+    async def _write_items(self, call: Call, values: Values, columns: list[list[Any]]) -> Items:
+        shared = _Layout(values, 0, self.version) if self._same_layout else None
+        names = [values.column(("fields", position, "name")) for position in range(len(columns))]
+
+        def write(index: int) -> Item:
+            row = [
+                (field, name[index], column[index])
+                for field, name, column in zip(self._fields, names, columns, strict=True)
+            ]
+            return self._item(call.received[0][index], index, shared or _Layout(values, index, self.version), row)
+
+        if self.version >= 3:
+            return await call.map_items(write)
+        # The oldest versions have no error items: a failure is the whole node's.
+        return await call.compute(lambda: [_at_item(write, index) for index in range(call.count)])
+
+    def _item(self, source: Item, index: int, layout: "_Layout", row: list[tuple[Fields, Any, Any]]) -> Item:
+        item: Item = {"json": layout.kept_fields(source["json"]), "pairedItem": {"item": index}}
+        if layout.keeps_files and "binary" in source:
+            item["binary"] = source["binary"]
+        changes: list[tuple[str, Any]] = []
+        for field, name, value in self._without_failures(row):
+            if field["type"] == "merge":
+                changes += value.items()
+            elif field["type"] == "binary":
+                item["binary"] = {**item.get("binary", {}), to_text(name): _file(source, value, index)}
+            else:
+                changes.append((to_text(name), value))
+        if self.version >= 3:
+            latest = dict(changes)
+            changes = [(name, latest[name]) for name in keys(latest)]
+        write = writer(literal=layout.literal)
+        for name, value in changes:
+            write(item["json"], name, value)
+        return item
+
+    def _without_failures(self, row: list[tuple[Fields, Any, Any]]) -> list[tuple[Fields, Any, Any]]:
+        failures = [(field, part) for field, *parts in row for part in parts if isinstance(part, NodeError)]
+        if not failures:
+            return row
+        # Expressions are evaluated before anything is converted.
+        failed = [(field, error) for field, error in failures if isinstance(error, ExpressionError)]
+        field, error = (failed or failures)[0]
+        if failed and self.node.continue_on_fail and field["type"] != "merge" and not 3 <= self.version < 3.3:
+            # With the old continue-on-fail switch, n8n leaves out the list of fields that holds a failed expression.
+            groups = {field.get("group") for field, _ in failed}
+            return [entry for entry in row if entry[0].get("group") not in groups]
+        raise error.with_traceback(None)
+
+
+class _Layout:
+    """What an item keeps of its input, and how names are read."""
+
+    def __init__(self, values: Values, index: int, version: float) -> None:
+        def switch(name: str) -> bool:
+            return truthy(values.get(name, index))
+
+        self.literal = values.get("dotNotation", index) is False
+        if version < 3:
+            self.include = "none" if switch("keepOnlySet") else "all"
+        else:
+            self.include = values.get("include", index) if switch("includeOtherFields") else "none"
+        if self.include not in ("all", "none", "selected", "except"):
+            raise NodeError(
+                f'The include option "{to_text(self.include)}" is not known', "Use all, selected or except."
+            )
+        listed = {"selected": "includeFields", "except": "excludeFields"}.get(self.include)
+        self._names = names_in(values.get(listed, index), listed) if listed else []
+        if 3 <= version < 3.4:
+            self.keeps_files = switch("includeBinary")
+        else:
+            self.keeps_files = self.include != "none" and not switch("stripBinary")
+
+    def kept_fields(self, fields: Fields) -> Fields:
+        if self.include == "none":
+            return {}
+        if self.include == "selected":
+            kept: Fields = {}
+            read, write = reader(literal=self.literal), writer(literal=self.literal)
+            for name in self._names:
+                write(kept, name if self.literal else name.rpartition(".")[2], read(fields, name))
+            return kept
+        kept = dict(without_dates(fields))
+        for name in self._names:
+            remove(kept, name, literal=self.literal)
+        return kept
+
+
+def _all_present(columns: list[list[Any]]) -> bool:
+    kinds = {kind for column in columns for kind in set(map(type, column))}
+    return not any(issubclass(kind, (NodeError, type(UNDEFINED))) for kind in kinds)
+
+
+def _at_item(write: Any, index: int) -> Item:
+    try:
+        item: Item = write(index)
+    except NodeError as error:
+        error.item = index
+        raise
+    return item
+
+
+def _file(source: Item, value: Any, index: int) -> Fields:
+    if isinstance(value, dict) and "mimeType" in value and ("data" in value or "id" in value):
+        return value
+    return descriptor_of(source, to_text(value), index)
+
+
+def _duplicated(items: Items, values: Values) -> Items:
+    """The editor's way to make more test items."""
+    copies = to_number(values.get("duplicateCount", 0, 0))
+    if not copies >= 1:
+        return items
+    if copies * len(items) > MAX_DUPLICATES:
+        raise NodeError(f"'Duplicate Item' would make over {MAX_DUPLICATES:,} items", "Lower its count.")
+    return [item for item in items for _ in range(int(copies) + 1)]

@@ -1,0 +1,63 @@
+"""Sort: by fields, by the user's comparator, or at random."""
+
+import random
+import re
+from typing import Any
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.expressions.parameters import Values
+from kovan_engine.items import Items, Outputs
+from kovan_engine.node import Node
+from kovan_engine.nodes.data.base import ListNode, entries, field_not_found, fields_of, is_absent
+from kovan_engine.nodes.data.ordering import order
+from kovan_engine.values.kinds import truthy
+from kovan_engine.values.paths import get_column
+from kovan_engine.values.text import to_text
+
+
+class Sort(ListNode):
+    known = ("type", "sortFieldsUi", "code", "options.disableDotNotation")
+    defaults = {"code": "return (a.json.myField > b.json.myField) - (a.json.myField < b.json.myField);"}
+
+    def __init__(self, node: Node, lists_version: float | None = None) -> None:
+        super().__init__(node, lists_version)
+        self._type = self.choice("type", "simple", "random", "code")
+        fields = entries(self.parameters.get("sortFieldsUi"), "sortField", fieldName="", order="ascending")
+        if self._type == "simple" and any(field["fieldName"] == "" for field in fields):
+            self.missing.append("fieldName")
+        self.uses_sandbox = self._type == "code"
+        self.compiled = self.compile(self.parameters | {"sortFieldsUi": fields}, first_item=True)
+
+    async def run(self, call: Call) -> Outputs:
+        if self._type == "random":
+            return [random.sample(call.items, len(call.items))]
+        values = await self.compiled.evaluate(call)
+        if self._type == "code":
+            return [await _by_code(call, to_text(values.get("code")))]
+        return [await call.compute(lambda: _by_fields(call, values))]
+
+
+def _by_fields(call: Call, values: Values) -> Items:
+    fields = values.get("sortFieldsUi")
+    if not fields:
+        raise NodeError("No sorting specified. Please add a field to sort by")
+    literal, rows = truthy(values.get("options.disableDotNotation")), fields_of(call)
+    columns = []
+    for name in (to_text(field["fieldName"]) for field in fields):
+        column = get_column(rows, name, literal=literal)
+        if is_absent(column):
+            raise field_not_found(name, literal=literal)
+        columns.append([value.lower() if type(value) is str else value for value in column])
+    items = call.items
+    return [items[position] for position in order(columns, [field["order"] != "ascending" for field in fields])]
+
+
+async def _by_code(call: Call, code: str) -> Items:
+    if not re.search(r"\breturn\b", code):
+        raise NodeError("Sort code doesn't return. Please add a 'return' statement to your code")
+    items = call.items
+    positions: Any = await call.run_program("sort", code, items)
+    if not isinstance(positions, list) or {*map(type, positions)} != {int} or sorted(positions) != [*range(len(items))]:
+        raise NodeError("Sort code changed the list of items", "Only compare a and b in it.")
+    return [items[position] for position in positions]

@@ -1,0 +1,148 @@
+"""Split Out: one item for each element of a list."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.expressions.parameters import Values
+from kovan_engine.items import Item, Items, Outputs
+from kovan_engine.node import Node
+from kovan_engine.nodes.data.base import Fields, ListNode, field_not_found, hint_not_found, names_in
+from kovan_engine.values.kinds import UNDEFINED, keys, truthy, without_dates
+from kovan_engine.values.paths import reader, remove, set_key
+from kovan_engine.values.text import to_text
+
+_FILES = "$binary"
+
+
+@dataclass(slots=True)
+class _Plan:
+    sources: list[str]
+    destinations: list[str]
+    spreads: bool  # an object element becomes the item itself
+    others: list[str]
+    literal: bool
+    keeps_files: bool
+
+
+class SplitOut(ListNode):
+    known = (
+        *("fieldToSplitOut", "include", "fieldsToInclude"),
+        *("options.disableDotNotation", "options.destinationFieldName", "options.includeBinary"),
+    )
+
+    def __init__(self, node: Node, lists_version: float | None = None) -> None:
+        super().__init__(node, lists_version)
+        self.require("fieldToSplitOut")
+        self._include = self.choice("include", "noOtherFields", "allOtherFields", "selectedOtherFields")
+        self.compiled = self.compile(self.parameters)
+
+    async def run(self, call: Call) -> Outputs:
+        values = await self.compiled.evaluate(call)
+        return [await call.compute(lambda: self._split_all(call, values))]
+
+    def _split_all(self, call: Call, values: Values) -> Items:
+        shared = self._plan(values, 0) if self.compiled.is_constant() else None
+        items: Items = []
+        for index, source in enumerate(call.received[0]):
+            items += self._split(source, index, shared or self._plan(values, index))
+        for name in shared.sources if shared and not items else ():
+            read = reader(literal=truthy(values.get("options.disableDotNotation")))
+            if name != _FILES and all(read(source["json"], name) is UNDEFINED for source in call.received[0]):
+                hint_not_found(call, name)
+        return items
+
+    def _plan(self, values: Values, index: int) -> _Plan:
+        written = values.get("fieldToSplitOut", index)
+        destination = values.get("options.destinationFieldName", index) or ""
+        if self.is_lists_before(2):
+            sources, destinations = [to_text(written)], [to_text(destination)] if destination else []
+        else:
+            prefix = "" if self.is_lists_before(3) else "$json."
+            sources = [name.removeprefix(prefix) for name in names_in(written, "Fields To Split Out")]
+            destinations = names_in(destination, "Destination Field Name")
+        if destinations and len(destinations) != len(sources):
+            raise NodeError(
+                "If multiple fields to split out are given, the same number of destination fields must be given"
+            )
+        selects = self._include == "selectedOtherFields"
+        return _Plan(
+            sources,
+            destinations or sources,
+            spreads=self._include == "noOtherFields" and len(sources) == 1 and not destinations,
+            others=names_in(values.get("fieldsToInclude", index, ""), "Fields To Include") if selects else [],
+            literal=truthy(values.get("options.disableDotNotation", index)),
+            keeps_files=truthy(values.get("options.includeBinary", index)),
+        )
+
+    def _split(self, source: Item, index: int, plan: _Plan) -> Items:
+        pair = {"item": index}
+        if plan.spreads and plan.sources != [_FILES]:
+            name, elements = plan.sources[0], self._elements(source, plan.sources[0], index, plan)
+            items: Items = [
+                {"json": element if type(element) is dict else self._spread(element, name), "pairedItem": pair}
+                for element in elements
+            ]
+        else:
+            items = self._side_by_side(source, index, plan)
+        if plan.keeps_files and "binary" in source:
+            for item in items:
+                item.setdefault("binary", source["binary"])
+        return items
+
+    def _spread(self, element: Any, name: str) -> Fields:
+        if isinstance(element, list):
+            return {str(position): inner for position, inner in enumerate(element)}
+        return {} if element is None and self.is_lists_before(2) else {name: element}
+
+    def _side_by_side(self, source: Item, index: int, plan: _Plan) -> Items:
+        files = list((source.get("binary") or {}).items()) if _FILES in plan.sources else []
+        columns = [
+            (destination, self._elements(source, name, index, plan))
+            for name, destination in zip(plan.sources, plan.destinations, strict=True)
+            if name != _FILES
+        ]
+        count = max([len(files), *(len(elements) for _, elements in columns)])
+        if not count:
+            return []
+        others, pair = self._other_fields(source["json"], plan), {"item": index}
+        items: Items = [{"json": others.copy(), "pairedItem": pair} for _ in range(count)]
+        for destination, elements in columns:
+            # A selected field wins over a split one of the same name.
+            if self._include != "selectedOtherFields" or destination not in plan.others or self.is_lists_before(2):
+                for item, element in zip(items, elements, strict=False):
+                    item["json"][destination] = element
+        for item, (name, file) in zip(items, files, strict=False):
+            item["binary"] = {name: file}
+        return items
+
+    def _other_fields(self, fields: Fields, plan: _Plan) -> Fields:
+        others: Fields = {}
+        if self._include == "allOtherFields":
+            others = without_dates(fields).copy()
+            for name in plan.sources:
+                remove(others, name, literal=plan.literal)
+        elif self._include == "selectedOtherFields":
+            if not plan.others:
+                raise NodeError("No fields specified", "Name at least one field in 'Fields To Include'.")
+            for name in plan.others:
+                if name not in plan.sources or not self.is_lists_before(2):
+                    set_key(others, name, reader(literal=plan.literal)(fields, name))
+        return others
+
+    def _elements(self, source: Item, name: str, index: int, plan: _Plan) -> list[Any]:
+        value = reader(literal=plan.literal)(source["json"], name)
+        if isinstance(value, list):
+            return value
+        if value is UNDEFINED:
+            if self.is_lists_before(2.1):
+                raise field_not_found(name, literal=plan.literal, item=index)
+            return []
+        if self.is_lists_before(2):
+            raise NodeError(f"The provided field '{name}' is not an array", item=index)
+        if isinstance(value, dict):
+            return [value[key] for key in keys(value)]
+        if self.is_lists_before(2.2):
+            raise NodeError(f"The provided field '{name}' is not an array or object", item=index)
+        return [value]

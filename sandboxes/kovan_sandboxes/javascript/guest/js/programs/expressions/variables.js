@@ -1,0 +1,57 @@
+// The `$` names of an expression: those of a Code node, with the few that differ.
+import { compile } from './compile.js';
+import { fail } from './errors.js';
+import { prepare } from './prepare.js';
+import { asText } from './results.js';
+
+// As in the engine's `templates.py`, which cuts up all templates but those that code makes while it runs.
+const PART = /((?:\\\\|\\\{\{|(?!\{\{).)*)(?:\{\{((?:\\\\|\\\}\}|(?!\}\}).)*)(?:\}\}|$)|$)/gs;
+
+export function namesFor(task, variables) {
+  const compiled = new Map();
+
+  function evaluate(template, index) {
+    if (typeof template !== 'string') return undefined;
+    if (!compiled.has(template)) compiled.set(template, compileTemplate(template, names));
+    if (index === undefined) return compiled.get(template)(names.$json);
+    const home = names.$itemIndex;
+    task.moveTo(index);
+    try {
+      return evaluate(template);
+    } finally {
+      task.moveTo(home);
+    }
+  }
+
+  function filled(value) {
+    if (typeof value === 'string') return value.startsWith('=') ? evaluate(value.slice(1)) : value;
+    if (typeof value !== 'object' || value === null) return value;
+    return Array.isArray(value) ? value.map(filled) : new Proxy(value, { get: (target, key) => filled(target[key]) });
+  }
+
+  const names = Object.create(null, {
+    ...Object.getOwnPropertyDescriptors(task.names),
+    ...Object.getOwnPropertyDescriptors(variables),
+    $evaluateExpression: { value: evaluate },
+    $getWorkflowStaticData: { value: undefined },
+    $parameter: { get: () => filled(task.names.$parameter) },
+  });
+  return names;
+}
+
+function compileTemplate(template, names) {
+  const texts = [];
+  const codes = [];
+  for (const [, text, code] of template.matchAll(PART)) {
+    texts.push(code === undefined ? text : text.replaceAll('\\\\', '\\'));
+    if (code === undefined) break;
+    codes.push(prepare(code.replace('\\}}', '}}')) ?? fail('invalid syntax'));
+  }
+  const run = compile(codes, names);
+  return (fields) => {
+    const results = [];
+    run(fields, results);
+    if (codes.length === 1 && !texts[0] && !texts[1]) return results[0];
+    return texts.map((text, at) => text + asText(results[at])).join('');
+  };
+}
