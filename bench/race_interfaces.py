@@ -27,6 +27,7 @@ from bench.peer.plain_broker import plain_broker
 from bench.peer.processes import KOVAN, TOKEN, Processes, free_port, patiently, runner_variables
 from kovan.client import AsyncClient, Client
 from kovan.embedded import Embedded
+from kovan_broker.errors import TaskError
 from kovan_broker.lone_node import LoneNode
 from kovan_broker.requester import TaskRequest
 
@@ -130,7 +131,11 @@ async def main(options):
         sides = await start_sides(exits)
         print(f"{'':<42}" + "".join(f"{name:>10}" for name in sides))
         for workload in workloads.chosen(options):
-            race, *others = (await workloads.measure(sides, workload, options.rounds)).values()
+            try:
+                race, *others = (await workloads.measure(sides, workload, options.rounds)).values()
+            except (RuntimeError, TaskError) as error:
+                print(f"{workload['name']}: {error!r}")
+                continue
             multiples = "".join(f"{figure / race:>9.2f}x" for figure in others)
             print(f"{workload['name']:<42}{race:>10.2f}{multiples}", flush=True)
 

@@ -149,6 +149,8 @@ class Client:
         """As `AsyncClient.run`. An interrupt cancels the task."""
         if self._loop is None:
             raise RuntimeError("Use the client inside its `with` block")
+        if not self._thread.is_alive():
+            raise RuntimeError("A client does not survive a fork. Open one in each process")
         # A generator or a database cursor has to be read in the caller's thread.
         return self._wait(self._client.run(code, list(items), language=language, **options))
 

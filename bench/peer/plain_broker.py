@@ -59,7 +59,7 @@ class PlainBroker:
         await self.prepare({"language": language, "code": "return []"}, [])()
 
     async def serve(self, request):
-        socket = web.WebSocketResponse(max_msg_size=0, compress=False)
+        socket = web.WebSocketResponse(max_msg_size=0, compress=False, protocols=["n8n.json"])
         await socket.prepare(request)
         await _send(socket, "inforequest")
         with contextlib.suppress(ConnectionError):

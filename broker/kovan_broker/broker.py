@@ -39,6 +39,8 @@ class _Caller:
 
 class _EncodedResult(TaskResult):
     result: Raw = Raw(b"null")
+    custom_data: Raw = Raw(b"null")  # type: ignore[assignment]
+    static_data: Raw = Raw(b"null")  # type: ignore[assignment]
 
 
 class Broker:

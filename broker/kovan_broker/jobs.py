@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from kovan_broker import results
+from kovan_broker import encoded_items, results
+from kovan_broker.encoded_items import MAX_ITEMS, EncodedItem, TooManyItems
 from kovan_broker.errors import InvalidResult, InvalidTask, LimitExceeded, TaskError
 from kovan_broker.lone_node import LoneNode
 from kovan_broker.protocol import Usage
@@ -15,6 +17,7 @@ from kovan_broker.requester import Language, Requester, TaskRequest
 from kovan_sandboxes import json_text
 
 TASKS_PATH = "/v1/tasks"
+MAX_DECODED_VALUES = 5_000_000
 
 
 class Job(msgspec.Struct, forbid_unknown_fields=True):
@@ -23,7 +26,7 @@ class Job(msgspec.Struct, forbid_unknown_fields=True):
     items: Raw = Raw(b"[{}]")
     per_item: bool = False
     continue_on_fail: bool = False
-    variables: dict[str, Any] = {}
+    variables: Raw = Raw(b"{}")
     timezone: str | None = None
 
 
@@ -45,7 +48,7 @@ def failure_reply(failure: TaskError) -> bytes:
 
 
 class _JobRun:
-    def __init__(self, requester: Requester, job: Job, items: list[results.EncodedItem], room: float) -> None:
+    def __init__(self, requester: Requester, job: Job, items: list[EncodedItem], room: float) -> None:
         self.node = LoneNode(items, job.variables, job.timezone)
         self.usage = Usage()
         self._requester = requester
@@ -73,23 +76,35 @@ class _JobRun:
         if self._room < 0:
             remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
             raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
-        try:
-            if (ready := results.skim_items(done.result)) is not None:
-                return ready
-            result = json_text.decode(done.result)
-        except (ValueError, RecursionError):
-            raise InvalidResult("The task's result holds a number or a depth that JSON readers refuse") from None
-        if job.per_item:
-            return results.each_item(result, job.language, start)
-        return results.all_items(result, job.language)
+        return _read_result(done.result, job, start)
 
 
-def _read_job(body: json_text.Bytes) -> tuple[Job, list[results.EncodedItem]]:
+def _read_result(text: Raw, job: Job, start: int) -> Sequence[Any]:
+    try:
+        if (items := encoded_items.of_result(text)) is not None:
+            return items
+        if sum(map(bytes(text).count, b",[{")) > MAX_DECODED_VALUES:
+            raise InvalidResult("The result is very large, and not plain items", "Return a list of {json: {...}}.")
+        result = json_text.decode(text)
+    except TooManyItems:
+        problem = f"The code returned more than {MAX_ITEMS:,} items"
+        raise LimitExceeded(problem, "Return fewer, or put many rows in one item.", limit="output") from None
+    except (ValueError, RecursionError):
+        raise InvalidResult("The task's result holds a number or a depth that JSON readers refuse") from None
+    return results.each_item(result, job.language, start) if job.per_item else results.all_items(result, job.language)
+
+
+def _read_job(body: json_text.Bytes) -> tuple[Job, list[EncodedItem]]:
     try:
         text = bytes(body).removeprefix(b"\xef\xbb\xbf")
         text.decode()  # `Raw` would let bad UTF-8 through, on which n8n's runners drop their connection
         job: Job = json_text.decode(text, Job)
+        if not encoded_items.is_object(job.variables):
+            raise InvalidTask("`variables` is not an object", 'Send, for example, {"rate": 1.2}.')
+        job.timezone = job.timezone and _time_zone(job.timezone)
         return job, _read_items(job.items)
+    except TooManyItems:
+        raise InvalidTask(f"The task has more than {MAX_ITEMS:,} items", "Send them as several tasks.") from None
     except RecursionError:
         raise InvalidTask("The task is nested too deeply", "Send flatter data.") from None
     except ValueError as problem:
@@ -99,16 +114,25 @@ def _read_job(body: json_text.Bytes) -> tuple[Job, list[results.EncodedItem]]:
         raise InvalidTask(f"The task is malformed: {problem}", remedy) from None
 
 
-def _read_items(text: Raw) -> list[results.EncodedItem]:
-    items = results.skim_items(text)
-    if items is None:
-        rows = json_text.decode(text, list[Raw]) if memoryview(text)[0] == ord("[") else None
-        if rows is None or not all(map(results.is_encoded_object, rows)):
-            raise InvalidTask("`items` is not a list of objects", 'Send, for example, [{"id": 1}, {"id": 2}].')
-        items = [results.EncodedItem(row) for row in rows]
+def _read_items(text: Raw) -> list[EncodedItem]:
+    if (items := encoded_items.of_input(text)) is None:
+        raise InvalidTask("`items` is not a list of objects", 'Send, for example, [{"id": 1}, {"id": 2}].')
     for index, item in enumerate(items):
         item.pairedItem = Raw(b'{"item":%d}' % index)
     return items
+
+
+def _time_zone(name: str) -> str:
+    if known := _time_zones().get(name.lower()):
+        return known
+    raise InvalidTask(f"`timezone` is {name[:80]!r}, which is not a time zone", "Name one such as Europe/Berlin.")
+
+
+@cache
+def _time_zones() -> dict[str, str]:
+    import zoneinfo
+
+    return {name.lower(): name for name in zoneinfo.available_timezones()}
 
 
 def _sum(first: Usage, second: Usage) -> Usage:

@@ -14,6 +14,7 @@ from kovan_sandboxes.view.queries import TaskView
 from kovan_sandboxes.view.settings import Chunk
 
 MAX_LOG_CHARACTERS = 1_000_000
+MAX_ARGUMENT_BYTES = 4 * MAX_LOG_CHARACTERS
 
 _MODE = "trigger"
 _NODE = {"type": "n8n-nodes-base.code", "typeVersion": 2, "position": [0, 0], "parameters": {}}
@@ -35,7 +36,7 @@ class _DataWanted(msgspec.Struct):
 class LoneNode:
     """A `Host`. It collects the log, and has no helpers: a job reaches nothing outside its items."""
 
-    def __init__(self, items: Sequence[Any], variables: dict[str, Any], timezone: str | None) -> None:
+    def __init__(self, items: Sequence[Any], variables: Any, timezone: str | None) -> None:
         self._items = items
         self._variables = variables
         self._timezone = timezone
@@ -70,7 +71,7 @@ class LoneNode:
 
     async def call(self, name: str, params: bytes) -> bytes:
         if name == LOG_CALL:
-            self._log(_read(params, list[Any]))
+            self._log(params)
             return b"null"
         if name != VIEW_CALL:
             raise CallFailed(f"{name} works only inside a workflow. Do that in the application, and send the outcome.")
@@ -79,10 +80,11 @@ class LoneNode:
         except ViewError as problem:
             raise CallFailed(problem.message, description=problem.description) from None
 
-    def _log(self, values: list[Any]) -> None:
-        if self._log_room < 0:
+    def _log(self, params: bytes) -> None:
+        if self._log_room < 0 or len(params) > MAX_ARGUMENT_BYTES:
+            self._log_room = -1
             return
-        line = " ".join(map(_as_printed, values))
+        line = " ".join(map(_as_printed, _read(params, list[Any])))
         self._lines.append(line[: self._log_room])
         self._log_room -= len(line) + 1
 
@@ -90,7 +92,7 @@ class LoneNode:
         return data_response(self._items, self._variables, self._timezone)
 
 
-def data_response(items: Any, variables: dict[str, Any], timezone: str | None) -> dict[str, Any]:
+def data_response(items: Any, variables: Any, timezone: str | None) -> dict[str, Any]:
     """Everything about the node, in the shape of n8n's data response."""
     run = {"startTime": 0, "executionTime": 0, "executionIndex": 0, "source": [], "data": {"main": [items]}}
     return {
@@ -119,6 +121,8 @@ def data_response(items: Any, variables: dict[str, Any], timezone: str | None) -
 
 
 def _read(params: bytes, shape: Any) -> Any:
+    if len(params) > MAX_ARGUMENT_BYTES:
+        raise CallFailed("The call's arguments are too large")
     try:
         return json_text.decode(params, shape)
     except (ValueError, RecursionError):

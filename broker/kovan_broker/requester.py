@@ -16,7 +16,7 @@ class TaskRequest:
     settings: dict[str, Any]  # n8n's task settings, but without Python's `items`; values may be `msgspec.Raw`
     input: Json = b"[]"  # this task's items; the chunk alone, if the settings name one
     facts: Json = b"{}"
-    decode: bool = True  # if not, the result stays a `msgspec.Raw`
+    decode: bool = True  # if not, the result's parts stay `msgspec.Raw`
 
 
 class TaskResult(msgspec.Struct, rename="camel"):

@@ -3,39 +3,15 @@
 import re
 from typing import Any
 
-import msgspec
-from msgspec import Raw
-
 from kovan_broker.errors import CodeFailed, InvalidResult
 from kovan_broker.requester import Language
-from kovan_sandboxes import json_text
 
 Item = dict[str, Any]
 
 CHUNK_ITEMS = 1000
-_RESERVED_KEYS = frozenset({"json", "binary", "pairedItem", "error", "index"})
+RESERVED_KEYS = frozenset({"json", "binary", "pairedItem", "error", "index"})
 _WHOLE_INPUT_METHOD = re.compile(r"\$input\.(first|last|all|itemMatching)")
 _AN_OBJECT = {"javascript": "an object", "python": "a dictionary"}
-
-
-class EncodedItem(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    json: Raw
-    binary: Raw | msgspec.UnsetType = msgspec.UNSET
-    pairedItem: Raw | msgspec.UnsetType = msgspec.UNSET
-
-
-def skim_items(text: json_text.Bytes) -> list[EncodedItem] | None:
-    """The entries of a JSON list, with their content undecoded, if all are items as they stand. Otherwise None."""
-    try:
-        items: list[EncodedItem] = json_text.decode(text, list[EncodedItem])
-    except msgspec.ValidationError:
-        return None
-    parts = (part for item in items for part in (item.json, item.binary) if part is not msgspec.UNSET)
-    return items if all(map(is_encoded_object, parts)) else None
-
-
-def is_encoded_object(value: Raw) -> bool:
-    return memoryview(value)[0] == ord("{")
 
 
 def chunks(item_count: int) -> list[dict[str, int]]:
@@ -67,7 +43,7 @@ def all_items(result: Any, language: Language) -> list[Item]:
     elif _are_bare_items(result):
         return result  # type: ignore[no-any-return]
     elif isinstance(result, list) and all(isinstance(entry, dict) for entry in result):
-        if not all(map(_RESERVED_KEYS.isdisjoint, result)):
+        if not all(map(RESERVED_KEYS.isdisjoint, result)):
             for index, entry in enumerate(result):
                 _check_keys(entry, index)
         items = _normalised(result)
@@ -126,10 +102,10 @@ def _all_or_none_have(key: str, entries: list[dict[str, Any]]) -> bool:
 
 
 def _check_keys(entry: dict[str, Any], index: int) -> None:
-    if _RESERVED_KEYS.issuperset(entry):
+    if RESERVED_KEYS.issuperset(entry):
         return
     remedy = "Put the item's fields under its 'json' key."
-    if reserved := next((key for key in entry if key in _RESERVED_KEYS), None):
+    if reserved := next((key for key in entry if key in RESERVED_KEYS), None):
         raise _invalid("Invalid output format", f"'{reserved}' is a reserved key of an item. {remedy}", index)
     raise _invalid(f"Unknown top-level item key: {next(iter(entry))}", remedy, index)
 

@@ -58,8 +58,10 @@ async def test_any_other_token_is_refused(served, token):
         (TASK | {"tenant": "b"}, "tenant"),
         (TASK | {"items": [1]}, "list of objects"),
         (TASK | {"items": {"a": 1}}, "list of objects"),
+        (TASK | {"variables": []}, "variables"),
+        (TASK | {"timezone": "Mars/Olympus"}, "Mars/Olympus"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 async def test_a_malformed_task_is_refused_by_its_cause(served, body, cause):
     status, reply = await post(served, body)

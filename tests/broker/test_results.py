@@ -1,8 +1,9 @@
 import json
 
 import pytest
+from msgspec import Raw
 
-from kovan_broker import results
+from kovan_broker import encoded_items, results
 from kovan_broker.errors import CodeFailed, InvalidResult
 from kovan_sandboxes import json_text
 
@@ -46,8 +47,20 @@ def test_what_is_not_items_is_refused(result, message):
 
 @pytest.mark.parametrize("result", [result for result, _ in ACCEPTED + REFUSED])
 def test_skimming_passes_only_what_the_full_rule_leaves_unchanged(result):
-    skimmed = results.skim_items(json.dumps(result).encode())
+    skimmed = encoded_items.of_result(Raw(json.dumps(result)))
     assert skimmed is None or json.loads(json_text.encode(skimmed)) == results.all_items(result, "python")
+
+
+@pytest.mark.parametrize("text", ['[{"json": {"a": 1}}]', '[{"a": 1}]', '{"a": 1}', '{"json": {"a": 1}}'])
+def test_the_usual_results_are_not_decoded(text):
+    (item,) = encoded_items.of_result(Raw(text))
+    assert bytes(item.json) == b'{"a": 1}'
+
+
+@pytest.mark.parametrize("count", [1_000_001, 20_000_000])
+def test_a_list_of_too_many_items_is_refused(count):
+    with pytest.raises(encoded_items.TooManyItems):
+        encoded_items.of_input(Raw(b"[" + b"{}," * (count - 1) + b"{}]"))
 
 
 def test_a_per_item_failure_names_the_item_in_the_whole_input():
