@@ -6,20 +6,20 @@ import asyncio
 from collections.abc import Callable
 from functools import cached_property
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from kovan_engine.errors import NodeError
 from kovan_engine.files import descriptor_of
 from kovan_engine.items import Item, Items, error_item, paired_to_position
-from kovan_engine.run import Suspension
+from kovan_engine.run import Entry, Suspension
+from kovan_engine.scheduler import Step
 
 if TYPE_CHECKING:
     from kovan_engine.node import Node
     from kovan_engine.run import Run
-    from kovan_engine.scheduler import Step
-    from kovan_engine.services import Services
+    from kovan_engine.services import Hooks, Services
     from kovan_engine.workflow import Workflow
-    from kovan_sandboxes.view.queries import TaskView
+    from kovan_sandboxes.view.queries import TaskView, Traces
 
 T = TypeVar("T")
 
@@ -29,7 +29,16 @@ _ITEMS_WORTH_A_THREAD = 5_000
 
 
 class Call:
-    def __init__(self, workflow: Workflow, run: Run, services: Services, node: Node, step: Step) -> None:
+    def __init__(
+        self,
+        workflow: Workflow,
+        run: Run,
+        services: Services,
+        node: Node,
+        step: Step,
+        hooks: Hooks | None = None,
+        traces: Traces | None = None,
+    ) -> None:
         self.workflow = workflow
         self.run = run
         self.services = services
@@ -42,6 +51,14 @@ class Call:
         self.main_items = step.inputs[step.main_input or 0]
         self.count = len(self.received[step.main_input or 0])
         self.notes: dict[str, Any] = {}  # further keys of the node run: logs, hints, metadata
+        self.traces = traces
+        self.hook_failure: Exception | None = None
+        self._hooks = hooks
+
+    @classmethod
+    def outside(cls, workflow: Workflow, run: Run, services: Services, name: str, items: Items) -> Self:
+        """A call that is no step of the run, for evaluating a trigger's own parameters on `items`."""
+        return cls(workflow, run, services, workflow.nodes[name], Step(Entry(name, [], items), 0, [items], 0))
 
     @cached_property
     def items(self) -> Items:
@@ -56,8 +73,13 @@ class Call:
 
     @property
     def context(self) -> dict[str, Any]:
-        """JSON values that last between this node's runs. It is stored after every node, so keep it small."""
+        """JSON values that last between this node's runs, and that expressions read as `$(name).context`."""
         return self.run.context.setdefault(f"node:{self.node.name}", {})
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Like `context`, but private. Both are stored after every node, so keep them small."""
+        return self.run.context.setdefault(f"state:{self.node.name}", {})
 
     @property
     def continue_on_fail(self) -> bool:
@@ -106,6 +128,16 @@ class Call:
     async def read_file(self, index: int, name: str) -> bytes:
         return await self.services.files.read(descriptor_of(self.received[0][index], name, index))
 
+    async def before_effect(self) -> None:
+        """Say that the node is about to do something outside the execution, which a recovery must not repeat."""
+        if self._hooks and not self.hook_failure:
+            try:
+                await self._hooks.before_effect(self.run, self.workflow.types[self.node.name])
+            except Exception as error:
+                self.hook_failure = error  # the loop raises it, whatever the node or user code does next
+        if self.hook_failure:
+            raise NodeError("The execution's progress could not be stored.")
+
     def hint(self, kind: str, message: str) -> None:
         """Explain something in the record's reasons."""
         self.notes.setdefault("hints", []).append({"kind": kind, "message": message})
@@ -121,7 +153,7 @@ class Call:
         """What expressions may know: other nodes, paired items, static data."""
         from kovan_engine.tasks import build_view
 
-        return build_view(self, self.main_items)
+        return build_view(self)
 
     async def run_program(self, name: str, arguments: Any, items: Items | None = None) -> Any:
         """Run one of the engine's own JavaScript programs in the sandbox. Raises `NodeError`.
@@ -131,6 +163,7 @@ class Call:
         from kovan_engine.tasks import run_task
 
         settings = {"nodeMode": "program", "code": name, "additionalProperties": arguments}
-        return await run_task(
-            self, "javascript", settings, paired_to_position(self.main_items) if items is None else items
-        )
+        settings["workflowMode"] = self.run.mode
+        if items is None:
+            items = paired_to_position(self.main_items, self.step.main_input or 0)
+        return await run_task(self, "javascript", settings, items)

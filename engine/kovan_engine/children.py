@@ -26,8 +26,13 @@ class Children:
         """The stored workflow that an Execute Workflow node names."""
         raise NodeError(f"Workflow {workflow_id!r} does not exist.")
 
-    async def start(self, call: Call, workflow: Workflow, node: str, items: Items, *, wait: bool) -> Run | None:
-        """Run `workflow` from its trigger `node`. With `wait`, return the child once it has ended or is waiting."""
+    async def start(
+        self, call: Call, workflow: Workflow, node: str, items: Items, *, wait: bool, index: int = 0
+    ) -> Run | None:
+        """Run `workflow` from its trigger `node`. With `wait`, return the child once it has ended or is waiting.
+
+        `index` tells apart the calls of one node run, so that a store can find the child again after a crash.
+        """
         child = Run.start(
             workflow, items, node=node, id=str(next(self._ids)), mode="integrated", depth=call.run.depth + 1
         )

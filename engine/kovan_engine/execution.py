@@ -10,7 +10,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.items import Outputs, paired_to_position
 from kovan_engine.node import NodeType
 from kovan_engine.outputs import looks_failed, never_empty, pair_unpaired, route_errors, show_errors
-from kovan_engine.reasons import explain
+from kovan_engine.reasons import explain, keep_hints
 from kovan_engine.run import NodeRun, Run
 from kovan_engine.scheduler import EndlessLoop, Scheduler, Step
 from kovan_engine.services import Hooks, Services
@@ -39,6 +39,7 @@ class Execution:
         self._cancellation: dict[str, Any] | None = None
         self._task: asyncio.Task[Any] | None = None
         self._in_node = False
+        self._traces: dict[str, Any] = {}  # what the task view has learnt of this run's paired items
 
     def cancel(self, message: str = "The execution was cancelled manually") -> None:
         """Abort the running node and start no other. A hook that is running is left to finish."""
@@ -107,9 +108,11 @@ class Execution:
         # An error that a node continued after is forgotten here. So, as in n8n, the last node's still counts.
         run.running, run.error = name, None
         await self._hooks.node_before(run, built)
+        if built.has_effects and not built.node.disabled:
+            await self._hooks.before_effect(run, built)
         if self._cancellation:
             return False
-        call = Call(self.workflow, run, self._services, built.node, step)
+        call = Call(self.workflow, run, self._services, built.node, step, self._hooks, self._traces)
         started = time.time()
         try:
             outputs = await self._outputs(built, call)
@@ -120,9 +123,13 @@ class Execution:
             if not (self._cancellation and self._task and self._task.uncancel() == 0):
                 raise
             return False
+        if call.hook_failure:
+            run.error = None
+            raise call.hook_failure
         run.running = None
         if outputs is None and not (run.error or run.suspension):
             self._scheduler.skip()
+            keep_hints(run, name, call.notes.get("hints", ()))
             return True
         node_run = self._node_run(call, started, outputs)
         if run.suspension:
@@ -137,7 +144,8 @@ class Execution:
     async def _outputs(self, built: NodeType, call: Call) -> Outputs | None:
         node, step = built.node, call.step
         outputs: Outputs | None
-        if self.run.use_pins and step.entry.sources and node.name in self.workflow.pins and not node.disabled:
+        # A trigger's pins are its input already, unless the caller gave other items.
+        if self.run.use_pins and node.name in self.workflow.pins and not (node.disabled or built.is_trigger):
             outputs = [self.workflow.pins[node.name]]
         else:
             if node.disabled:
@@ -149,7 +157,7 @@ class Execution:
             if outputs is not None and node.on_error == "continueErrorOutput":
                 outputs = route_errors(outputs, built.outputs, step.inputs)
         if outputs:
-            outputs = pair_unpaired(outputs, step.inputs)
+            outputs = [*([] for _ in range(step.entry.output)), *pair_unpaired(outputs, step.inputs)]
         return never_empty(outputs, step.inputs) if node.always_output_data else outputs
 
     async def _run_with_retries(self, built: NodeType, call: Call) -> Outputs | None:

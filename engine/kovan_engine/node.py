@@ -12,6 +12,7 @@ from kovan_engine.items import Outputs
 
 if TYPE_CHECKING:
     from kovan_engine.call import Call
+    from kovan_engine.expressions.parameters import Parameters
 
 
 class Node(msgspec.Struct, rename="camel", kw_only=True):
@@ -74,9 +75,24 @@ class NodeType:
         """Runs instead of `run` when the execution wakes from this node's `call.suspend`."""
         return [call.items]
 
+    def compile(self, parameters: Mapping[str, Any], first_item: Collection[str] | Literal[True] = ()) -> Parameters:
+        """Prepare parameters that may hold expressions. `first_item` names those read for item 0 alone."""
+        from kovan_engine.expressions.parameters import compile_parameters
+
+        compiled = compile_parameters(parameters, first_item)
+        self.uses_sandbox |= compiled.uses_sandbox
+        return compiled
+
     def require(self, *names: str) -> None:
         """If one of these parameters is empty, an execution that could reach this node fails before it starts."""
         self.missing += [name for name in names if self.parameters.get(name) in (None, "")]
+
+    def text(self, name: str) -> str:
+        """Read a parameter that is text and never an expression, such as code."""
+        value = self.parameters.get(name) or ""
+        if not isinstance(value, str):
+            raise Unsupported(f"{name} must be text.")
+        return value
 
     def choice(self, name: str, default: str, *others: str) -> str:
         """Read a parameter that selects behaviour, refusing any value but those given."""

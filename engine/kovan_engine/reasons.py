@@ -1,6 +1,6 @@
 """Explains, from a run's record, the behaviour that most often surprises a workflow's author."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kovan_engine.run import NodeRun, Reason, Run
 from kovan_engine.workflow import Workflow
@@ -13,10 +13,18 @@ def explain(workflow: Workflow, run: Run) -> list[Reason]:
         for index, node_run in enumerate(node_runs):
             for kind, message in _of_node_run(workflow, run, name, node_run):
                 found.setdefault((name, message), Reason(kind, name, message, index, times=0)).times += 1
-    reasons = list(found.values())
+    reasons = [*found.values(), *(reason for reason in run.reasons if reason.run is None)]
     if run.status == "success":
         reasons += [Reason("left-waiting", join, _why_waiting(workflow, run, join)) for join in run.waiting]
     return reasons
+
+
+def keep_hints(run: Run, name: str, hints: Iterable[dict[str, str]]) -> None:
+    """For a node that gave no result, and so has no node run to hold them."""
+    for hint in hints:
+        reason = Reason(hint["kind"], name, hint["message"])
+        if reason not in run.reasons:
+            run.reasons.append(reason)
 
 
 def _of_node_run(workflow: Workflow, run: Run, name: str, node_run: NodeRun) -> Iterator[tuple[str, str]]:

@@ -44,6 +44,7 @@ class Entry(msgspec.Struct, array_like=True):
     sources: list[Source | None]
     items: Items | None = None  # input 0, when no node run holds it
     resumed: bool = False
+    output: int = 0  # on which a trigger emits the items
 
 
 class Suspension(msgspec.Struct, omit_defaults=True):
@@ -93,14 +94,17 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     run_data: dict[str, list[NodeRun]] = {}  # the same, by node
 
     @classmethod
-    def start(cls, workflow: Workflow, items: Items | None = None, *, node: str | None = None, **fields: Any) -> Self:
+    def start(
+        cls, workflow: Workflow, items: Items | None = None, *, node: str | None = None, output: int = 0, **fields: Any
+    ) -> Self:
         """A new run whose trigger `node` emits `items`. `fields` are others of this class, such as `id` and `mode`."""
         run = cls(**{"format": FORMAT, "id": "1", "mode": "manual", "static_data": workflow.static_data, **fields})
         run.use_pins = run.mode == "manual" and bool(workflow.pins)
         node = node or workflow.start_node()
         if items is None:
-            items = workflow.pins[node] if run.use_pins and node in workflow.pins else [{"json": {}}]
-        run.stack.append(Entry(node, [], items))
+            pinned = run.use_pins and workflow.types[node].is_trigger
+            items = (workflow.pins.get(node) if pinned else None) or [{"json": {}}]
+        run.stack.append(Entry(node, [], items, output=output))
         return run
 
     @classmethod
@@ -172,7 +176,8 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     @property
     def output(self) -> Items:
         """The items of the last node run: its first output that has any."""
-        outputs = self.node_runs[-1][1].get("data", {}).get("main", ()) if self.node_runs else ()
+        last = self.node_runs[-1][1] if self.node_runs else {}
+        outputs = last.get("data", {}).get("main", [])[: last.get("keptOutputs")]
         return next((items for items in outputs if items), [])
 
     def record(self) -> dict[str, Any]:

@@ -10,12 +10,10 @@ from kovan_engine.children import Children
 from kovan_engine.files import FileStore
 
 if TYPE_CHECKING:
+    from kovan_broker.requester import Requester
+    from kovan_engine.credentials import Credentials
     from kovan_engine.node import NodeType
     from kovan_engine.run import NodeRun, Run
-
-
-class Requester(Protocol):
-    async def run(self, request: Any, host: Any) -> Any: ...
 
 
 class HttpClient(Protocol):
@@ -28,12 +26,14 @@ class Services:
     requester: Requester | None = None
     files: FileStore = field(default_factory=FileStore)
     http: HttpClient | None = None
+    credentials: Credentials | None = None
     children: Children = field(default_factory=Children)
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
     timezone: str = "America/New_York"  # when the workflow names none
     variables: dict[str, Any] = field(default_factory=dict)  # $vars
     environment: dict[str, str] | None = None  # $env, which None blocks
     base_url: str = "http://localhost:5678/"
+    sign: Callable[[str], str] | None = None  # makes the signature of an execution's resume URL from its id
     max_node_runs: int = 1_000_000  # an endless cycle would otherwise fill the memory
 
 
@@ -45,6 +45,9 @@ class Hooks:
 
     async def node_before(self, run: Run, node: NodeType) -> None:
         """Once, before all tries."""
+
+    async def before_effect(self, run: Run, node: NodeType) -> None:
+        """The running node is about to act outside the execution: a type with `has_effects`, or code's HTTP call."""
 
     async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
         """The run is recorded and its outputs are delivered. Not called for a node that gave no result."""

@@ -10,6 +10,7 @@ from kovan_engine.graph import Graph, Link
 from kovan_engine.items import Items, as_items
 from kovan_engine.node import Node, NodeType
 from kovan_engine.registry import find_node_type
+from kovan_sandboxes.view.graph import Graph as ViewGraph
 
 STICKY_NOTE = "n8n-nodes-base.stickyNote"
 MANUAL_TRIGGERS = ("n8n-nodes-base.manualTrigger", "n8n-nodes-base.start")
@@ -83,9 +84,13 @@ class Workflow:
         return any(built.uses_sandbox and not built.node.disabled for built in self.types.values())
 
     def start_node(self, preferred: tuple[str, ...] = MANUAL_TRIGGERS) -> str:
-        """The first enabled trigger of the earliest preferred type, else the first enabled trigger."""
+        """The first enabled trigger of the earliest preferred type, else of any type, else the only first node."""
         triggers = [built.node for built in self.types.values() if built.is_trigger and not built.node.disabled]
         if not triggers:
+            # Nodes copied from the editor often come without theirs.
+            roots = [name for name, inputs in self.graph.incoming.items() if not inputs]
+            if len(roots) == 1 and not self.nodes[roots[0]].disabled:
+                return roots[0]
             raise WorkflowRefused("The workflow has no enabled trigger to start from. Add a Manual Trigger.")
         ranks = {kind: rank for rank, kind in enumerate(preferred)}
         return min(triggers, key=lambda node: ranks.get(node.type, len(ranks))).name
@@ -111,13 +116,17 @@ class Workflow:
         }
 
     @cached_property
+    def view_graph(self) -> ViewGraph:
+        return ViewGraph(self.description["connections"])
+
+    @cached_property
     def description(self) -> dict[str, Any]:
-        """The `workflow` of n8n's data response, but for what belongs to one run."""
+        """The `workflow` of n8n's data response, with the nodes by name, and without what belongs to one run."""
         return {
             "id": self.id,
             "name": self.name,
             "active": bool(self.export.get("active")),
-            "nodes": list(self.described_nodes.values()),
+            "nodes": self.described_nodes,
             "connections": self.export.get("connections") or {},
             "settings": self.settings,
         }

@@ -1,0 +1,59 @@
+"""The Code node, in JavaScript or Python."""
+
+from typing import Any
+
+from kovan_broker import results
+from kovan_broker.errors import TaskError
+from kovan_broker.requester import Language
+from kovan_engine.call import Call
+from kovan_engine.items import Items, Outputs
+from kovan_engine.node import Node, NodeType
+from kovan_engine.tasks import node_error, run_task
+
+
+class Code(NodeType):
+    versions = (1, 2)
+    known = ("mode", "language", "jsCode", "pythonCode", "notice")
+    defaults = {"mode": "runOnceForAllItems", "language": "javaScript", "notice": ""}
+    uses_sandbox = True
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._mode = self.choice("mode", "runOnceForAllItems", "runOnceForEachItem")
+        is_python = self.version > 1 and self.choice("language", "javaScript", "pythonNative", "python") != "javaScript"
+        self.language: Language = "python" if is_python else "javascript"
+        self.code = self.text("pythonCode" if is_python else "jsCode")
+
+    async def run(self, call: Call) -> Outputs:
+        try:
+            return [await self._items(call)]
+        except TaskError as error:
+            raise node_error(error) from None
+
+    async def _items(self, call: Call) -> Items:
+        language, settings = self.language, self._settings(call)
+        if self._mode == "runOnceForAllItems":
+            return results.all_items(await run_task(call, language, settings, call.items), language)
+        if language == "python":
+            return results.each_item(await run_task(call, language, settings, call.items), language)
+        results.check_per_item_code(self.code)
+        items: Items = []
+        for chunk in results.chunks(len(call.items)):
+            start = chunk["startIndex"]
+            part = call.items[start : start + chunk["count"]]
+            items += results.each_item(
+                await run_task(call, language, settings | {"chunk": chunk}, part), language, start
+            )
+        return items
+
+    def _settings(self, call: Call) -> dict[str, Any]:
+        settings = {
+            "code": self.code,
+            "nodeMode": self._mode,
+            "workflowMode": call.run.mode,
+            "continueOnFail": call.continue_on_fail,
+        }
+        if self.language == "javascript":
+            return {**settings, "additionalProperties": {}}
+        names = {"nodeName": self.node.name, "workflowName": call.workflow.name}
+        return {**settings, **names, "nodeId": self.node.id, "workflowId": call.workflow.id}

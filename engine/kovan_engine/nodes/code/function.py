@@ -1,0 +1,90 @@
+"""Function and Function Item, which came before the Code node. The guest's `function` program runs their code."""
+
+from typing import Any
+
+from kovan_broker import results
+from kovan_broker.errors import TaskError
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.items import Item, Items, Outputs
+from kovan_engine.node import Node, NodeType
+
+_ITEM_KEYS = ("json", "binary", "pairedItem", "error", "index")
+
+
+class _Function(NodeType):
+    known = ("functionCode", "notice")
+    uses_sandbox = True
+    # An export leaves the code out when it is still the editor's example. This does what that does.
+    example = ""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.parameters.setdefault("functionCode", self.example)
+        self.code = self.text("functionCode")
+
+    async def outcomes(self, call: Call, *, per_item: bool) -> list[dict[str, Any]]:
+        """For each run of the code: `{value?, binary?}`, or `{error: {message, line}}`."""
+        arguments = {"parameters": self.parameters, "perItem": per_item, "continueOnFail": call.continue_on_fail}
+        found = await call.run_program("function", arguments, call.items)
+        if not (found and isinstance(found, list) and all(isinstance(outcome, dict) for outcome in found)):
+            raise NodeError("The code broke the node that runs it.")
+        return found
+
+
+class Function(_Function):
+    example = "for (const item of items) item.json.myNewField = 1;\nreturn items;"
+
+    async def run(self, call: Call) -> Outputs:
+        outcome = (await self.outcomes(call, per_item=False))[0]
+        try:
+            if "error" in outcome:
+                raise _thrown(outcome["error"], located=not call.continue_on_fail)
+            return [_items(outcome.get("value"))]
+        except NodeError as error:
+            if not call.continue_on_fail:
+                raise
+            return [[{"json": {"error": error.message}}]]
+
+
+class FunctionItem(_Function):
+    example = "item.myNewField = 1;\nreturn item;"
+
+    async def run(self, call: Call) -> Outputs:
+        items = []
+        for index, outcome in enumerate(await self.outcomes(call, per_item=True)):
+            if "error" in outcome:
+                error = _thrown(outcome["error"], located=not call.continue_on_fail, index=index)
+                items.append({"json": {"error": call.tolerate(error, index)}})
+            else:
+                items.append({**_item(call, outcome, index), "pairedItem": {"item": index}})
+        return [items]
+
+
+def _item(call: Call, outcome: dict[str, Any], index: int) -> Item:
+    if not isinstance(outcome.get("value"), dict):
+        error = NodeError("No data got returned. Always an object has to be returned!")
+        return {"json": {"error": call.tolerate(error, index)}}
+    files = outcome.get("binary")
+    return {"json": outcome["value"], "binary": files} if isinstance(files, dict) else {"json": outcome["value"]}
+
+
+def _items(value: Any) -> Items:
+    """As for the Code node, but that an item may have any other keys."""
+    if value is None:
+        raise NodeError("No data got returned. Always return an Array of items!")
+    if isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
+        if all("json" in entry for entry in value):
+            value = [{key: entry[key] for key in _ITEM_KEYS if key in entry} for entry in value]
+        elif not any("json" in entry or "binary" in entry for entry in value):
+            value = [{"json": entry} for entry in value]
+    try:
+        return results.all_items(value, "javascript")
+    except TaskError as error:
+        raise NodeError(error.message, error.description) from None
+
+
+def _thrown(error: Any, *, located: bool, index: int | None = None) -> NodeError:
+    message, line = (str(error.get("message")), error.get("line")) if isinstance(error, dict) else (str(error), None)
+    places = [f"Line {line}"] * bool(line) + [f"Item Index: {index}"] * (index is not None)
+    return NodeError(f"{message} [{' | '.join(places)}]" if located and places else message, lineNumber=line)

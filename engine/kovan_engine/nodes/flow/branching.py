@@ -1,0 +1,66 @@
+"""If and Filter: each item goes to the first output if it meets the conditions, else to the second."""
+
+from itertools import compress
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.items import Outputs
+from kovan_engine.node import Node, NodeType
+from kovan_engine.nodes.flow.conditions import Condition, Evaluated, Group
+from kovan_engine.nodes.flow.typed_conditions import typed_group
+from kovan_engine.nodes.flow.untyped_conditions import DATA_TYPES, UntypedCondition
+
+# These only steer the editor, which stores their effect in the conditions.
+EDITOR_SWITCHES = ("looseTypeValidation", "options.ignoreCase", "options.looseTypeValidation")
+
+
+class If(NodeType):
+    versions = (1, 2, 2.1, 2.2, 2.3)
+    known: tuple[str, ...] = ("conditions", "combineOperation", *EDITOR_SWITCHES)
+    outputs = 2
+    combining = ("combineOperation", "all", "any")  # version 1's parameter, and its two values
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        conditions = self.parameters.get("conditions") or {}
+        self._compiled = self.compile(self.parameters)
+        self._condition: Condition
+        if self.version >= 2:
+            self._condition = Evaluated("conditions", typed_group(self, "conditions", conditions))
+            return
+        needs_all = self.choice(*self.combining) == self.combining[1]
+        groups = [self._untyped(data_type, needs_all) for data_type in DATA_TYPES if conditions.get(data_type)]
+        self._condition = Group(groups, needs_all=needs_all)
+
+    def _untyped(self, data_type: str, needs_all: bool) -> Condition:
+        path = f"conditions.{data_type}"
+        conditions = [
+            UntypedCondition(self, data_type, each.get("operation"), f"{path}.{at}.value1", f"{path}.{at}.value2")
+            for at, each in enumerate(self.parameters["conditions"][data_type])
+        ]
+        return Evaluated(path, Group(conditions, needs_all=needs_all))
+
+    async def run(self, call: Call) -> Outputs:
+        values = await self._compiled.evaluate(call)
+        outcomes = await self._condition.outcomes(call, values, range(call.count))
+        if {*map(type, outcomes)} != {bool}:
+            for index, outcome in enumerate(outcomes):
+                if isinstance(outcome, NodeError):
+                    if self.version < 2:  # it fails as a whole, even if it is told to continue
+                        outcome.item = index
+                        raise outcome
+                    call.tolerate(outcome, index)
+                    outcomes[index] = False
+        items = call.items
+        failed = [item for item, passed in zip(items, outcomes, strict=True) if not passed]
+        return [list(compress(items, outcomes)), failed]
+
+
+class Filter(If):
+    known = ("conditions", "combineConditions", *EDITOR_SWITCHES)
+    outputs = 1
+    combining = ("combineConditions", "AND", "OR")
+
+    async def run(self, call: Call) -> Outputs:
+        call.notes["keptOutputs"] = 1  # the second is recorded, but holds only what was discarded
+        return await super().run(call)

@@ -1,0 +1,64 @@
+"""What an ended sub-workflow gives to its caller."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kovan_engine.errors import NodeError
+from kovan_engine.items import Items, Outputs, pairs
+from kovan_engine.run import Run
+
+
+def outputs_of(child: Run, *, all_runs: bool) -> Outputs:
+    """Every output of the child's last node. Raises the child's error."""
+    if child.status != "success":
+        error = child.error or {"message": f"The sub-workflow ended as {child.status}"}
+        failed_at = f"It failed in node {error['node']['name']!r} of the sub-workflow." if "node" in error else ""
+        description = f"{failed_at} {error.get('description') or ''}".strip()
+        raise NodeError(error["message"], description or None, executionId=child.id)
+    node_runs = child.run_data.get(child.last_node or "", [])
+    outputs: Outputs = [[]]
+    for node_run in node_runs if all_runs else node_runs[-1:]:
+        extend_outputs(outputs, node_run["data"]["main"])
+    return outputs
+
+
+def extend_outputs(outputs: Outputs, more: Outputs) -> None:
+    outputs += ([] for _ in range(len(outputs), len(more)))
+    for collected, items in zip(outputs, more, strict=False):
+        collected += items
+
+
+def paired_through(child: Run, items: Items, sent: int) -> Items:
+    """Pair the child's items with the `sent` items that it was given, as n8n does.
+
+    n8n follows only each run's first source, from the last run, and falls back on the item's own position wherever
+    a step gives no single pair. That is cruder than `$('Node').item`, and workflows see the result.
+    """
+    traced = {at: item["pairedItem"] for at, item in enumerate(items) if item.get("pairedItem")}
+    for outputs in _earlier_outputs(child):
+        # An item whose trail was lost finds it again only where the output reaches its position.
+        positions = {*traced, *range(min(len(items), len(outputs[0]) if outputs else 0))}
+        traced = {at: pair for at in positions if (pair := _step(outputs, traced.get(at), at)) is not None}
+    everything = pairs(sent)
+    return [
+        {**item, "pairedItem": traced.get(at, item["pairedItem"])}
+        if item.get("pairedItem")
+        else {**item, "pairedItem": {"item": at} if len(items) == sent else everything}
+        for at, item in enumerate(items)
+    ]
+
+
+def _earlier_outputs(child: Run) -> Iterator[Outputs]:
+    sources = child.node_runs[-1][1]["source"] if child.node_runs else []
+    while sources and (source := sources[0]):
+        node_run = child.run_data[source["previousNode"]][source["previousNodeRun"]]
+        yield node_run["data"]["main"]
+        sources = node_run["source"]
+
+
+def _step(outputs: Outputs, pair: Any, position: int) -> Any:
+    pair = {"item": pair} if type(pair) is int else pair if isinstance(pair, dict) else {}
+    try:
+        return outputs[pair.get("input") or 0][pair.get("item", position)].get("pairedItem")
+    except (LookupError, TypeError):
+        return None

@@ -1,0 +1,165 @@
+"""Execute Workflow: runs another workflow as an execution of its own, once or for each item."""
+
+from typing import Any
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError, Unsupported, WorkflowRefused
+from kovan_engine.expressions.parameters import Values
+from kovan_engine.items import Item, Items, Outputs, error_item, pairs
+from kovan_engine.node import Node, NodeType
+from kovan_engine.nodes.flow.child_results import extend_outputs, outputs_of, paired_through
+from kovan_engine.nodes.flow.execute_workflow_trigger import TYPE as TRIGGER
+from kovan_engine.run import Run
+from kovan_engine.values.conversion import ConversionError, convert
+from kovan_engine.values.kinds import UNDEFINED
+from kovan_engine.values.literals import parse_json
+from kovan_engine.values.text import to_text
+from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
+
+MAX_DEPTH = 1000
+_STARTS = (TRIGGER, *MANUAL_TRIGGERS)
+
+
+class _ChildWaits(Exception):
+    def __init__(self, child: Run, all_runs: bool) -> None:
+        self.child = child
+        self.all_runs = all_runs
+
+
+class ExecuteWorkflow(NodeType):
+    versions = (1, 1.1, 1.2, 1.3, 1.4)
+    known = (
+        "operation",
+        "source",
+        "workflowId",
+        "workflowJson",
+        "workflowInputs",
+        "mode",
+        "options.waitForSubWorkflow",
+    )
+    defaults = {"source": "database", "mode": "once"}
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._is_inline = self.choice("source", "database", "parameter") == "parameter"
+        self._per_item = self.choice("mode", "once", "each") == "each"
+        self._mapping = self.parameters.get("workflowInputs", {}) if self.version >= 1.2 and not self._is_inline else {}
+        reference = self.parameters.get("workflowJson" if self._is_inline else "workflowId", "")
+        if not self._is_inline:
+            reference = reference.get("value", "") if isinstance(reference, dict) else reference
+            if reference == "":
+                self.missing.append("workflowId")
+        own = {"reference": reference, "wait": self.parameters.get("options", {}).get("waitForSubWorkflow", True)}
+        first_item = () if self._per_item else tuple(own)
+        self._compiled = self.compile(own | {"fields": self._mapping.get("value") or {}}, first_item)
+        self._parsed: tuple[str, Workflow] | None = None
+        if self._is_inline and self._compiled.is_constant("reference"):
+            self._check_inline(to_text(reference).removeprefix("="))
+
+    def _check_inline(self, text: str) -> None:
+        """What kovan lacks is refused now. Text that is no workflow fails when the node runs, as it does in n8n."""
+        try:
+            self.uses_sandbox |= Workflow.parse(parse_json(text)).uses_sandbox
+        except WorkflowRefused as refused:
+            if lacking := [str(refusal) for refusal in refused.refusals if refusal.type]:
+                raise Unsupported(f"its sub-workflow cannot run. {' '.join(lacking)}") from None
+
+    async def run(self, call: Call) -> Outputs:
+        call.state.clear()
+        return await self.resume(call)
+
+    async def resume(self, call: Call) -> Outputs:
+        """`call.state` holds the calls that were done when a child began to wait."""
+        values = await self._compiled.evaluate(call)
+        items = await call.compute(lambda: [self._input(call, values, index) for index in range(call.count)])
+        outputs: Outputs = call.state.get("outputs", [])
+        for index in range(call.state.get("index", 0), len(items) if self._per_item else 1):
+            try:
+                given = await self._call(call, values, items[index : index + 1] if self._per_item else items, index)
+            except _ChildWaits as waits:
+                call.state.update(outputs=outputs, index=index, child=waits.child.id, all_runs=waits.all_runs)
+                call.suspend(child=waits.child.id)
+                return [call.items]
+            except NodeError as error:
+                given = self._failed(call, error, index)
+            extend_outputs(outputs, given)
+        call.state.clear()
+        return outputs
+
+    async def _call(self, call: Call, values: Values, items: Items, index: int) -> Outputs:
+        children = call.services.children
+        if "child" in call.state:
+            child, all_runs = await children.fetch(call.state.pop("child")), call.state["all_runs"]
+        else:
+            if call.run.depth >= MAX_DEPTH:
+                raise NodeError(f"Sub-workflows are nested more than {MAX_DEPTH} deep. Look for one that calls itself.")
+            workflow = await self._workflow(call, to_text(values.get("reference", index)))
+            start, wait = _start_of(workflow), bool(values.get("wait", index))
+            started = await children.start(call, workflow, start.name, items, wait=wait, index=index)
+            if started is None or not wait:
+                return [items]
+            child = started
+            all_runs = start.type == TRIGGER and (
+                start.type_version >= 1.2 or start.parameters.get("returnOutput") == "allRuns"
+            )
+        if child.status in ("new", "running", "waiting"):
+            raise _ChildWaits(child, all_runs)
+        metadata = call.notes.setdefault("metadata", {"subExecution": {"executionId": child.id}})
+        metadata["subExecutionsCount"] = index + 1
+        outputs = outputs_of(child, all_runs=all_runs)
+        if self._per_item:
+            return [[{**item, "pairedItem": {"item": index}} for item in given] for given in outputs]
+        return [paired_through(child, given, len(items)) for given in outputs]
+
+    def _failed(self, call: Call, error: NodeError, index: int) -> Outputs:
+        if not self._per_item:
+            if not call.continue_on_fail:
+                raise error
+            return [[{"json": {"error": error.message}, "pairedItem": pairs(call.count)}]]
+        # Before 1.3, n8n puts the error of item i on output i.
+        skipped = index if self.version < 1.3 else 0
+        return [*([] for _ in range(skipped)), [error_item(call.tolerate(error, index), index)]]
+
+    async def _workflow(self, call: Call, reference: str) -> Workflow:
+        try:
+            if not self._is_inline:
+                return await call.services.children.find(reference)
+            if self._parsed is None or self._parsed[0] != reference:
+                export = parse_json(reference)
+                if not isinstance(export, dict):
+                    raise NodeError("The workflow JSON is not valid. Paste a whole export.")
+                inherited = {"id": call.workflow.id, "settings": call.workflow.settings}
+                own = {key: value for key, value in export.items() if value is not None}
+                self._parsed = (reference, Workflow.parse(inherited | own))
+            return self._parsed[1]
+        except WorkflowRefused as refused:
+            raise NodeError(f"The sub-workflow cannot run. {refused}") from None
+
+    def _input(self, call: Call, values: Values, index: int) -> Item:
+        item, schema = call.items[index], self._mapping.get("schema") or []
+        if not self._mapping:
+            return item
+        kinds = {field.get("id"): field.get("type") for field in schema}
+        given = {
+            name: self._typed(name, value, kinds.get(name), index)
+            for name, value in values.get("fields", index).items()
+        }
+        removed = {field.get("displayName") for field in schema if field.get("removed")}
+        fields = (item["json"] | given).items()
+        return {**item, "json": {key: value for key, value in fields if value is not UNDEFINED and key not in removed}}
+
+    def _typed(self, name: str, value: Any, kind: str | None, index: int) -> Any:
+        converts_text = self.version >= 1.4 or self._mapping.get("convertFieldsToString")
+        if kind is None or (kind == "string" and not converts_text):
+            return value
+        try:
+            return convert(value, kind, name=name, strict=not self._mapping.get("attemptToConvertTypes"))
+        except ConversionError as error:
+            raise NodeError(f"Invalid input for '{name}' [item {index}]", error.message, item=index) from None
+
+
+def _start_of(workflow: Workflow) -> Node:
+    starts = [node for kind in _STARTS for node in workflow.nodes.values() if node.type == kind]
+    if not starts:
+        raise NodeError("Missing node to start execution", "Give the sub-workflow an Execute Workflow Trigger.")
+    return starts[0]

@@ -1,0 +1,39 @@
+"""The node at which a sub-workflow starts. It may declare the fields that it takes."""
+
+from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
+from kovan_engine.items import Outputs
+from kovan_engine.node import Node, NodeType
+from kovan_engine.values.literals import parse_json
+
+TYPE = "n8n-nodes-base.executeWorkflowTrigger"
+_EXAMPLE = '{"aField": "", "aNumber": 0, "thisFieldAcceptsAnyType": null, "anArray": []}'
+
+
+class ExecuteWorkflowTrigger(NodeType):
+    versions = (1, 1.1, 1.2)
+    known = ("events", "inputSource", "workflowInputs", "jsonExample", "returnOutput", "notice")
+    is_trigger = True
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._source = self.choice("inputSource", "workflowInputs", "jsonExample", "passthrough")
+        if self.version == 1:
+            self._source = "passthrough"
+        self._names: list[str] | None = None
+        if self._source == "workflowInputs":
+            self._names = [
+                field.get("name", "") for field in self.parameters.get("workflowInputs", {}).get("values", [])
+            ]
+            if not self._names or "" in self._names:
+                self.missing.append("workflowInputs")
+        elif self._source == "jsonExample":
+            example = parse_json(self.parameters.get("jsonExample", _EXAMPLE))
+            self._names = list(example) if isinstance(example, dict) else None
+
+    async def run(self, call: Call) -> Outputs:
+        if self._source == "passthrough":
+            return [call.items]
+        if (names := self._names) is None:
+            raise NodeError("The JSON example is not a JSON object.")
+        return [[{**item, "json": {name: item["json"].get(name) for name in names}} for item in call.items]]

@@ -1,0 +1,86 @@
+"""Loop Over Items (Split In Batches): emits its first input a batch at a time, and collects what comes back.
+
+It remembers only positions. The items are read again from the record, so a pass costs the same however long the
+loop is, in time and in what a store must write.
+"""
+
+import math
+from typing import Any
+
+from kovan_engine.call import Call
+from kovan_engine.items import Items, Outputs
+from kovan_engine.node import Node, NodeType
+from kovan_engine.nodes.flow.basic import position
+from kovan_engine.values.numbers import to_number
+
+
+class LoopOverItems(NodeType):
+    versions = (1, 2, 3)
+    known = ("batchSize", "options.reset", "splitInBatchesNotice")
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.parameters.setdefault("batchSize", 1 if self.version == 3 else 10)
+        self.outputs = 1 if self.version == 1 else 2
+        self._compiled = self.compile(self.parameters, first_item=True)
+
+    async def run(self, call: Call) -> Outputs | None:
+        values = await self._compiled.evaluate(call)
+        size = max(0, position(to_number(values.get("batchSize"))))
+        if not call.state or values.get("options.reset") is True:
+            batch = self._begin(call, size)
+        else:
+            batch = self._go_on(call, size)
+        call.context["noItemsLeft"] = call.state["taken"] >= call.state["count"]
+        if self.version == 1:
+            return [batch] if batch else None
+        call.context["done"] = not batch
+        done = [] if batch else self._collected(call)
+        return [done, batch] if self.version == 3 else [batch, done]
+
+    def _begin(self, call: Call, size: int) -> Items:
+        call.state.update(first_run=call.run_index, count=call.count, taken=size)
+        batches = math.ceil(call.count / size) if size else None
+        call.context.update(currentRunIndex=0, maxRunIndex=batches, sourceData=_source(call))
+        return call.items[:size]
+
+    def _go_on(self, call: Call, size: int) -> Items:
+        state, context = call.state, call.context
+        context["currentRunIndex"] += 1
+        start, source = state["taken"], context["sourceData"]
+        state["taken"] = end = min(start + size, state["count"])
+        if start >= end and (context.get("done") or _sender(source) == _sender(_source(call))):
+            call.hint(
+                "loop-finished",
+                "It had finished, so it did not loop over the new items that came. To start again for each set of "
+                "items, set its Reset option to an expression that is true when they come from outside the loop.",
+            )
+        if state["first_run"] >= call.run_index:  # a second try of the first run
+            return _from(source, call.received[0][start:end], start)
+        first_run = call.run.run_data[self.node.name][state["first_run"]]
+        return _from(source, call.run.inputs_of(first_run)[0][start:end], start)
+
+    def _collected(self, call: Call) -> Items:
+        first = call.state["first_run"]
+        if first == call.run_index:
+            return []
+        collected: Items = []
+        for node_run in call.run.run_data[self.node.name][first + 1 :]:
+            if "error" not in node_run:
+                items = call.run.inputs_of(node_run)[0]
+                collected += _from(node_run["source"][0], items[:1] if self.node.execute_once else items)
+        return collected + _from(_source(call), call.received[0])
+
+
+def _source(call: Call) -> dict[str, Any] | None:
+    source = next(iter(call.step.entry.sources), None)
+    return source.record() if source else None
+
+
+def _sender(source: dict[str, Any] | None) -> str | None:
+    return source["previousNode"] if source else None
+
+
+def _from(source: dict[str, Any] | None, items: Items, start: int = 0) -> Items:
+    """These items did not come with the current input, so their pairs name where they did come from."""
+    return [{**item, "pairedItem": {"item": at, "sourceOverwrite": source}} for at, item in enumerate(items, start)]

@@ -1,0 +1,78 @@
+"""Run one n8n workflow export, as a manual execution, and print the last node's items as JSON.
+
+Standard output holds only the JSON. Progress, logs, a table of the nodes that ran and any failure go to
+standard error. The exit status is 0 if the execution succeeds, 1 if it does not, and 2 if the file is refused.
+
+Sub-workflows are found by id among the exports in the same folder. The variables of `kovan runner` apply, and:
+
+  GENERIC_TIMEZONE               the time zone of workflows that name none (America/New_York)
+  N8N_BLOCK_ENV_ACCESS_IN_NODE   `false` lets workflows read $env
+"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kovan.embedded import Embedded
+from kovan.errors import UsageError
+
+if TYPE_CHECKING:
+    from kovan_engine.run import Run
+
+EXIT_FAILED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="a workflow export")
+    parser.add_argument("--input", type=Path, metavar="ITEMS.json", help="the trigger's items: a list of objects")
+    parser.add_argument("--execution", action="store_true", help="print the whole record, also after a failure")
+    parser.add_argument("--trigger", metavar="NODE", help="the node to start from, if there are several triggers")
+    parser.add_argument("--workflow", metavar="NAME", help="the name or id of one workflow, if the file holds several")
+    parser.add_argument("--quiet", action="store_true", help="write only a failure to standard error")
+
+
+def main(options: argparse.Namespace) -> int:
+    from kovan.run_display import show_json, show_summary, show_text
+    from kovan.workflows import WorkflowFailed, WorkflowRefused
+
+    gc.set_threshold(100_000)  # items hold no cycles, and tracing them would take most of a large run's time
+    try:
+        run = _run(options)
+    except WorkflowRefused as refused:
+        raise UsageError(str(refused)) from None
+    if not options.quiet:
+        show_summary(run)
+    if options.execution:
+        show_json(run.record())
+    elif run.status == "success":
+        show_json([{key: item[key] for key in ("json", "binary") if key in item} for item in run.output])
+    if run.status != "success":
+        show_text(f"kovan: {WorkflowFailed(run)}")
+        return EXIT_FAILED
+    return 0
+
+
+def _run(options: argparse.Namespace) -> Run:
+    import uvloop
+
+    from kovan.run_display import Progress
+    from kovan.workflows import Engine, load_workflow
+    from kovan_engine.exports import read_items
+
+    workflow = load_workflow(options.file, options.workflow)
+    items = read_items(options.input) if options.input else None
+    hosted = Embedded()
+    if workflow.uses_sandbox:
+        hosted.start_runner()
+    hooks = None if options.quiet else Progress(live=sys.stderr.isatty())
+
+    async def once() -> Run:
+        async with Engine(hosted) as engine:
+            folder = options.file.parent
+            return await engine.run(workflow, items, trigger=options.trigger, hooks=hooks, folder=folder, check=False)
+
+    return uvloop.run(once())

@@ -1,0 +1,135 @@
+"""Run n8n workflow exports from Python.
+
+import kovan
+run = kovan.run_workflow("orders.json", [{"customer": "Ada"}])
+print([item["json"] for item in run.output])
+"""
+
+import os
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from kovan.embedded import Embedded
+from kovan_engine.children import Children, execute_through_waits
+from kovan_engine.errors import NodeError, WorkflowRefused
+from kovan_engine.exports import read_exports
+from kovan_engine.items import as_items
+from kovan_engine.run import Run
+from kovan_engine.services import Hooks, Services
+from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
+
+__all__ = ["Engine", "Hooks", "Run", "Workflow", "WorkflowFailed", "WorkflowRefused", "load_workflow", "run_workflow"]
+
+WorkflowSource = Workflow | dict[str, Any] | str | os.PathLike[str]
+
+_TRIGGERS_WITH_INPUT = ("n8n-nodes-base.webhook", "n8n-nodes-base.executeWorkflowTrigger", *MANUAL_TRIGGERS)
+
+
+class WorkflowFailed(Exception):
+    """The execution did not succeed. `run` has all that it did; the text names the node, the item and the cause."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        error = run.error or {}
+        if run.suspension:
+            text = f"Node {run.suspension.node!r} waits for a webhook call, which only `kovan serve` can receive."
+        elif "node" in error:
+            item = f" at item {error['context']['itemIndex']}" if "context" in error else ""
+            text = f"Node {error['node']['name']!r} failed{item}: {error['message']}"
+        else:
+            text = error["message"]
+        super().__init__(f"{text}\n{error['description']}" if error.get("description") else text)
+
+
+class Engine:
+    """Keeps one runner for any number of executions: `async with Engine() as engine: await engine.run(...)`."""
+
+    def __init__(self, hosted: Embedded | None = None) -> None:
+        self._hosted = hosted or Embedded()
+        self._resources = AsyncExitStack()
+        reads_environment = os.environ.get("N8N_BLOCK_ENV_ACCESS_IN_NODE", "").lower() == "false"
+        self.services = Services(environment=dict(os.environ) if reads_environment else None)
+        self.services.timezone = os.environ.get("GENERIC_TIMEZONE") or self.services.timezone
+
+    async def __aenter__(self) -> Self:
+        self.services.requester = await self._resources.enter_async_context(self._hosted)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._resources.aclose()
+
+    async def run(
+        self,
+        workflow: WorkflowSource,
+        items: list[dict[str, Any]] | None = None,
+        *,
+        trigger: str | None = None,
+        hooks: Hooks | None = None,
+        folder: Path | None = None,
+        check: bool = True,
+    ) -> Run:
+        """Run a workflow, an export or a file to its end, with `items` as the output of the node `trigger`.
+
+        Sub-workflows are looked for in `folder`, by default the file's. Raises `WorkflowRefused` before anything
+        runs and, with `check`, `WorkflowFailed` afterwards.
+        """
+        if isinstance(workflow, str | os.PathLike):
+            folder = folder or Path(workflow).parent
+            workflow = load_workflow(workflow)
+        elif not isinstance(workflow, Workflow):
+            workflow = Workflow.parse(workflow)
+        trigger = trigger or workflow.start_node(MANUAL_TRIGGERS if items is None else _TRIGGERS_WITH_INPUT)
+        if trigger not in workflow.nodes:
+            raise WorkflowRefused(f"The workflow has no node {trigger!r} to start from.")
+        run = Run.start(workflow, None if items is None else as_items(items), node=trigger)
+        children = _FolderChildren(workflow, folder)
+        await execute_through_waits(workflow, run, replace(self.services, children=children), hooks)
+        await children.join()
+        if check and run.status != "success":
+            raise WorkflowFailed(run)
+        return run
+
+
+def run_workflow(workflow: WorkflowSource, items: list[dict[str, Any]] | None = None, **options: Any) -> Run:
+    """`Engine.run`, for one execution and from code that is not async."""
+    import uvloop
+
+    async def once() -> Run:
+        async with Engine() as engine:
+            return await engine.run(workflow, items, **options)
+
+    return uvloop.run(once())
+
+
+def load_workflow(path: str | os.PathLike[str], name: str | None = None) -> Workflow:
+    """Read and check a workflow. `name`, or an id, chooses among several in one file."""
+    exports = read_exports(Path(path))
+    chosen = [export for export in exports if name is None or name in (export.get("name"), str(export.get("id")))]
+    if len(chosen) != 1:
+        listed = ", ".join(f"{export.get('name')!r} (id {export.get('id')})" for export in exports[:20])
+        raise WorkflowRefused(f"Choose one workflow of {path} by its name or id (--workflow). It holds: {listed}.")
+    return Workflow.parse(chosen[0])
+
+
+class _FolderChildren(Children):
+    """Finds sub-workflows by id among the exports in a folder."""
+
+    def __init__(self, caller: Workflow, folder: Path | None) -> None:
+        super().__init__()
+        self._folder = folder
+        self._found = {caller.id: caller}
+
+    async def find(self, workflow_id: str) -> Workflow:
+        if workflow_id not in self._found:
+            self._found[workflow_id] = Workflow.parse(self._export(workflow_id))
+        return self._found[workflow_id]
+
+    def _export(self, workflow_id: str) -> dict[str, Any]:
+        for path in sorted(self._folder.glob("*.json")) if self._folder else ():
+            with suppress(WorkflowRefused):  # any other JSON file may lie there
+                for export in read_exports(path):
+                    if str(export.get("id")) == workflow_id:
+                        return export
+        raise NodeError(f"Workflow {workflow_id!r} does not exist.", "Put its export in the same folder as its caller.")
