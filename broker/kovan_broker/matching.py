@@ -92,7 +92,7 @@ class Matcher:
             self._actions.append(Finish(task, refusal))
         else:
             self.queues.add(task)
-            self._match(now)
+            self._match_one(now, task.tenant)
 
     def refusal(self, tenant: str, size: int) -> errors.TaskError | None:
         """Why a task of this size would not be taken now."""
@@ -162,21 +162,23 @@ class Matcher:
             self.close(runner, GOING_AWAY, "the broker is stopping", now=now)
 
     def receive(self, runner: Runner, message: protocol.FromRunner, *, now: float) -> None:
-        if runner not in self.runners:
+        is_info = isinstance(message, protocol.Info)
+        if runner not in self.runners or not (runner.info or is_info):
             return
+        was_silent, runner.silent_since = runner.silent_since is not None, None
         if isinstance(message, protocol.Info):
             self._register(runner, message)
-        elif runner.info is None:
-            return
         elif isinstance(message, protocol.TaskOffer):
             runner.add_offer(message, now)
             if runner.offer_count > MAX_OFFERS:
                 self.close(runner, PROTOCOL_ERROR, "too many offers", now=now)
+            self._match_one(now, message.tenant)
         # Looking only among the sender's own tasks is what stops it speaking for another's.
         elif task := runner.tasks.get(message.task_id):
             self._receive_for_task(runner, task, message, now)
-        runner.silent_since = None
-        self._match(now)
+            self._match(now, task.tenant)
+        if was_silent or is_info:
+            self._match(now)
 
     def expire(self, *, now: float) -> None:
         for task, runner in reversed(list(self._holders.items())):
@@ -237,9 +239,13 @@ class Matcher:
         else:
             self._requeue(task)
 
-    def _match(self, now: float) -> None:
-        while any(self._claim(task, now) for task in self.queues.candidates()):
+    def _match(self, now: float, tenant: str | None = None) -> None:
+        while self._match_one(now, tenant):
             pass
+
+    def _match_one(self, now: float, tenant: str | None) -> bool:
+        """Name the tenant when an event can have helped no other, so that it costs the same among many."""
+        return any(self._claim(task, now) for task in self.queues.candidates(tenant))
 
     def _claim(self, task: Task, now: float) -> bool:
         slots = self.queues.tenants[task.tenant].share.slots

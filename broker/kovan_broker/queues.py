@@ -109,9 +109,13 @@ class FairQueues:
     def stop(self, task: Task) -> None:
         self.tenants[task.tenant].running -= 1
 
-    def candidates(self) -> Iterator[Task]:
-        """The first task of every lane, the most deserving first."""
-        for queue in sorted(self._backlogged.values(), key=lambda each: (each.running / each.share.weight, each.turn)):
+    def candidates(self, tenant: str | None = None) -> Iterator[Task]:
+        """The first task of every lane, of one tenant or of all, the most deserving first."""
+        if tenant is None:
+            queues = sorted(self._backlogged.values(), key=lambda each: (each.running / each.share.weight, each.turn))
+        else:
+            queues = [self._backlogged[tenant]] if tenant in self._backlogged else []
+        for queue in queues:
             yield from sorted((next(iter(lane)) for lane in queue.lanes.values() if lane), key=_age)
 
     def waiting(self) -> list[Task]:

@@ -42,7 +42,7 @@ from kovan.settings.variables import Variables
 from kovan_broker import log
 from kovan_broker.config import BrokerConfig
 from kovan_broker.standalone import StandaloneBroker
-from kovan_runner.log import _JsonLines
+from kovan_runner.log import JsonLines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines())
+    handler.setFormatter(JsonLines())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     variables = Variables()
     path = options.config or variables.text("KOVAN_CONFIG", None)

@@ -321,11 +321,15 @@ def test_in_any_order_of_events_each_task_ends_once_and_reaches_only_runners_tha
         elif step < 0.21 and tasks and not endings[task := draw.choice(tasks)]:
             matcher.cancel(task, "test")
             endings[task] += 1
+            check(bench.wait(0))
         elif step < 0.25:
             check(bench.wait(draw.choice([0.5, 3, 20])))
         else:
             check(bench.hear(runner, any_message(draw, list(claims)[-4:])), runner)
         check(matcher.take_actions())
+        actions = bench.wait(0)
+        assert protocol.Claim not in kinds(actions), "a task was left beside an offer"
+        check(actions)
         assert all(each.slots_held["a"] <= 2 for each in runners)
     matcher.shut_down(now=bench.now)
     check(matcher.take_actions())
