@@ -1,1 +1,32 @@
-"""The front door: commands, settings and the public Python API."""
+"""Run untrusted JavaScript and Python, alone (`Client`) or as n8n workflows (`run_workflow`).
+
+Names load on first use, so that the sidecar imports nothing of the engine.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kovan.client import *  # noqa: F403
+    from kovan.workflows import *  # noqa: F403
+    from kovan_broker.errors import *  # noqa: F403
+    from kovan_broker.protocol import Usage as Usage
+
+_HOMES = {
+    "kovan.client": "AsyncClient Client Result",
+    "kovan.workflows": "Engine Hooks Run Workflow WorkflowFailed WorkflowRefused load_workflow run_workflow",
+    "kovan_broker.errors": "BrokerUnavailable CodeFailed InvalidResult InvalidTask LimitExceeded NoRunner "
+    "Overloaded RunnerLost TaskError Unauthorized",
+    "kovan_broker.protocol": "Usage",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'kovan' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOME_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOME_OF)
