@@ -57,14 +57,14 @@ def main(language: Language, preload: str, libraries: str, wasm_alone: str, cach
 
 
 def _prepare(options: Options) -> tuple[Callable[[Channel], None], Callable[[], None], Report]:
-    confined = seccomp.is_available()
-    if not confined and not options.wasm_alone:
+    guards = Guards() if seccomp.is_available() else None
+    if not guards and not options.wasm_alone:
         raise NoSeccomp
     worker = importlib.import_module(f"kovan_sandboxes.{options.language}.worker")
     needs = worker.prepare(options) or Needs()
-    if not confined:
+    if not guards:
         return worker.serve, lambda: None, Report()
-    guards = Guards(needs)
+    guards.build(needs)
     return worker.serve, guards.enter, guards.report
 
 

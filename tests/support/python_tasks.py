@@ -31,7 +31,9 @@ async def receive(reader):
     return msgspec.msgpack.decode(await reader.readexactly(length), type=frames.FromSandbox)
 
 
-async def run_python(server, code, rows=({},), *, per_item=False, policy=None, execution=None, helpers=None, **settings):
+async def run_python(
+    server, code, rows=({},), *, per_item=False, policy=None, execution=None, helpers=None, **settings
+):
     """`execution` is a data response of n8n's, from which queries are answered. `helpers` answers RPCs."""
     settings = {"code": code, "nodeMode": "runOnceForEachItem" if per_item else "runOnceForAllItems", **settings}
     items = [{"json": row, "pairedItem": {"item": index}} for index, row in enumerate(rows)]

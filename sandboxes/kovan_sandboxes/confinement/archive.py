@@ -7,7 +7,6 @@ Python's ways of reading a file are then pointed at that copy. None of this is a
 import builtins
 import contextlib
 import ctypes
-import errno
 import fcntl
 import io
 import mmap
@@ -31,15 +30,61 @@ _NPM_LEFT_OUT_FILES = (".ts", ".mts", ".cts", ".map", ".md", ".node")
 _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
 
 
-def stand_in_for_files(needs: Needs) -> None:
-    files = []
-    for path in _python_files(needs.packages):
-        if path.endswith(tuple(EXTENSION_SUFFIXES)):
-            _load_native(path)
-        elif not path.endswith(_LEFT_OUT_FILES):
-            files.append(path)
-    given = [path for root in needs.paths for path in _walk(root, ()) if not path.endswith(_NPM_LEFT_OUT_FILES)]
-    _Archive(files + given).take_over()
+class Archive:
+    """Make it before the worker is imported: some modules keep the `open` that they first saw."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, slice] = {}
+        self._folders: dict[str, list[str]] = {}
+        self._bytes = memoryview(b"")
+        self._real_open, self._real_listdir = io.open, os.listdir
+        builtins.open = io.open = self.open
+        os.listdir = posix.listdir = self.listdir
+        SourceFileLoader.get_data = lambda _, path: self._read_module(path)  # type: ignore[assignment,method-assign]
+
+    def fill(self, needs: Needs) -> None:
+        paths = []
+        for path in _python_files(needs.packages):
+            if path.endswith(tuple(EXTENSION_SUFFIXES)):
+                _load_native(path)
+            elif not path.endswith(_LEFT_OUT_FILES):
+                paths.append(path)
+        paths += [path for root in needs.paths for path in _walk(root, ()) if not path.endswith(_NPM_LEFT_OUT_FILES)]
+        with open(os.memfd_create("files", os.MFD_ALLOW_SEALING), "wb", buffering=0) as memory:
+            places = {path: place for path in paths if (place := _copy(path, memory))}
+            fcntl.fcntl(memory, fcntl.F_ADD_SEALS, _SEALS)
+            self._bytes, self._places = _map_without_descriptor(memory.fileno(), memory.tell()), places
+        for path in paths:
+            self._list(path)
+
+    def open(self, file: Any, mode: str = "r", buffering: int = -1, *text: Any, **options: Any) -> Any:
+        path = os.path.abspath(os.fsdecode(file)) if isinstance(file, str | bytes | os.PathLike) else ""
+        if path in self._places and not mode.strip("rbt"):
+            content = io.BytesIO(self._bytes[self._places[path]])
+            content.name = path
+            return content if "b" in mode else io.TextIOWrapper(content, *text, **options)
+        if os.path.dirname(path) in self._folders and not mode.strip("rbt"):
+            os.stat(path)  # a missing file must not read as a denied one
+        return self._real_open(file, mode, buffering, *text, **options)
+
+    def listdir(self, path: Any = ".") -> Any:
+        names = None if isinstance(path, int) else self._folders.get(os.path.abspath(path))
+        return self._real_listdir(path) if names is None else list(names)
+
+    def _read_module(self, path: str) -> bytes:
+        try:
+            with self.open(path, "rb") as file:
+                return bytes(file.read())
+        except PermissionError:
+            if not path.endswith(".py"):
+                raise
+        raise ImportError(f"This host has no Landlock, so the operator must list by name the package of {path}")
+
+    def _list(self, path: str) -> None:
+        folder, name = os.path.split(path)
+        if folder not in self._folders and folder != "/":
+            self._list(folder)
+        self._folders.setdefault(folder, []).append(name)
 
 
 def _python_files(packages: Iterable[str]) -> Iterator[str]:
@@ -85,60 +130,15 @@ def _has_current_bytecode(path: str) -> bool:
     return header[4:] == struct.pack("<III", 0, int(source.st_mtime) & 0xFFFFFFFF, source.st_size)
 
 
-class _Archive:
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._places: dict[str, slice] = {}
-        self._folders: dict[str, list[str]] = {}
-        self._real_open, self._real_listdir = io.open, os.listdir
-        with open(os.memfd_create("files", os.MFD_ALLOW_SEALING), "wb", buffering=0) as memory:
-            for path in paths:
-                self._list(path)
-                if not (path.endswith(".py") and _has_current_bytecode(path)):
-                    self._copy(path, memory)
-            fcntl.fcntl(memory, fcntl.F_ADD_SEALS, _SEALS)
-            self._bytes = _map_without_descriptor(memory.fileno(), memory.tell())
-
-    def take_over(self) -> None:
-        builtins.open = io.open = self.open  # type: ignore[assignment]
-        os.listdir = posix.listdir = self.listdir  # type: ignore[assignment]
-        SourceFileLoader.get_data = lambda _, path: self.read(path)  # type: ignore[assignment,method-assign,misc]
-
-    def read(self, path: str) -> bytes:
-        if (place := self._places.get(os.path.abspath(path))) is not None:
-            return bytes(self._bytes[place])
-        reason = "This host has no Landlock, so only packages that the operator lists by name can be read"
-        raise PermissionError(errno.EPERM, reason, path) if os.path.exists(path) else _missing(path)
-
-    def open(self, file: Any, mode: str = "r", buffering: int = -1, *text: Any, **options: Any) -> Any:
-        path = os.path.abspath(os.fsdecode(file)) if isinstance(file, str | bytes | os.PathLike) else None
-        if path not in self._places or mode.strip("rbt"):
-            if path and os.path.dirname(path) in self._folders and not os.path.exists(path):
-                raise _missing(path)
-            return self._real_open(file, mode, buffering, *text, **options)
-        content = io.BytesIO(self.read(path))
-        content.name = path
-        if "b" in mode:
-            return content
-        return io.TextIOWrapper(content, *text, **options)
-
-    def listdir(self, path: Any = ".") -> Any:
-        names = None if isinstance(path, int) else self._folders.get(os.path.abspath(path))
-        return self._real_listdir(path) if names is None else list(names)
-
-    def _list(self, path: str) -> None:
-        folder, name = os.path.split(path)
-        if folder not in self._folders and folder != "/":
-            self._list(folder)
-        self._folders.setdefault(folder, []).append(name)
-
-    def _copy(self, path: str, memory: io.FileIO) -> None:
-        with contextlib.suppress(FileNotFoundError, PermissionError), open(path, "rb", buffering=0) as file:
-            start = memory.tell()
-            self._places[path] = slice(start, start + memory.write(file.readall()))
-
-
-def _missing(path: str) -> OSError:
-    return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+def _copy(path: str, memory: io.FileIO) -> slice | None:
+    if path.endswith(".py") and _has_current_bytecode(path):
+        return None
+    start = memory.tell()
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return slice(start, start + memory.write(file.readall()))
+    except (FileNotFoundError, PermissionError):  # a broken link, or not ours to read
+        return None
 
 
 def _map_without_descriptor(descriptor: int, size: int) -> memoryview:
@@ -148,4 +148,4 @@ def _map_without_descriptor(descriptor: int, size: int) -> memoryview:
     address = map_memory(None, ctypes.c_size_t(size), mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor, ctypes.c_long(0))
     if address == -1:
         raise MemoryError("no room to map the files that sandboxes read")
-    return memoryview((ctypes.c_char * size).from_address(address)).toreadonly()
+    return memoryview((ctypes.c_char * size).from_address(address)).cast("B").toreadonly()

@@ -1,28 +1,33 @@
 """Puts the guards together: built once in a fork server, and entered by each of its children."""
 
 import os
-import signal
 
 from kovan_sandboxes.confinement import landlock, libc, limits, readable, seccomp, system_calls
 from kovan_sandboxes.confinement.needs import Needs, Report
 
-_PR_SET_PDEATHSIG = 1
-
 
 class Guards:
-    def __init__(self, needs: Needs) -> None:
+    """Make it, load the language, and then `build` with what the language needs."""
+
+    def __init__(self) -> None:
         self.report = Report(seccomp=True, landlock=landlock.version())
         self._parent = os.getpid()
+        self._steps: list[libc.Prepared] = []
+        self._archive = None
+        if not self.report.landlock:
+            from kovan_sandboxes.confinement.archive import Archive
+
+            self._archive = Archive()
+
+    def build(self, needs: Needs) -> None:
         # In this order: the filter comes last, and denies the calls that would undo the others.
-        self._steps = [libc.prepare("prctl", _PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)]
-        if self.report.landlock:
+        self._steps = [limits.dying_with_parent()]
+        if self._archive:
+            self._archive.fill(needs)
+        else:
             ruleset = landlock.make_ruleset([*readable.for_every_sandbox(), *needs.paths])
             self._steps += [landlock.installer(ruleset), libc.prepare("close", ruleset)]
-        else:
-            from kovan_sandboxes.confinement import archive
-
-            archive.stand_in_for_files(needs)
-        rules = system_calls.rules(may_open=bool(self.report.landlock), extra=needs.system_calls)
+        rules = system_calls.rules(may_open=not self._archive)
         self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
         limits.set_inherited_limits()
         limits.drop_privileges()

@@ -2,6 +2,7 @@
 
 import ctypes
 import resource
+import signal
 import struct
 
 from kovan_sandboxes.confinement import libc
@@ -9,7 +10,7 @@ from kovan_sandboxes.confinement import libc
 # Pipes and socket pairs hold kernel memory, about 256 KiB each at most, that no other limit counts.
 MAX_DESCRIPTORS = 64
 
-_PR_SET_NO_NEW_PRIVS = 38
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 _M_ARENA_MAX = -8
 
@@ -21,6 +22,11 @@ def drop_privileges() -> None:
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
     libc.call("capset", header, bytes(24))
     libc.call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def dying_with_parent() -> libc.Prepared:
+    """The call by which a child asks to be killed when its fork server ends."""
+    return libc.prepare("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def set_inherited_limits() -> None:

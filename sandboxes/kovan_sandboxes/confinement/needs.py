@@ -28,7 +28,6 @@ class Needs(msgspec.Struct, frozen=True):
 
     packages: tuple[str, ...] = ()  # installed packages that it imports on first use, by top-level name
     paths: tuple[str, ...] = ()  # files and folders that it reads
-    system_calls: tuple[str, ...] = ()  # allowed whatever their arguments
 
 
 class Report(msgspec.Struct, frozen=True):

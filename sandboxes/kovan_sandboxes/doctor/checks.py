@@ -21,9 +21,11 @@ async def quick_check(server: ForkServer) -> None:
     """Raise `ForkServerError` unless the main promises hold. It writes no file, so it works on a read-only host."""
     if not server.report.seccomp:  # JavaScript behind wasm alone, which the caller asked for
         return
-    with closing(await server.fork(probe=True)) as bystander:
-        with canaries(_QUICK_PROMISES, f"/proc/{os.getpid()}/status", bystander.pid) as targets:
-            breaches = await probe(server, targets)
+    with (
+        closing(await server.fork(probe=True)) as bystander,
+        canaries(_QUICK_PROMISES, f"/proc/{os.getpid()}/status", bystander.pid) as targets,
+    ):
+        breaches = await probe(server, targets)
     if broken := [attempt for attempts in breaches.values() for attempt in attempts]:
         raise ForkServerError(
             f"Confinement does not hold on this host: a {server.language} sandbox could {', '.join(broken)}. "

@@ -60,16 +60,20 @@ _SMALL_LIMIT = frames.Policy(memory_mib=64)
 
 async def examine(language: Language, libraries: Folder = None) -> tuple[Report, Breaches]:
     """Raises `ForkServerError` if sandboxes cannot start or run a task. Starting also fills the guest's cache."""
-    with _canary_variable(), _canary_file() as file, _canary_process() as pid:
-        with closing(await ForkServer.start(language, libraries=libraries)) as server:
-            with canaries(KERNEL_PROMISES, file, pid) as targets:
-                breaches = await probe(server, targets)
-            try:
-                breaches["memory"] = await _memory(server)
-                breaches["fresh"] = await _freshness(server)
-                breaches["lifetime"] = await _lifetime(server)
-            except (EOFError, TimeoutError, ConnectionError) as error:
-                raise ForkServerError(f"A {language} sandbox ended in the middle of a task") from error
+    with (
+        _canary_variable(),
+        _canary_file() as file,
+        _canary_process() as pid,
+        canaries(KERNEL_PROMISES, file, pid) as targets,
+        closing(await ForkServer.start(language, libraries=libraries)) as server,
+    ):
+        breaches = await probe(server, targets)
+        try:
+            breaches["memory"] = await _memory(server)
+            breaches["fresh"] = await _freshness(server)
+            breaches["lifetime"] = await _lifetime(server)
+        except (EOFError, TimeoutError, ConnectionError) as error:
+            raise ForkServerError(f"A {language} sandbox ended in the middle of a task") from error
     return server.report, {promise: breaches[promise] for promise in PROMISES}
 
 

@@ -14,7 +14,7 @@ _DENIED = (errno.EPERM, errno.EACCES)
 _NETWORK = "Code has no network. Use an HTTP Request node, or `await helpers.httpRequest(...)`"
 _PROGRAMS = "Code cannot start programs or processes. Use threads, or another node"
 _FILES = "Code cannot read or write the host's files. Pass data in items, and use io.BytesIO or io.StringIO"
-_OTHER = "Code can only compute: it has no files, network or other processes. Use another node for this step"
+_OTHER = "Code can only compute: it has no files, network, programs or other processes. Use another node for this step"
 _REMEDY_BY_MODULE = {
     **dict.fromkeys(("socket", "ssl", "http", "urllib"), _NETWORK),
     **dict.fromkeys(("subprocess", "multiprocessing", "pty"), _PROGRAMS),

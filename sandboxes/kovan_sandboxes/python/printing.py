@@ -21,7 +21,7 @@ class Console(io.TextIOBase):
     def print(
         self, *values: Any, sep: str | None = None, end: str | None = None, file: TextIO | None = None, flush: Any = 0
     ) -> None:
-        if (file or sys.stdout) is not self or sep is not None or end is not None:  # type: ignore[comparison-overlap]
+        if (file or sys.stdout) is not self or sep is not None or end is not None:
             print(*values, sep=sep, end=end, file=file, flush=flush)
         else:
             self._send(values)

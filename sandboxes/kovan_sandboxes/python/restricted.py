@@ -3,11 +3,12 @@
 import ast
 import builtins
 import operator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from RestrictedPython import RestrictingNodeTransformer, safe_builtins
-from RestrictedPython.Guards import guarded_iter_unpack_sequence, guarded_unpack_sequence, safer_getattr
+from RestrictedPython import Guards
+from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from kovan_sandboxes.frames import Policy
 from kovan_sandboxes.python import fields, source
@@ -16,11 +17,9 @@ from kovan_sandboxes.python.pyodide.names import NAMES
 from kovan_sandboxes.python.rewriting import CALLED_FORMS
 
 # What `*` means in this dialect. With `os`, `sys` or `operator`, code would step round the fence.
-COMPUTING_MODULES = tuple(
-    """base64 binascii bisect calendar cmath collections copy csv datetime decimal difflib fractions hashlib heapq hmac
+_COMPUTING_MODULES = """base64 binascii bisect calendar cmath collections copy csv datetime decimal difflib fractions hashlib heapq hmac
     html itertools json math random re secrets statistics struct textwrap time unicodedata urllib.parse uuid zlib
-    zoneinfo""".split()
-)
+    zoneinfo"""
 _MORE_BUILTINS = """all any ascii bin bytearray bytes dict enumerate filter format frozenset iter list map max min next
     reversed set sorted sum tuple zip"""
 _OWN_NAMES = NAMES | {source.FUNCTION_NAME, "_items", "_item", "_query"}
@@ -29,9 +28,10 @@ _IN_PLACE = {
     "%=": operator.imod, "**=": operator.ipow, "<<=": operator.ilshift, ">>=": operator.irshift, "|=": operator.ior,
     "^=": operator.ixor, "&=": operator.iand, "@=": operator.imatmul,
 }  # fmt: skip
+_safer_getattr: Callable[..., Any] = Guards.safer_getattr
 
 
-class _Policy(RestrictingNodeTransformer):  # type: ignore[misc,unused-ignore]
+class _Policy(RestrictingNodeTransformer):
     def error(self, node: ast.AST, info: str) -> None:
         refusal = NotInDialect(f"The restricted dialect (python_dialect) refuses this: {info}")
         refusal.lineno = getattr(node, "lineno", None)
@@ -71,10 +71,10 @@ def compile_program(code: str, filename: str) -> source.Program:
 
 
 def builtins_for(policy: Policy) -> dict[str, Any]:
-    stdlib = COMPUTING_MODULES if "*" in policy.python_stdlib else policy.python_stdlib
+    stdlib = _COMPUTING_MODULES.split() if "*" in policy.python_stdlib else policy.python_stdlib
     guards = _Guards(Importer(stdlib, policy.python_packages))
     return {
-        **{name: value for name, value in safe_builtins.items() if name not in ("setattr", "delattr")},
+        **{name: value for name, value in Guards.safe_builtins.items() if name not in ("setattr", "delattr")},
         **{name: getattr(builtins, name) for name in _MORE_BUILTINS.split()},
         "__name__": "builtins",
         "__import__": guards.import_statement,
@@ -85,8 +85,8 @@ def builtins_for(policy: Policy) -> dict[str, Any]:
         "_write_": _writable,
         "_apply_": operator.call,
         "_inplacevar_": lambda sign, left, right: _IN_PLACE[sign](left, right),
-        "_unpack_sequence_": guarded_unpack_sequence,
-        "_iter_unpack_sequence_": guarded_iter_unpack_sequence,
+        "_unpack_sequence_": Guards.guarded_unpack_sequence,
+        "_iter_unpack_sequence_": Guards.guarded_iter_unpack_sequence,
     }
 
 
@@ -97,7 +97,7 @@ class _Guards:
         self._importer = importer
 
     def read(self, value: Any, name: str) -> Any:
-        return self._checked(safer_getattr(value, name, getattr=lambda *_: fields.read_field(value, name)))
+        return self._checked(_safer_getattr(value, name, getattr=lambda *_: fields.read_field(value, name)))
 
     def import_statement(self, name: str, globals: Any, locals: Any, fromlist: Any, level: int) -> ModuleType:
         module = self._importer.import_statement(name, globals, locals, fromlist, level)

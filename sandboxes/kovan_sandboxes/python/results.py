@@ -2,6 +2,7 @@
 
 import gc
 import json
+from itertools import chain
 from typing import Any
 
 from kovan_sandboxes import json_text
@@ -26,9 +27,17 @@ def to_json(value: Any) -> bytes:
 
 def _is_plain(value: Any) -> bool:
     """Check the types level by level, in C: the collector lists what a container holds."""
+    above: list[Any] = []
     level = [value]
     while level:
-        if not _PLAIN.issuperset(map(type, level)):
+        kinds = set(map(type, level))
+        if not kinds <= _PLAIN or (float in kinds and _has_float_key(above, len(level))):
             return False
-        level = gc.get_referents(*level)
+        above, level = level, gc.get_referents(*level)
     return True
+
+
+def _has_float_key(containers: list[Any], listed: int) -> bool:
+    """As a key, a float's spelling is data. The collector lists a dict's keys only if some are not text."""
+    dicts = list(filter(dict.__instancecheck__, containers))
+    return listed > sum(map(len, dicts)) and float in map(type, chain.from_iterable(dicts))

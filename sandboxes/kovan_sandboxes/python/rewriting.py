@@ -23,7 +23,8 @@ def compile_rewritten(text: str, filename: str) -> CodeType:
     if _awaits(function):
         function = ast.copy_location(ast.AsyncFunctionDef(**dict(ast.iter_fields(function))), function)
     module.body = [function]
-    return compile(module, filename, "exec", flags=rewriter.flags, dont_inherit=True)
+    compiled: CodeType = compile(module, filename, "exec", flags=rewriter.flags, dont_inherit=True)
+    return compiled
 
 
 def _awaits(node: ast.AST) -> bool:

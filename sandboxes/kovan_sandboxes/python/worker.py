@@ -7,7 +7,7 @@ from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import landlock, limits
 from kovan_sandboxes.confinement.needs import Needs, Options
-from kovan_sandboxes.python import host_paths, local_time, warming
+from kovan_sandboxes.python import absent_host, local_time, warming
 from kovan_sandboxes.python.preload import with_dependencies
 from kovan_sandboxes.python.task import CodeTask
 
@@ -25,7 +25,7 @@ def prepare(options: Options) -> Needs:
     _thread.stack_size(_THREAD_STACK)
     local_time.use_zone(options.zone, may_open=True)
     warming.warm(options.preload)
-    host_paths.hide()
+    absent_host.hide()
     _may_open = bool(landlock.version())
     return Needs(packages=("jmespath", *(() if _may_open else with_dependencies(options.preload))))
 

@@ -87,16 +87,24 @@ class DateTime(metaclass=_DateTimeType):
             else:
                 raise NotImplementedError(_unavailable(f"fraction of a {unit}"))
         year, month = divmod(self.year * 12 + self.month - 1 + months, 12)
-        wall = self.set(year=year, month=month + 1)._moment + timedelta(days=days) if months or days else self._moment
+        wall = self._near(self._replaced({"year": year, "month": month + 1}) + timedelta(days=days))
         return type(self)((wall.astimezone(UTC) + milliseconds * _MILLISECOND).astimezone(wall.tzinfo))
 
     def set(self, values: dict[str, int] | None = None, **more: int) -> Self:
         parts: dict[str, Any] = {_unit(name): value for name, value in ((values or {}) | more).items()}
         if "millisecond" in parts:
             parts["microsecond"] = parts.pop("millisecond") * 1000
+        return type(self)(self._near(self._replaced(parts)))
+
+    def _replaced(self, parts: dict[str, Any]) -> datetime:
         last_day = calendar.monthrange(parts.get("year", self.year), parts.get("month", self.month))[1]
-        parts.setdefault("day", min(self.day, last_day))
-        return type(self)(self._moment.replace(**parts))
+        return self._moment.replace(**{"day": min(self.day, last_day)} | parts)
+
+    def _near(self, wall: datetime) -> datetime:
+        """Of a wall-clock time that happens twice, Luxon takes the one with this value's offset."""
+        first, second = wall.replace(fold=0), wall.replace(fold=1)
+        is_twice = first.timestamp() < second.timestamp()
+        return second if is_twice and second.utcoffset() == self._moment.utcoffset() else first
 
     def startOf(self, name: str) -> Self:
         unit = _unit(name)
@@ -164,7 +172,7 @@ class DateTime(metaclass=_DateTimeType):
 
 @cache
 def date_time_class(zone: str) -> type[DateTime]:
-    return _DateTimeType("DateTime", (DateTime,), {"default_zone": zone})
+    return type("DateTime", (DateTime,), {"default_zone": zone})
 
 
 def _zone(name: str) -> tzinfo:

@@ -1,4 +1,4 @@
-"""`_input`, `_json` and `_("Node")`. Their items are copies, made anew for each item, so a write stays where it is made."""
+"""`_input`, `_json` and `_("Node")`. They give copies, made anew for each item, so that a write stays local."""
 
 from collections.abc import Callable
 from functools import cached_property

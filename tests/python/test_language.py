@@ -1,0 +1,157 @@
+"""The whole language works, and its values, output and errors reach the node as n8n gives them."""
+
+import json
+import random
+
+from kovan_sandboxes.python.results import to_json
+
+ROWS = [{"id": 1, "name": "Ana", "address": {"city": "Porto"}}, {"id": 2, "name": "Björn", "address": None}]
+
+
+async def test_classes_introspection_dataclasses_and_dunder_methods_work(python):
+    code = """
+from dataclasses import asdict, dataclass
+@dataclass(order=True)
+class Money:
+    cents: int
+    def __add__(self, other):
+        return type(self)(self.cents + getattr(other, "cents"))
+total = Money(1) + Money(2)
+return [asdict(total), total.__class__.__name__, hasattr(total, "__dict__"), eval("total.cents"), vars(total)]
+"""
+    assert (await python(code)).result == [{"cents": 3}, "Money", True, 3, {"cents": 3}]
+
+
+async def test_module_level_imports_and_await_work_in_a_node(python):
+    code = """
+from __future__ import annotations
+from math import *
+import asyncio
+def area(radius: NotDefined) -> float:
+    return pi * radius ** 2
+async def later(n):
+    await asyncio.sleep(0.001)
+    return n
+return [floor(area(2)), await asyncio.gather(later(1), later(2)), [await later(n) for n in (3,)]]
+"""
+    assert (await python(code)).result == [12, [1, 2], [3]]
+    assert (await python("async def one():\n  return 1\nreturn {'n': await one()}", per_item=True)).result[0][
+        "json"
+    ] == {"n": 1}
+
+
+async def test_items_are_exactly_dicts_and_lists_also_when_read_by_dot(python):
+    code = """
+import json
+row = _items[0].json
+return [type(_items) is list, type(row) is dict, type(row.address) is dict, json.dumps(row.address), hasattr(row, "id")]
+"""
+    assert (await python(code, ROWS)).result == [True, True, True, '{"city": "Porto"}', False]
+
+
+async def test_dots_read_write_and_delete_fields(python):
+    code = """
+row = _item["json"]
+row.id += 10
+row.label = f"{row.name.upper()}"
+del row.address
+return row
+"""
+    assert (await python(code, ROWS, per_item=True)).result[1]["json"] == {"id": 12, "name": "Björn", "label": "BJÖRN"}
+    assert (await python('return _items[0]["json"].address.city', ROWS)).result == "Porto"
+
+
+async def test_rewriting_for_dots_leaves_real_attributes_alone(python):
+    code = """
+import enum
+class Kind(enum.Enum):
+    A = 1
+class Base:
+    name = "base"
+class Box(Base):
+    def __init__(this):
+        this.__hidden = super().name
+    def show(this):
+        return this.__hidden
+match Kind.A:
+    case Kind.A if _items[0].json.id:
+        return [Kind.A.name, Box().show(), len(_items[0].json.items())]
+"""
+    assert (await python(code, [{"id": 1, "items": []}])).result == ["A", "base", 2]
+
+
+async def test_each_item_has_fresh_globals(python):
+    code = "global seen\nfresh = 'seen' not in globals()\nseen = True\nreturn {'fresh': fresh}"
+    assert [item["json"] for item in (await python(code, ROWS, per_item=True)).result] == [{"fresh": True}] * 2
+
+
+async def test_the_tool_gets_its_query(python):
+    assert (await python("return _query['q'] + '!'", [], query={"q": "hi"})).result == "hi!"
+
+
+async def test_nan_is_null_and_half_an_emoji_survives(python):
+    code = "return [float('nan'), _items[0]['json']['cut'], 'NaN']"
+    assert (await python(code, [{"cut": "a\ud83d"}])).result == [None, "a\ud83d", "NaN"]
+    with_a_set = code.replace("]", ", {1}]").replace(", {1}]", "]", 3)
+    assert (await python(with_a_set, [{"cut": "a\ud83d"}])).result == [None, "a\ud83d", "NaN", "{1}"]
+
+
+def test_results_are_written_as_the_standard_library_writes_them():
+    import dataclasses, datetime, decimal, enum, uuid, collections  # noqa: E401, I001
+
+    draw = random.Random(7)
+    point = dataclasses.make_dataclass("Point", ["x"])(1)
+    leaves = [1, -0.5, 10**30, "é\n", None, True, b"ab", {1}, point, datetime.date(2024, 1, 2), decimal.Decimal("1.10")]
+    leaves += [uuid.UUID(int=1), enum.Enum("Kind", "A").A, enum.IntEnum("Size", "S").S, collections.Counter("aab")]
+
+    def value(depth):
+        size = draw.randrange(4)
+        match draw.randrange(4) if depth else 0:
+            case 1:
+                return {draw.choice(["a", "b", 1, 2.5, 1e25, None, False]): value(depth - 1) for _ in range(size)}
+            case 2 | 3 as kind:
+                return (list if kind == 2 else tuple)(value(depth - 1) for _ in range(size))
+        return draw.choice(leaves[: draw.choice([6, 6, len(leaves)])])
+
+    for sample in (value(3) for _ in range(2000)):
+        assert json.loads(to_json(sample)) == json.loads(json.dumps(sample, default=str))
+
+
+async def test_print_sends_n8ns_forms_and_takes_keywords(python):
+    code = "import pprint\nprint('a', 1, None, {'k': {2}})\nprint(1, 2, sep='-', end='')\npprint.pprint([3])\nraise KeyError"
+    assert (await python(code)).logs == [["'a'", "1", "None", '{"k": "{2}"}'], ["'1-2[3]'"]]
+
+
+async def test_only_the_first_hundred_prints_are_sent(python):
+    logs = (await python("for n in range(250): print(n)\nreturn []")).logs
+    assert logs[99:] == [["99"], ["[Output truncated - 150 more print statements]"]]
+
+
+async def test_a_failure_gives_its_type_line_item_and_standard_error(python):
+    code = "import sys\ndef city(row):\n    return row['address']['city']\nprint('note', file=sys.stderr)\nreturn {'c': city(_item['json'])}"
+    assert (await python(code, ROWS, per_item=True)).error == {
+        "message": "'NoneType' object is not subscriptable",
+        "description": "TypeError at line 3, for item 1\nnote\nnote",
+        "lineNumber": 3,
+    }
+
+
+async def test_errors_inside_libraries_and_syntax_errors_name_the_users_line(python):
+    assert (await python("import json\n\njson.loads('{')")).error["description"] == "JSONDecodeError at line 3"
+    assert (await python("x = 1\ny = (")).error["description"] == "SyntaxError at line 2"
+    assert (await python("exit(3)")).error["message"] == "Process exited with code 3"
+    assert (await python("def f(): f()\nf()")).error["description"] == "RecursionError at line 1"
+
+
+async def test_continue_on_fail_keeps_the_good_items(python):
+    outcome = await python("return _item['json']['address'].copy()", ROWS, per_item=True, continueOnFail=True)
+    assert outcome.result == [
+        {"json": {"city": "Porto"}, "pairedItem": {"item": 0}},
+        {"json": {"error": "'NoneType' object has no attribute 'copy'"}, "pairedItem": {"item": 1}},
+    ]
+
+
+async def test_local_time_follows_the_policy(python_on_each_host):
+    code = "import datetime, os\nreturn [str(datetime.datetime.fromtimestamp(1720000000)), dict(os.environ)]"
+    outcome = await python_on_each_host(code, policy={"process_timezone": "Europe/Berlin"})
+    assert outcome.result == ["2024-07-03 11:46:40", {}]
