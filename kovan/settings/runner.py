@@ -47,7 +47,7 @@ def load_runner_settings(
     launcher = LauncherFile(environment)
     variables = launcher.variables(*languages)
     base = _with_language_limits(tenant_from(variables), launcher, variables, languages)
-    fields = _runner_fields(variables) | {"languages": tuple(languages), "child": child}
+    fields: dict[str, Any] = _runner_fields(variables) | {"languages": tuple(languages), "child": child}
     unused = dict(_WITHOUT_EFFECT)
     tenants: dict[str, Tenant] = {}
     shared: Broker | None = None

@@ -42,7 +42,7 @@ class _Wanted(msgspec.Struct):
 
 class Calls:
     def __init__(self, task: "Task") -> None:
-        self.holding = False
+        self._holding = False
         self._task = task
         self._made = 0
         self._logged_bytes = 0
@@ -69,8 +69,8 @@ class Calls:
         if (answered := self._unanswered.pop(key, None)) is None:
             return
         answered(succeeded, body)
-        if self.holding and len(self._unanswered) < _MOST_UNANSWERED and self._task.sandbox:
-            self.holding = False
+        if self._holding and len(self._unanswered) < _MOST_UNANSWERED and self._task.sandbox:
+            self._holding = False
             self._task.sandbox.release()
 
     def _request_data(self, frame: frames.DataRequest) -> None:
@@ -98,7 +98,7 @@ class Calls:
         elif egress.needs_host_checks(frame.name, task.config):
             from kovan_runner.http_relay import CheckedRequest
 
-            CheckedRequest(task.config, self._relay, answered).start(frame.name, frame.params)
+            CheckedRequest(task.config, frame.name, self._relay, answered).start(frame.params)
         else:
             self._relay(frame.name, frame.params, answered)
 
@@ -108,8 +108,8 @@ class Calls:
     def _await(self, answered: Answered) -> str:
         key = str(next(self._keys))
         self._unanswered[key] = answered
-        if len(self._unanswered) >= _MOST_UNANSWERED and not self.holding and self._task.sandbox:
-            self.holding = True
+        if len(self._unanswered) >= _MOST_UNANSWERED and not self._holding and self._task.sandbox:
+            self._holding = True
             self._task.sandbox.hold()
         return key
 

@@ -6,12 +6,15 @@ A message is encoded or decoded with a small stand-in where its payload belongs.
 import os
 import re
 import struct
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
 
 from kovan_broker.protocol import Codec, FromBroker, Json, Message, ProtocolError
-from kovan_sandboxes import frames, json_text
+from kovan_runner import untrusted
+from kovan_sandboxes import frames
 from kovan_sandboxes.view.settings import Settings
 
 SIZE = 1 << 16
@@ -21,6 +24,14 @@ _PACKED_STAND_IN = msgspec.msgpack.encode(_STAND_IN)
 _MSGPACK_BIN32 = struct.Struct(">BI")
 _HEAD = re.compile(rb'\{(?:"(?:type|taskId|requestId|callId|status)":"[^"\\]{0,200}",){2,4}"(settings|data)":')
 _PYTHON_ITEMS = re.compile(rb',"items":\[')
+
+
+class _WholeHead(msgspec.Struct):
+    """What the runner needs of Python's settings. n8n writes it before the items."""
+
+    code: msgspec.Raw
+    nodeMode: str
+    continueOnFail: bool
 
 
 def frame_parts(frame: frames.Frame) -> list[Json]:
@@ -49,17 +60,34 @@ def decode_messages(codec: "Codec[FromBroker]", frame: Json) -> list[FromBroker]
     return codec.decode(frame)
 
 
+def skim(text: Json | msgspec.Raw, shape: Any) -> Any:
+    """Like `json_text.decode`, but never slow. In exchange, half an emoji is exact only inside `Raw` parts."""
+    try:
+        return _decoder(shape).decode(text)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        buffer = untrusted.without_surrogates(text)
+        skimmed = _decoder(shape).decode(buffer)
+        buffer[:] = memoryview(text)  # the `Raw` parts are views of it
+        return skimmed
+
+
 def skim_settings(settings: Json) -> Settings:
     """A task's settings, perhaps without its items and what follows them. Raises `msgspec.DecodeError`."""
     if len(settings) > SIZE and (items := _PYTHON_ITEMS.search(settings)):
-        try:
-            head: dict[str, Any] = json_text.decode(bytes(settings[: items.start()]) + b"}", dict[str, Any])
-            if {"code", "nodeMode", "continueOnFail"} <= head.keys() <= {*Settings.__struct_fields__[:4]}:
-                return msgspec.convert(head, Settings)
-        except msgspec.DecodeError:
-            pass  # the key belongs to an inner object
-    skimmed: Settings = json_text.decode(settings, Settings)
+        head = bytes(settings[: items.start()]) + b"}"
+        # It does not parse if the key belongs to an inner object.
+        with suppress(msgspec.DecodeError):
+            skim(head, _WholeHead)
+            settings = head
+    skimmed: Settings = skim(settings, Settings)
     return skimmed
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape)
 
 
 def _with_stand_ins(value: Any, payloads: list[Json]) -> Any:

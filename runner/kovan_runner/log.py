@@ -9,7 +9,7 @@ from kovan_sandboxes import json_text
 _logger = logging.getLogger("kovan.runner")
 
 
-class _JsonLines(logging.Formatter):
+class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created)) + f".{int(record.msecs):03}Z"
         entry = {"time": moment, "level": record.levelname.lower(), "event": record.getMessage()}
@@ -19,7 +19,7 @@ class _JsonLines(logging.Formatter):
 def configure(level: str) -> None:
     if not _logger.handlers:
         handler = logging.StreamHandler()
-        handler.setFormatter(_JsonLines())
+        handler.setFormatter(JsonLines())
         _logger.addHandler(handler)
         _logger.propagate = False
     _logger.setLevel(level.upper())

@@ -3,7 +3,7 @@
 from collections import deque
 from time import monotonic
 
-from kovan_runner import log
+from kovan_runner import log, process
 from kovan_runner.sandbox import Sandbox
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.stock import StartServer, Stock
@@ -28,7 +28,7 @@ class _IdleWorkers:
         self.policy = policy
         self.workers: deque[Sandbox] = deque()  # the longest idle first
 
-    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox, size: int) -> None:
+    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
         self.sandbox_ended(sandbox)
 
     def frame_refused(self, sandbox: Sandbox, *, too_large: bool) -> None:
@@ -125,9 +125,7 @@ class Pools:
             self._idle.pop(next(iter(self._idle))).close()
 
     def _runs_on(self, tenant: TenantState, worker: Sandbox) -> bool:
-        from kovan_runner.process import cpu_seconds
-
-        if (cpu_seconds(worker.child.pid) or 0) - worker.cpu_s <= _IDLE_CPU_S:
+        if (process.cpu_seconds(worker.child.pid) or 0) - worker.cpu_s <= _IDLE_CPU_S:
             return False
         log.warning("worker_retired", tenant=tenant.name, reason="it went on running after its task")
         return True

@@ -25,7 +25,7 @@ class Owner(Protocol):
 
     frame_limit: int
 
-    def frame_received(self, sandbox: "Sandbox", frame: frames.FromSandbox, size: int) -> None: ...
+    def frame_received(self, sandbox: "Sandbox", frame: frames.FromSandbox) -> None: ...
     def frame_refused(self, sandbox: "Sandbox", *, too_large: bool) -> None: ...
     def all_sent(self) -> None: ...
     def sandbox_ended(self, sandbox: "Sandbox") -> None: ...
@@ -48,12 +48,13 @@ class Sandbox:
         self._reserved = 0
         self._unsent: deque[memoryview] = deque()
         self._holds = 0
+        self._reading = True
         self._loop.add_reader(self._descriptor, self._read)
 
     @property
     def settled(self) -> bool:
         """No part of a frame is on its way, in either direction."""
-        return not (self._unread or self._unsent or self._announced)
+        return not (self._unread or self._unsent or self._announced or self._holds)
 
     def send(self, frame: frames.ToSandbox, payload_size: int) -> bool:
         """False if some of it must wait. The owner's `all_sent` is then called when it has gone."""
@@ -76,14 +77,14 @@ class Sandbox:
     def hold(self) -> None:
         """Deliver no frame until `release` has been called as often."""
         self._holds += 1
-        if self._holds == 1 and not self.closed:
+        if self._reading:
+            self._reading = False
             self._loop.remove_reader(self._descriptor)
 
     def release(self) -> None:
         self._holds -= 1
-        if self._holds == 0 and not self.closed:
-            self._loop.add_reader(self._descriptor, self._read)
-            self._loop.call_soon(self._deliver)
+        if self._holds == 0:
+            self._loop.call_soon(self._resume)
 
     def take_reservation(self) -> int:
         """The bytes of the budget that the frame just delivered holds. The caller must give them back."""
@@ -95,8 +96,7 @@ class Sandbox:
         if self.closed:
             return
         self.closed = True
-        self.child.kill()
-        self._loop.remove_reader(self._descriptor)
+        self.hold()
         if self._unsent:
             self._loop.remove_writer(self._descriptor)
             self._unsent.clear()
@@ -136,6 +136,13 @@ class Sandbox:
             self._loop.remove_writer(self._descriptor)
             self.owner.all_sent()
 
+    def _resume(self) -> None:
+        """Nothing more is read while whole frames wait, so a flood stays in the sandbox."""
+        self._deliver()
+        if not (self._holds or self._reading):
+            self._reading = True
+            self._loop.add_reader(self._descriptor, self._read)
+
     def _read(self) -> None:
         try:
             if self._frame is not None:
@@ -150,21 +157,21 @@ class Sandbox:
         except OSError:
             count = 0
         self._deliver()
-        if count == 0 and not (self.closed or self._holds):
+        if count == 0 and not self._holds:
             owner = self.owner
             self.close()
             owner.sandbox_ended(self)
 
     def _deliver(self) -> None:
         for _ in range(_FRAMES_PER_TURN):
-            if self.closed or self._holds or (body := self._next_body()) is None:
+            if self._holds or (body := self._next_body()) is None:
                 return
             try:
                 frame = _decode(body)
             except (ValueError, RecursionError):
                 self.owner.frame_refused(self, too_large=False)
                 return
-            self.owner.frame_received(self, frame, len(body))
+            self.owner.frame_received(self, frame)
         self.hold()
         self._loop.call_soon(self.release)
 

@@ -4,6 +4,7 @@ from typing import cast
 
 from kovan_runner import log
 from kovan_sandboxes.confinement.needs import Language
+from kovan_sandboxes.doctor.checks import quick_check
 from kovan_sandboxes.fork_server import ForkServer
 
 
@@ -11,10 +12,12 @@ async def start_checked_server(
     language: str, preload: frozenset[str], *, libraries: str | None = None, wasm_alone: bool = False
 ) -> ForkServer:
     """Raises ForkServerError with the promise that this host does not keep."""
-    if language == "javascript":
-        server = await ForkServer.start("javascript", preload, libraries, wasm_alone=wasm_alone)
-    else:
-        server = await ForkServer.start(cast(Language, language), preload)
+    server = await ForkServer.start(cast(Language, language), preload, libraries, wasm_alone=wasm_alone)
+    try:
+        await quick_check(server)
+    except BaseException:
+        server.close()
+        raise
     report = server.report
     log.info("confined", language=language, preload=sorted(preload), seccomp=report.seccomp, landlock=report.landlock)
     return server

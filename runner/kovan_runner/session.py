@@ -147,19 +147,16 @@ class Session:
             self._on_registered()
 
     def _claim(self, claim: protocol.Claim) -> None:
-        now = monotonic()
-        replies = self._offers.receive_claim(claim, now=now)
-        accepted = bool(replies) and type(replies[0]) is protocol.TaskAccepted
-        if accepted:
-            self._liveness.expect_message(now=now) if self.speaks_n8n else self._arm_accept_timer()
-        if accepted and not self.speaks_n8n:
-            self._outbox += replies
-        else:
+        replies = self._offers.receive_claim(claim, now=monotonic())
+        if not replies or type(replies[0]) is not protocol.TaskAccepted:
             self.send(*replies)
-
-    def _arm_accept_timer(self) -> None:
-        if self._accept_timer is None:
-            self._accept_timer = asyncio.get_running_loop().call_later(_ACCEPT_DELAY_S, self._send_accepts)
+        elif self.speaks_n8n:
+            self.send(*replies)
+            self.expect_answer()
+        else:
+            self._outbox += replies
+            if self._accept_timer is None:
+                self._accept_timer = asyncio.get_running_loop().call_later(_ACCEPT_DELAY_S, self._send_accepts)
 
     def _send_accepts(self) -> None:
         self._accept_timer = None

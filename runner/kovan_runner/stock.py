@@ -29,7 +29,7 @@ class _Spare:
         self.ready: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._lost = lost
 
-    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox, size: int) -> None:
+    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
         if type(frame) is frames.Ready and not self.ready.done():
             self.ready.set_result(True)
             return
@@ -145,12 +145,13 @@ class Stock:
 
     async def _add_spare(self) -> None:
         try:
-            sandbox = await self._fork()
+            try:
+                sandbox = await self._fork()
+            finally:
+                self._forks -= {asyncio.current_task()}
         except (ForkServerError, OSError) as error:
-            self._fail(str(error))
+            self._fail(str(error) or f"A {self.language} sandbox was not ready in time")
             return
-        finally:
-            self._forks.discard(asyncio.current_task())  # type: ignore[arg-type]
         self._failure = None
         sandbox.measure_cpu()
         if self._waiting:
@@ -195,8 +196,8 @@ class Stock:
             log.warning("no_sandbox", language=self.language, reason=reason)
         if reason != self._failure or monotonic() - self._failed_at >= _RETRY_S:
             self._failure, self._failed_at = reason, monotonic()
-        if len(self._waiting) > len(self._forks) - 1:
-            self._waiting[-1].fail(failures.no_sandbox(reason)) if self._waiting else None
+        while len(self._waiting) > len(self._forks):
+            self._waiting.pop().fail(failures.no_sandbox(reason))
 
     def _lose(self, sandbox: Sandbox) -> None:
         if sandbox in self._spares:

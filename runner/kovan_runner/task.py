@@ -16,7 +16,7 @@ from kovan_runner.config import MIB
 from kovan_runner.failures import Failure
 from kovan_runner.sandbox import Sandbox
 from kovan_runner.tenants import TenantState
-from kovan_sandboxes import frames, json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.python.preload import preload_for
 from kovan_sandboxes.view.needs import first_request
 
@@ -169,7 +169,7 @@ class Task:
         self._scheduler.charge(self, used_s)
         return used_s
 
-    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox, size: int) -> None:
+    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
         if type(frame) is frames.Done:
             self.peak_memory = frame.peak_memory
             self._finish(sandbox, protocol.TaskDone(self.id, frame.data), frame.data, "success")
@@ -264,7 +264,7 @@ class Task:
             self.measure_cpu()
             self._give_back_when_sent(self.sandbox.take_reservation())
         self.all_sent()
-        reusable = reusable and not self.demoted and not (self._calls and self._calls.holding)
+        reusable = reusable and not self.demoted
         self._frame = self._item_indexes = self._calls = None
         self._scheduler.finish(self, outcome, limit, reusable=reusable)
         if log.debugging():
@@ -277,8 +277,8 @@ class Task:
 def _input_indexes(frame: frames.Task) -> range:
     try:
         if frame.supplied:
-            return range(len(json_text.decode(frame.supplied.input, list[msgspec.Raw])))
-        found: _Items = json_text.decode(frame.fetched.data if frame.fetched else frame.settings, _Items)
+            return range(len(large.skim(frame.supplied.input, list[msgspec.Raw])))
+        found: _Items = large.skim(frame.fetched.data if frame.fetched else frame.settings, _Items)
     except (ValueError, RecursionError):
         return range(1)
     return range(len(found.items or next(iter(found.inputData.main), None) or ()))

@@ -25,8 +25,7 @@ def fault_in(text: bytes | memoryview, opening: bytes) -> str | None:
         try:
             _skim(text)
         except msgspec.DecodeError:
-            # msgspec refuses half an emoji, which is valid JSON. These swaps change no other verdict.
-            _skim(bytes(text).replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0"))
+            _skim(without_surrogates(text))
     except UnicodeDecodeError:
         return "text that is not UTF-8"
     except msgspec.DecodeError:
@@ -34,6 +33,11 @@ def fault_in(text: bytes | memoryview, opening: bytes) -> str | None:
     except RecursionError:
         return "data that is nested too deeply"
     return None
+
+
+def without_surrogates(text: bytes | bytearray | memoryview | msgspec.Raw) -> bytearray:
+    """msgspec refuses half an emoji, which is valid JSON. These swaps change no length and no other verdict."""
+    return bytearray(text).replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
 
 
 async def fault_in_large(text: bytes | memoryview, opening: bytes) -> str | None:

@@ -174,9 +174,9 @@ class WebSocket(asyncio.Protocol):
         send: Callable[[Json, bool], None] = self._core.send_text if text else self._core.send_binary
         if (unsent := sum(map(len, parts))) <= _FRAGMENT:
             parts = [b"".join(parts)]
-        for part in map(memoryview, parts):
+        for part in parts:
             for start in range(0, len(part), _FRAGMENT):
-                fragment = part[start : start + _FRAGMENT]
+                fragment = memoryview(part)[start : start + _FRAGMENT]
                 unsent -= len(fragment)
                 send(fragment, unsent == 0)
                 send = self._core.send_continuation

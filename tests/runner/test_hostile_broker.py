@@ -1,0 +1,132 @@
+"""A broker that is wrong, mute or out of order."""
+
+import asyncio
+import json
+import random
+
+import pytest
+from aiohttp import WSMsgType
+
+from kovan_broker import protocol
+from kovan_runner import large
+from kovan_runner.link import Backoff
+from kovan_runner.liveness import Liveness, Patience
+from kovan_runner.runner import Runner, RunnerFailed, Timings
+from kovan_sandboxes import frames
+from kovan_sandboxes.fork_server import ForkServerError
+from tests.support.runner_fakes import FakeServer, config_for, running
+from tests.support.runner_process import until
+
+KINDS = "inforequest runnerregistered taskofferaccept tasksettings taskcancel taskdataresponse rpcresponse nodetypes x"
+ODD_VALUES = (None, 1, -1.5, "", "\ud83d", [], {}, [[[]]], {"code": 1}, "x" * 70_000)
+
+
+def random_message(draw):
+    settings = {
+        "code": draw.choice(["return []", "return $json"]),
+        "nodeMode": draw.choice(["runOnceForAllItems", "runOnceForEachItem", "runCode"]),
+        "continueOnFail": draw.random() < 0.5,
+    }
+    message = {
+        "type": f"broker:{draw.choice(KINDS.split() + ['taskofferaccept', 'tasksettings'] * 2)}",
+        "taskId": f"x{draw.randrange(4)}",
+        "offerId": f"{draw.randrange(3)}-{draw.randrange(9)}",
+        "requestId": draw.choice(["first", "1"]),
+        "callId": draw.choice(["first", "1"]),
+        "status": "success",
+        "settings": settings,
+        "data": {},
+    }
+    if draw.random() < 0.3:
+        damaged = draw.choice([message, settings])
+        damaged[draw.choice(list(damaged))] = draw.choice(ODD_VALUES)
+    text = json.dumps(message).encode()
+    return text[: draw.randrange(len(text))] if draw.random() < 0.1 else text
+
+
+@pytest.mark.parametrize("seed", range(6))
+async def test_malformed_and_out_of_order_messages_leak_nothing(n8n, seed):
+    draw, server = random.Random(seed), FakeServer()
+    async with running(config_for({"acme": n8n}), server) as runner:
+        await until(lambda: runner.ready)
+        (connection,) = n8n.connections
+        for _ in range(400):
+            await connection.send_frame(random_message(draw), draw.choice([WSMsgType.TEXT, WSMsgType.BINARY]))
+            if draw.random() < 0.1:
+                await asyncio.sleep(0.001)
+                if started := [sandbox for sandbox in server.sandboxes if hasattr(sandbox, "task")]:
+                    started[-1].send(draw.choice([frames.Done(b"{}"), frames.LimitPassed("memory")]))
+        for number in range(4):
+            await n8n.send(connection, "taskcancel", taskId=f"x{number}")
+        await connection.ping()
+        await n8n.pongs.get()
+        (tenant,) = runner.statistics().tenants
+        assert (tenant.running, tenant.waiting, tenant.buffered_bytes, tenant.connected) == (0, 0, 0, True)
+        assert sum(tally.outcomes.total() for tally in tenant.tallies.values()) > 5
+    assert n8n.grant_requests == 1
+
+
+async def test_a_channel_that_answers_only_pings_is_not_ready_and_is_replaced(n8n):
+    timings = Timings(tend_s=0.01, patience=Patience(ping_s=0.02, answer_s=0.1), backoff=Backoff(first_s=0.3))
+    server = FakeServer()
+    async with running(config_for({"acme": n8n}), server, timings) as runner:
+        n8n.mute = True
+        await n8n.submit("python", "")
+        await until(lambda: not runner.ready)
+        n8n.mute = False
+        await until(lambda: runner.ready)
+        task = await n8n.submit("python", "")
+        (await server.next_started()).done()
+        assert (await task).result == []
+    assert n8n.grant_requests == 2
+
+
+async def test_a_silent_connection_is_renewed_but_not_under_a_task(n8n):
+    timings = Timings(tend_s=0.01, patience=Patience(idle_s=0.3), backoff=Backoff(first_s=0.01))
+    server = FakeServer()
+    async with running(config_for({"acme": n8n}), server, timings):
+        task = await n8n.submit("python", "")
+        await asyncio.sleep(0.5)
+        (await server.next_started()).done()
+        assert (await task).result == []
+        await until(lambda: n8n.connections and n8n.connections != [task.connection])
+
+
+async def test_a_runner_whose_check_fails_takes_no_task(n8n):
+    async def refuse(language, preload):
+        raise ForkServerError("Confinement does not hold")
+
+    with pytest.raises(RunnerFailed, match="Confinement does not hold"):
+        await Runner(config_for({"acme": n8n}), refuse).run()
+    assert n8n.grant_requests == 0
+
+
+def test_a_broker_that_is_only_busy_is_given_time():
+    liveness = Liveness(Patience(), now=0)
+    liveness.expect_message(now=0)
+    assert liveness.ping_due(now=20)
+    assert liveness.fault(now=60) is None
+    liveness.receive_bytes(now=61)
+    liveness.receive_message(now=61)
+    liveness.receive_pong(now=61)
+    assert liveness.fault(now=62) is None
+    assert liveness.fault(now=200) == "the broker answers no pings"
+
+
+def test_back_off_is_capped_and_jittered():
+    delays = [Backoff().delay(failures) for failures in range(2000)]
+    assert delays[0] <= Backoff().first_s
+    assert Backoff().longest_s / 2 <= min(delays[10:]) < max(delays) <= Backoff().longest_s
+
+
+@pytest.mark.parametrize("order", [("type", "taskId", "requestId", "data"), ("type", "taskId", "data", "requestId")])
+def test_a_large_message_is_read_in_any_order_of_its_fields(order):
+    fields = {"type": "broker:taskdataresponse", "taskId": "t", "requestId": "r", "data": {"a": "x" * 70_000}}
+    frame = json.dumps({name: fields[name] for name in order}, separators=(",", ":")).encode()
+    (message,) = large.decode_messages(protocol.runner_codec(None), frame)
+    assert (message.task_id, message.request_id, json.loads(bytes(message.data))) == ("t", "r", fields["data"])
+
+
+def test_settings_that_follow_large_items_are_not_missed():
+    settings = {"code": "c", "nodeMode": "m", "items": ["\ud83d" * 70_000], "continueOnFail": True}
+    assert large.skim_settings(json.dumps(settings, separators=(",", ":")).encode()).continueOnFail
