@@ -43,6 +43,7 @@ async def echo(request):
 async def fixed(request):
     body, content_type = BODIES[request.match_info["name"]]
     headers = [("Content-Type", content_type), ("Date", "Tue, 05 Mar 2024 10:00:00 GMT"), ("Server", "mock")]
+    headers.append(("Connection", "close"))  # otherwise it depends on what the client asks for
     if "attachment" in request.query:
         headers.append(("Content-Disposition", 'attachment; filename="March 1.pdf"'))
     if "repeats" in request.query:

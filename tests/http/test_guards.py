@@ -104,7 +104,7 @@ async def test_cookies_do_not_pass_from_one_request_to_the_next(origin):
 @shared_loop
 async def test_a_proxy_carries_the_request(serve, origin):
     async def intercepted(request):
-        return web.json_response(request.host)
+        return web.json_response(request.headers["host"])
 
     response = await send(Request(url=f"{origin}/proxied", proxy=await serve(proxied=intercepted)))
     assert response.json() == origin.removeprefix("http://")

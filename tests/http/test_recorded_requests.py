@@ -18,4 +18,5 @@ CASES = read_cases(Path(__file__).with_name("cases.jsonl"))
 async def test_matches_n8n(engine, origin, case):
     case = json.loads(json.dumps(case).replace(f":{RECORDED_PORT}", f":{origin.rpartition(':')[2]}"))
     run = await engine.run(case["workflow"], check=False)
-    assert difference(case, summarize(json.loads(json_text.encode(run.record())))) is None
+    if found := difference(case, summarize(json.loads(json_text.encode(run.record())))):
+        pytest.fail(found, pytrace=False)

@@ -33,7 +33,7 @@ async def encode_body(request: Request) -> tuple[bytes | None, str | None]:
         return _utf8(stringify(body)), declared or _JSON
     if body and _JSON in (declared or ""):
         body = stringify(body) if parse_json(body) is UNDEFINED else body.strip()
-    return _utf8(body), declared or FORM
+    return _utf8(body), FORM if declared is None else declared
 
 
 async def _multipart(fields: Mapping[str, Any]) -> tuple[bytes, str]:

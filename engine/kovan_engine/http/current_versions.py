@@ -77,7 +77,7 @@ async def _add_body(request: Request, read: Read, version: float, call: Call, in
     kind, way = read("contentType", "json"), read("specifyBody", "keypair")
     if kind == "raw":
         request.body = read("body", "")
-        request.headers = request.headers_without("content-type") | {"content-type": read("rawContentType", "") or None}
+        request.headers = request.headers_without("content-type") | {"content-type": read("rawContentType", "")}
     elif kind == "binaryData":
         file = await upload(call, index, to_text(read("inputDataFieldName", "")))
         request.body = file.content

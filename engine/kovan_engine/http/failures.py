@@ -7,6 +7,7 @@ from kovan_engine.http.messages import Response
 from kovan_engine.values.text import stringify
 
 _MOST_QUOTED = 1000
+_NAMES = {"ECONNABORTED": "AxiosError", "ERR_FR_TOO_MANY_REDIRECTS": "Error [ERR_FR_TOO_MANY_REDIRECTS]"}
 
 
 class RequestFailed(NodeError):
@@ -21,7 +22,7 @@ class RequestFailed(NodeError):
     def as_json(self) -> dict[str, Any]:
         """The object that stands in `json.error`, or that user code catches."""
         status = {"status": self.response.status} if self.response else {}
-        name = "AxiosError" if self.response or self.code == "ECONNABORTED" else "Error"
+        name = "AxiosError" if self.response else _NAMES.get(self.code, "Error")
         return {"message": self.message, "name": name, "stack": f"{name}: {self.message}", "code": self.code, **status}
 
 

@@ -83,7 +83,7 @@ async def _http_request(client: HttpClient, options: _Current) -> Any:
     request.verify_tls = not options.skip_ssl_certificate_validation
     request.max_redirects *= not options.disable_follow_redirect
     request.suggest_header("accept", "application/json" if options.json else "application/json, text/plain, */*")
-    if request.method == "GET" or not isinstance(options.body, str | dict | list) or not options.body:
+    if not isinstance(options.body, str | dict | list) or not options.body:
         request.body = UNDEFINED
     response = await client.send(request)
     ignored = options.ignore_http_status_errors

@@ -56,7 +56,7 @@ class Response:
     headers: dict[str, Any]
     content: bytes
     charset: str = "utf-8"
-    file_name: str | None = None
+    file_name: str = ""  # as the server gives it, or else the URL's path
 
     @property
     def succeeded(self) -> bool:

@@ -51,7 +51,7 @@ async def plan_of(read: Read, version: float, call: Call, index: int) -> Plan:
         full_response=bool(options.get("fullResponse")),
         never_error=bool(options.get("ignoreResponseCode")),
         split_lists=bool(options.get("splitIntoItems")),
-        names_files=False,
+        old_version=True,
         batch_size=int(amount(options.get("batchSize"))),
         batch_interval_ms=amount(options.get("batchInterval")) if "batchSize" in options else 0,
     )

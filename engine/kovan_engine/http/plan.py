@@ -25,7 +25,7 @@ class Plan:
     full_response: bool = False
     never_error: bool = False
     split_lists: bool = True
-    names_files: bool = True
+    old_version: bool = False
     batch_size: int = 1
     batch_interval_ms: float = 0
 
@@ -70,7 +70,8 @@ def add_field(fields: dict[str, Any], name: str, value: Any, *, repeats: bool) -
     """With `repeats`, a name that comes again makes a list."""
     if repeats and name in fields:
         value = [*fields[name], value] if isinstance(fields[name], list) else [fields[name], value]
-    fields[name] = value
+    if value is not UNDEFINED:
+        fields[name] = value
 
 
 async def upload(call: Call, index: int, name: str) -> Upload:

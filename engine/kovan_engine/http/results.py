@@ -51,7 +51,7 @@ def _text(response: Response, plan: Plan) -> Any:
         return response.text()
     # Asked for text, n8n still parses what happens to be JSON. From version 3 it writes objects out again.
     parsed = response.json_or_text()
-    return stringify(parsed) if plan.names_files and isinstance(parsed, dict | list) else parsed
+    return stringify(parsed) if not plan.old_version and isinstance(parsed, dict | list) else parsed
 
 
 def _json(response: Response, plan: Plan) -> Any:
@@ -63,16 +63,11 @@ def _json(response: Response, plan: Plan) -> Any:
 
 
 async def _file_item(response: Response, plan: Plan, call: Call, index: int) -> Item:
-    source, url = call.received[0][index], plan.request.url
+    source = call.received[0][index]
     mime_type = response.content_type.partition(";")[0].strip() or None
     file = await call.services.files.write(response.content, response.file_name, mime_type)
-    if "fileName" not in file:
-        last_step = url.partition("?")[0].rpartition("/")[2]
-        extension = file.get("fileExtension")
-        if extension and url.endswith(extension):
-            file["fileName"] = last_step
-        elif extension and plan.names_files:
-            file["fileName"] = f"{plan.field}.{extension}"
+    if not file.get("fileName") and "fileExtension" in file and not plan.old_version:
+        file["fileName"] = f"{plan.field}.{file['fileExtension']}"
     return {
         "json": response.in_full() if plan.full_response else source["json"],
         "binary": {**source.get("binary", {}), plan.field: file},

@@ -133,7 +133,7 @@ async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Respons
         if name != "content-encoding"
     }
     disposition = answer.content_disposition
-    file_name = disposition.filename if disposition else None
+    file_name = (disposition and disposition.filename) or answer.url.raw_path[1:]
     return Response(answer.status, answer.reason or "", headers, b"".join(chunks), _charset(answer), file_name)
 
 
