@@ -49,7 +49,7 @@ class Authentication:
         if not redirected:  # a redirect's own URL says what its query is
             signed.query = request.query | dict(self.query)
         if self.body and (isinstance(request.body, dict) or (request.body is UNDEFINED and not redirected)):
-            signed.body = {**(request.body or {}), **self.body}
+            signed.body = {**(request.body if isinstance(request.body, dict) else {}), **self.body}
         return signed
 
 
