@@ -97,15 +97,20 @@ class Scheduler:
             process.demote(task.sandbox.child.pid)
         self.long_tasks.clear()
 
-    def _may_start(self, tenant: TenantState) -> bool:
+    def waiting_for_a_core(self, tenant: TenantState) -> int:
+        """Roughly how many cores the tenant's short tasks would keep busy, if they are queuing for one."""
+        return min(len(tenant.waiting) + 1, self.cores) if tenant.waiting and self._has_slot(tenant) else 0
+
+    def _has_slot(self, tenant: TenantState) -> bool:
         running = len(tenant.running)
-        if running >= tenant.config.slots:
-            return False
         # A tenant below its share may pass the runner's total, or others' endless loops would lock it out.
-        if self._running >= self.slots and running >= self._share_of_slots(tenant):
+        return running < tenant.config.slots and (self._running < self.slots or running < self._share_of_slots(tenant))
+
+    def _may_start(self, tenant: TenantState) -> bool:
+        if not self._has_slot(tenant):
             return False
         width = self._cores_allowed.get(tenant.name, self.cores)
-        if running < width:
+        if len(tenant.running) < width:
             return True
         recent = time.monotonic() - _FRESH_S
         newest = islice(reversed(tenant.running), width)

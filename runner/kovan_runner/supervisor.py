@@ -98,7 +98,9 @@ class Supervisor:
         hungry = {tenant.name: [task for task in tenant.running if task.hungry] for tenant in tenants}
         allowed = {}
         if len(tenants) > 1:
-            demand = {name: len(tasks) for name, tasks in hungry.items()}
+            demand = {
+                tenant.name: len(hungry[tenant.name]) + scheduler.waiting_for_a_core(tenant) for tenant in tenants
+            }
             allowed = scheduler.shares.plan(demand, {tenant.name: tenant.config.weight for tenant in tenants})
         if sum(map(len, hungry.values())) > scheduler.cores:
             scheduler.demote_long_tasks()
