@@ -1,6 +1,7 @@
 """A node's parameters: compiled once for the workflow, and evaluated once for each run of the node."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -64,20 +65,17 @@ class Parameters:
     ) -> "Values":
         """Evaluate for `indexes`, by default every item. With no items, item 0 can still be read."""
         indexes = range(call.count) if indexes is None else indexes
+        if not self._slots:
+            return Values(self, indexes, {})
         every = Scope(call, indexes or range(1), variables or {})
         first = Scope(call, range(1), every.variables)
-        results: dict[_Slot, list[list[Any]]] = {}
-        for slot in self._slots:
-            if slot.paths is not None:
-                try:
-                    scope = first if slot.first_item else every
-                    results[slot] = [in_form(path.read(scope), slot.template.form) for path in slot.paths]
-                except NeedsSandbox:
-                    continue
-        if rest := [slot for slot in self._slots if slot not in results]:
-            jobs = [Job(slot.template, (first if slot.first_item else every).indexes, not slot.nested) for slot in rest]
-            results.update(zip(rest, await self._sandboxed.evaluate(jobs, call, every.variables), strict=True))
-        return Values(self, indexes, {slot: slot.template.join(parts) for slot, parts in results.items()})
+        scopes = {slot: first if slot.first_item else every for slot in self._slots}
+        columns = await call.compute(lambda: _read_plainly(scopes), len(indexes))
+        if rest := [slot for slot in self._slots if slot not in columns]:
+            jobs = [Job(slot.template, scopes[slot].indexes, not slot.nested) for slot in rest]
+            for slot, parts in zip(rest, await self._sandboxed.evaluate(jobs, call, every.variables), strict=True):
+                columns[slot] = slot.template.join(parts)
+        return Values(self, indexes, columns)
 
     def _part(self, path: Path) -> Any:
         if path not in self._parts:
@@ -137,6 +135,18 @@ class Values:
         if kind is _Elements:
             return [self._fill(inner, position) for inner in part]
         return part
+
+
+def _read_plainly(scopes: dict[_Slot, Scope]) -> dict[_Slot, list[Any]]:
+    """The columns of those templates that turn out to need no sandbox."""
+    columns = {}
+    for slot, scope in scopes.items():
+        if slot.paths is not None:
+            with suppress(NeedsSandbox):
+                columns[slot] = slot.template.join(
+                    [in_form(path.read(scope), slot.template.form) for path in slot.paths]
+                )
+    return columns
 
 
 def _compile(value: Any, *, first_item: bool, nested: bool) -> Any:

@@ -15,7 +15,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.expressions.errors import ExpressionError
 from kovan_engine.expressions.inputs import Needs
 from kovan_engine.expressions.templates import Template
-from kovan_engine.values.kinds import UNDEFINED, Date, DateTime, Duration, replace_dates
+from kovan_engine.values.kinds import INVALID_DATE, UNDEFINED, Date, DateTime, Duration, replace_dates
 from kovan_engine.values.numbers import to_number
 
 _DATE_MARK = "\ufdd1Date"
@@ -105,6 +105,8 @@ def _noted(kind: str, facts: list[Any]) -> Any:
     match kind, facts:
         case "undefined", []:
             return UNDEFINED
+        case "invalid Date", []:
+            return INVALID_DATE
         case "text", [str(text)]:
             return text
         case "number", [str(text)]:

@@ -53,7 +53,8 @@ def parse_template(source: str | Filled) -> Template:
         return _parse_filled(source)
     texts, codes = [], []
     for found in _PART.finditer(source, 1):
-        if found[2] is None:
+        # Braces that end the text open nothing, and are dropped.
+        if found[2] is None or found.start(2) == len(source):
             texts.append(found[1])
             break
         texts.append(found[1].replace("\\\\", "\\"))

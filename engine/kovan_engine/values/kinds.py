@@ -5,6 +5,7 @@ only ever a whole result: inside an object it is an absent key, and inside a lis
 """
 
 import enum
+import math
 from collections.abc import Callable
 from operator import is_not
 from typing import Any, Final, Self
@@ -54,6 +55,9 @@ class DateTime(ScriptObject):
 class Duration(ScriptObject):
     """A Luxon `Duration`."""
 
+
+# JSON writes it as null, which `paths.set_key` stores in its place.
+INVALID_DATE: Final = ScriptObject("Invalid Date", "Invalid Date", math.nan)
 
 _TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "number", float: "number", Undefined: "undefined"}
 

@@ -10,11 +10,12 @@ from functools import lru_cache
 from typing import Any
 
 from kovan_engine.errors import NodeError
-from kovan_engine.values.kinds import UNDEFINED, ScriptObject, is_index
+from kovan_engine.values.kinds import INVALID_DATE, UNDEFINED, ScriptObject, is_index
 from kovan_engine.values.text import code_units
 
 # A path such as `ids.5551234567` asks for a list with that many gaps.
-MAX_LIST_GAP = 1_000_000
+MAX_LIST_GAP = 10_000
+MAX_STEPS = 200
 
 _BRACKETS = re.compile(r"\[[^\[\]]*\]")
 _STEP = re.compile(
@@ -69,14 +70,25 @@ def get_path(fields: Any, path: str) -> Any:
 
 def get_column(rows: Sequence[dict[str, Any]], path: str, *, literal: bool = False) -> list[Any]:
     """The value at `path` in each row. With `literal`, the path is one key, dots and all."""
-    if literal or split_path(path) == (path,):
-        return [row.get(path, UNDEFINED) for row in rows]
-    return [get_path(row, path) for row in rows]
+    steps = (path,) if literal else split_path(path)
+    column: Any = rows
+    for step in steps:
+        try:
+            column = [value.get(step, UNDEFINED) for value in column]
+        except AttributeError:
+            column = [member(value, step) for value in column]
+    if steps != (path,):
+        return [
+            row[path] if type(row) is dict and path in row else value for row, value in zip(rows, column, strict=True)
+        ]
+    return list(column)
 
 
 def set_path(fields: dict[str, Any], path: str, value: Any) -> None:
     """Write `value`, making lists for numeric steps and replacing scalars in the way."""
     steps = (path,) if path in fields else split_path(path)
+    if len(steps) > MAX_STEPS:
+        raise NodeError(f"A field's name has over {MAX_STEPS} steps", "Turn dot notation off to use it as one key.")
     holder: Any = fields
     for position, step in enumerate(steps):
         if step in _UNWRITABLE:
@@ -92,6 +104,8 @@ def set_path(fields: dict[str, Any], path: str, value: Any) -> None:
 
 def set_key(holder: dict[str, Any] | list[Any], key: str, value: Any) -> None:
     """`holder[key] = value`, as far as JSON would show it."""
+    if value is INVALID_DATE:
+        value = None
     if isinstance(holder, dict):
         if value is UNDEFINED:
             holder.pop(key, None)

@@ -5,14 +5,14 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from kovan_engine.values.kinds import UNDEFINED, ScriptObject, keys
+from kovan_engine.values.kinds import INVALID_DATE, UNDEFINED, ScriptObject, keys
 from kovan_sandboxes import json_text
 
 WHITESPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
 SAFE_INTEGER = 2**53
 
 # Signs that JavaScript would spell a number or order the keys differently from the fast encoder.
-_SPELT_DIFFERENTLY = re.compile(rb'[0-9](?:\.0[,\]}]|e-?[0-9]+[,\]}]|[0-9]{15}[,\]}]|":(?<=[0-9]":))')
+_SPELT_DIFFERENTLY = re.compile(rb'[0-9](?:(?:\.0|e[+-]?[0-9]+|[0-9]{15})[,\]}]|":)')
 
 
 def to_text(value: Any) -> str:
@@ -67,6 +67,8 @@ def stringify(value: Any) -> str:
 
 
 def _spell(value: Any) -> str:
+    if value is INVALID_DATE:
+        return "null"
     if isinstance(value, str):
         return json_text.encode(str(value)).decode()
     if isinstance(value, dict):

@@ -11,6 +11,7 @@ from kovan_engine.node import Node
 from kovan_engine.nodes.data.base import (
     Fields,
     ListNode,
+    as_fields,
     entries,
     field_not_found,
     fields_of,
@@ -56,7 +57,7 @@ class Aggregate(ListNode):
         keeps = self._include == "specifiedFields"
         listed = "fieldsToInclude" if keeps else "fieldsToExclude"
         if self._include != "allFields" and (names := set(names_in(values.get(listed, 0, ""), listed))):
-            rows = [{key: value for key, value in row.items() if (key in names) == keeps} for row in rows]
+            rows = [{key: value for key, value in as_fields(row).items() if (key in names) == keeps} for row in rows]
             paired = [pair for pair, row in zip(paired, rows, strict=True) if row]
             rows = [row for row in rows if row]
         return {"json": {to_text(values.get("destinationFieldName")): rows}, "pairedItem": paired}

@@ -5,7 +5,8 @@ from typing import Any
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
 from kovan_engine.node import Node, NodeType
-from kovan_engine.values.kinds import UNDEFINED
+from kovan_engine.values.conversion import describe
+from kovan_engine.values.kinds import UNDEFINED, without_dates
 from kovan_engine.values.text import field_list, to_text
 
 Fields = dict[str, Any]
@@ -41,6 +42,20 @@ def names_in(value: Any, parameter: str) -> list[str]:
 
 def fields_of(call: Call) -> list[Fields]:
     return [item["json"] for item in call.received[0]]
+
+
+def as_fields(json: Any) -> Fields:
+    if not isinstance(json, dict):
+        raise NodeError(
+            f"An item is the bare value {describe(json)}, so it has no fields",
+            "Put it in a field first: Edit Fields with {{ $json }}, and without other input fields.",
+        )
+    return json
+
+
+def copy_of(json: Any) -> Fields:
+    """An item's fields, to be changed with the functions of `paths`. As in n8n, a copy holds dates as text."""
+    return dict(without_dates(as_fields(json)))
 
 
 def is_absent(column: list[Any]) -> bool:

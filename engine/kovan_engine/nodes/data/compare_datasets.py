@@ -8,7 +8,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.expressions.parameters import Values
 from kovan_engine.items import Item, Items, Outputs
 from kovan_engine.node import Node, NodeType
-from kovan_engine.nodes.data.base import Fields, entries, names_in
+from kovan_engine.nodes.data.base import Fields, as_fields, entries, names_in
 from kovan_engine.nodes.flow.matching import Row, RowIndex, fuzzy_equal, rows_of
 from kovan_engine.values.comparison import deep_equal
 from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
@@ -34,7 +34,18 @@ class CompareDatasets(NodeType):
 
     async def run(self, call: Call) -> Outputs:
         comparison = _Comparison(self.version, self.resolution, await self.compiled.evaluate(call))
-        return await call.compute(lambda: comparison.sort_out(call.input(0), call.input(1)))
+        outputs = await call.compute(lambda: comparison.sort_out(call.input(0), call.input(1)))
+        if self.resolution == "mix":
+            _show_in_senders(call, outputs[2])
+        return outputs
+
+
+def _show_in_senders(call: Call, mixed: Items) -> None:
+    """n8n mixes into the sender's own item, so its record and `$('Sender')` show the mix too. Pins are left alone."""
+    for item in mixed:
+        recorded, position = call.step.inputs[item["pairedItem"].get("input", 0)], item["pairedItem"]["item"]
+        if not any(recorded is pins for pins in call.workflow.pins.values()):
+            recorded[position] = recorded[position] | {"json": item["json"]}
 
 
 class _Comparison:
@@ -53,7 +64,7 @@ class _Comparison:
 
     def sort_out(self, first: Items, second: Items) -> Outputs:
         """Only in A, the same, different, and only in B."""
-        first, second = ([item for item in items if item["json"]] for items in (first, second))
+        first, second = ([item for item in items if as_fields(item["json"])] for items in (first, second))
         first_rows, second_rows = self._rows(first, 0), self._rows(second, 1)
         index = RowIndex(second_rows, fuzzy=self._fuzzy)
         most = None if self._values.get("options.multipleMatches") == "all" else 1

@@ -9,7 +9,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.expressions.parameters import Values
 from kovan_engine.items import Items, Outputs, paired_to_position
 from kovan_engine.node import Node
-from kovan_engine.nodes.data.base import Fields, ListNode, fields_of, names_in
+from kovan_engine.nodes.data.base import Fields, ListNode, as_fields, fields_of, names_in
 from kovan_engine.nodes.data.history import LOGICS, History
 from kovan_engine.nodes.data.ordering import is_orderly, order
 from kovan_engine.values.comparison import equality_key
@@ -56,7 +56,7 @@ class RemoveDuplicates(ListNode):
         # The editor offers the options only with a list of fields.
         options = {} if self._compare == "allFields" else values.get("options", 0, {})
         literal, rows = truthy(options.get("disableDotNotation")), fields_of(call)
-        names = self._names(rows, values, literal=literal)
+        names = self._names(list(map(as_fields, rows)), values, literal=literal)
         columns = [self._checked(get_column(rows, name, literal=literal), name) for name in names]
         items = call.items
         kept = [items[position] for position in self._firsts(columns)] if columns else items[:1]

@@ -8,8 +8,8 @@ from kovan_engine.errors import NodeError
 from kovan_engine.expressions.parameters import Values
 from kovan_engine.items import Item, Outputs
 from kovan_engine.node import Node, NodeType
-from kovan_engine.nodes.data.base import Fields, entries
-from kovan_engine.values.kinds import UNDEFINED, keys, truthy, without_dates
+from kovan_engine.nodes.data.base import Fields, copy_of, entries
+from kovan_engine.values.kinds import UNDEFINED, keys, truthy
 from kovan_engine.values.numbers import to_number
 from kovan_engine.values.paths import get_path, set_path, unset_path
 from kovan_engine.values.text import to_text
@@ -49,7 +49,7 @@ class RenameKeys(NodeType):
 def _by_paths(item: Item, renames: list[Fields] | NodeError) -> Fields | NodeError:
     if isinstance(renames, NodeError):
         return renames
-    fields: Fields = without_dates(item["json"]).copy()
+    fields = copy_of(item["json"])
     for rename in renames:
         old, new = to_text(rename["currentKey"]), to_text(rename["newKey"])
         if old and new and old != new and (value := get_path(item["json"], old)) is not UNDEFINED:

@@ -1,5 +1,6 @@
 """Set, which the editor calls Edit Fields."""
 
+from collections.abc import Callable
 from typing import Any
 
 from kovan_engine.call import Call
@@ -9,15 +10,16 @@ from kovan_engine.expressions.parameters import Values
 from kovan_engine.files import descriptor_of
 from kovan_engine.items import Item, Items, Outputs, pairs
 from kovan_engine.node import Node, NodeType
-from kovan_engine.nodes.data.base import Fields, names_in
+from kovan_engine.nodes.data.base import Fields, copy_of, names_in
 from kovan_engine.nodes.data.set_values import Converter
 from kovan_engine.nodes.data.set_versions import misfits, translate
-from kovan_engine.values.kinds import UNDEFINED, keys, truthy, without_dates
+from kovan_engine.values.kinds import keys, truthy
 from kovan_engine.values.numbers import to_number
 from kovan_engine.values.paths import is_plain_key, reader, remove, writer
 from kovan_engine.values.text import to_text
 
 MAX_DUPLICATES = 1_000_000
+_STORED_AS_THEY_ARE = {str, int, float, bool, list, dict, type(None)}
 
 
 class Set(NodeType):
@@ -37,28 +39,29 @@ class Set(NodeType):
         self._fields: list[Fields] = translated["fields"]
         self.missing += misfits(self._fields, self.version)
         self._same_layout = all(self.compiled.is_constant(name) for name in translated if name != "fields")
-        names = [self._plain_name(position, field) for position, field in enumerate(self._fields)]
-        self._plain_names = None if None in names else [str(name) for name in names]
+        self._name_paths = [("fields", position, "name") for position in range(len(self._fields))]
+        self._same_names = all(map(self.compiled.is_constant, self._name_paths)) and not any(
+            field["type"] in ("merge", "binary") for field in self._fields
+        )
 
     async def run(self, call: Call) -> Outputs:
         values = await self.compiled.evaluate(call)
         converter = Converter(call, values, self.version)
         columns = [await converter.column(position, field) for position, field in enumerate(self._fields)]
-        if self._plain_names is not None and self._same_layout and _all_present(columns):
-            names = self._plain_names
-            items = await call.compute(
-                lambda: self._write_columns(call, values, dict(zip(names, columns, strict=True)))
-            )
+        if (by_key := self._by_key(values, columns)) is not None:
+            items = await call.compute(lambda: self._write_columns(call, values, by_key))
         else:
             items = await self._write_items(call, values, columns)
         return [_duplicated(items, values) if call.run.mode == "manual" else items]
 
-    def _plain_name(self, position: int, field: Fields) -> str | None:
-        """The field's name, if writing it is the same single step for every item."""
-        if field["type"] in ("merge", "binary") or not self.compiled.is_constant(("fields", position, "name")):
+    def _by_key(self, values: Values, columns: list[list[Any]]) -> dict[str, list[Any]] | None:
+        """Each key's column, in the usual case that every item only gains the same plain keys."""
+        if not (self._same_layout and self._same_names):
             return None
-        name = field["name"]
-        return name if isinstance(name, str) and is_plain_key(name) and not name.startswith("=") else None
+        names = [to_text(values.get(path)) for path in self._name_paths]
+        if all(map(is_plain_key, names)) and all(set(map(type, column)) <= _STORED_AS_THEY_ARE for column in columns):
+            return dict(zip(names, columns, strict=True))
+        return None
 
     def _write_columns(self, call: Call, values: Values, columns: dict[str, list[Any]]) -> Items:
         layout, received = _Layout(values, 0, self.version), call.received[0]
@@ -78,7 +81,7 @@ class Set(NodeType):
 
     async def _write_items(self, call: Call, values: Values, columns: list[list[Any]]) -> Items:
         shared = _Layout(values, 0, self.version) if self._same_layout else None
-        names = [values.column(("fields", position, "name")) for position in range(len(columns))]
+        names = [values.column(path) for path in self._name_paths]
 
         def write(index: int) -> Item:
             row = [
@@ -158,24 +161,18 @@ class _Layout:
             for name in self._names:
                 write(kept, name if self.literal else name.rpartition(".")[2], read(fields, name))
             return kept
-        kept = dict(without_dates(fields))
+        kept = copy_of(fields)
         for name in self._names:
             remove(kept, name, literal=self.literal)
         return kept
 
 
-def _all_present(columns: list[list[Any]]) -> bool:
-    kinds = {kind for column in columns for kind in set(map(type, column))}
-    return not any(issubclass(kind, (NodeError, type(UNDEFINED))) for kind in kinds)
-
-
-def _at_item(write: Any, index: int) -> Item:
+def _at_item(write: Callable[[int], Item], index: int) -> Item:
     try:
-        item: Item = write(index)
+        return write(index)
     except NodeError as error:
         error.item = index
         raise
-    return item
 
 
 def _file(source: Item, value: Any, index: int) -> Fields:

@@ -1,8 +1,8 @@
 """The parameters of every version of Set, in one shape.
 
 Each entry of `fields` has a `name`, a `value` and a `type`. That is a type of version 3.3, or one that only this
-module gives out: `any`, `truth` and `numeric` for versions 1 and 2, `json` for the text of an object, and `merge`
-for raw mode's text, whose keys are the names.
+module gives out: `untyped`; `any`, `truth` and `numeric` for versions 1 and 2; `json` for the text of an object;
+and `merge` for raw mode's text, whose keys are the names.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from kovan_engine.nodes.data.base import Fields, entries
 from kovan_engine.values.conversion import ConversionError, convert
 
 _SAMPLE_JSON = '{"my_field_1": "value", "my_field_2": 1}'
+_ASSIGNMENT_TYPES = ("string", "number", "boolean", "array", "object", "binary")
 _VALUE_DEFAULTS = {"stringValue": "", "numberValue": "", "booleanValue": "true", "arrayValue": "", "objectValue": "={}"}
 
 
@@ -62,7 +63,16 @@ def _fields(parameters: Fields, version: float) -> list[Fields]:
     if is_template(parameters.get("assignments")):
         raise Unsupported("An expression for all of 'assignments' is not supported. Use the mode 'raw'.")
     rows = entries(parameters.get("assignments"), "assignments", name="", type="string", value=None)
-    return [{"name": row["name"], "type": row["type"], "value": row["value"]} for row in rows]
+    return [{"name": row["name"], "type": _assignment_type(row["type"]), "value": row["value"]} for row in rows]
+
+
+def _assignment_type(name: Any) -> str:
+    if name in _ASSIGNMENT_TYPES:
+        return str(name)
+    # The editor writes these when it cannot tell a type, and n8n then converts nothing.
+    if name in ("any", "null", "undefined", ""):
+        return "untyped"
+    raise Unsupported(f"The field type {name!r} is not supported. Use one of: {', '.join(_ASSIGNMENT_TYPES)}.")
 
 
 def _typed_field(row: Fields) -> Fields:

@@ -8,8 +8,8 @@ from kovan_engine.errors import NodeError
 from kovan_engine.expressions.parameters import Values
 from kovan_engine.items import Item, Items, Outputs
 from kovan_engine.node import Node
-from kovan_engine.nodes.data.base import Fields, ListNode, field_not_found, hint_not_found, names_in
-from kovan_engine.values.kinds import UNDEFINED, keys, truthy, without_dates
+from kovan_engine.nodes.data.base import Fields, ListNode, copy_of, field_not_found, hint_not_found, names_in
+from kovan_engine.values.kinds import UNDEFINED, keys, truthy
 from kovan_engine.values.paths import reader, remove, set_key
 from kovan_engine.values.text import to_text
 
@@ -120,7 +120,7 @@ class SplitOut(ListNode):
     def _other_fields(self, fields: Fields, plan: _Plan) -> Fields:
         others: Fields = {}
         if self._include == "allOtherFields":
-            others = without_dates(fields).copy()
+            others = copy_of(fields)
             for name in plan.sources:
                 remove(others, name, literal=plan.literal)
         elif self._include == "selectedOtherFields":

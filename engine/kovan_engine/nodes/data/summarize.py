@@ -75,15 +75,18 @@ class _Table:
                 hint_not_found(call, summary["field"])
             if (aggregation := to_text(summary["aggregation"])) not in _PREFIXES:
                 raise NodeError(_unknown(aggregation))
-            self._summaries.append((_key(f"{_PREFIXES[aggregation]}_{summary['field']}"), summary, column))
+            self._summaries.append((self._key(f"{_PREFIXES[aggregation]}_{summary['field']}"), summary, column))
         names = names_in(values.get("fieldsToSplitBy", 0, ""), "Fields to Split By")
-        self._splits = [(_key(name), get_column(rows, name, literal=literal)) for name in names]
+        self._splits = [(self._key(name), get_column(rows, name, literal=literal)) for name in names]
 
     def items(self) -> Items:
         everything = list(range(self._count))
         if self._is_single:
             return [{"json": self._nested(everything, 0), "pairedItem": pairs(self._count)}]
         return list(self._flat(everything, 0, pairs(self._count)))
+
+    def _key(self, name: str) -> str:
+        return name if self._node.is_lists_before(2) else re.sub(r"[ .]", "_", re.sub(r'[\[\]"]', "", name))
 
     def _nested(self, positions: list[int], depth: int) -> Fields:
         if depth == len(self._splits):
@@ -161,10 +164,6 @@ def _extreme(column: list[Any], aggregation: str) -> Any:
     if aggregation == "min":
         return reduce(lambda best, value: value if less(value, best) else best, column)
     return reduce(lambda best, value: value if less(best, value) else best, column)
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[ .]", "_", re.sub(r'[\[\]"]', "", name))
 
 
 def _unknown(aggregation: Any) -> str:

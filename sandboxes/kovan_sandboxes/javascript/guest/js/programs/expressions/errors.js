@@ -14,4 +14,5 @@ export function swallow(error) {
   if (error instanceof ExpressionError || isMisuse(error) || error?.name === 'InternalError') throw error;
 }
 
+// The `$` names and the host throw plain errors, from kovan's own code. Only those are described without a stack.
 const isMisuse = (error) => error?.constructor === Error && error.name === 'Error' && !('stack' in describeError(error));

@@ -1,4 +1,6 @@
 // The functions that only expressions have. `$if` is syntax, in `prepare.js`.
+import jmespath from 'jmespath';
+
 import { fail } from './errors.js';
 import { LIST_METHODS } from './methods/lists.js';
 
@@ -9,10 +11,22 @@ const FOUR = {
   not: (value) => !value,
 };
 
+function search(data, query) {
+  if (typeof data !== 'object' || typeof query !== 'string') fail('expected two arguments (Object, string) for this function');
+  try {
+    return jmespath.search(data, query);
+  } catch (error) {
+    // A bad query is an ordinary error, which the template swallows.
+    throw new TypeError(error.message);
+  }
+}
+
 export const FUNCTIONS = {
   __proto__: null,
   ...FOUR,
   ...Object.fromEntries(Object.entries(FOUR).map(([name, each]) => [`$${name}`, each])),
+  $jmespath: search,
+  $jmesPath: search,
 
   $ifEmpty(value, fallback) {
     if (arguments.length !== 2) fail('expected two arguments (value, defaultValue) for this function');

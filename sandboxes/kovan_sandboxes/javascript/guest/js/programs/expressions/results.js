@@ -21,7 +21,7 @@ function checked(value) {
 export function noteOn(value, { keepsDateTime, mayHoldDates }) {
   if (value === undefined) return ['undefined'];
   if (typeof checked(value) === 'number') return ['number', String(value)];
-  if (value instanceof Date) return Number.isNaN(+value) ? undefined : ['Date', ...factsOf(value)];
+  if (value instanceof Date) return Number.isNaN(+value) ? ['invalid Date'] : ['Date', ...factsOf(value)];
   if (DateTime.isDateTime(value)) return keepsDateTime ? ['DateTime', ...factsOf(value)] : ['text', String(value)];
   if (Duration.isDuration(value)) return value.isValid ? ['Duration', ...factsOf(value)] : undefined;
   return mayHoldDates && typeof value === 'object' ? ['marked', withMarks(value)] : undefined;

@@ -23,18 +23,14 @@ export function namesFor(task, variables) {
     }
   }
 
-  function filled(value) {
-    if (typeof value === 'string') return value.startsWith('=') ? evaluate(value.slice(1)) : value;
-    if (typeof value !== 'object' || value === null) return value;
-    return Array.isArray(value) ? value.map(filled) : new Proxy(value, { get: (target, key) => filled(target[key]) });
-  }
+  // A parameter that is itself a template is evaluated when it is read. Those nested deeper are not.
+  const get = (parameters, key) => (parameters[key]?.[0] === '=' ? evaluate(parameters[key].slice(1)) : parameters[key]);
 
-  const names = Object.create(null, {
-    ...Object.getOwnPropertyDescriptors(task.names),
+  const names = Object.create(task.names, {
     ...Object.getOwnPropertyDescriptors(variables),
     $evaluateExpression: { value: evaluate },
     $getWorkflowStaticData: { value: undefined },
-    $parameter: { get: () => filled(task.names.$parameter) },
+    $parameter: { get: () => new Proxy(task.names.$parameter, { get }) },
   });
   return names;
 }

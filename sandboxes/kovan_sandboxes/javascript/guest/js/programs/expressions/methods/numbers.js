@@ -31,7 +31,8 @@ export const NUMBER_METHODS = {
   format(number, locale = 'en-US', options = {}) {
     try {
       return number.toLocaleString(locale, options);
-    } catch {
+    } catch (error) {
+      if (!(error instanceof RangeError || error instanceof TypeError)) throw error;
       return String(number);
     }
   },
