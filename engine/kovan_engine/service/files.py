@@ -1,0 +1,34 @@
+"""The file store of a stored execution: small files stay in their items, and large ones go on the shelf."""
+
+from kovan_engine.errors import NodeError
+from kovan_engine.files import Descriptor, FileStore
+from kovan_engine.storage.database import StorageUnavailable
+from kovan_engine.storage.files import FileShelf
+
+INLINE_BYTES = 64 * 1024
+ELSEWHERE = "filesystem-v2"  # what n8n puts in `data` when the bytes are not there
+
+
+class ShelvedFiles(FileStore):
+    def __init__(self, shelf: FileShelf, tenant: str, family: int) -> None:
+        self._shelf = shelf
+        self._tenant = tenant
+        self._family = family
+
+    async def keep(self, descriptor: Descriptor, content: bytes) -> Descriptor:
+        if len(content) <= INLINE_BYTES:
+            return await super().keep(descriptor, content)
+        try:
+            return descriptor | {"data": ELSEWHERE, "id": await self._shelf.put(self._tenant, self._family, content)}
+        except (OSError, StorageUnavailable) as error:
+            raise NodeError(
+                "The file could not be stored. Is the disk full?", getattr(error, "strerror", None)
+            ) from None
+
+    async def read(self, descriptor: Descriptor) -> bytes:
+        if not descriptor.get("id"):
+            return await super().read(descriptor)
+        content = await self._shelf.get(self._tenant, str(descriptor["id"]))
+        if content is None:
+            raise NodeError(f"The file {descriptor['id']!r} does not exist. Its execution may have been pruned.")
+        return content

@@ -1,0 +1,160 @@
+-- Every statement here runs unchanged on SQLite and on PostgreSQL.
+-- `SELECT * FROM executions` gives the fields of `records.Execution`, in order, and then the state.
+
+-- name: reserve_ids
+UPDATE counters SET value = value + :count WHERE name = 'execution_id' RETURNING value;
+
+-- name: insert_execution!
+INSERT INTO executions (
+    id, tenant, workflow_id, version, mode, status, created_at, started_at, finished_at, wake_at, last_node, error,
+    retry_of, family, parent_id, parent_call, awaited_child, responder, effect_node, fence, lease_until,
+    claims_without_progress, state
+) VALUES (
+    :id, :tenant, :workflow_id, :version, :mode, :status, :created_at, :started_at, :finished_at, :wake_at,
+    :last_node, :error, :retry_of, :family, :parent_id, :parent_call, :awaited_child, :responder, :effect_node,
+    :fence, :lease_until, :claims_without_progress, :state
+) ON CONFLICT DO NOTHING;
+
+-- name: update_execution!
+-- Only the holder of the current lease gets to write.
+UPDATE executions SET
+    status = :status, finished_at = :finished_at, wake_at = :wake_at, last_node = :last_node, error = :error,
+    awaited_child = :awaited_child, responder = :responder, effect_node = :effect_node,
+    claims_without_progress = :claims_without_progress, state = :state
+WHERE id = :id AND fence = :fence AND status = 'running';
+
+-- name: get_execution
+SELECT * FROM executions WHERE id = :id;
+
+-- name: lock_execution
+-- Changes nothing, but orders this transaction against every other that decides on the execution's status.
+UPDATE executions SET fence = fence WHERE id = :id AND finished_at IS NULL RETURNING *;
+
+-- name: claim_execution
+UPDATE executions SET
+    status = 'running', started_at = COALESCE(started_at, :now), fence = fence + 1, lease_until = :lease_until,
+    wake_at = NULL, claims_without_progress = claims_without_progress + 1
+WHERE id = :id AND status = 'new' RETURNING *;
+
+-- name: renew_lease!
+UPDATE executions SET lease_until = :lease_until WHERE id = :id AND fence = :fence AND status = 'running';
+
+-- name: release_expired
+UPDATE executions SET status = 'new' WHERE status = 'running' AND lease_until < :now RETURNING id, tenant;
+
+-- name: wake_execution
+UPDATE executions SET status = 'new' WHERE id = :id AND status = 'waiting' RETURNING id, tenant;
+
+-- name: wake_due
+-- `status || ''` keeps planners off the index by status, which would read every waiting execution.
+UPDATE executions SET status = 'new' WHERE status || '' = 'waiting' AND id IN (
+    SELECT id FROM executions WHERE wake_at <= :now AND status || '' = 'waiting' ORDER BY wake_at LIMIT :limit
+) RETURNING id, tenant;
+
+-- name: cancel_execution
+UPDATE executions SET status = 'canceled', finished_at = :now, wake_at = NULL, error = :error
+WHERE id = :id AND finished_at IS NULL RETURNING *;
+
+-- name: find_child
+SELECT * FROM executions WHERE parent_id = :parent_id AND parent_call = :parent_call;
+
+-- name: unfinished_children
+SELECT id FROM executions WHERE parent_id = :id AND finished_at IS NULL AND substr(parent_call, 1, 7) = 'awaited';
+
+-- name: ready_executions
+SELECT id, tenant FROM executions WHERE status = 'new' AND id > :after_id ORDER BY id LIMIT :limit;
+
+-- name: count_unfinished
+SELECT tenant, status, COUNT(*), MIN(created_at) FROM executions
+WHERE status IN ('new', 'running', 'waiting') GROUP BY tenant, status;
+
+-- name: count_overdue
+SELECT COUNT(*) FROM executions WHERE wake_at < :before;
+
+-- name: insert_node_run!
+INSERT INTO node_runs (execution_id, position, node, item_counts, summary, ports)
+VALUES (:id, :position, :node, :item_counts, :summary, :ports);
+
+-- name: drop_node_runs!
+DELETE FROM node_runs WHERE execution_id = :id AND position >= :position;
+
+-- name: node_runs
+SELECT position, node, item_counts, summary, ports FROM node_runs
+WHERE execution_id = :id AND position >= :position ORDER BY position LIMIT :limit;
+
+-- name: node_run_summaries
+SELECT position, node, item_counts, summary FROM node_runs
+WHERE execution_id = :id AND position >= :position ORDER BY position LIMIT :limit;
+
+-- name: resume_calls
+SELECT node, ports FROM resume_calls WHERE execution_id = :id;
+
+-- name: put_resume_call!
+INSERT INTO resume_calls (execution_id, node, ports) VALUES (:id, :node, :ports)
+ON CONFLICT (execution_id, node) DO UPDATE SET ports = excluded.ports;
+
+-- name: drop_resume_calls!
+DELETE FROM resume_calls WHERE execution_id = :id;
+
+-- name: put_version!
+INSERT INTO workflow_versions (version, tenant, workflow_id, name, export, used_at)
+VALUES (:version, :tenant, :workflow_id, :name, :export, :now)
+ON CONFLICT (version) DO UPDATE SET used_at = excluded.used_at;
+
+-- name: get_version
+SELECT version, tenant, workflow_id, name, export FROM workflow_versions WHERE version = :version;
+
+-- name: version_name
+SELECT name FROM workflow_versions WHERE version = :version;
+
+-- name: touch_live_versions!
+UPDATE workflow_versions SET used_at = :now WHERE version IN (SELECT version FROM live_workflows);
+
+-- name: clear_live_workflows!
+DELETE FROM live_workflows;
+
+-- name: put_live_workflow!
+INSERT INTO live_workflows (tenant, workflow_id, version) VALUES (:tenant, :workflow_id, :version)
+ON CONFLICT (tenant, workflow_id) DO UPDATE SET version = excluded.version;
+
+-- name: live_version
+SELECT version FROM live_workflows WHERE tenant = :tenant AND workflow_id = :workflow_id;
+
+-- name: get_static_data
+SELECT data FROM static_data WHERE tenant = :tenant AND workflow_id = :workflow_id;
+
+-- name: put_static_data!
+INSERT INTO static_data (tenant, workflow_id, data) VALUES (:tenant, :workflow_id, :data)
+ON CONFLICT (tenant, workflow_id) DO UPDATE SET data = excluded.data;
+
+-- name: last_tick
+SELECT tick FROM schedule_ticks WHERE schedule = :schedule;
+
+-- name: take_tick!
+-- Changes a row for the first server that offers this tick, and for no other.
+INSERT INTO schedule_ticks (schedule, tick) VALUES (:schedule, :tick)
+ON CONFLICT (schedule) DO UPDATE SET tick = excluded.tick WHERE schedule_ticks.tick < excluded.tick;
+
+-- name: newest_id_beyond
+SELECT id FROM executions WHERE finished_at IS NOT NULL ORDER BY id DESC LIMIT 1 OFFSET :count;
+
+-- name: prunable_executions
+-- A parent that has not finished may still need its child's result.
+SELECT id FROM executions AS old
+WHERE id > :after_id AND (finished_at < :before OR (id <= :up_to_id AND finished_at IS NOT NULL))
+    AND NOT EXISTS (SELECT 1 FROM executions AS parent WHERE parent.id = old.parent_id AND parent.finished_at IS NULL)
+ORDER BY id LIMIT :limit;
+
+-- name: delete_execution!
+DELETE FROM executions WHERE id = :id AND finished_at IS NOT NULL;
+
+-- name: prunable_versions
+SELECT version FROM workflow_versions AS old
+WHERE used_at < :before AND version NOT IN (SELECT version FROM live_workflows)
+    AND NOT EXISTS (SELECT 1 FROM executions WHERE workflow_id = old.workflow_id AND version = old.version);
+
+-- name: delete_version!
+DELETE FROM workflow_versions WHERE version = :version AND used_at < :before;
+
+-- name: family_member
+SELECT id FROM executions WHERE id = :family UNION ALL SELECT id FROM executions WHERE family = :family LIMIT 1;

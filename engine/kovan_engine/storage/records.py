@@ -1,0 +1,105 @@
+"""What the store holds. Times are milliseconds since 1970, and documents are JSON bytes."""
+
+import time
+
+from msgspec import Struct
+
+FINAL_STATUSES = ("success", "error", "canceled", "crashed")
+STATUSES = ("new", "running", "waiting", *FINAL_STATUSES)
+NO_RUNS_REPLACED = 2**31 - 1  # a `Progress.first_position` past every node run
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class WorkflowVersion(Struct, frozen=True):
+    """One exact export. Executions name it, so that they outlive the file and run where no folder is."""
+
+    version: str
+    tenant: str
+    workflow_id: str
+    name: str
+    export: bytes
+
+
+class Execution(Struct):
+    """A row of `executions`, without the run's state. The fields are in the order of the columns."""
+
+    id: int
+    tenant: str
+    workflow_id: str
+    version: str
+    mode: str
+    status: str
+    created_at: int
+    started_at: int | None = None
+    finished_at: int | None = None
+    wake_at: int | None = None
+    last_node: str | None = None
+    error: str | None = None
+    retry_of: int | None = None
+    # The execution whose files this one shares: the first of its callers and of the tries before it.
+    family: int | None = None
+    parent_id: int | None = None
+    # Which of the parent's calls this is. A parent that runs the calling node again finds its child by it.
+    parent_call: str | None = None
+    awaited_child: int | None = None
+    # How to answer a webhook's caller who still waits: a `triggers.replies.Responder`, as JSON.
+    responder: str | None = None
+    # The node that was about to have an outside effect, and has not been seen to finish.
+    effect_node: str | None = None
+    # Grows with every claim, and a write must name the current one. 0 means that the row is not stored yet.
+    fence: int = 0
+    lease_until: int | None = None
+    claims_without_progress: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.status in FINAL_STATUSES
+
+
+class NodeRunSummary(Struct):
+    """A node run without its items. `item_counts` is a JSON list with a number for each output."""
+
+    position: int
+    node: str
+    item_counts: bytes
+    summary: bytes
+
+
+class NodeRun(NodeRunSummary):
+    ports: bytes | None
+
+
+class Progress(Struct):
+    """What one write adds to an execution. Stored node runs at `first_position` and later are replaced."""
+
+    state: bytes
+    first_position: int = 0
+    node_runs: list[NodeRun] = []
+    static_data: bytes | None = None
+    # The Wait node whose resume call this progress has taken in.
+    resumed_node: str | None = None
+
+
+class Submission(Struct):
+    """An execution that is ready to be stored as `new`."""
+
+    execution: Execution
+    progress: Progress
+
+
+class Ready(Struct, frozen=True):
+    """An execution that is stored as `new`: someone must be told to run it."""
+
+    id: int
+    tenant: str
+
+
+class ExecutionFilter(Struct):
+    tenant: str | None = None
+    workflow_id: str | None = None
+    status: str | None = None
+    before_id: int | None = None
+    limit: int = 50

@@ -1,0 +1,56 @@
+"""Deletes what is no longer wanted. An execution that has not finished is never deleted, nor anything it needs."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+from kovan_engine.storage.database import Database, Session, Values
+from kovan_engine.storage.files import FileShelf
+
+# Small, because a write on SQLite holds up the event loop.
+BATCH = 50
+# A file or a workflow version may be stored a little before the execution that refers to it.
+UNREFERENCED_GRACE_MS = 3_600_000
+
+
+@dataclass(frozen=True)
+class Retention:
+    """0 means no limit."""
+
+    max_age_ms: int = 0
+    max_count: int = 0
+
+
+async def prune(database: Database, files: FileShelf, retention: Retention, now: int) -> int:
+    """Return the number of executions deleted."""
+
+    async def select(query: str, values: Values) -> list[int | str]:
+        return [row[0] for row in await database.scan(lambda session: session.rows(query, values))]
+
+    surplus = await select("newest_id_beyond", {"count": retention.max_count}) if retention.max_count else []
+    wanted: dict[str, int | str] = {
+        "before": now - retention.max_age_ms if retention.max_age_ms else 0,
+        "up_to_id": surplus[0] if surplus else 0,
+        "after_id": 0,
+        "limit": BATCH,
+    }
+    deleted = 0
+    while ids := await select("prunable_executions", wanted):
+        await database.write(partial(_delete_executions, [{"id": each, "position": 0} for each in ids]))
+        wanted["after_id"], deleted = ids[-1], deleted + len(ids)
+        await asyncio.sleep(0.002)
+
+    before = now - UNREFERENCED_GRACE_MS
+    versions = [{"version": each, "before": before} for each in await select("prunable_versions", {"before": before})]
+    await database.write(lambda session: session.change_many("delete_version", versions))
+    await files.remove(await database.scan(partial(_without_executions, await files.families(before))))
+    return deleted
+
+
+def _delete_executions(executions: list[dict[str, int | str]], session: Session) -> None:
+    for query in ("delete_execution", "drop_node_runs", "drop_resume_calls"):
+        session.change_many(query, executions)
+
+
+def _without_executions(families: list[tuple[str, int]], session: Session) -> list[tuple[str, int]]:
+    return [each for each in families if not session.rows("family_member", {"family": each[1]})]

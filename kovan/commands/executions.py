@@ -1,0 +1,94 @@
+"""List, show, cancel and retry the executions that `kovan serve` has stored.
+
+It works on the store in KOVAN_HOME, so it needs no token and no running server. A server that runs takes up a
+cancellation or a retry within a second.
+"""
+
+import argparse
+import asyncio
+import sys
+from typing import Any
+
+import msgspec
+
+from kovan.errors import UsageError
+from kovan.settings.service import home_of
+from kovan.settings.variables import Variables
+from kovan.stores import open_store
+from kovan_engine.errors import WorkflowRefused
+from kovan_engine.service.catalog import Catalog
+from kovan_engine.service.control import Conflict, Control, NotFound
+from kovan_engine.service.dispatch import StoreOnly
+from kovan_engine.storage.database import StorageUnavailable
+from kovan_engine.storage.records import STATUSES, ExecutionFilter
+from kovan_engine.storage.store import DATABASE_FILE
+from kovan_sandboxes import json_text
+
+COLUMNS = {"id": "ID", "status": "STATUS", "tenant": "TENANT", "workflowName": "WORKFLOW", "mode": "MODE"}
+COLUMNS |= {"createdAt": "CREATED", "lastNode": "NODE", "error": "ERROR"}
+CELL_CHARACTERS = 60
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    listing = actions.add_parser("list", help="the newest executions")
+    listing.add_argument("--status", choices=STATUSES, type=str.lower)
+    listing.add_argument("--workflow", metavar="ID")
+    listing.add_argument("--tenant")
+    listing.add_argument("--before", type=_positive, metavar="ID", help="only executions older than this one")
+    listing.add_argument("--limit", type=_positive, default=50)
+    listing.add_argument("--json", action="store_true")
+    for action, summary in {
+        "show": "one execution's whole record, as JSON",
+        "cancel": "cancel one that has not finished",
+        "retry": "start a new one from the node that failed, and print its id",
+    }.items():
+        actions.add_parser(action, help=summary).add_argument("id", type=_positive)
+
+
+def main(options: argparse.Namespace) -> int:
+    try:
+        asyncio.run(_perform(options))
+    except (NotFound, Conflict, StorageUnavailable, WorkflowRefused) as error:
+        print(f"kovan: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+async def _perform(options: argparse.Namespace) -> None:
+    home = home_of(Variables())
+    if not (home / DATABASE_FILE).exists():
+        raise UsageError(f"No executions are stored in {home}. Set KOVAN_HOME as it is for `kovan serve`.")
+    async with open_store(home) as store:
+        control = Control(store, Catalog(store.workflows), StoreOnly(store.executions))
+        if options.action == "list":
+            wanted = ExecutionFilter(options.tenant, options.workflow, options.status, options.before, options.limit)
+            (_print_json if options.json else _print_table)(await control.search(wanted))
+        elif options.action == "show":
+            _print_json(await control.show(options.id, with_data=True))
+        elif options.action == "cancel":
+            await control.cancel(options.id)
+        else:
+            print(await control.retry(options.id))
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**62:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _print_json(value: Any) -> None:
+    text = json_text.encode(value)
+    sys.stdout.buffer.write((msgspec.json.format(text) if b"\\ud" not in text else text) + b"\n")
+
+
+def _print_table(executions: list[dict[str, Any]]) -> None:
+    # Names and errors are users' text, and must not reach the terminal as control codes.
+    def cell(value: object) -> str:
+        return "".join(each if each.isprintable() else " " for each in str(value or "")[:CELL_CHARACTERS])
+
+    rows = [list(COLUMNS.values()), *([cell(each[name]) for name in COLUMNS] for each in executions)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,45 @@
+"""Serve a folder of n8n workflow exports: webhooks, schedules and waits that survive a kill, and an API.
+
+Every *.json file in the folder is live, and is read again when it changes. State is kept in SQLite.
+
+  KOVAN_HOME                        state, the API's token and credentials (~/.local/state/kovan)
+  N8N_LISTEN_ADDRESS, N8N_PORT      where to listen (127.0.0.1, 5678)
+  WEBHOOK_URL                       the address by which callers reach this server
+  GENERIC_TIMEZONE                  the time zone of workflows that name none (America/New_York)
+  N8N_CONCURRENCY_PRODUCTION_LIMIT  executions that run at once, for each tenant (256)
+  EXECUTIONS_DATA_MAX_AGE           hours for which finished executions are kept (336)
+
+All settings are shown at the start, and explained in docs/serve.md.
+"""
+
+import argparse
+import os
+from contextlib import closing
+from pathlib import Path
+
+from kovan.embedded import Embedded
+from kovan.errors import UsageError
+from kovan.settings.service import running_settings, serving_settings
+from kovan.settings.variables import Variables
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, help="the folder of workflow exports")
+    parser.add_argument("--port", help="0 means any free port")
+    parser.add_argument("--host", help="the address to listen on")
+    parser.add_argument("--config", metavar="FILE", help="a kovan.toml, with limits and tenants")
+
+
+def main(options: argparse.Namespace) -> int:
+    if not options.folder.is_dir():
+        raise UsageError(f"{options.folder} is not a folder. Give the folder that holds the workflow exports.")
+    arguments = {"N8N_PORT": options.port, "N8N_LISTEN_ADDRESS": options.host, "KOVAN_CONFIG": options.config}
+    given = {name: value for name, value in arguments.items() if value is not None}
+    variables = Variables(os.environ | given, dict.fromkeys(given, "the command line"))
+    running, serving = running_settings(variables), serving_settings(variables)
+    with closing(Embedded(environment=given, tenants=list(running.tenant_tokens))) as hosted:
+        hosted.start_runner()
+        from kovan.serving import serve
+
+        serve(options.folder, variables, running, serving, hosted)
+    return 0

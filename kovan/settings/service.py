@@ -1,0 +1,109 @@
+"""The settings of `kovan serve`. This module imports nothing of the engine, so that the runner can start first."""
+
+import os
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kovan.errors import UsageError
+from kovan.settings.limits import time_zone
+from kovan.settings.variables import Variables, read_text
+
+MIB = 2**20
+TOKEN_FILE = "api-token"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunningSettings:
+    """For a process that runs executions."""
+
+    home: Path
+    credentials: Path
+    tenant_tokens: dict[str, str | None] = field(repr=False)  # every tenant but the default one
+    base_url: str | None
+    timezone: str
+    reads_environment: bool
+    http_response_mib: int
+    slots: int
+    backlog: int
+    disk_reserve_bytes: int
+    grace_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServingSettings:
+    """For a process that accepts executions."""
+
+    host: str
+    port: int
+    token: str | None = field(repr=False)
+    body_bytes: int
+    upload_bytes: int
+    proxy_hops: int
+    max_age_ms: int
+    max_count: int
+
+
+def home_of(variables: Variables) -> Path:
+    usual = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "kovan")
+    return variables.read("KOVAN_HOME", usual, Path).expanduser().absolute()
+
+
+def running_settings(variables: Variables) -> RunningSettings:
+    home = home_of(variables)
+    slots = variables.integer("N8N_CONCURRENCY_PRODUCTION_LIMIT", 256, minimum=-1)
+    return RunningSettings(
+        home=home,
+        credentials=variables.read("KOVAN_CREDENTIALS_DIR", home / "credentials", Path),
+        tenant_tokens=_tenant_tokens(variables),
+        base_url=variables.read("WEBHOOK_URL", None, _base_url),
+        timezone=variables.read("GENERIC_TIMEZONE", "America/New_York", time_zone),
+        reads_environment=not variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True),
+        http_response_mib=variables.integer("KOVAN_HTTP_RESPONSE_MIB", 512, minimum=1),
+        slots=slots if slots > 0 else 2**31,
+        backlog=variables.integer("KOVAN_BACKLOG", 10_000),
+        disk_reserve_bytes=variables.integer("KOVAN_DISK_RESERVE_MIB", 128) * MIB,
+        grace_s=variables.number("N8N_GRACEFUL_SHUTDOWN_TIMEOUT", 30),
+    )
+
+
+def serving_settings(variables: Variables) -> ServingSettings:
+    prunes = variables.flag("EXECUTIONS_DATA_PRUNE", True)
+    return ServingSettings(
+        host=variables.text("N8N_LISTEN_ADDRESS", "127.0.0.1"),
+        port=variables.integer("N8N_PORT", 5678, maximum=65535),
+        token=variables.text("KOVAN_API_TOKEN", None, secret=True),
+        body_bytes=int(variables.number("N8N_PAYLOAD_SIZE_MAX", 16, minimum=0.001) * MIB),
+        upload_bytes=int(variables.number("N8N_FORMDATA_FILE_SIZE_MAX", 200, minimum=0.001) * MIB),
+        proxy_hops=variables.integer("N8N_PROXY_HOPS", 0),
+        max_age_ms=int(variables.number("EXECUTIONS_DATA_MAX_AGE", 336) * 3_600_000) * prunes,
+        max_count=variables.integer("EXECUTIONS_DATA_PRUNE_MAX_COUNT", 0) * prunes,
+    )
+
+
+def stored_token(home: Path) -> str:
+    """The operator's token, made at the first start."""
+    path = home / TOKEN_FILE
+    if not (token := read_text(path, "KOVAN_HOME").strip() if path.exists() else ""):
+        path.touch(0o600)
+        path.write_text(f"{(token := secrets.token_urlsafe(32))}\n")
+    return token
+
+
+def _tenant_tokens(variables: Variables) -> dict[str, str | None]:
+    if not (path := variables.text("KOVAN_CONFIG", None)):
+        return {}
+    from kovan.settings.config_file import load_config_file
+
+    tenants = load_config_file(path).tenants
+    tokens = {name: each.requester_token for name, each in tenants.items() if each.broker is None and name != "default"}
+    given = [token for token in tokens.values() if token]
+    if len(set(given)) < len(given):
+        raise UsageError(f"Two tenants in {path} have the same token. Give each its own.")
+    return tokens
+
+
+def _base_url(text: str) -> str:
+    if not text.startswith(("http://", "https://")):
+        raise ValueError("an address such as https://hooks.example.com/")
+    return text.rstrip("/") + "/"

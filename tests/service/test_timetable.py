@@ -1,0 +1,79 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from kovan_engine.triggers.timetable import InvalidRule, cron_rules, describe_moment, interval_rules, schedule_rules
+
+BERLIN = ZoneInfo("Europe/Berlin")
+
+
+def schedule(**interval):
+    return schedule_rules({"rule": {"interval": [interval]}}, "seed")[0]
+
+
+def ticks(rule, start, count):
+    """Minutes and offsets of the next ticks; the second is the seed's choice."""
+    after, last, found = int(datetime.fromisoformat(start).timestamp()), None, []
+    for _ in range(count):
+        after = last = rule.next_tick(after, last, BERLIN)
+        found.append(datetime.fromtimestamp(after, BERLIN).strftime("%m-%d %H:%M%z")[:-2])
+    return found
+
+
+def test_a_daily_time_that_spring_skips_fires_when_the_gap_ends():
+    rule = schedule(triggerAtHour=2, triggerAtMinute=30)
+    assert ticks(rule, "2026-03-28T00:00+01", 3) == ["03-28 02:30+01", "03-29 03:00+02", "03-30 02:30+02"]
+
+
+def test_a_daily_time_that_autumn_repeats_fires_once():
+    rule = schedule(triggerAtHour=2, triggerAtMinute=30)
+    assert ticks(rule, "2026-10-25T00:00+02", 2) == ["10-25 02:30+02", "10-26 02:30+01"]
+    assert ticks(rule, "2026-10-25T02:10+01", 1) == ["10-26 02:30+01"]
+
+
+def test_an_hourly_rule_follows_real_time():
+    rule = schedule(field="hours", triggerAtMinute=15)
+    assert ticks(rule, "2026-10-25T02:00+02", 3) == ["10-25 02:15+02", "10-25 02:15+01", "10-25 03:15+01"]
+    assert ticks(rule, "2026-03-29T01:00+01", 2) == ["03-29 01:15+01", "03-29 03:15+02"]
+
+
+@pytest.mark.parametrize(
+    ("interval", "expected"),
+    [
+        ({"field": "minutes", "minutesInterval": 50}, ["12-30 00:00+01", "12-30 00:50+01", "12-30 01:40+01"]),
+        ({"field": "hours", "hoursInterval": 18}, ["12-30 00:00+01", "12-30 18:00+01", "12-31 12:00+01"]),
+        ({"daysInterval": 3}, ["12-30 00:00+01", "01-02 00:00+01", "01-05 00:00+01"]),
+        (
+            {"field": "weeks", "weeksInterval": 2, "triggerAtDay": [1, 5]},
+            ["01-01 00:00+01", "01-11 00:00+01", "01-15 00:00+01"],
+        ),
+        ({"field": "months", "monthsInterval": 5}, ["01-01 00:00+01", "06-01 00:00+02", "11-01 00:00+01"]),
+        (
+            {"field": "cronExpression", "expression": "0 9 * * mon-fri"},
+            ["12-30 09:00+01", "12-31 09:00+01", "01-01 09:00+01"],
+        ),
+    ],
+)
+def test_strides_stay_even_over_the_turn_of_a_year(interval, expected):
+    assert ticks(schedule(**interval), "2026-12-29T23:59:59+01", 3) == expected
+
+
+def test_the_older_nodes_keep_their_defaults():
+    [daily] = cron_rules({"triggerTimes": {"item": [{}]}}, "seed")
+    assert ticks(daily, "2026-07-01T00:00+02", 1) == ["07-01 14:00+02"]
+    [period] = interval_rules({"interval": 2, "unit": "hours"}, "seed")
+    assert ticks(period, "2026-03-29T00:30+01", 2) == ["03-29 01:00+01", "03-29 04:00+02"]
+
+
+@pytest.mark.parametrize("interval", [{"field": "cronExpression", "expression": "61 * * * *"}, {"daysInterval": 0}])
+def test_an_impossible_rule_is_refused(interval):
+    with pytest.raises(InvalidRule):
+        schedule(**interval)
+
+
+def test_the_item_is_spelled_as_n8n_spells_it():
+    item = describe_moment(datetime(2026, 3, 22, 0, 5, 9, tzinfo=BERLIN))
+    assert item["timestamp"] == "2026-03-22T00:05:09.000+01:00"
+    assert item["Readable date"] == "March 22nd 2026, 12:05:09 am"
+    assert item["Timezone"] == "Europe/Berlin (UTC+01:00)"
