@@ -3,8 +3,7 @@
 To use a `kovan broker` instead, write `Client("http://127.0.0.1:5679", token)`.
 """
 
-from kovan.client import Client
-from kovan_broker.errors import LimitExceeded
+from kovan import Client, LimitExceeded
 
 ORDERS = [{"id": 1, "net": 100}, {"id": 2, "net": 250}]
 
