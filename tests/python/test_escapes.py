@@ -57,7 +57,8 @@ async def test_a_marker_left_by_one_task_is_invisible_to_the_next(python):
 import builtins, gc, json, sys
 gc.unfreeze()
 texts = [part for holder in gc.get_objects() for part in gc.get_referents(holder) if type(part) is str]
-return [hasattr(builtins, "mark"), hasattr(json, "mark"), "mark" in sys.modules, "dniheb-tfel" in [t[::-1] for t in texts]]
+in_memory = "dniheb-tfel" in [text[::-1] for text in texts]
+return [hasattr(builtins, "mark"), hasattr(json, "mark"), "mark" in sys.modules, in_memory]
 """
     assert (await python(code)).result == [False] * 4
 
@@ -67,6 +68,7 @@ return [hasattr(builtins, "mark"), hasattr(json, "mark"), "mark" in sys.modules,
     [
         "return len(bytearray(200 << 20))",
         "rows = []\nfor n in range(3_000_000): rows.append({'n': str(n)})",
+        "return ['x' * 1000] * 200_000",
         "import mmap\nreturn len(mmap.mmap(-1, 200 << 20, mmap.MAP_PRIVATE))",
         "import threading, time\nfor _ in range(200): threading.Thread(target=time.sleep, args=[9]).start()",
     ],
@@ -96,3 +98,9 @@ async def test_a_crash_ends_only_its_own_task(python):
 async def test_a_large_input_arrives_whole(python):
     rows = [{"n": n} for n in range(100_000)]
     assert [item["json"] for item in (await python("return _item", rows, per_item=True)).result] == rows
+
+
+@pytest.mark.parametrize("limit_mib", [8, 16, 24, 32, 40])
+async def test_an_input_too_large_for_the_limit_ends_at_the_limit(python, limit_mib):
+    rows = [{"n": n, "text": f"row {n}", "tags": [n / 3]} for n in range(70_000)]
+    assert (await python("return _items", rows, policy={"memory_mib": limit_mib})).limit == "memory"

@@ -9,14 +9,14 @@ from tests.support.hosts import GUARD_OFF, started
 from tests.support.python_tasks import run_python
 
 # These need a screen, or are tools and jokes that act when imported.
-_NOT_FOR_NODES = ["antigravity", "this", "idlelib", "turtle", "turtledemo", "tkinter", "curses", "readline", "ensurepip", "lib2to3", "nis"]
+_NOT_FOR_NODES = "antigravity this idlelib turtle turtledemo tkinter curses readline ensurepip lib2to3 nis"
 _IMPORT_ALL = f"""
 import sys, warnings
 warnings.simplefilter("ignore")
 failed = []
 for name in sorted(sys.stdlib_module_names):
     try:
-        name.startswith("_") or name in {_NOT_FOR_NODES} or __import__(name)
+        name.startswith("_") or name in {_NOT_FOR_NODES.split()} or __import__(name)
     except Exception:
         failed.append(name)
 """
@@ -34,8 +34,8 @@ import asyncio, base64, datetime, decimal, hashlib, lzma, mimetypes, sqlite3, ss
 from concurrent.futures import ThreadPoolExecutor
 async def main():
     return await asyncio.to_thread(zlib.crc32, b"a")
-database = sqlite3.connect(":memory:")
-rows = database.execute("with recursive n(i) as (select 1 union select i + 1 from n where i < 9999) select max(i) from n")
+counting = "with recursive n(i) as (select 1 union select i + 1 from n where i < 9999) select max(i) from n"
+rows = sqlite3.connect(":memory:").execute(counting)
 with ThreadPoolExecutor(64) as pool:
     return [
         asyncio.run(main()), sum(pool.map(abs, range(200))), rows.fetchone()[0], mimetypes.guess_type("a.png")[0],

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 
 from kovan_sandboxes.python.results import to_json
 
@@ -118,7 +119,13 @@ def test_results_are_written_as_the_standard_library_writes_them():
 
 
 async def test_print_sends_n8ns_forms_and_takes_keywords(python):
-    code = "import pprint\nprint('a', 1, None, {'k': {2}})\nprint(1, 2, sep='-', end='')\npprint.pprint([3])\nraise KeyError"
+    code = """\
+import pprint
+print('a', 1, None, {'k': {2}})
+print(1, 2, sep='-', end='')
+pprint.pprint([3])
+raise KeyError
+"""
     assert (await python(code)).logs == [["'a'", "1", "None", '{"k": "{2}"}'], ["'1-2[3]'"]]
 
 
@@ -128,7 +135,13 @@ async def test_only_the_first_hundred_prints_are_sent(python):
 
 
 async def test_a_failure_gives_its_type_line_item_and_standard_error(python):
-    code = "import sys\ndef city(row):\n    return row['address']['city']\nprint('note', file=sys.stderr)\nreturn {'c': city(_item['json'])}"
+    code = """\
+import sys
+def city(row):
+    return row['address']['city']
+print('note', file=sys.stderr)
+return {'c': city(_item['json'])}
+"""
     assert (await python(code, ROWS, per_item=True)).error == {
         "message": "'NoneType' object is not subscriptable",
         "description": "TypeError at line 3, for item 1\nnote\nnote",
@@ -155,3 +168,11 @@ async def test_local_time_follows_the_policy(python_on_each_host):
     code = "import datetime, os\nreturn [str(datetime.datetime.fromtimestamp(1720000000)), dict(os.environ)]"
     outcome = await python_on_each_host(code, policy={"process_timezone": "Europe/Berlin"})
     assert outcome.result == ["2024-07-03 11:46:40", {}]
+
+
+async def test_an_f_string_of_newer_pythons_works_or_says_which_python_it_needs(python):
+    outcome = await python('return f"{_items[0]["json"]["name"]}"', ROWS)
+    if sys.version_info >= (3, 12):
+        assert outcome.result == "Ana"
+    else:
+        assert "run kovan on Python 3.13" in outcome.error["description"]

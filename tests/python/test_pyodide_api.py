@@ -74,7 +74,12 @@ async def test_each_name_gives_its_value(old):
 
 
 async def test_a_write_stays_in_its_view_and_its_item(old):
-    code = "buyer = _('Customers').item.json\nbuyer.name += '!'\n_json.id = 9\nreturn {'n': buyer.name, 'id': item.json.id}"
+    code = """\
+buyer = _('Customers').item.json
+buyer.name += '!'
+_json.id = 9
+return {'n': buyer.name, 'id': item.json.id}
+"""
     outcome = await old(code, per_item=True)
     assert rows(outcome) == [{"n": "Ana!", "id": 0}, {"n": "Ana!", "id": 1}, {"n": "Bo!", "id": 2}]
     assert [query[0] for query in outcome.requests] == ["exists", "paired", "paired"]
@@ -88,7 +93,11 @@ async def test_static_and_custom_data_are_sent_only_when_changed(old):
     stored = {"staticData": {"global": {"runs": 1}}}
     read = await old("return [_getWorkflowStaticData('global').runs, _getWorkflowStaticData('node')]", stored)
     assert read.data == {"result": [1, {}]}
-    code = "_getWorkflowStaticData('node').seen = True\n_execution.customData.set('k', 5)\nreturn _execution.customData.get('k')"
+    code = """\
+_getWorkflowStaticData('node').seen = True
+_execution.customData.set('k', 5)
+return _execution.customData.get('k')
+"""
     assert (await old(code, stored)).data == {
         "result": "5",
         "customData": {"k": "5"},

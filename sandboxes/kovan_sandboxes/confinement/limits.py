@@ -12,7 +12,6 @@ MAX_DESCRIPTORS = 64
 
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION_3 = 0x20080522
-_M_ARENA_MAX = -8
 
 _loaded_size = 0
 
@@ -35,12 +34,6 @@ def set_inherited_limits() -> None:
     # When the kernel runs out of memory, it must pick a sandbox and not the runner.
     with open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
-
-
-def use_one_malloc_arena() -> None:
-    """glibc reserves 64 MiB of addresses for each further arena, so a few threads would pass the memory limit."""
-    if hasattr(libc.library, "mallopt"):
-        libc.library.mallopt(_M_ARENA_MAX, 1)
 
 
 def note_loaded_size() -> None:

@@ -1,15 +1,23 @@
 """Words an exception for the node's user: n8n's message, and a description with its type, line and remedy."""
 
 import errno
+import re
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from kovan_sandboxes.python import older_python
 from kovan_sandboxes.python.source import ALL_ITEMS_FILE, LINES_BEFORE_CODE, PER_ITEM_FILE
 from kovan_sandboxes.view.errors import ViewError
 
 _USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
 _DENIED = (errno.EPERM, errno.EACCES)
+
+_F_STRING = re.compile(r"\bf['\"]|f-string")
+_OLDER_F_STRINGS = (
+    "This is Python 3.11, where an f-string's {} cannot hold its own kind of quote, a backslash or a line break. "
+    "Use a variable, or ask the operator to run kovan on Python 3.13."
+)
 
 _NETWORK = "Code has no network. Use an HTTP Request node, or `await helpers.httpRequest(...)`"
 _PROGRAMS = "Code cannot start programs or processes. Use threads, or another node"
@@ -38,6 +46,8 @@ def describe(error: BaseException, *, item: int | None, stderr: str) -> dict[str
     line = _user_line(error)
     where = (f" at line {line}" if line else "") + ("" if item is None else f", for item {item}")
     notes = [error.description if isinstance(error, ViewError) else None, stderr.strip()]
+    if type(error) is SyntaxError and older_python.IS_OLDER and _F_STRING.search(f"{error} {error.text}"):
+        notes.append(_OLDER_F_STRINGS)
     kind = type(error).__name__
     description = "\n".join(filter(None, [kind + where, *notes]))
     return {"message": message_of(error) or kind, "description": description} | ({"lineNumber": line} if line else {})

@@ -11,15 +11,15 @@ from RestrictedPython import Guards
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from kovan_sandboxes.frames import Policy
-from kovan_sandboxes.python import fields, source
+from kovan_sandboxes.python import fields, older_python, source
 from kovan_sandboxes.python.imports import Importer, NotAllowed
 from kovan_sandboxes.python.pyodide.names import NAMES
 from kovan_sandboxes.python.rewriting import CALLED_FORMS
 
 # What `*` means in this dialect. With `os`, `sys` or `operator`, code would step round the fence.
-_COMPUTING_MODULES = """base64 binascii bisect calendar cmath collections copy csv datetime decimal difflib fractions hashlib heapq hmac
-    html itertools json math random re secrets statistics struct textwrap time unicodedata urllib.parse uuid zlib
-    zoneinfo"""
+_COMPUTING_MODULES = """base64 binascii bisect calendar cmath collections copy csv datetime decimal difflib fractions
+    hashlib heapq hmac html itertools json math random re secrets statistics struct textwrap time unicodedata
+    urllib.parse uuid zlib zoneinfo"""
 _MORE_BUILTINS = """all any ascii bin bytearray bytes dict enumerate filter format frozenset iter list map max min next
     reversed set sorted sum tuple zip"""
 _OWN_NAMES = NAMES | {source.FUNCTION_NAME, "_items", "_item", "_query"}
@@ -76,6 +76,7 @@ def builtins_for(policy: Policy) -> dict[str, Any]:
     return {
         **{name: value for name, value in Guards.safe_builtins.items() if name not in ("setattr", "delattr")},
         **{name: getattr(builtins, name) for name in _MORE_BUILTINS.split()},
+        **older_python.BUILTINS,
         "__name__": "builtins",
         "__import__": guards.import_statement,
         "__metaclass__": _define_class,

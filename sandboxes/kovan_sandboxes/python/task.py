@@ -11,7 +11,7 @@ from typing import Any
 
 from kovan_sandboxes import frames, json_text
 from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.python import failures, fields, rewriting, source
+from kovan_sandboxes.python import failures, fields, older_python, rewriting, source
 from kovan_sandboxes.python.imports import Importer, import_all
 from kovan_sandboxes.python.printing import Console, ErrorStream
 from kovan_sandboxes.python.pyodide.names import PyodideNames
@@ -20,7 +20,13 @@ from kovan_sandboxes.python.results import to_json
 from kovan_sandboxes.view.access import TaskAccess
 
 # `site` is not loaded, so `exit` and `quit` would be missing.
-_BUILTINS = {**vars(builtins), "exit": sys.exit, "quit": sys.exit, rewriting.IMPORT_ALL: import_all}
+_BUILTINS = {
+    **vars(builtins),
+    **older_python.BUILTINS,
+    "exit": sys.exit,
+    "quit": sys.exit,
+    rewriting.IMPORT_ALL: import_all,
+}
 _BUILTINS |= {rewriting.READ_FIELD: fields.read_field, rewriting.WRITABLE_FIELDS: fields.writable_fields}
 _import_module = importlib.import_module
 
@@ -38,6 +44,7 @@ class CodeTask:
         self._old_names: PyodideNames | None = None
         self._index: int | None = None  # of the item being run
         self._loop: Any = None
+        self._kept: list[Any] = []  # freeing the items one by one would delay the reply; the process ends anyway
 
     def run(self) -> None:
         """Raises MemoryError at the memory limit, which continue-on-fail must not hide."""
@@ -55,6 +62,7 @@ class CodeTask:
         # The collector would walk the input again and again while it grows, and find no cycle.
         gc.disable()
         items = json_text.decode(encoded)
+        self._kept.append(items)
         gc.freeze()
         gc.enable()
         try:
@@ -127,6 +135,7 @@ class CodeTask:
 
     def _done(self, result: Any) -> frames.Frame:
         data = {"result": result}
+        self._kept.append(result)
         if self._access.custom_data is not None:
             data["customData"] = self._access.custom_data
         if self._old_names is not None and (static_data := self._old_names.changed_static_data()) is not None:

@@ -10,9 +10,8 @@ from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.python.task import CodeTask
 
 # What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
-_COMMON = (
-    "base64 collections csv datetime _strptime hashlib hmac html itertools json math random re string urllib.parse"
-)
+_COMMON = """base64 collections csv dataclasses datetime _strptime decimal hashlib hmac html itertools json math random
+    re secrets statistics string textwrap traceback unicodedata urllib.parse uuid zlib zoneinfo"""
 
 # Numerical libraries would start a thread and reserve memory for each core of the host.
 _ONE_THREAD = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")

@@ -7,11 +7,12 @@ from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import landlock, limits
 from kovan_sandboxes.confinement.needs import Needs, Options
-from kovan_sandboxes.python import absent_host, local_time, warming
+from kovan_sandboxes.python import absent_host, heap, local_time, warming
 from kovan_sandboxes.python.preload import with_dependencies
 from kovan_sandboxes.python.task import CodeTask
 
 _THREAD_STACK = 1 << 20
+_MEMORY_PER_INPUT_BYTE = 10  # decoded items, and the result
 # Packed beforehand: one saves a fresh child the work, and the other is sent when no memory is left.
 _READY = bytes(frames.pack(frames.Ready()))
 _OUT_OF_MEMORY = bytes(frames.pack(frames.LimitPassed("memory")))
@@ -21,7 +22,7 @@ _may_open = False
 
 def prepare(options: Options) -> Needs:
     global _may_open
-    limits.use_one_malloc_arena()
+    heap.arrange()
     _thread.stack_size(_THREAD_STACK)
     local_time.use_zone(options.zone, may_open=True)
     warming.warm(options.preload)
@@ -34,9 +35,15 @@ def serve(channel: Channel) -> None:
     warming.reseed()
     os.write(channel.descriptor, _READY)
     task = channel.next_task()
-    limits.limit_growth(task.policy.memory_mib << 20)
+    limit = task.policy.memory_mib << 20
+    limits.limit_growth(limit)
+    input_size = len(task.settings) + (len(task.supplied.input) if task.supplied else 0)
+    heap.reserve(min(input_size * _MEMORY_PER_INPUT_BYTE, limit // 2))
     local_time.use_zone(task.policy.process_timezone, may_open=_may_open)
     try:
-        CodeTask(task, channel).run()
+        running = CodeTask(task, channel)
+        running.run()
     except MemoryError:
         os.write(channel.descriptor, _OUT_OF_MEMORY)
+    # The runner reads this process's CPU time and then kills it. Exiting now would also compete with the reply.
+    os.read(channel.descriptor, 1)

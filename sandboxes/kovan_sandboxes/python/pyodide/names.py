@@ -26,7 +26,7 @@ class PyodideNames(dict[str, Any]):
         self.nodes = Nodes(requester, encoded, len(items), per_item=per_item)
         self.position = Position(self.nodes, 0)
         self._bound: list[str] = []
-        self._static_data: tuple[Any, bytes] | None = None
+        self._static_data: tuple[Any, json_text.Bytes] | None = None
 
     def __missing__(self, name: str) -> Any:
         if name in self.items_or_item:
@@ -70,7 +70,7 @@ class PyodideNames(dict[str, Any]):
         return date_time_class(self.nodes.facts["timezone"] or self.requester.default_timezone)
 
 
-def _without_empty_parts(static_data: dict[str, Any]) -> bytes:
+def _without_empty_parts(static_data: dict[str, Any]) -> json_text.Bytes:
     """Reading makes an empty part, which is no change."""
     return to_json({key: part for key, part in static_data.items() if part})
 

@@ -1,0 +1,48 @@
+"""Arranges glibc's heap for short lives. Elsewhere, as on musl, these do nothing.
+
+Half of a large task's time would go on first touches of 4 KiB pages. So its objects come from the heap,
+and the heap is extended beforehand with huge pages, where the kernel gives them on request.
+"""
+
+import ctypes
+import mmap
+
+from kovan_sandboxes.confinement.libc import library as _c
+
+_IS_GLIBC = hasattr(_c, "gnu_get_libc_version")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_DEFAULT_MMAP_MAX = 65536
+_MOST_RESERVED = 1 << 30
+_HUGE_PAGE = 2 << 20
+_RAW_DOMAIN = 0
+
+_malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", _c))
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", _c))
+_advise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(("madvise", _c))
+
+
+def arrange() -> None:
+    """Call once, before the bulk of the imports."""
+    if not _IS_GLIBC:
+        return
+    # glibc reserves 64 MiB of addresses for each further arena, so a few threads would pass the memory limit.
+    _c.mallopt(_M_ARENA_MAX, 1)
+    # CPython maps the blocks that hold its small objects itself. From now on it gets them from malloc.
+    # The blocks that it has by now fill with modules, which stay, so none of them is ever passed to `free`.
+    raw = (ctypes.c_void_p * 5)()
+    ctypes.pythonapi.PyMem_GetAllocator(_RAW_DOMAIN, raw)
+    context, malloc, _calloc, _realloc, free = raw
+    ctypes.pythonapi.PyObject_SetArenaAllocator((ctypes.c_void_p * 3)(context, malloc, free))
+
+
+def reserve(size: int) -> None:
+    """Have the next `size` bytes of the heap come in huge pages. It takes addresses, but no memory until used."""
+    if not _IS_GLIBC or size < _HUGE_PAGE:
+        return
+    size = min(size, _MOST_RESERVED)
+    _c.mallopt(_M_TRIM_THRESHOLD, size + 2 * _HUGE_PAGE)
+    _c.mallopt(_M_MMAP_MAX, 0)
+    if start := _malloc(size + _HUGE_PAGE):
+        _advise(start - start % mmap.PAGESIZE, size + _HUGE_PAGE, mmap.MADV_HUGEPAGE)
+        _free(start)
+    _c.mallopt(_M_MMAP_MAX, _DEFAULT_MMAP_MAX)
