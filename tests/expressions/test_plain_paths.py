@@ -17,6 +17,7 @@ ROOTS = [
     *("$('Start').item.json", '$("Start").first().json', "$('Start').last().json", "$('Turn').item.json"),
     *("$node['Start'].json", "$node.Few.json", "$('Few').first().json", "$('Nope').item.json", "$('Set').last().json"),
 ]
+WHOLE = ["$itemIndex", "$runIndex", "$workflow.name", "$execution.mode", "$vars.a", "true", "null", "$node.Few.data.n"]
 TEXTS = ["", "", "x ", "\\\\", "}", "\n", "\\{{ "]
 
 
@@ -29,6 +30,8 @@ def random_value(choose, depth):
 
 
 def random_path(choose):
+    if choose.random() < 0.15:
+        return choose.choice(WHOLE)
     code = choose.choice(ROOTS)
     for key in choose.choices(KEYS, k=choose.randrange(4)):
         spellings = [f"['{key}']", f'?.[ "{key}" ]']

@@ -22,6 +22,7 @@ _ROOT = re.compile(
 _INHERITED = re.compile(
     r"__\w+__|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|to(Locale)?String|valueOf"
 )
+_LITERALS = {"true": True, "false": False, "null": None}
 _NODE_VARIABLES = ("$response", "$request", "$pageCount")
 
 Column = list[Any]
@@ -66,8 +67,14 @@ def parse_path(code: str) -> PlainPath | None:
             return PlainPath(lambda scope: list(map(file_facts, _current_items(scope))), tuple(steps))
         case "$itemIndex", []:
             return PlainPath(lambda scope: list(scope.indexes), ())
-        case "$node", [node, "json", *_]:
-            return PlainPath(lambda scope: _positional(scope, node), tuple(steps[1:]))
+        case "$node", [node, "json" | "data", *rest]:
+            return PlainPath(lambda scope: _positional(scope, node), ("json", *rest))
+        case ("$workflow", ["id" | "name"]) | ("$execution", ["id" | "mode" | "resumeUrl"]) | ("$runIndex", []):
+            return PlainPath(lambda scope: [scope.call.view.facts()] * len(scope.indexes), (root["name"][1:], *steps))
+        case "$vars", [_]:
+            return PlainPath(lambda scope: [scope.call.view.variables()] * len(scope.indexes), tuple(steps))
+        case name, [] if name in _LITERALS:
+            return PlainPath(lambda scope: [_LITERALS[name]] * len(scope.indexes), ())
         case None, ["json", *_]:
             return PlainPath(_picker(root["node"] and root["node"][1:-1], root["pick"]), tuple(steps))
         case name, _ if name in _NODE_VARIABLES:

@@ -6,6 +6,7 @@ from typing import Any
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
 from kovan_engine.expressions.parameters import Values
+from kovan_engine.expressions.templates import is_template
 from kovan_engine.items import Item, Items, Outputs
 from kovan_engine.node import Node
 from kovan_engine.nodes.data.base import Fields, ListNode, copy_of, field_not_found, hint_not_found, names_in
@@ -20,6 +21,7 @@ _FILES = "$binary"
 class _Plan:
     sources: list[str]
     destinations: list[str]
+    include: Any
     spreads: bool  # an object element becomes the item itself
     others: list[str]
     literal: bool
@@ -35,7 +37,9 @@ class SplitOut(ListNode):
     def __init__(self, node: Node, lists_version: float | None = None) -> None:
         super().__init__(node, lists_version)
         self.require("fieldToSplitOut")
-        self._include = self.choice("include", "noOtherFields", "allOtherFields", "selectedOtherFields")
+        # Exports hold templates here that give none of the three, and n8n then keeps each element under its name.
+        if not is_template(self.parameters.get("include")):
+            self.choice("include", "noOtherFields", "allOtherFields", "selectedOtherFields")
         self.compiled = self.compile(self.parameters)
 
     async def run(self, call: Call) -> Outputs:
@@ -66,11 +70,13 @@ class SplitOut(ListNode):
             raise NodeError(
                 "If multiple fields to split out are given, the same number of destination fields must be given"
             )
-        selects = self._include == "selectedOtherFields"
+        include = values.get("include", index, "noOtherFields")
+        selects = include == "selectedOtherFields"
         return _Plan(
             sources,
             destinations or sources,
-            spreads=self._include == "noOtherFields" and len(sources) == 1 and not destinations,
+            include=include,
+            spreads=include == "noOtherFields" and len(sources) == 1 and not destinations,
             others=names_in(values.get("fieldsToInclude", index, ""), "Fields To Include") if selects else [],
             literal=truthy(values.get("options.disableDotNotation", index)),
             keeps_files=truthy(values.get("options.includeBinary", index)),
@@ -110,7 +116,7 @@ class SplitOut(ListNode):
         items: Items = [{"json": others.copy(), "pairedItem": pair} for _ in range(count)]
         for destination, elements in columns:
             # A selected field wins over a split one of the same name.
-            if self._include != "selectedOtherFields" or destination not in plan.others or self.is_lists_before(2):
+            if plan.include != "selectedOtherFields" or destination not in plan.others or self.is_lists_before(2):
                 for item, element in zip(items, elements, strict=False):
                     item["json"][destination] = element
         for item, (name, file) in zip(items, files, strict=False):
@@ -119,11 +125,11 @@ class SplitOut(ListNode):
 
     def _other_fields(self, fields: Fields, plan: _Plan) -> Fields:
         others: Fields = {}
-        if self._include == "allOtherFields":
+        if plan.include == "allOtherFields":
             others = copy_of(fields)
             for name in plan.sources:
                 remove(others, name, literal=plan.literal)
-        elif self._include == "selectedOtherFields":
+        elif plan.include == "selectedOtherFields":
             if not plan.others:
                 raise NodeError("No fields specified", "Name at least one field in 'Fields To Include'.")
             for name in plan.others:

@@ -97,6 +97,9 @@ class Writer {
 
   write(node) {
     if (this.written.has(node)) return this.written.get(node);
+    if (node.type === 'TemplateElement') return asReprinted(node);
+    // n8n takes a template literal on the line after `return` for its value, and workflows rely on that.
+    if (node.type === 'ReturnStatement' && /^return\s*\n\s*`/.test(this.text.slice(node.start))) return 'return 0,';
     if (node.type === 'ChainExpression' && hasExtension(node.expression)) return this.chain(node.expression);
     if (isCall(node) && isExtension(node.callee) && !node.optional) {
       return `$$call(${this.write(node.callee.object)},"${node.callee.property.name}",[${this.all(node.arguments)}])`;
@@ -135,6 +138,15 @@ class Writer {
     const key = member.computed ? this.write(member.property) : `"${member.property.name}"`;
     return `$$method(${this.write(member.object)},${key})`;
   }
+}
+
+// n8n prints a stretch of a template literal anew if it holds a line break. That turns the tabs that indent a line into
+// spaces, and puts a space before `${` unless a space or punctuation is there. Workflows' texts have both.
+function asReprinted({ value: { raw, cooked }, tail }) {
+  if (!cooked?.includes('\n')) return raw;
+  const width = (indent) => [...indent].reduce((sum, blank) => sum + (blank === '\t' ? 4 - (sum % 4) : 1), 0);
+  const text = raw.replace(/(?<=\n)[ \t]+/g, (indent) => ' '.repeat(width(indent)));
+  return !tail && /[\w$\n]$/.test(text) ? `${text} ` : text;
 }
 
 function hasExtension(link) {
