@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 
 class Budget:
-    """A frame larger than the whole budget is let through alone, so whatever is under its own limit arrives."""
+    """A result larger than the whole budget is let through alone, so whatever is under the output limit arrives."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit

@@ -50,9 +50,10 @@ def call_limit(tenant: Tenant) -> Failure:
     return _over_limit("calls", what, "Log less", tenant.setting("calls"))
 
 
-def buffer_limit(tenant: Tenant) -> Failure:
-    what = f"The data that waits for this tenant's tasks passed its buffer limit of {tenant.buffer_mib} MiB"
-    return _over_limit("buffer", what, "Run fewer large tasks at once", tenant.setting("buffer_mib"))
+def buffer_limit(tenant: Tenant, limit_mib: int) -> Failure:
+    what = f"The data for this tenant's tasks passed the runner's buffer limit of {limit_mib} MiB"
+    setting = tenant.setting("buffer_mib") if limit_mib == tenant.buffer_mib else "the container's memory limit"
+    return _over_limit("buffer", what, "Give it fewer items, run fewer large tasks at once", setting)
 
 
 def runner_memory(used_mib: int, limit_mib: int, setting: str) -> Failure:

@@ -22,8 +22,10 @@ SIZE = 1 << 16
 _STAND_IN = os.urandom(16).hex().encode()
 _PACKED_STAND_IN = msgspec.msgpack.encode(_STAND_IN)
 _MSGPACK_BIN32 = struct.Struct(">BI")
-_HEAD = re.compile(rb'\{(?:"(?:type|taskId|requestId|callId|status)":"[^"\\]{0,200}",){2,4}"(settings|data)":')
-_PYTHON_ITEMS = re.compile(rb',"items":\[')
+_HEAD = re.compile(rb'\{(?:"(?:type|taskId|requestId|callId|status)": ?"[^"\\]{0,200}", ?){2,4}"(settings|data)": ?')
+_TASK_ID = re.compile(rb'"taskId": ?"([!#-~]{1,200})"')
+_PYTHON_ITEMS = re.compile(rb', ?"items": ?\[')
+_DELIMITERS = (b"{}}", b"[]}", b'""}')  # a payload's first and last byte, and the message's last
 
 
 class _WholeHead(msgspec.Struct):
@@ -51,13 +53,26 @@ def message_parts(codec: "Codec[FromBroker]", message: Message) -> list[Json]:
 
 def decode_messages(codec: "Codec[FromBroker]", frame: Json) -> list[FromBroker]:
     """n8n writes a message's payload last, so the head is enough. The sandbox parses the rest."""
-    if codec.text and frame[-2:] == b"}}" and (head := _HEAD.match(frame)):
-        try:
+    if not codec.text:
+        return codec.decode(frame)
+    if (head := _HEAD.match(frame)) and bytes([*frame[head.end() : head.end() + 1], *frame[-2:]]) in _DELIMITERS:
+        with suppress(ProtocolError, TypeError):  # unless the fields come in another order
             (message,) = codec.decode(head[0] + b"{}}")
             return [msgspec.structs.replace(message, **{head[1].decode(): memoryview(frame)[head.end() : -1]})]
-        except (ProtocolError, TypeError):
-            pass  # the fields come in another order
-    return codec.decode(frame)
+    # The codec is slow on half an emoji and on malformed text, so it is given neither.
+    buffer = untrusted.without_surrogates(frame)
+    try:
+        _decoder(msgspec.Raw).decode(buffer)
+    except (ValueError, RecursionError):
+        raise ProtocolError("the frame is not JSON") from None
+    messages = codec.decode(buffer)
+    buffer[:] = frame  # their payloads are views of it
+    return messages
+
+
+def task_id_in(head: Json) -> str:
+    found = _TASK_ID.search(head)
+    return found[1].decode() if found else ""
 
 
 def skim(text: Json | msgspec.Raw, shape: Any) -> Any:

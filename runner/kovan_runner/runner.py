@@ -49,7 +49,7 @@ class Runner:
         self.config = config
         self.on_tend: list[Callable[[], None]] = []
         self._timings = timings or Timings()
-        self._tenants = Tenants()
+        self._tenants = Tenants(container.memory().limit)
         self._pools = Pools(start_server, cores, worker_idle_s=self._timings.worker_idle_s)
         self._scheduler = Scheduler(self._pools, cores, config.slots)
         self._supervisor = Supervisor(self._scheduler, self._pools, container)

@@ -69,7 +69,7 @@ class Scheduler:
         if task.admitted_at is not None:
             del tenant.running[task]
             self._running -= 1
-            self._pools.release(task, reusable=reusable and not task.paused)
+            self._pools.release(task, reusable=reusable and not (task.demoted or task.paused))
         elif task in tenant.waiting:
             tenant.waiting.remove(task)
             self._queued -= 1

@@ -9,7 +9,7 @@ from typing import Any
 from kovan_broker import protocol
 from kovan_broker.protocol import Json, Message
 from kovan_runner import failures, large, log
-from kovan_runner.config import DEFAULT_TENANT
+from kovan_runner.config import DEFAULT_TENANT, MIB
 from kovan_runner.liveness import Liveness, Patience
 from kovan_runner.offers import Lane, Offers
 from kovan_runner.scheduler import Scheduler
@@ -81,13 +81,13 @@ class Session:
         if not self.registered:
             return
         terms, capacity = self._terms, {}
-        for name in terms.tenants:
-            tenant = terms.registry[name].config
+        for tenant in filter(None, map(terms.registry.find, terms.tenants)):
+            for_anyone = self.speaks_n8n or (terms.any_tenant and tenant.name == DEFAULT_TENANT)
             for language in terms.languages:
-                lane = Lane(
-                    language, None if self.speaks_n8n or (terms.any_tenant and name == DEFAULT_TENANT) else name
-                )
-                capacity[lane] = tenant.language_slots.get(language, tenant.slots)
+                lane = Lane(language, None if for_anyone else tenant.name)
+                capacity[lane] = tenant.config.language_slots.get(language, tenant.config.slots)
+            if self.speaks_n8n:  # kovan's broker bounds each tenant's data itself
+                self.socket.keep_at_most(tenant.incoming.limit)
         self.send(*self._offers.set_capacity(capacity))
 
     def leave(self, *, at_once: bool) -> None:
@@ -127,6 +127,12 @@ class Session:
         for message in messages:
             _HANDLERS[type(message)](self, message)
 
+    def message_too_large(self, head: Json) -> None:
+        self._liveness.receive_message(now=monotonic())
+        task_id = large.task_id_in(head)
+        if task := self._tasks.get(task_id) or self._new_task(task_id):
+            task.fail(failures.buffer_limit(task.config, task.tenant.incoming.limit // MIB))
+
     def connection_lost(self) -> None:
         self._offers.stop()
         tasks, self._tasks = self._tasks, {}
@@ -163,15 +169,19 @@ class Session:
         self.send()
 
     def _settings(self, settings: protocol.TaskSettings) -> None:
-        task_id, terms = settings.task_id, self._terms
+        if task := self._new_task(settings.task_id):
+            task.receive_settings(settings)
+
+    def _new_task(self, task_id: str) -> Task | None:
         if (lane := self._offers.receive_settings(task_id)) is None:
-            return
+            return None
+        terms = self._terms
         name = lane.tenant or (DEFAULT_TENANT if terms.any_tenant else terms.tenants[0])
         if (tenant := terms.registry.find(name, adopt=terms.any_tenant)) is None:
             self.send(protocol.TaskError(task_id, failures.unknown_tenant().error()), *self._offers.finish(task_id))
-            return
+            return None
         task = self._tasks[task_id] = Task(task_id, lane.language, tenant, self, terms.scheduler)
-        task.receive_settings(settings)
+        return task
 
     def _data_response(self, response: protocol.DataResponse) -> None:
         if task := self._tasks.get(response.task_id):

@@ -6,38 +6,23 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from kovan_broker import protocol
 from kovan_broker.protocol import Json
 from kovan_runner import failures, large, log, untrusted
+from kovan_runner.assignment import Assignment
 from kovan_runner.calls import Calls
 from kovan_runner.config import MIB
 from kovan_runner.failures import Failure
 from kovan_runner.sandbox import Sandbox
 from kovan_runner.tenants import TenantState
 from kovan_sandboxes import frames
-from kovan_sandboxes.python.preload import preload_for
-from kovan_sandboxes.view.needs import first_request
 
 if TYPE_CHECKING:
     from kovan_runner.scheduler import Scheduler
     from kovan_runner.session import Session
 
-_ALL_ITEMS, _EACH_ITEM = "runOnceForAllItems", "runOnceForEachItem"
 _FIRST_REQUEST = "first"
 _ENVELOPE = 1024  # what a frame may add to its payload
-
-
-class _Input(msgspec.Struct):
-    main: list[list[msgspec.Raw] | None] = []
-
-
-class _Items(msgspec.Struct):
-    """Where items stand in Python's settings and in a data response."""
-
-    items: list[msgspec.Raw] = []
-    inputData: _Input = msgspec.field(default_factory=_Input)
 
 
 class Task:
@@ -53,11 +38,10 @@ class Task:
     paused = False
     hungry = False  # it wanted a core when last seen
 
-    _frame: frames.Task | None = None  # until the sandbox has it
-    _first_params = b""
+    _assignment: Assignment | None = None
     _held = 0  # of the tenant's incoming budget
-    _continues = False
-    _item_indexes: Callable[[], range] | None = None
+    _submitted = False
+    _early_ending: frames.Done | frames.Failed | None = None
     _calls: Calls | None = None
     _checking: asyncio.Task[None] | None = None
 
@@ -74,48 +58,38 @@ class Task:
 
     def receive_settings(self, message: protocol.TaskSettings) -> None:
         try:
-            settings = large.skim_settings(message.settings)
+            assignment = self._assignment = Assignment(message, self.language, self.config.policy)
         except (ValueError, RecursionError):
             self.fail(failures.bad_settings())
             return
-        frame = self._frame = frames.Task(message.settings, self.config.policy)  # type: ignore[arg-type]
-        per_item, chunk = settings.nodeMode == _EACH_ITEM, settings.chunk
-        reads_items = per_item or settings.nodeMode == _ALL_ITEMS
-        size = len(message.settings)
-        if message.facts is not None and message.input is not None:
-            frame.supplied = frames.Supplied(message.facts, message.input)  # type: ignore[arg-type]
-            size += len(message.facts) + len(message.input)
-        elif (
-            self.language == "javascript" and reads_items and (params := first_request(settings.code, per_item, chunk))
-        ):
-            self._first_params = params
-            self.session.send(protocol.DataRequest(self.id, _FIRST_REQUEST, params))
+        if assignment.request:
+            self.session.send(protocol.DataRequest(self.id, _FIRST_REQUEST, assignment.request))
             self.session.expect_answer()
-        if self.language == "python":
-            self.preload = preload_for(settings.code, frame.policy)
-        self._continues = settings.continueOnFail and reads_items
-        if self._continues and per_item and chunk:
-            self._item_indexes = partial(range, chunk.startIndex, chunk.startIndex + chunk.count)
-        elif self._continues and per_item:
-            self._item_indexes = partial(_input_indexes, frame)
+        self.preload = assignment.preload
         self._scheduler.register(self)
-        if self._hold(size) and not self._first_params:
-            self._scheduler.submit(self)
+        # With a core to spare, the worker compiles the code while n8n answers.
+        if self._hold(assignment.size) and not (assignment.request and self.tenant.running):
+            self._submit()
 
     def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
-        if key == _FIRST_REQUEST and self._frame and self._first_params:
-            self._frame.fetched = frames.Fetched(self._first_params, body)  # type: ignore[arg-type]
-            self._first_params = b""
-            if self._hold(len(body)):
-                self._scheduler.submit(self)
-        elif self._calls:
-            self._calls.receive_answer(key, succeeded, body)
+        if key != _FIRST_REQUEST:
+            if self._calls:
+                self._calls.receive_answer(key, succeeded, body)
+        elif self._assignment and self._assignment.request:
+            self._assignment.receive_data(body)
+            if self.sandbox is None:
+                if self._hold(len(body)):
+                    self._submit()
+            elif self._early_ending:
+                self.sandbox.release()
+                self.frame_received(self.sandbox, self._early_ending)
+            else:
+                self.answer(frames.FOLLOWING, True, body)
 
     def start(self, sandbox: Sandbox) -> None:
-        assert self._frame
-        frame, self._frame = self._frame, None
+        assert self._assignment
         self.sandbox, sandbox.owner, sandbox.budget = sandbox, self, self.tenant.outgoing
-        if sandbox.send(frame, self.bytes_given):
+        if sandbox.send(self._assignment.take_frame(), self.bytes_given):
             self.all_sent()
         self.started_at = monotonic()
 
@@ -130,7 +104,6 @@ class Task:
         """Pass on a question of the sandbox's, which must then wait if the broker is slow to read."""
         assert self.sandbox
         self.session.send_payload(message, size)
-        self._give_back_when_sent(self.sandbox.take_reservation())
         if self.session.socket.congested:
             self.sandbox.hold()
             self.session.socket.when_drained(self.sandbox.release)
@@ -150,8 +123,7 @@ class Task:
         if self.ended:
             return
         outcome: protocol.TaskDone | protocol.TaskError
-        if failure.continuable and self._continues:
-            result = failure.result(self._item_indexes() if self._item_indexes else None)
+        if self._assignment and (result := self._assignment.result_in_place_of(failure)):
             outcome, size = protocol.TaskDone(self.id, result, limit=failure.limit), len(result)
         else:
             outcome, size = protocol.TaskError(self.id, failure.error(), limit=failure.limit), 0
@@ -170,7 +142,11 @@ class Task:
         return used_s
 
     def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
-        if type(frame) is frames.Done:
+        if self._assignment and self._assignment.request and isinstance(frame, frames.Done | frames.Failed):
+            # n8n treats a task that ends before its data request is answered as a fault of its own.
+            self._early_ending = frame
+            sandbox.hold()
+        elif type(frame) is frames.Done:
             self.peak_memory = frame.peak_memory
             self._finish(sandbox, protocol.TaskDone(self.id, frame.data), frame.data, "success")
         elif type(frame) is frames.Failed:
@@ -179,7 +155,8 @@ class Task:
         elif isinstance(frame, frames.Call | frames.DataRequest):
             self._calls = self._calls or Calls(self)
             self._calls.receive(frame)
-            self._give_back_when_sent(sandbox.take_reservation())
+            if self._checking is None:
+                self._give_back_when_sent(sandbox.take_reservation())
         elif type(frame) is frames.LimitPassed:
             self.fail(self._limit_failure(frame.limit))
         else:
@@ -196,6 +173,11 @@ class Task:
     def sandbox_ended(self, sandbox: Sandbox) -> None:
         self.fail(failures.crashed(self.config))
 
+    def _submit(self) -> None:
+        if not self._submitted:
+            self._submitted = True
+            self._scheduler.submit(self)
+
     def _limit_failure(self, limit: frames.Limit) -> Failure:
         if limit == "time":
             return failures.time_limit(self.config, self.timeout_s)
@@ -206,7 +188,7 @@ class Task:
         self.bytes_given += size
         if size > large.SIZE or always:
             if not self.tenant.incoming.take(size):
-                self.fail(failures.buffer_limit(self.config))
+                self.fail(failures.buffer_limit(self.config, self.tenant.incoming.limit // MIB))
                 return False
             self._held += size
         return True
@@ -218,8 +200,8 @@ class Task:
             # Its code must not run on, nor its memory stay taken, while the result is checked.
             self.measure_cpu()
             sandbox.child.kill()
-            self.demoted = True
-        self.check(text, b"{", partial(self._conclude, outcome, len(text), name, reusable=True))
+        reusable = len(text) <= untrusted.INLINE_SIZE
+        self.check(text, b"{", partial(self._conclude, outcome, len(text), name, reusable=reusable))
 
     async def _check_large(
         self, sandbox: Sandbox, text: bytes | memoryview, opening: bytes, then: Callable[[], None]
@@ -244,8 +226,6 @@ class Task:
                 self.measure_cpu()
             outcome.usage = protocol.Usage(monotonic() - (self.started_at or monotonic()), self.cpu_s, self.peak_memory)
         self.session.conclude(self.id, outcome, size)
-        if self.sandbox and size > large.SIZE:
-            self._give_back_when_sent(self.sandbox.take_reservation())
         self._end(name, outcome.limit, reusable=reusable)
 
     def _give_back_when_sent(self, reserved: int) -> None:
@@ -264,21 +244,10 @@ class Task:
             self.measure_cpu()
             self._give_back_when_sent(self.sandbox.take_reservation())
         self.all_sent()
-        reusable = reusable and not self.demoted
-        self._frame = self._item_indexes = self._calls = None
+        self._assignment = self._early_ending = self._calls = None
         self._scheduler.finish(self, outcome, limit, reusable=reusable)
         if log.debugging():
             log.debug("task_ended", **self._identity(), outcome=outcome, cpu_s=round(self.cpu_s, 4))
 
     def _identity(self) -> dict[str, Any]:
         return {"tenant": self.tenant.name, "language": self.language, "task": self.id[:64]}
-
-
-def _input_indexes(frame: frames.Task) -> range:
-    try:
-        if frame.supplied:
-            return range(len(large.skim(frame.supplied.input, list[msgspec.Raw])))
-        found: _Items = large.skim(frame.fetched.data if frame.fetched else frame.settings, _Items)
-    except (ValueError, RecursionError):
-        return range(1)
-    return range(len(found.items or next(iter(found.inputData.main), None) or ()))

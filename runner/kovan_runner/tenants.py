@@ -1,5 +1,6 @@
 """What the runner keeps about each tenant while it runs."""
 
+import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ _MOST_ADOPTED = 10_000
 
 
 class TenantState:
-    def __init__(self, config: Tenant) -> None:
+    def __init__(self, config: Tenant, largest_buffer: int) -> None:
         self.name = config.name
         self.config = config
         self.incoming = Budget(0)  # from the broker, until a sandbox has read it
@@ -25,16 +26,19 @@ class TenantState:
         self.waiting: deque[Task] = deque()
         self.running: dict[Task, None] = {}  # oldest first
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by language
+        self._largest_buffer = largest_buffer
         self.configure(config)
 
     def configure(self, config: Tenant) -> None:
         """Tasks that have begun keep the limits that they began with."""
         self.config = config
-        self.incoming.limit = self.outgoing.limit = config.buffer_mib * MIB
+        self.incoming.limit = self.outgoing.limit = min(config.buffer_mib * MIB, self._largest_buffer)
 
 
 class Tenants:
-    def __init__(self) -> None:
+    def __init__(self, memory_limit: int) -> None:
+        # A sandbox needs several times the size of its input, so more than this could never be used.
+        self._largest_buffer = memory_limit // 4 or sys.maxsize
         self._states: dict[str, TenantState] = {}
 
     def __iter__(self) -> Iterator[TenantState]:
@@ -43,17 +47,17 @@ class Tenants:
     def __len__(self) -> int:
         return len(self._states)
 
-    def __getitem__(self, name: str) -> TenantState:
-        return self._states[name]
-
     def configure(self, tenants: Mapping[str, Tenant]) -> None:
-        self._states = {name: self._states.get(name) or TenantState(tenant) for name, tenant in tenants.items()}
+        self._states = {name: state for name, state in self._states.items() if name in tenants}
         for name, tenant in tenants.items():
-            self._states[name].configure(tenant)
+            if name in self._states:
+                self._states[name].configure(tenant)
+            else:
+                self._states[name] = TenantState(tenant, self._largest_buffer)
 
-    def find(self, name: str, *, adopt: bool) -> TenantState | None:
+    def find(self, name: str, *, adopt: bool = False) -> TenantState | None:
         """With `adopt`, a name that is new becomes a tenant with the default tenant's limits."""
         states = self._states
         if name not in states and adopt and DEFAULT_TENANT in states and len(states) < _MOST_ADOPTED:
-            states[name] = TenantState(replace(states[DEFAULT_TENANT].config, name=name))
+            states[name] = TenantState(replace(states[DEFAULT_TENANT].config, name=name), self._largest_buffer)
         return states.get(name)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Protocol, cast
@@ -27,13 +28,22 @@ _SILENT_LOGGER = logging.Logger("websockets", logging.CRITICAL)  # at lower leve
 class Listener(Protocol):
     def bytes_received(self) -> None: ...
     def message_received(self, data: Json) -> None: ...
+    def message_too_large(self, head: Json) -> None: ...
     def pong_received(self) -> None: ...
     def connection_lost(self) -> None: ...
 
 
+class _Head(bytearray):
+    """The start of a frame whose rest was not kept."""
+
+
 class _Reader(StreamReader):
+    largest_kept = sys.maxsize
+
     def read_exact(self, n: int) -> Generator[None, None, bytearray]:
-        return self._hand_over(n) if n > large.SIZE else super().read_exact(n)
+        if n <= large.SIZE:
+            return super().read_exact(n)
+        return self._hand_over(n) if n <= self.largest_kept else self._keep_head(n)
 
     def _hand_over(self, n: int) -> Generator[None, None, bytearray]:
         """Give away the buffer itself: copying a large frame would stall every other connection."""
@@ -45,8 +55,16 @@ class _Reader(StreamReader):
         del frame[n:]
         return frame
 
+    def _keep_head(self, n: int) -> Generator[None, None, bytearray]:
+        head = yield from self.read_exact(large.SIZE)
+        for start in range(large.SIZE, n, large.SIZE):
+            yield from self.read_exact(min(large.SIZE, n - start))
+        return _Head(head)
+
 
 class _Client(ClientProtocol):
+    reader: _Reader
+
     def parse(self) -> Generator[None]:
         self.reader = _Reader()
         return super().parse()
@@ -79,6 +97,10 @@ class WebSocket(asyncio.Protocol):
         if core.close_sent and core.close_sent.code == CloseCode.MESSAGE_TOO_BIG:
             return "the broker sent a message larger than N8N_RUNNERS_MAX_PAYLOAD"
         return str(core.handshake_exc or core.close_rcvd or core.close_sent or "the connection was lost")
+
+    def keep_at_most(self, size: int) -> None:
+        """Of a larger message, the listener gets only the head, and the connection goes on."""
+        self._core.reader.largest_kept = size
 
     def send(self, messages: Iterable[Json], *, text: bool) -> None:
         """Send small messages, in one write."""
@@ -144,13 +166,10 @@ class WebSocket(asyncio.Protocol):
                 listener.pong_received()
             elif frame.opcode not in DATA_OPCODES:
                 continue
-            elif frame.fin and frame.opcode is not CONT:
+            elif frame.fin and frame.opcode is not CONT and type(frame.data) is not _Head:
                 listener.message_received(frame.data)
             else:
-                self._fragments += frame.data
-                if frame.fin:
-                    whole, self._fragments = self._fragments, bytearray()
-                    listener.message_received(whole)
+                self._receive_fragment(frame, listener)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._core.receive_eof()
@@ -169,6 +188,15 @@ class WebSocket(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._paused = False
         self._loop.call_soon(self._pump)
+
+    def _receive_fragment(self, frame: Frame, listener: Listener) -> None:
+        if type(self._fragments) is not _Head:
+            self._fragments += frame.data
+            if type(frame.data) is _Head or len(self._fragments) > self._core.reader.largest_kept:
+                self._fragments = _Head(self._fragments[: large.SIZE])
+        if frame.fin:
+            message, self._fragments = self._fragments, bytearray()
+            (listener.message_too_large if type(message) is _Head else listener.message_received)(message)
 
     def _frames(self, parts: list[Json], text: bool) -> Iterator[None]:
         send: Callable[[Json, bool], None] = self._core.send_text if text else self._core.send_binary

@@ -2,7 +2,9 @@
 
 import os
 import select
+import time
 from collections import deque
+from typing import cast
 
 import msgspec
 
@@ -10,6 +12,18 @@ from kovan_sandboxes import frames
 
 _READ_AHEAD = 1 << 14  # one read brings a small frame whole, and touches few fresh pages
 _decoder: msgspec.msgpack.Decoder[frames.ToSandbox] = msgspec.msgpack.Decoder(frames.ToSandbox)
+
+
+class _Following:
+    """Stands for `frames.Fetched` while the data is on its way. Reading `data` waits for it."""
+
+    def __init__(self, params: bytes, channel: "Channel") -> None:
+        self.params = params
+        self._channel = channel
+
+    @property
+    def data(self) -> memoryview:
+        return self._channel.answer_to(frames.FOLLOWING).body
 
 
 class Channel:
@@ -29,6 +43,8 @@ class Channel:
         self._early_answers.clear()
         while not isinstance(frame := self._receive(), frames.Task):
             pass
+        if frame.fetching is not None:
+            frame.fetched = cast(frames.Fetched, _Following(frame.fetching, self))
         return frame
 
     def new_number(self) -> int:
@@ -47,10 +63,16 @@ class Channel:
 
     def next_answer(self, timeout_s: float | None) -> frames.Answer | None:
         """Wait for any answer, or give None when the time is up."""
-        if self._early_answers:
-            return self._early_answers.popleft()
-        if self._unread or select.select([self.descriptor], [], [], timeout_s)[0]:
-            return self._receive_answer()
+        for answer in self._early_answers:
+            if answer.number != frames.FOLLOWING:
+                self._early_answers.remove(answer)
+                return answer
+        deadline = None if timeout_s is None else time.monotonic() + timeout_s
+        while self._unread or select.select([self.descriptor], [], [], timeout_s)[0]:
+            if (answer := self._receive_answer()).number != frames.FOLLOWING:
+                return answer
+            self._early_answers.append(answer)
+            timeout_s = None if deadline is None else max(deadline - time.monotonic(), 0)
         return None
 
     def _receive_answer(self) -> frames.Answer:

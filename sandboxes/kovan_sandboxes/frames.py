@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 LENGTH = struct.Struct("<I")
+FOLLOWING = 0
 
 Limit = Literal["time", "memory", "output"]
 
@@ -51,6 +52,9 @@ class Task(Frame):
     policy: Policy
     fetched: Fetched | None = None
     supplied: Supplied | None = None
+    # In place of `fetched`, when the task starts while n8n is still answering: the request's parameters.
+    # The data follows as the `Answer` numbered `FOLLOWING`. `Channel` hides the difference.
+    fetching: bytes | None = None
 
 
 class Answer(Frame):

@@ -187,6 +187,7 @@ async def test_no_sandbox_outlives_a_killed_runner(n8n):
 
 async def test_a_child_runner_is_quiet_opens_no_port_and_stops_at_once(n8n):
     async with RunnerProcess(n8n, "--child", "python") as runner:
+        await n8n.run("python", ECHO)
         await n8n.submit("python", SLEEP.format(60))
         sockets = psutil.Process(runner.process.pid).net_connections()
         assert [each.status for each in sockets] == [psutil.CONN_ESTABLISHED]

@@ -166,6 +166,25 @@ async def test_thousands_of_calls_and_log_lines_keep_their_order(n8n):
     assert [params for name, params in task.calls if name == "logNodeOutput"] == [[str(i)] for i in range(2000)]
 
 
+async def test_input_over_the_buffer_limit_fails_its_task_and_keeps_the_connection(n8n):
+    async with RunnerProcess(n8n, KOVAN_BUFFER_MIB=1):
+        for language in LANGUAGES:
+            outcome = await n8n.run(language, ECHO[language], [{"json": {"text": "x" * 3_000_000}}])
+            assert "KOVAN_BUFFER_MIB" in outcome.message
+            assert (await n8n.run(language, ECHO[language])).json == {"n": 1}
+    assert n8n.grant_requests == 1
+
+
+async def test_code_may_wait_or_end_before_it_reads_the_data_that_was_asked_for(n8n):
+    waits = (
+        "await new Promise((resolve) => setTimeout(resolve, 20)); await helpers.binaryToString(); return $input.all()"
+    )
+    async with RunnerProcess(n8n, "javascript"):
+        for _ in range(20):
+            assert (await n8n.run("javascript", "return [] // not $input", THREE_ITEMS * 3000)).result == []
+        assert (await n8n.run("javascript", waits)).json == {"n": 1}
+
+
 async def test_the_largest_task_ends_near_the_runners_memory_limit(n8n):
     small = "import time\nheld = b'x' * 40_000_000\nprint(1)\ntime.sleep(60)"
     slow_hog = "import time\nhog = []\nwhile True:\n    hog.append(b'x' * 5_000_000)\n    time.sleep(0.002)"

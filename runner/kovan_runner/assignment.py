@@ -1,0 +1,89 @@
+"""What a broker gave a task to do, read only as far as the runner needs."""
+
+import msgspec
+
+from kovan_broker.protocol import Json, TaskSettings
+from kovan_runner import large
+from kovan_runner.failures import Failure
+from kovan_sandboxes import frames
+from kovan_sandboxes.python.preload import preload_for
+from kovan_sandboxes.view.needs import first_request
+
+_ALL_ITEMS, _EACH_ITEM = "runOnceForAllItems", "runOnceForEachItem"
+_SCANNED_CODE = 1 << 18  # scanning only saves the sandbox time, so it may miss things
+# Past these, a failure is not turned into one error item for each input item.
+_MOST_ERROR_ITEMS = 500_000
+_LARGEST_COUNTED = 64 << 20
+
+
+class _Item(msgspec.Struct, gc=False):
+    pass
+
+
+class _Input(msgspec.Struct):
+    main: list[list[_Item] | None] = []
+
+
+class _Items(msgspec.Struct):
+    """Where items stand in Python's settings and in a data response."""
+
+    items: list[_Item] = []
+    inputData: _Input = msgspec.field(default_factory=_Input)
+
+
+class Assignment:
+    preload: frozenset[str] = frozenset()
+    request: bytes | None = None  # the data to ask n8n for ahead of need, until it has come
+
+    def __init__(self, message: TaskSettings, language: str, policy: frames.Policy) -> None:
+        """Raises ValueError or RecursionError if the settings are malformed."""
+        settings = large.skim_settings(message.settings)
+        code = settings.code[:_SCANNED_CODE]
+        self._per_item = settings.nodeMode == _EACH_ITEM
+        reads_items = self._per_item or settings.nodeMode == _ALL_ITEMS
+        self._continues = settings.continueOnFail and reads_items
+        self._chunk = settings.chunk
+        self._frame: frames.Task | None = frames.Task(memoryview(message.settings), policy)
+        self._items: Json | None = message.settings
+        self.size = len(message.settings)
+        if message.facts is not None and message.input is not None:
+            self._frame.supplied = frames.Supplied(memoryview(message.facts), memoryview(message.input))
+            self._items = message.input
+            self.size += len(message.facts) + len(message.input)
+        elif language == "javascript" and reads_items:
+            self.request = first_request(code, self._per_item, self._chunk)
+        if language == "python":
+            self.preload = preload_for(code, policy)
+        if not (self._continues and self._per_item and self._chunk is None):
+            self._items = None  # they will not need counting, and may be large
+
+    def receive_data(self, data: Json) -> None:
+        if self._frame and self.request:
+            self._frame.fetched = frames.Fetched(self.request, memoryview(data))
+        if self._items is not None:
+            self._items = data
+        self.request = None
+
+    def take_frame(self) -> frames.Task:
+        assert self._frame
+        frame, self._frame = self._frame, None
+        frame.fetching = self.request
+        return frame
+
+    def result_in_place_of(self, failure: Failure) -> bytes | None:
+        """What continue-on-fail makes of a failure, or None if it stays an error."""
+        if not (failure.continuable and self._continues):
+            return None
+        if not self._per_item:
+            return failure.result(None)
+        start, count = (self._chunk.startIndex, self._chunk.count) if self._chunk else (0, self._count_items())
+        return failure.result(range(start, start + count)) if 0 < count <= _MOST_ERROR_ITEMS else None
+
+    def _count_items(self) -> int:
+        if self._items is None or len(self._items) > _LARGEST_COUNTED:
+            return 0
+        try:
+            found: _Items | list[_Item] = large.skim(self._items, _Items | list[_Item])
+        except (ValueError, RecursionError):
+            return 0
+        return len(found if isinstance(found, list) else found.items or next(iter(found.inputData.main), None) or ())
