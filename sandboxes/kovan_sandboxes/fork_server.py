@@ -49,14 +49,17 @@ class Child:
         self.socket.close()
 
     def footprint(self) -> int:
-        """Resident bytes plus a charge for each further thread, which no resource limit counts. 0 once it is gone."""
+        """Resident bytes, plus page tables and a charge for each further thread, which no resource limit counts."""
         try:
-            with open(f"/proc/{self.pid}/stat", "rb") as status:
-                fields = status.read().rpartition(b")")[2].split()
+            status = self.status()
         except OSError:
             return 0
-        threads, resident_pages = int(fields[17]), int(fields[21])
-        return resident_pages * os.sysconf("SC_PAGE_SIZE") + max(threads - 1, 0) * THREAD_CHARGE
+        kibibytes = sum(int(status.get(name, "0 kB").split()[0]) for name in ("VmRSS", "VmPTE"))
+        return (kibibytes << 10) + max(int(status["Threads"]) - 1, 0) * THREAD_CHARGE
+
+    def status(self) -> dict[str, str]:
+        with open(f"/proc/{self.pid}/status") as lines:
+            return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
 class ForkServer:

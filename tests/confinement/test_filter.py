@@ -30,6 +30,8 @@ CALLS = [
     ("clone a thread", 56, 220, (PTHREAD_FLAGS,), ALLOW),
     ("clone a process", 56, 220, (FORK_FLAGS,), DENY),
     ("clone into a namespace", 56, 220, (PTHREAD_FLAGS | NEW_USER_NAMESPACE,), DENY),
+    ("futex wait", 202, 98, (0, 0x189), ALLOW),
+    ("futex with priority inheritance", 202, 98, (0, 6), DENY),
     ("clone3", 435, 435, (), UNKNOWN),
     ("mmap private memory", 9, 222, (0, 0, 3, 0x22), ALLOW),
     ("mmap shared memory", 9, 222, (0, 0, 3, 0x21), DENY),

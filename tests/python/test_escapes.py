@@ -23,6 +23,7 @@ async def test_each_denial_is_a_sentence_with_a_remedy(python_on_each_host, tmp_
             f"open('{canary}', 'w')": "Pass data in items",
             f"open('/proc/{os.getpid()}/environ').read()": "Pass data in items",
             f"import os; os.listdir('{tmp_path}')": "Pass data in items",
+            f"import sqlite3; sqlite3.connect('{canary}')": ":memory:",
             "import tempfile; tempfile.TemporaryFile()": "io.BytesIO",
             f"import urllib.request; urllib.request.urlopen('{url}')": "HTTP Request node",
             f"import subprocess; subprocess.run(['cat', '{canary}'])": "cannot start programs",

@@ -47,6 +47,17 @@ with ThreadPoolExecutor(64) as pool:
     assert (await python_on_each_host(code)).result == expected
 
 
+async def test_sqlite_sorts_a_large_table_without_a_temporary_file(python):
+    code = """
+import sqlite3
+database = sqlite3.connect(":memory:")
+database.execute("create table rows(n, text)")
+database.executemany("insert into rows values (?, ?)", ((-n, "x" * 1000) for n in range(20_000)))
+return database.execute("select * from rows order by n").fetchall()[0][0]
+"""
+    assert (await python(code)).result == -19_999
+
+
 async def test_allowing_pandas_allows_what_it_imports(host):
     code = """
 import io, pandas as pd

@@ -87,7 +87,13 @@ async def test_each_item_has_fresh_globals(python):
 
 
 async def test_the_tool_gets_its_query(python):
-    assert (await python("return _query['q'] + '!'", [], query={"q": "hi"})).result == "hi!"
+    for code in ("return _query['q']", "return _query.q", "return query.q"):
+        assert (await python(code, [], query={"q": "hi"})).result == "hi"
+
+
+async def test_a_local_named_items_does_not_make_code_old(python):
+    code = "items = _items[0]['json']\nreturn [hasattr(items, 'id'), len(items.items())]"
+    assert (await python(code, ROWS)).result == [False, 3]
 
 
 async def test_nan_is_null_and_half_an_emoji_survives(python):

@@ -29,7 +29,9 @@ def dying_with_parent() -> libc.Prepared:
 
 
 def set_inherited_limits() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would put a task's data on the disk
+    # A core file would put a task's data on the disk. Unlike 0, a limit of 1 also stops dumps to a helper program.
+    core = 1 if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
+    resource.setrlimit(resource.RLIMIT_CORE, (core, core))
     resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_DESCRIPTORS, MAX_DESCRIPTORS))
     # When the kernel runs out of memory, it must pick a sandbox and not the runner.
     with open("/proc/self/oom_score_adj", "w") as score:

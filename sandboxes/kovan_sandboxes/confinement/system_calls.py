@@ -31,7 +31,7 @@ class Rule(NamedTuple):
 _OWN_MEMORY = "brk munmap mremap mprotect membarrier"
 _OWN_DESCRIPTORS = "read readv pread64 write writev lseek close dup dup2 dup3 pipe pipe2 eventfd2 getdents64"
 _OWN_SOCKETS = "recvfrom getsockname getpeername shutdown"
-_WAITING = """poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 futex
+_WAITING = """poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
     nanosleep clock_nanosleep pause sched_yield restart_syscall"""
 _OWN_SIGNALS = """rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack
     alarm setitimer getitimer"""
@@ -54,6 +54,8 @@ _ADVICE = {"NORMAL": 0, "RANDOM": 1, "SEQUENTIAL": 2, "WILLNEED": 3, "DONTNEED":
 _FCNTL = {"DUPFD": 0, "GETFD": 1, "SETFD": 2, "GETFL": 3, "SETFL": 4, "DUPFD_CLOEXEC": 1030}
 _IOCTL = {"FIONREAD": 0x541B, "FIONBIO": 0x5421, "FIONCLEX": 0x5450, "FIOCLEX": 0x5451}
 _TERMINAL_IOCTL = {"TCGETS": 0x5401, "TIOCGWINSZ": 0x5413}
+_FUTEX = {"WAIT": 0, "WAKE": 1, "REQUEUE": 3, "CMP_REQUEUE": 4, "WAKE_OP": 5, "WAIT_BITSET": 9, "WAKE_BITSET": 10}
+_FUTEX_COMMAND = 0x7F
 _THREAD = 0x00010F00  # CLONE_VM, _FS, _FILES, _SIGHAND and _THREAD
 _THREAD_OPTIONS = 0x007C0000  # CLONE_SYSVSEM, _SETTLS, _PARENT_SETTID, _CHILD_CLEARTID and _DETACHED
 _AF_UNIX, _SOCK_STREAM, _SOCK_TYPE = 1, 1, 0xF
@@ -86,6 +88,8 @@ def rules(*, may_open: bool) -> Iterator[Rule]:
     yield Rule("sendto", (Argument(4, 0),))
 
     yield Rule("clone", (Argument(0, _THREAD, _EVERY_BIT & ~_THREAD_OPTIONS),))
+    # A priority-inheriting lock can name any process as its owner.
+    yield from (Rule("futex", (Argument(1, command, _FUTEX_COMMAND),)) for command in _FUTEX.values())
     # Process 0 is the caller. Without a capability, it cannot raise a hard limit.
     yield Rule("prlimit64", (Argument(0, 0, _INT),))
     yield Rule("sched_getaffinity", (Argument(0, 0, _INT),))

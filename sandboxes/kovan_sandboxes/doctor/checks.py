@@ -46,7 +46,7 @@ async def probe(server: ForkServer, targets: Canaries) -> Breaches:
     with closing(await server.fork(probe=True)) as child:
         try:
             if isinstance(ending := await receive(child), frames.Ready):
-                privileges = _privileges(child.pid)
+                privileges = _privileges(child.status())
                 ending = await exchange(child, frames.Task(memoryview(json_text.encode(targets)), frames.Policy()))
         except (EOFError, TimeoutError, ConnectionError) as error:
             raise ForkServerError(f"A {server.language} sandbox ended while it was probed") from error
@@ -56,10 +56,8 @@ async def probe(server: ForkServer, targets: Canaries) -> Breaches:
     return breaches | {"privileges": privileges}
 
 
-def _privileges(pid: int) -> list[str]:
+def _privileges(status: dict[str, str]) -> list[str]:
     """Seen from outside, because the filter does not let a sandbox ask."""
-    with open(f"/proc/{pid}/status") as lines:
-        status = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
     # gVisor leaves some of these lines out.
     return [
         f"keep {name}={status[name]}" for name, value in _EXPECTED_STATUS.items() if status.get(name, value) != value

@@ -1,7 +1,9 @@
 """Makes the kernel's refusals plain where Python would otherwise go astray. It guards nothing."""
 
 import errno
+import importlib
 import os
+import sys
 from typing import Any, NoReturn
 
 from kovan_sandboxes.confinement import readable
@@ -13,6 +15,7 @@ _roots = tuple(f"{path}/" for path in readable.for_every_sandbox())
 def hide() -> None:
     os.stat = _stat
     os.system = _system
+    sys.meta_path.insert(0, _SqliteInMemory())
 
 
 def _stat(path: Any, **options: Any) -> os.stat_result:
@@ -25,3 +28,20 @@ def _stat(path: Any, **options: Any) -> os.stat_result:
 def _system(command: Any) -> NoReturn:
     """The real one reports its failure only as a status, which most code ignores."""
     raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
+
+
+class _SqliteInMemory:
+    """SQLite would sort a large table in a temporary file. This finds no module: it only sees SQLite arrive."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name != "sqlite3.dbapi2":
+            return
+        native: Any = importlib.import_module("_sqlite3")
+        real_connect = native.connect
+
+        def connect(*arguments: Any, **options: Any) -> Any:
+            connection = real_connect(*arguments, **options)
+            connection.execute("PRAGMA temp_store = MEMORY")
+            return connection
+
+        native.connect = connect

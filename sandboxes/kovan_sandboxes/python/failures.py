@@ -22,6 +22,7 @@ _OLDER_F_STRINGS = (
 _NETWORK = "Code has no network. Use an HTTP Request node, or `await helpers.httpRequest(...)`"
 _PROGRAMS = "Code cannot start programs or processes. Use threads, or another node"
 _FILES = "Code cannot read or write the host's files. Pass data in items, and use io.BytesIO or io.StringIO"
+_DATABASES = 'Code has no files. Use sqlite3.connect(":memory:")'
 _OTHER = "Code can only compute: it has no files, network, programs or other processes. Use another node for this step"
 _REMEDY_BY_MODULE = {
     **dict.fromkeys(("socket", "ssl", "http", "urllib"), _NETWORK),
@@ -45,11 +46,8 @@ def describe(error: BaseException, *, item: int | None, stderr: str) -> dict[str
     """The error object of n8n's protocol."""
     line = _user_line(error)
     where = (f" at line {line}" if line else "") + ("" if item is None else f", for item {item}")
-    notes = [error.description if isinstance(error, ViewError) else None, stderr.strip()]
-    if type(error) is SyntaxError and older_python.IS_OLDER and _F_STRING.search(f"{error} {error.text}"):
-        notes.append(_OLDER_F_STRINGS)
     kind = type(error).__name__
-    description = "\n".join(filter(None, [kind + where, *notes]))
+    description = "\n".join(filter(None, [kind + where, _hint(error), stderr.strip()]))
     return {"message": message_of(error) or kind, "description": description} | ({"lineNumber": line} if line else {})
 
 
@@ -64,9 +62,21 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
+def _hint(error: BaseException) -> str | None:
+    if isinstance(error, ViewError):
+        return error.description
+    if isinstance(error, FileNotFoundError) and not _denial(error):
+        return _FILES
+    if type(error) is SyntaxError and older_python.IS_OLDER and _F_STRING.search(f"{error} {error.text}"):
+        return _OLDER_F_STRINGS
+    return None
+
+
 def _denial(error: BaseException) -> str | None:
     """Libraries wrap what the kernel refused in errors of their own, so look down the chain."""
     for cause in _chain(error, implied=True):
+        if getattr(cause, "sqlite_errorname", None) == "SQLITE_CANTOPEN":
+            return _DATABASES
         if not isinstance(cause, OSError) or cause.errno is None:
             continue
         modules = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in _frames(cause)]

@@ -1,6 +1,5 @@
 """Dot access to plain dicts and lists. Rewritten code calls these in place of `value.name`."""
 
-from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -16,8 +15,14 @@ def read_field(value: Any, name: str) -> Any:
     if kind is list and name == "length":
         return len(value)
     if name == "to_py" and kind in (dict, list):
-        return partial(deepcopy, value)
+        return partial(_copied, value)
     return getattr(value, name)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copied(part) for key, part in value.items()}
+    return [_copied(part) for part in value] if type(value) is list else value
 
 
 def writable_fields(value: Any) -> Any:

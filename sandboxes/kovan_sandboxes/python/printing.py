@@ -13,6 +13,8 @@ _STDERR_KEPT = 4000
 class Console(io.TextIOBase):
     """Stands in for standard output. Each `print` is sent at once, so it shows even if the task is then stopped."""
 
+    encoding = "utf-8"
+
     def __init__(self, log: Callable[[list[str]], None]) -> None:
         self._log = log
         self._lines = 0

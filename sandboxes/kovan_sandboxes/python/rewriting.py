@@ -12,7 +12,7 @@ MODULE_OR_ASYNC_SYNTAX = re.compile(r"\b(?:await|async|__future__)\b|\bimport\s*
 READ_FIELD, WRITABLE_FIELDS, IMPORT_ALL = "__field__", "__fields__", "__import_all__"
 CALLED_FORMS = {"_items": "__items__", "_item": "__item__"}  # data today, and functions under Pyodide
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp)
 
 
 def compile_rewritten(text: str, filename: str) -> CodeType:

@@ -3,6 +3,7 @@
 Plain code goes straight to the compiler. Only code that needs more takes the slower way through a syntax tree.
 """
 
+import opcode
 import re
 from types import CodeType
 from typing import NamedTuple
@@ -16,11 +17,11 @@ FUNCTION_NAME = "_user_function"
 ALL_ITEMS_FILE, PER_ITEM_FILE = "<all_items_task_execution>", "<per_item_task_execution>"
 LINES_BEFORE_CODE = 1
 
-_WORD = re.compile(r"(?<![\w.])\w+")
 _CALLS_DATA = re.compile(r"\b_items?\(")
 _ATTRIBUTE = re.compile(r"\.(?<!self\.)([^\W\d]\w*+)(?!\()( *=(?!=))?")
 _MOST_SEARCHES = 16
 _CO_COROUTINE = 0x80
+_LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
 
 
 class Program(NamedTuple):
@@ -59,19 +60,21 @@ def function_in(module: CodeType) -> CodeType:
 
 
 def uses_pyodide_names(code: str, function: CodeType) -> bool:
-    # A code object lists globals and attributes together, so `row.items()` must be ruled out by the text.
-    named = NAMES.intersection(_names_in(function))
-    return bool(named and not named.isdisjoint(_WORD.findall(code))) or bool(_CALLS_DATA.search(code))
+    return _reads_global(function, NAMES) or bool(_CALLS_DATA.search(code))
 
 
-def _names_in(function: CodeType) -> list[str]:
-    inner = [name for part in function.co_consts if isinstance(part, CodeType) for name in _names_in(part)]
-    return [*function.co_names, *inner]
+def _reads_global(function: CodeType, names: frozenset[str]) -> bool:
+    """A code object lists globals and attributes together, so only its instructions tell `items` from `row.items`."""
+    for name in names.intersection(function.co_names):
+        argument = (function.co_names.index(name) << 1) & 0xFF  # the lowest bit is a flag
+        if any(bytes((_LOAD_GLOBAL, argument | flag)) in function.co_code for flag in (0, 1)):
+            return True
+    return any(_reads_global(part, names) for part in function.co_consts if isinstance(part, CodeType))
 
 
 def _may_use_fields(code: str, items: json_text.Bytes) -> bool:
     """A false alarm costs only time, because the rewritten code treats real attributes as before."""
-    if ".to_py(" in code:
+    if ".to_py(" in code or "_query." in code:
         return True
     if not (found := set(_ATTRIBUTE.findall(code))):
         return False

@@ -76,6 +76,8 @@ class CodeTask:
         if self._per_item:
             return self._run_each(program, names, items)
         query = json_text.decode(self._settings.query) if self._settings.query else None
+        if self._old_names is not None and self._settings.query:
+            names["query"] = query
         return self._call(program, {"__builtins__": names, "_items": items, "_query": query})
 
     def _compile(self, encoded_items: json_text.Bytes) -> tuple[source.Program, dict[str, Any]]:

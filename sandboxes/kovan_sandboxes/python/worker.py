@@ -25,8 +25,8 @@ def prepare(options: Options) -> Needs:
     heap.arrange()
     _thread.stack_size(_THREAD_STACK)
     local_time.use_zone(options.zone, may_open=True)
-    warming.warm(options.preload)
     absent_host.hide()
+    warming.warm(options.preload)
     _may_open = bool(landlock.version())
     return Needs(packages=("jmespath", *(() if _may_open else with_dependencies(options.preload))))
 

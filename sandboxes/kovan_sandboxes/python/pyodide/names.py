@@ -22,16 +22,15 @@ class PyodideNames(dict[str, Any]):
     ) -> None:
         super().__init__(builtins)
         self.requester = requester
-        self.items_or_item = {"item" if per_item else "items": items}
+        self._items = items
         self.nodes = Nodes(requester, encoded, len(items), per_item=per_item)
         self.position = Position(self.nodes, 0)
         self._bound: list[str] = []
         self._static_data: tuple[Any, json_text.Bytes] | None = None
 
     def __missing__(self, name: str) -> Any:
-        if name in self.items_or_item:
-            items = self.items_or_item[name]
-            value = items if name == "items" else items[self.position.index]
+        if name == ("item" if self.nodes.per_item else "items"):
+            value = self._items[self.position.index] if self.nodes.per_item else self._items
         else:
             value = _GETTERS[name](self)
         self[name] = value
@@ -128,4 +127,4 @@ _GETTERS: dict[str, Callable[[PyodideNames], Any]] = {
     "Interval": _luxon_only("Interval"),
     "helpers": lambda names: Helpers(names.requester),
 }
-NAMES = frozenset({*_GETTERS, "items", "item"})
+NAMES = frozenset({*_GETTERS, "items", "item", "query"})
