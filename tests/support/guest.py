@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
@@ -15,12 +16,14 @@ from kovan_sandboxes.view.queries import TaskView
 
 _START = """
 import sys
+sys.path.insert(0, sys.argv[3])
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement.needs import Options
 from kovan_sandboxes.javascript import worker
 worker.prepare(Options("javascript", libraries=sys.argv[2] or None))
 worker.serve(Channel(int(sys.argv[1])))
 """
+_PACKAGES = str(Path(frames.__file__).parents[1])
 _decoder = msgspec.msgpack.Decoder(frames.FromSandbox)
 
 
@@ -71,7 +74,7 @@ class Worker:
         build()
         self.socket, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-c", _START, str(theirs.fileno()), str(libraries or "")]
+            command = [sys.executable, "-c", _START, str(theirs.fileno()), str(libraries or ""), _PACKAGES]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env={})
         self._reader = self.socket.makefile("rb")
         assert isinstance(self.receive(), frames.Ready)

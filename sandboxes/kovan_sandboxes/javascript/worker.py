@@ -10,15 +10,17 @@ from kovan_sandboxes.javascript import bytecode, machine_code
 from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory
 from kovan_sandboxes.javascript.task_calls import OutputTooLarge, RunnerGone, TaskCalls
 
-_HOST_PACKAGES = ("icu", "cryptography", "_cffi_backend")
+_HOST_PACKAGES = ("icu", "cryptography", "_cffi_backend", "tzdata", "webencodings")
 
 _guest: Guest
+libraries: str | None = None  # the operator's npm folder
 policy = frames.Policy()  # of the task that runs
 
 
 def prepare(options: Options) -> Needs:
     """Runs once, in the fork server."""
-    global _guest
+    global _guest, libraries
+    libraries = options.libraries
     cache = machine_code.user_cache(options.cache_folder)
     _guest = Guest(machine_code.load_guest([machine_code.BUILT, cache]))
     return Needs(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())

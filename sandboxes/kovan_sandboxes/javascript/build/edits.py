@@ -26,10 +26,12 @@ def apply_edits(edit_files: list[Path], source: Path) -> None:
 def _edited(text: str, edit: dict[str, Any]) -> str:
     start, end = _body(text, edit["function"]) if "function" in edit else (0, len(text))
     part, sought = text[start:end], edit.get("find") or edit.get("after")
+    # Indented, so that no brace of ours looks like the function's end to the next edit.
+    written = (edit["replace"] if "find" in edit else f"\n{edit['insert']}\n").replace("\n", "\n    ")
     if sought is None:
-        part = f"\n{edit['insert']}\n{part}"
+        part = written + part
     elif part.count(sought) == edit.get("count", 1):
-        part = part.replace(sought, edit["replace"] if "find" in edit else f"{sought}\n{edit['insert']}\n")
+        part = part.replace(sought, written if "find" in edit else sought + written)
     else:
         raise BuildFailed(f"This edit to QuickJS matches {part.count(sought)} places: {edit}")
     return text[:start] + part + text[end:]

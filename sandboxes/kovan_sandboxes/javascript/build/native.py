@@ -7,7 +7,7 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kovan_sandboxes.javascript.build.edits import apply_edits
+from kovan_sandboxes.javascript.build import edits
 from kovan_sandboxes.javascript.build.snapshot import STACK_SIZE
 from kovan_sandboxes.javascript.build.stages import SOURCES, execute, stage
 
@@ -15,7 +15,7 @@ _ZIG = (sys.executable, "-m", "ziglang")
 _TARGET = ("-target", "wasm32-wasi", "-mcpu=generic+simd128+bulk_memory+sign_ext+nontrapping_fptoint")
 _C_FLAGS = ("-O3", "-g0", "-DNDEBUG", "-D_GNU_SOURCE", "-fno-strict-aliasing", "-fwrapv")
 _LINK_FLAGS = ("-mexec-model=reactor", "-O3", f"-Wl,-z,stack-size={STACK_SIZE}")
-_QUICKJS_UNITS = ("dtoa.c", "libregexp.c", "libunicode.c")  # `engine.c` includes quickjs.c
+_QUICKJS_UNITS = ("dtoa.c", "libunicode.c")  # our `engine.c` and `regexp.c` include the others
 _REQUIREMENTS = SOURCES / "requirements.txt"
 _GLUE = SOURCES / "c"
 
@@ -38,9 +38,9 @@ def engine_wasm() -> Path:
 
     def edit(folder: Path) -> None:
         shutil.copytree(original, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.gz"))
-        apply_edits(edit_files, folder)
+        edits.apply_edits(edit_files, folder)
 
-    quickjs = stage("edited", [original, *edit_files], edit)
+    quickjs = stage("edited", [original, *edit_files, Path(edits.__file__)], edit)
     units = [*sorted(_GLUE.glob("*.c")), *sorted(_GLUE.glob("*.zig")), *(quickjs / name for name in _QUICKJS_UNITS)]
     with ThreadPoolExecutor(2) as pool:
         objects = list(pool.map(lambda unit: _object(unit, quickjs), units))

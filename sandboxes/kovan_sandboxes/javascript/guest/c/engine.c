@@ -1,4 +1,5 @@
 // QuickJS, with the edits of `../edits`, and the parts of our glue that need its private structures.
+#include <string.h>
 #include <wasm_simd128.h>
 
 #include "guest.h"
@@ -8,7 +9,6 @@
 #include "quickjs.c"
 
 #include "engine/small_blocks.c"
-#include "engine/snapshot.c"
 #include "engine/errors.c"
 #include "engine/json_scan.c"
 #include "engine/json_shapes.c"
@@ -16,7 +16,11 @@
 #include "engine/json_write.c"
 #include "engine/sort.c"
 #include "engine/last_match.c"
+#include "engine/regexp_methods.c"
+#include "engine/fast_objects.c"
+#include "engine/fast_strings.c"
 #include "engine/globals_used.c"
+#include "engine/snapshot.c"
 
 static const JSCFunctionListEntry engine_natives[] = {
     JS_CFUNC_DEF("decode", 2, decode),

@@ -21,6 +21,9 @@ _Noreturn void host_out_of_memory(void);
 // heap.c, which is also the C library's `malloc`
 void heap_forget_gaps(void);
 
+// numbers.zig
+double parse_decimal(const uint8_t *text, size_t length);
+
 // engine.c
 typedef struct {
     uint8_t *bytes; // from js_malloc

@@ -19,6 +19,24 @@ static JSValue stringify_plainly(JSContext *ctx, JSValueConst value, int indent)
 static void sort_as_v8(JSContext *ctx, void *slots, size_t count, void *comparison);
 static void remember_match(JSContext *ctx, struct JSString *subject, uint8_t **captures, int count);
 
+static bool is_global(JSValueConst regexp);
+static bool is_plain_search(JSContext *ctx, JSValueConst regexp, JSValueConst subject);
+static JSValue test_directly(JSContext *ctx, JSValueConst regexp, JSValueConst subject);
+static JSValue match_all_directly(JSContext *ctx, JSValueConst regexp, JSValueConst subject);
+static JSValue replace_directly(JSContext *ctx, JSValueConst regexp, JSValueConst subject, JSValueConst replacement);
+static JSValue split_directly(JSContext *ctx, JSValueConst regexp, JSValueConst subject);
+
+static inline bool define_new_value(JSContext *ctx, JSValueConst target, JSAtom name, JSValue value, int flags);
+static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst source);
+static inline bool next_element(JSValue *iterator, JSValue *element);
+static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target, int argc,
+                             JSValueConst *argv, int flags);
+
+static inline JSValue single_character(JSContext *ctx, uint8_t character);
+static int find_byte(const uint8_t *bytes, int length, uint8_t sought, int index);
+static inline int compare_bytes(const uint8_t *a, const uint8_t *b, int length);
+static JSValue change_ascii_case(JSContext *ctx, JSValueConst value, bool to_lower);
+
 // wasm's own copy is a call into the host, which costs more than copying a short string.
 static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t length) {
     if (length > 128) {
@@ -39,3 +57,7 @@ static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t length) {
         to[length - 1] = from[length - 1];
     }
 }
+
+static __attribute__((noinline)) void *copy_any(void *to, const void *from, size_t length) { return copy_bytes(to, from, length), to; }
+
+#define memcpy(to, from, length) (__builtin_constant_p(length) ? __builtin_memcpy(to, from, length) : copy_any(to, from, length))

@@ -111,8 +111,7 @@ static JSValue read_number(Reader *reader) {
     }
     reader->at = at;
     if (is_short) return js_number((first == start ? (double)digits : -(double)digits) / powers_of_ten[decimals]);
-    JSATODTempMem scratch;
-    return js_number(js_atod((const char *)start, NULL, 10, 0, &scratch));
+    return js_number(parse_decimal(start, at - start));
 }
 
 static JSValue abandon(JSContext *ctx, size_t first, JSValue failure) {

@@ -17,6 +17,7 @@ static void make_built_ins(JSContext *ctx, JSObject *object) {
 void engine_freeze(JSContext *ctx) {
     JSRuntime *rt = ctx->rt;
     struct list_head *link, *next;
+    forget_transitions(rt);
     JS_RunGC(rt);
     JS_SetGCThreshold(rt, SIZE_MAX);
     list_for_each(link, &rt->gc_obj_list) {

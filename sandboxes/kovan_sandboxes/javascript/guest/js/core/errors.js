@@ -6,6 +6,7 @@ const USER_FILE = /^code(?:-\d+)?$/;
 const HEADER = /^(\S.*?): (.+)$/m;
 
 const countedAsUsers = new WeakSet();
+const misuses = new WeakSet();
 
 /** Errors from kovan's own code and its libraries get no line number, unless they pass through here. */
 export function withUserLine(error) {
@@ -52,5 +53,9 @@ function asJson(value) {
 
 /** An error of a `$` name, with its remedy. */
 export function misuse(message, description) {
-  return Object.assign(new Error(message), description && { description });
+  const error = Object.assign(new Error(message), description && { description });
+  misuses.add(error);
+  return error;
 }
+
+export const isMisuse = (error) => misuses.has(error);

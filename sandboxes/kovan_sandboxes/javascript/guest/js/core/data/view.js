@@ -1,8 +1,15 @@
 // Questions to the task view, which `kovan_sandboxes/view/queries.py` answers.
+import { misuse } from '../errors.js';
 import { callHost } from '../host.js';
 import { native } from '../native.js';
 
-export const askForBytes = (...query) => callHost('ask', query);
+export function askForBytes(...query) {
+  try {
+    return callHost('ask', query);
+  } catch (error) {
+    throw misuse(error.message, error.description);
+  }
+}
 
 export const ask = (...query) => native.decode(askForBytes(...query));
 
