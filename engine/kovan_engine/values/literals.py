@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.numbers import to_number
+from kovan_engine.values.numbers import is_number, to_number, whole
 from kovan_engine.values.text import number_text, stringify
 from kovan_sandboxes import json_text
 
@@ -20,15 +20,26 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|u\{(10[0-9a-fA-F]{4}|[0-9a-fA-F]{1,5})\}|(.))", re.S)
+_LONG_NUMBER = re.compile(r"[0-9]{16}")
 _ESCAPED = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "0": "\0", "\n": ""}
 
 
 def parse_json(text: str) -> Any:
     """`JSON.parse`, giving `UNDEFINED` for text that is not JSON."""
     try:
-        return json_text.decode(text.encode(errors="backslashreplace"))
+        value = json_text.decode(text.encode(errors="backslashreplace"))
+        return _rounded(value) if _LONG_NUMBER.search(text) else value
     except (msgspec.DecodeError, RecursionError):
         return UNDEFINED
+
+
+def _rounded(value: Any) -> Any:
+    """JavaScript keeps only the first 15 to 17 digits of a number."""
+    if isinstance(value, dict):
+        return {key: _rounded(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_rounded(inner) for inner in value]
+    return whole(value) if is_number(value) else value
 
 
 def parse_object_literal(text: str) -> Any:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from kovan_engine.values.kinds import ScriptObject
-from kovan_engine.values.text import SAFE_INTEGER, as_double, to_text, trim
+from kovan_engine.values.text import SAFE_INTEGER, as_double, number_text, to_text, trim
 
 _DECIMAL = re.compile(r"[+-]?(?:Infinity|(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)")
 _PREFIXED = re.compile(r"0(?:[xX][0-9a-fA-F]+|[oO][0-7]+|[bB][01]+)")
@@ -29,8 +29,10 @@ def to_number(value: Any) -> float:
 
 
 def whole(number: float) -> float:
-    """The number as an `int` if that loses nothing."""
-    return int(number) if -SAFE_INTEGER <= number <= SAFE_INTEGER and number == int(number) else number
+    """The number as an `int` if JavaScript writes it as one, with the zeros that it puts at the end of a long one."""
+    if -SAFE_INTEGER <= number <= SAFE_INTEGER:
+        return int(number) if number == int(number) else number
+    return int(number_text(number)) if abs(number) < 1e21 else as_double(number)
 
 
 def is_number(value: Any) -> bool:

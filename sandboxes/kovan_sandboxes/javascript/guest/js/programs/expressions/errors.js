@@ -1,4 +1,4 @@
-import { describeError } from '../../core/errors.js';
+import { isMisuse } from '../../core/errors.js';
 
 /** Fails the node. Any other error only makes its `{{ }}` undefined. */
 export class ExpressionError extends Error {
@@ -13,6 +13,3 @@ export function fail(message, description) {
 export function swallow(error) {
   if (error instanceof ExpressionError || isMisuse(error) || error?.name === 'InternalError') throw error;
 }
-
-// The `$` names and the host throw plain errors, from kovan's own code. Only those are described without a stack.
-const isMisuse = (error) => error?.constructor === Error && error.name === 'Error' && !('stack' in describeError(error));

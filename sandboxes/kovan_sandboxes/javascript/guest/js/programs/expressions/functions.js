@@ -12,7 +12,8 @@ const FOUR = {
 };
 
 function search(data, query) {
-  if (typeof data !== 'object' || typeof query !== 'string') fail('expected two arguments (Object, string) for this function');
+  if (typeof data !== 'object' || typeof query !== 'string')
+    fail('expected two arguments (Object, string) for this function');
   try {
     return jmespath.search(data, query);
   } catch (error) {

@@ -24,7 +24,8 @@ export function namesFor(task, variables) {
   }
 
   // A parameter that is itself a template is evaluated when it is read. Those nested deeper are not.
-  const get = (parameters, key) => (parameters[key]?.[0] === '=' ? evaluate(parameters[key].slice(1)) : parameters[key]);
+  const get = (parameters, key) =>
+    parameters[key]?.[0] === '=' ? evaluate(parameters[key].slice(1)) : parameters[key];
 
   const names = Object.create(task.names, {
     ...Object.getOwnPropertyDescriptors(variables),

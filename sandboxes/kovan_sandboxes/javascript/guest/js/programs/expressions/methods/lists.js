@@ -9,7 +9,9 @@ function identity(value) {
   if (typeof value.toJSON === 'function') return `<${value.toJSON()}>`;
   if (value instanceof Set || value instanceof Map) return `(${Array.from(value, identity).sort()})`;
   if (value instanceof RegExp) return String(value);
-  return `{${Object.keys(value).sort().map((key) => `${JSON.stringify(key)}:${identity(value[key])}`)}}`;
+  return `{${Object.keys(value)
+    .sort()
+    .map((key) => `${JSON.stringify(key)}:${identity(value[key])}`)}}`;
 }
 
 function unique(list, ...keys) {
@@ -80,7 +82,8 @@ export const LIST_METHODS = {
   },
 
   merge(list, other) {
-    if (other !== undefined) return mergePairs(list, other, 'merge', (pair) => pair.every((each) => typeof each === 'object'));
+    if (other !== undefined)
+      return mergePairs(list, other, 'merge', (pair) => pair.every((each) => typeof each === 'object'));
     return Object.fromEntries(earliestEntries(list.filter((each) => isObject(each) && !Array.isArray(each))));
   },
 
@@ -94,7 +97,9 @@ export const LIST_METHODS = {
 
   renameKeys(list, ...names) {
     if (!names.length || names.length % 2) {
-      fail('renameKeys(): expected an even amount of args: from1, to1 [, from2, to2, ...]. e.g. .renameKeys("name", "title")');
+      fail(
+        'renameKeys(): expected an even amount of args: from1, to1 [, from2, to2, ...]. e.g. .renameKeys("name", "title")',
+      );
     }
     const rename = (object, [from, to]) => {
       if (!Object.hasOwn(object, from)) return object;

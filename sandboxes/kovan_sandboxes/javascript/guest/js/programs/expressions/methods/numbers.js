@@ -12,7 +12,8 @@ export const FROM_NUMBER = {
   excel: (number) => DateTime.fromSeconds((number - EXCEL_DAY_OF_1970) * 86_400),
 };
 
-const parity = (number, name) => (Number.isInteger(number) ? number % 2 : fail(`${name}() is only callable on integers`));
+const parity = (number, name) =>
+  Number.isInteger(number) ? number % 2 : fail(`${name}() is only callable on integers`);
 const round = (number, places = 0) => Number(number.toFixed(places));
 
 export const NUMBER_METHODS = {
@@ -38,7 +39,8 @@ export const NUMBER_METHODS = {
   },
 
   toDateTime(number, unit = 'ms') {
-    if (!(unit in FROM_NUMBER)) fail(`Unsupported format '${unit}'. toDateTime() supports 'ms', 's', 'us' and 'excel'.`);
+    if (!(unit in FROM_NUMBER))
+      fail(`Unsupported format '${unit}'. toDateTime() supports 'ms', 's', 'us' and 'excel'.`);
     return FROM_NUMBER[unit](number);
   },
 };

@@ -42,7 +42,10 @@ export const OBJECT_METHODS = {
   keys: (object) => Object.keys(object),
   removeFieldsContaining: (object, text) =>
     byContent(object, text, false, 'removeFieldsContaining(): expected non-empty string arg'),
-  urlEncode: (object) => Object.entries(object).map((pair) => pair.map(asInForm).join('=')).join('&'),
+  urlEncode: (object) =>
+    Object.entries(object)
+      .map((pair) => pair.map(asInForm).join('='))
+      .join('&'),
   values: (object) => Object.values(object),
 
   removeField(object, name) {

@@ -10,9 +10,11 @@ import { removeMarkdown } from './markdown.js';
 import { FROM_NUMBER } from './numbers.js';
 
 // The abbreviations come first, because some begin with a letter that is a currency sign on its own.
-const CURRENCY_NAMES = 'Lek Br Bs KM Rb Rp RM MT Ft Gs CHF kn kr lei Kč zł лв ден Дин\\. [BS]/\\. (?:BZ|RD|NT|TT|[JCZ])\\$';
+const CURRENCY_NAMES =
+  'Lek Br Bs KM Rb Rp RM MT Ft Gs CHF kn kr lei Kč zł лв ден Дин\\. [BS]/\\. (?:BZ|RD|NT|TT|[JCZ])\\$';
 const CURRENCY = new RegExp(`${CURRENCY_NAMES.replaceAll(' ', '|')}|[$¢£¥ƒ؋฿៛₡₦₨₩₪₫€₭₮₱₴₹₺₼₽﷼LPQRS]`, 'g');
 const HASHES = ['md5', 'sha1', 'sha224', 'sha256', 'sha384', 'sha512', 'sha3'];
+const UTF8_SEQUENCE = /(?:[\xc0-\xdf]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf7][\x80-\xbf]{2})[\x80-\xbf]/g;
 const DATE_READERS = ['fromISO', 'fromHTTP', 'fromRFC2822', 'fromSQL'];
 
 const base64Encode = (text) => Buffer.from(text).toString('base64');
@@ -57,7 +59,8 @@ export const TEXT_METHODS = {
   toInt,
   toJsonString: (text) => JSON.stringify(text),
   toNumber: (text) => numberIn(text, Number, 'number'),
-  toSentenceCase: (text) => text.replace(/(\p{L})([^!?.]*)/gu, (all, first, rest) => first.toUpperCase() + rest.toLowerCase()),
+  toSentenceCase: (text) =>
+    text.replace(/(\p{L})([^!?.]*)/gu, (all, first, rest) => first.toUpperCase() + rest.toLowerCase()),
   toTitleCase: (text) => titleCase(text),
   toWholeNumber: toInt,
   urlDecode: (text, isWholeUrl) => (isWholeUrl ? decodeURI(text) : decodeURIComponent(text)),
@@ -66,13 +69,19 @@ export const TEXT_METHODS = {
   base64Decode(text) {
     const digits = text.replace(/[^\w+/-]/g, '');
     if (digits.length % 4 === 1) throw new TypeError('malformed base64');
-    return Buffer.from(digits, 'base64').toString();
+    const bytes = Buffer.from(digits, 'base64');
+    const decoded = bytes.toString();
+    if (!decoded.includes('\ufffd')) return decoded;
+    // Bytes that are not UTF-8 are read as Latin-1.
+    return bytes.toString('latin1').replace(UTF8_SEQUENCE, (sequence) => Buffer.from(sequence, 'latin1').toString());
   },
 
   hash(text, name) {
     const algorithm = name?.toLowerCase() ?? 'md5';
     if (algorithm === 'base64') return base64Encode(text);
-    if (!HASHES.includes(algorithm)) fail(`Unknown algorithm ${algorithm}. Available algorithms are: ${HASHES}, and Base64.`);
+    if (!HASHES.includes(algorithm))
+      fail(`Unknown algorithm ${algorithm}. Available algorithms are: ${HASHES}, and Base64.`);
+    if (algorithm === 'sha3') fail('The algorithm sha3 is not supported');
     return native.digest(HASHES.indexOf(algorithm), text, undefined, true);
   },
 
