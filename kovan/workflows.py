@@ -12,9 +12,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from kovan.embedded import Embedded
+from kovan.settings.variables import Variables
 from kovan_engine.children import Children, execute_through_waits
+from kovan_engine.credentials import Credentials
 from kovan_engine.errors import NodeError, WorkflowRefused
 from kovan_engine.exports import read_exports
+from kovan_engine.http.client import DEFAULT_RESPONSE_MIB, HttpClient
 from kovan_engine.items import as_items
 from kovan_engine.run import Run
 from kovan_engine.services import Hooks, Services
@@ -49,9 +52,8 @@ class Engine:
     def __init__(self, hosted: Embedded | None = None) -> None:
         self._hosted = hosted or Embedded()
         self._resources = AsyncExitStack()
-        reads_environment = os.environ.get("N8N_BLOCK_ENV_ACCESS_IN_NODE", "").lower() == "false"
-        self.services = Services(environment=dict(os.environ) if reads_environment else None)
-        self.services.timezone = os.environ.get("GENERIC_TIMEZONE") or self.services.timezone
+        self.services = _services(Variables())
+        self._resources.push_async_callback(self.services.http.close)
 
     async def __aenter__(self) -> Self:
         self.services.requester = await self._resources.enter_async_context(self._hosted)
@@ -111,6 +113,16 @@ def load_workflow(path: str | os.PathLike[str], name: str | None = None) -> Work
         listed = ", ".join(f"{export.get('name')!r} (id {export.get('id')})" for export in exports[:20])
         raise WorkflowRefused(f"Choose one workflow of {path} by its name or id (--workflow). It holds: {listed}.")
     return Workflow.parse(chosen[0])
+
+
+def _services(variables: Variables) -> Services:
+    response_mib = variables.integer("KOVAN_HTTP_RESPONSE_MIB", DEFAULT_RESPONSE_MIB, minimum=1)
+    return Services(
+        http=HttpClient(response_mib=response_mib),
+        credentials=Credentials(None, os.environ),
+        timezone=variables.text("GENERIC_TIMEZONE", "America/New_York"),
+        environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else dict(os.environ),
+    )
 
 
 class _FolderChildren(Children):

@@ -5,11 +5,8 @@ import json
 import pytest
 
 from kovan_sandboxes import json_text
-from tests.support.cases import FOLDER, difference, read_cases, summarize
+from tests.support.cases import DIFFERENCES, FOLDER, difference, read_cases, summarize
 from tests.support.engines import engine, shared_loop  # noqa: F401
-
-# Cases in which kovan knowingly differs, each with the reason. docs/differences.md describes them.
-DIFFERENCES = json.loads((FOLDER / "differences.json").read_text())
 
 
 def _parameter(path, case):

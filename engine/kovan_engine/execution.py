@@ -63,7 +63,9 @@ class Execution:
         try:
             if is_new:
                 self._check_required_parameters()
-            await self._loop()
+            # A run that was stored between its last node and its end has only to be ended.
+            if not (run.suspension or run.has_failed):
+                await self._loop()
         except NodeError as error:
             run.error = error.record()
         except EndlessLoop as error:
@@ -92,14 +94,20 @@ class Execution:
     async def _loop(self) -> None:
         turn_ends = time.monotonic() + TURN_S
         while not self._cancellation and (step := self._scheduler.next_step()):
-            if len(self.run.node_runs) >= self._services.max_node_runs:
-                limit = f"{self._services.max_node_runs:,}"
-                raise NodeError(f"The execution was stopped after {limit} node runs. Look for a loop with no exit.")
+            self._check_limits(step)
             if not await self._take(step):
                 return
             if time.monotonic() > turn_ends:
                 await asyncio.sleep(0)
                 turn_ends = time.monotonic() + TURN_S
+
+    def _check_limits(self, step: Step) -> None:
+        most_runs, most_items = self._services.max_node_runs, self._services.max_input_items
+        if len(self.run.node_runs) >= most_runs:
+            raise NodeError(f"The execution was stopped after {most_runs:,} node runs. Look for a loop with no exit.")
+        if sum(map(len, step.inputs)) > most_items:
+            message = f"Node {step.entry.node!r} was given more than {most_items:,} items, which is the limit."
+            raise NodeError(message, "Work on fewer at a time, or look for a loop that multiplies them.")
 
     async def _take(self, step: Step) -> bool:
         """Run and record one node. Return whether the execution goes on."""
@@ -144,8 +152,8 @@ class Execution:
     async def _outputs(self, built: NodeType, call: Call) -> Outputs | None:
         node, step = built.node, call.step
         outputs: Outputs | None
-        # A trigger's pins are its input already, unless the caller gave other items.
-        if self.run.use_pins and node.name in self.workflow.pins and not (node.disabled or built.is_trigger):
+        was_given_items = not step.entry.sources and step.entry.items is not None
+        if self.run.use_pins and node.name in self.workflow.pins and not (node.disabled or was_given_items):
             outputs = [self.workflow.pins[node.name]]
         else:
             if node.disabled:

@@ -36,6 +36,7 @@ _TYPES = {
     ".m4a": "audio/mp4",
     ".wav": "audio/wav",
 }
+_USUAL_EXTENSIONS = {"application/xml": ".xml", "audio/mpeg": ".mpga"}
 
 # An instance of our own, because the module's functions also read the host's tables, which vary.
 _table = mimetypes.MimeTypes()
@@ -47,7 +48,8 @@ def describe(content: bytes, path: str | None, mime_type: str | None) -> dict[st
     extension = posixpath.splitext(path or "")[1]
     mime_type = mime_type or _table.types_map[True].get(extension.lower()) or _sniff(content)
     if mime_type and not extension:
-        extension = _table.guess_extension(mime_type.partition(";")[0].strip()) or ""
+        bare_type = mime_type.partition(";")[0].strip()
+        extension = _USUAL_EXTENSIONS.get(bare_type) or _table.guess_extension(bare_type) or ""
     mime_type = mime_type or "text/plain"
     kind = next((kind for prefix, kind in _KINDS.items() if mime_type.startswith(prefix)), None)
     facts = {"mimeType": mime_type, "fileType": kind, "fileExtension": extension[1:]}

@@ -30,8 +30,6 @@ def _is_buffer(value: Any) -> bool:
 
 
 async def _request(call: Call, name: str, arguments: list[Any]) -> Any:
-    if call.services.http is None:
-        raise NodeError(f"{name} is not available: the engine was given no HTTP client.")
     await call.before_effect()
     return await call.services.http.call_helper(name, arguments)
 

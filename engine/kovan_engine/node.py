@@ -13,6 +13,7 @@ from kovan_engine.items import Outputs
 if TYPE_CHECKING:
     from kovan_engine.call import Call
     from kovan_engine.expressions.parameters import Parameters
+    from kovan_engine.run import Run
 
 
 class Node(msgspec.Struct, rename="camel", kw_only=True):
@@ -74,6 +75,10 @@ class NodeType:
     async def resume(self, call: Call) -> Outputs | None:
         """Runs instead of `run` when the execution wakes from this node's `call.suspend`."""
         return [call.items]
+
+    def whole_context(self, run: Run) -> dict[str, Any]:
+        """`$(name).context`, with any large parts that `call.context` does not store."""
+        return run.context.get(f"node:{self.node.name}", {})
 
     def compile(self, parameters: Mapping[str, Any], first_item: Collection[str] | Literal[True] = ()) -> Parameters:
         """Prepare parameters that may hold expressions. `first_item` names those read for item 0 alone."""

@@ -1,5 +1,7 @@
 """What the engine does to a node's outputs before it records them."""
 
+from typing import Any
+
 from kovan_engine.items import Item, Items, Outputs, pairs
 
 _ERROR_KEYS = {"error", "message", "details"}
@@ -15,8 +17,14 @@ def route_errors(outputs: Outputs, declared: int, inputs: list[Items]) -> Output
 
 
 def _is_error(item: Item) -> bool:
-    fields = item["json"]
+    fields = _fields(item)
     return _is_set(item.get("error")) or (_is_set(fields.get("error")) and fields.keys() <= _ERROR_KEYS)
+
+
+def _fields(item: Item) -> dict[str, Any]:
+    """A few nodes, such as Function Item, can make a list or a scalar an item's `json`."""
+    fields = item["json"]
+    return fields if isinstance(fields, dict) else {}
 
 
 def _is_set(value: object) -> bool:
@@ -33,12 +41,12 @@ def _over_its_input(item: Item, inputs: list[Items]) -> Item:
         origin = inputs[pair.get("input") or 0][pair["item"]]
     except (LookupError, TypeError):  # user code wrote the pair
         return item
-    return {**item, "json": {**origin["json"], **item["json"]}}
+    return {**item, "json": _fields(origin) | _fields(item)}
 
 
 def looks_failed(outputs: Outputs | None) -> bool:
     """Whether `retryOnFail` tries again after a run that did not throw."""
-    error = outputs[0][0]["json"].get("error") if outputs and outputs[0] else None
+    error = _fields(outputs[0][0]).get("error") if outputs and outputs[0] else None
     return error is not None and error is not False
 
 

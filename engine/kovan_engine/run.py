@@ -97,13 +97,13 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     def start(
         cls, workflow: Workflow, items: Items | None = None, *, node: str | None = None, output: int = 0, **fields: Any
     ) -> Self:
-        """A new run whose trigger `node` emits `items`. `fields` are others of this class, such as `id` and `mode`."""
+        """A new run whose trigger `node` emits `items`, else its pinned data, else one empty item.
+
+        `fields` are others of this class, such as `id` and `mode`.
+        """
         run = cls(**{"format": FORMAT, "id": "1", "mode": "manual", "static_data": workflow.static_data, **fields})
         run.use_pins = run.mode == "manual" and bool(workflow.pins)
         node = node or workflow.start_node()
-        if items is None:
-            pinned = run.use_pins and workflow.types[node].is_trigger
-            items = (workflow.pins.get(node) if pinned else None) or [{"json": {}}]
         run.stack.append(Entry(node, [], items, output=output))
         return run
 
@@ -139,10 +139,7 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
 
     def retry(self, new_id: str) -> Self:
         """A new run that keeps the finished nodes' results and goes on from the node that failed or was cut off."""
-        kept = self.node_runs
-        if self.status == "error" and self.stack and kept and "data" not in kept[-1][1]:
-            kept = kept[:-1]
-        run = self.load(self.dump_state(), kept)
+        run = self.load(self.dump_state(), self.node_runs[:-1] if self.has_failed else self.node_runs)
         run.id, run.retry_of, run.mode, run.status = new_id, self.id, "retry", "new"
         run.started_at = run.stopped_at = run.running = run.suspension = run.sent_back = None
         if run.stack:
@@ -168,6 +165,11 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
         if "inputOverride" in node_run:
             return list(node_run["inputOverride"]["main"])
         return [self.items_from(Source(*source.values())) if source else [] for source in node_run["source"]]
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the last node run is a failure that stops the execution."""
+        return bool(self.node_runs) and "data" not in self.node_runs[-1][1]
 
     @property
     def last_node(self) -> str | None:

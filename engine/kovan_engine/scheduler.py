@@ -49,7 +49,7 @@ class Scheduler:
                 run.sent_back = (entry.node, run_index)
                 run.stack.insert(0, run.stack.pop())
                 continue
-            inputs = [run.items_from(source) if source else [] for source in entry.sources]
+            inputs = [run.items_from(source) if source else [] for source in entry.sources] or [[{"json": {}}]]
             if entry.items is not None:
                 inputs[:1] = [entry.items]
             return Step(entry, run_index, inputs, self._main_input(entry, inputs))

@@ -4,29 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from kovan_engine.children import Children
+from kovan_engine.credentials import Credentials
 from kovan_engine.files import FileStore
+from kovan_engine.http.client import HttpClient
 
 if TYPE_CHECKING:
     from kovan_broker.requester import Requester
-    from kovan_engine.credentials import Credentials
     from kovan_engine.node import NodeType
     from kovan_engine.run import NodeRun, Run
-
-
-class HttpClient(Protocol):
-    async def call_helper(self, name: str, params: list[Any]) -> Any:
-        """Serve `helpers.httpRequest` or `helpers.request`. Buffers are `bytes`. Raises `NodeError`."""
 
 
 @dataclass(slots=True, kw_only=True)
 class Services:
     requester: Requester | None = None
     files: FileStore = field(default_factory=FileStore)
-    http: HttpClient | None = None
-    credentials: Credentials | None = None
+    http: HttpClient = field(default_factory=HttpClient)
+    credentials: Credentials = field(default_factory=lambda: Credentials(None, {}))
     children: Children = field(default_factory=Children)
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
     timezone: str = "America/New_York"  # when the workflow names none
@@ -34,7 +30,9 @@ class Services:
     environment: dict[str, str] | None = None  # $env, which None blocks
     base_url: str = "http://localhost:5678/"
     sign: Callable[[str], str] | None = None  # makes the signature of an execution's resume URL from its id
-    max_node_runs: int = 1_000_000  # an endless cycle would otherwise fill the memory
+    # A cycle with no exit would otherwise fill the memory, with runs or with ever more items.
+    max_node_runs: int = 1_000_000
+    max_input_items: int = 2_000_000
 
 
 class Hooks:

@@ -1,5 +1,6 @@
 """Runs a node's code as a task, and answers what the task asks meanwhile."""
 
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -58,7 +59,7 @@ def _data_response(call: Call, inputs: list[Items]) -> dict[str, Any]:
         "connectionInputSource": {"main": [source and source.record() for source in sources]} if sources else None,
         "runExecutionData": {
             "resumeToken": services.sign(run.id) if services.sign else run.resume_token,
-            "executionData": {"contextData": run.context},
+            "executionData": {"contextData": _WholeContexts(call) if workflow.reads_whole_contexts else run.context},
             "resultData": {"runData": run.run_data, "metadata": run.custom_data},
         },
         "envProviderState": {
@@ -80,6 +81,22 @@ def _data_response(call: Call, inputs: list[Items]) -> dict[str, Any]:
         "itemIndex": 0,
         "defaultReturnRunIndex": -1,
     }
+
+
+class _WholeContexts(Mapping[str, Any]):
+    """Makes each on demand, because a loop's whole context is as long as its input."""
+
+    def __init__(self, call: Call) -> None:
+        self._types, self._run = call.workflow.types, call.run
+
+    def __getitem__(self, key: str) -> Any:
+        return self._types[key.removeprefix("node:")].whole_context(self._run)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._run.context if key.startswith("node:"))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
 
 
 class _Host:
@@ -115,13 +132,14 @@ class _Host:
         items = self._call.items
         if chunk := wanted["input"].get("chunk"):
             items = items[chunk["startIndex"] : chunk["startIndex"] + chunk["count"]]
+        contexts = {"contextData": dict(whole["runExecutionData"]["executionData"]["contextData"])}
         results = {"runData": runs, "metadata": run.custom_data}
         return json_text.encode(
             whole
             | {
                 "workflow": whole["workflow"] | {"nodes": list(whole["workflow"]["nodes"].values())},
                 "inputData": {"main": [items]} if wanted["input"]["include"] else {},
-                "runExecutionData": whole["runExecutionData"] | {"resultData": results},
+                "runExecutionData": whole["runExecutionData"] | {"executionData": contexts, "resultData": results},
             }
         )
 

@@ -1,5 +1,6 @@
 """An export, checked and prepared once for any number of runs."""
 
+import re
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -10,12 +11,14 @@ from kovan_engine.graph import Graph, Link
 from kovan_engine.items import Items, as_items
 from kovan_engine.node import Node, NodeType
 from kovan_engine.registry import find_node_type
+from kovan_sandboxes import json_text
 from kovan_sandboxes.view.graph import Graph as ViewGraph
 
 STICKY_NOTE = "n8n-nodes-base.stickyNote"
 MANUAL_TRIGGERS = ("n8n-nodes-base.manualTrigger", "n8n-nodes-base.start")
 MAX_TIMEOUT_S = 3600
 MAX_INPUTS = 100
+_OTHER_USE_OF_CONTEXT = re.compile(rb"context\b(?!\W{1,5}(?:noItemsLeft|currentRunIndex|maxRunIndex|done)\b)")
 
 
 class _Connection(msgspec.Struct):
@@ -114,6 +117,11 @@ class Workflow:
             for entry in self.export["nodes"]
             if entry["type"] != STICKY_NOTE
         }
+
+    @cached_property
+    def reads_whole_contexts(self) -> bool:
+        """False if no code or expression can read more of a node's context than its counters and flags."""
+        return bool(_OTHER_USE_OF_CONTEXT.search(json_text.encode([node.parameters for node in self.nodes.values()])))
 
     @cached_property
     def view_graph(self) -> ViewGraph:

@@ -13,7 +13,9 @@ from __future__ import annotations
 
 import argparse
 import gc
+import re
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from kovan_engine.run import Run
 
 EXIT_FAILED = 1
+_GLANCE_BYTES = 2**22
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +39,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    gc.set_threshold(100_000)  # items hold no cycles, and tracing them would take most of a large run's time
+    # The runner takes longer to start than all else, so it goes first, before the engine is even imported.
+    with closing(_early_runner(options.file)) as hosted:
+        return _run_and_report(options, hosted)
+
+
+def _early_runner(file: Path) -> Embedded:
+    """A glance at the file decides only what starts when. A runner that was not foreseen starts with its first task."""
+    try:
+        glance = file.read_bytes() if file.is_file() and file.stat().st_size < _GLANCE_BYTES else b""
+    except OSError:
+        glance = b""
+    is_all_javascript = b'"nodes"' in glance and not re.search(rb"python|executeWorkflow", glance)
+    hosted = Embedded(["javascript"] if is_all_javascript else ["javascript", "python"])
+    if re.search(rb'"(js|python|function)Code"', glance):
+        hosted.start_runner()
+    return hosted
+
+
+def _run_and_report(options: argparse.Namespace, hosted: Embedded) -> int:
     from kovan.run_display import show_json, show_summary, show_text
     from kovan.workflows import WorkflowFailed, WorkflowRefused
 
-    gc.set_threshold(100_000)  # items hold no cycles, and tracing them would take most of a large run's time
     try:
-        run = _run(options)
+        run = _run(options, hosted)
     except WorkflowRefused as refused:
         raise UsageError(str(refused)) from None
     if not options.quiet:
@@ -56,7 +78,7 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
-def _run(options: argparse.Namespace) -> Run:
+def _run(options: argparse.Namespace, hosted: Embedded) -> Run:
     import uvloop
 
     from kovan.run_display import Progress
@@ -65,7 +87,6 @@ def _run(options: argparse.Namespace) -> Run:
 
     workflow = load_workflow(options.file, options.workflow)
     items = read_items(options.input) if options.input else None
-    hosted = Embedded()
     if workflow.uses_sandbox:
         hosted.start_runner()
     hooks = None if options.quiet else Progress(live=sys.stderr.isatty())

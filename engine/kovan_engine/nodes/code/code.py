@@ -32,10 +32,11 @@ class Code(NodeType):
 
     async def _items(self, call: Call) -> Items:
         language, settings = self.language, self._settings(call)
-        if self._mode == "runOnceForAllItems":
-            return results.all_items(await run_task(call, language, settings, call.items), language)
-        if language == "python":
-            return results.each_item(await run_task(call, language, settings, call.items), language)
+        per_item = self._mode == "runOnceForEachItem"
+        if language == "python" or not per_item:
+            result = await run_task(call, language, settings, call.items)
+            check = results.each_item if per_item else results.all_items
+            return await call.compute(lambda: check(self._as_javascript(result), language))
         results.check_per_item_code(self.code)
         items: Items = []
         for chunk in results.chunks(len(call.items)):
@@ -45,6 +46,13 @@ class Code(NodeType):
                 await run_task(call, language, settings | {"chunk": chunk}, part), language, start
             )
         return items
+
+    def _as_javascript(self, result: Any) -> Any:
+        if self.language == "javascript":
+            return result
+        from kovan_engine.nodes.code.python_values import as_javascript
+
+        return as_javascript(result)
 
     def _settings(self, call: Call) -> dict[str, Any]:
         settings = {

@@ -51,7 +51,7 @@ class FunctionItem(_Function):
     example = "item.myNewField = 1;\nreturn item;"
 
     async def run(self, call: Call) -> Outputs:
-        items = []
+        items: Items = []
         for index, outcome in enumerate(await self.outcomes(call, per_item=True)):
             if "error" in outcome:
                 error = _thrown(outcome["error"], located=not call.continue_on_fail, index=index)
@@ -62,7 +62,7 @@ class FunctionItem(_Function):
 
 
 def _item(call: Call, outcome: dict[str, Any], index: int) -> Item:
-    if not isinstance(outcome.get("value"), dict):
+    if outcome.get("value") is None:
         error = NodeError("No data got returned. Always an object has to be returned!")
         return {"json": {"error": call.tolerate(error, index)}}
     files = outcome.get("binary")
@@ -70,18 +70,26 @@ def _item(call: Call, outcome: dict[str, Any], index: int) -> Item:
 
 
 def _items(value: Any) -> Items:
-    """As for the Code node, but that an item may have any other keys."""
+    """As for the Code node, but that an item may have any other keys, and a list as its `json`."""
     if value is None:
         raise NodeError("No data got returned. Always return an Array of items!")
     if isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
         if all("json" in entry for entry in value):
-            value = [{key: entry[key] for key in _ITEM_KEYS if key in entry} for entry in value]
-        elif not any("json" in entry or "binary" in entry for entry in value):
+            return [_checked(entry) for entry in value]
+        if not any("json" in entry or "binary" in entry for entry in value):
             value = [{"json": entry} for entry in value]
     try:
         return results.all_items(value, "javascript")
     except TaskError as error:
         raise NodeError(error.message, error.description) from None
+
+
+def _checked(entry: dict[str, Any]) -> Item:
+    if not isinstance(entry["json"], dict | list):
+        raise NodeError("The json-property has to be an object!")
+    if not isinstance(entry.get("binary", {}), dict):
+        raise NodeError("The binary-property has to be an object!")
+    return {key: entry[key] for key in _ITEM_KEYS if key in entry}
 
 
 def _thrown(error: Any, *, located: bool, index: int | None = None) -> NodeError:

@@ -49,6 +49,7 @@ def position(number: float) -> int:
 class StopAndError(NodeType):
     known = ("errorType", "errorMessage", "errorObject")
     defaults = {"errorType": "errorMessage"}
+    outputs = 0
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

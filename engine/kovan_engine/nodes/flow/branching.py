@@ -1,6 +1,8 @@
 """If and Filter: each item goes to the first output if it meets the conditions, else to the second."""
 
+from collections.abc import Collection
 from itertools import compress
+from typing import ClassVar
 
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
@@ -16,7 +18,7 @@ EDITOR_SWITCHES = ("looseTypeValidation", "options.ignoreCase", "options.looseTy
 
 class If(NodeType):
     versions = (1, 2, 2.1, 2.2, 2.3)
-    known: tuple[str, ...] = ("conditions", "combineOperation", *EDITOR_SWITCHES)
+    known: ClassVar[Collection[str]] = ("conditions", "combineOperation", *EDITOR_SWITCHES)
     outputs = 2
     combining = ("combineOperation", "all", "any")  # version 1's parameter, and its two values
 

@@ -8,9 +8,10 @@ import math
 from typing import Any
 
 from kovan_engine.call import Call
-from kovan_engine.items import Items, Outputs
+from kovan_engine.items import Items, Outputs, paired_to_position
 from kovan_engine.node import Node, NodeType
 from kovan_engine.nodes.flow.basic import position
+from kovan_engine.run import Run
 from kovan_engine.values.numbers import to_number
 
 
@@ -55,21 +56,33 @@ class LoopOverItems(NodeType):
                 "It had finished, so it did not loop over the new items that came. To start again for each set of "
                 "items, set its Reset option to an expression that is true when they come from outside the loop.",
             )
-        if state["first_run"] >= call.run_index:  # a second try of the first run
-            return _from(source, call.received[0][start:end], start)
-        first_run = call.run.run_data[self.node.name][state["first_run"]]
-        return _from(source, call.run.inputs_of(first_run)[0][start:end], start)
+        is_second_try = state["first_run"] == call.run_index
+        first_input = call.received[0] if is_second_try else self._first_input(call.run, state)
+        return _from(source, first_input[start:end], start)
+
+    def whole_context(self, run: Run) -> dict[str, Any]:
+        context, state = super().whole_context(run), run.context.get(f"state:{self.node.name}")
+        if not state or state["first_run"] >= len(run.run_data.get(self.node.name, ())):
+            return context
+        left = paired_to_position(self._first_input(run, state))[state["taken"] : state["count"]]
+        return context | {"items": left} | ({"processedItems": self._came_back(run, state)} if self.version > 1 else {})
+
+    def _first_input(self, run: Run, state: dict[str, Any]) -> Items:
+        return run.inputs_of(run.run_data[self.node.name][state["first_run"]])[0]
 
     def _collected(self, call: Call) -> Items:
-        first = call.state["first_run"]
-        if first == call.run_index:
+        if call.state["first_run"] == call.run_index:
             return []
+        return self._came_back(call.run, call.state) + _from(_source(call), call.received[0])
+
+    def _came_back(self, run: Run, state: dict[str, Any]) -> Items:
+        """What the recorded runs after the first received."""
         collected: Items = []
-        for node_run in call.run.run_data[self.node.name][first + 1 :]:
+        for node_run in run.run_data[self.node.name][state["first_run"] + 1 :]:
             if "error" not in node_run:
-                items = call.run.inputs_of(node_run)[0]
+                items = run.inputs_of(node_run)[0]
                 collected += _from(node_run["source"][0], items[:1] if self.node.execute_once else items)
-        return collected + _from(_source(call), call.received[0])
+        return collected
 
 
 def _source(call: Call) -> dict[str, Any] | None:

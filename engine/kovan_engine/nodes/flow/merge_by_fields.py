@@ -66,7 +66,8 @@ class FieldJoin:
         fields = {right: left for left, right in self.pairs}
         index = RowIndex(self._rows(second, [*fields]), fuzzy=int(bool(self.options.get("fuzzyCompare"))))
         matches = [[] if UNDEFINED in row else index.find(row) for row in self._rows(first, [*fields.values()])]
-        if self.options.get("multipleMatches") == "first" and self.mode != "keepNonMatches":
+        combines = self.mode != "keepNonMatches" and (self.mode != "keepMatches" or self.data_from == "both")
+        if combines and self.options.get("multipleMatches") == "first":
             return [found[:1] for found in matches]
         return matches
 

@@ -61,7 +61,7 @@ _OPPOSITES |= {"notEndsWith": "endsWith", "isNotEmpty": "isEmpty", "notRegex": "
 def milliseconds(value: Any) -> float:
     from kovan_engine.values.dates import date_parse
 
-    moment = date_parse(value) if type(value) is str else value.number if isinstance(value, Date) else value
+    moment: Any = date_parse(value) if type(value) is str else value.number if isinstance(value, Date) else value
     if not is_number(moment) or moment != moment:
         raise NodeError(f'The value "{to_text(value)}" is not a valid DateTime.')
     return float(moment)

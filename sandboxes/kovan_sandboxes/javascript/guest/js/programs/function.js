@@ -49,9 +49,12 @@ export default async function ({ parameters, perItem, continueOnFail }, task) {
   globalThis.getBinaryDataAsync = () => getFiles(current);
   globalThis.setBinaryDataAsync = (files) => setFiles(current, files);
   const outcomes = [];
+  const shared = new Set(Object.keys(globalThis));
   for (current of items) {
     task.moveTo(outcomes.length);
     const outcome = await attempt({ item: current.json });
+    // In n8n each item has globals of its own.
+    for (const name of Object.keys(globalThis)) if (!shared.has(name)) delete globalThis[name];
     outcome.binary = current.binary;
     outcomes.push(outcome);
     if (outcome.error && !continueOnFail) break;

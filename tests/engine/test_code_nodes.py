@@ -1,0 +1,65 @@
+"""What the engine adds to user code, and what n8n's cases cannot show."""
+
+import asyncio
+
+import pytest
+
+from kovan.embedded import Embedded
+from kovan.workflows import Engine, WorkflowFailed
+from tests.support.engines import chain, code, engine, node, shared_loop  # noqa: F401
+
+pytestmark = shared_loop
+
+
+async def test_logs_and_the_failing_line_are_kept_in_the_node_run(engine):  # noqa: F811
+    run = await engine.run(chain(code("Code", "console.log('n', {a: 1});\nnull.x;")), check=False)
+    [node_run] = run.run_data["Code"]
+    assert (node_run["logs"], node_run["error"]["lineNumber"]) == (["'n' {\"a\":1}"], 2)
+
+
+async def test_logs_are_bounded(engine):  # noqa: F811
+    source = "console.log('x'.repeat(50000)); for (let i = 0; i < 1200; i++) console.log(i); return items;"
+    logs = (await engine.run(chain(code("Code", source)))).run_data["Code"][0]["logs"]
+    assert len(logs) <= 1001
+    assert len(logs[0]) < 10_100
+
+
+async def test_a_file_round_trips_byte_for_byte(engine):  # noqa: F811
+    make = """const png = [137, 80, 78, 71, 13, 10, 26, 10, ...Array(256).keys()];
+        return [{ json: { png }, binary: { data: await helpers.prepareBinaryData(Buffer.from(png)) } }];"""
+    read = "return [{ same: (await helpers.getBinaryDataBuffer(0, 'data')).equals(Buffer.from($json.png)), ...$binary.data }];"
+    run = await engine.run(chain(code("Make", make), code("Read", read)))
+    facts = {"mimeType": "image/png", "fileType": "image", "fileExtension": "png", "fileSize": "264 B", "bytes": 264}
+    assert run.output[0]["json"] == {"same": True, **facts}
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("getBinaryDataBuffer(0, 'scan')", r"'scan'.*\[item 0\]"),
+        ("getBinaryDataBuffer(7, 'data')", "no input item 7"),
+        ("getBinaryDataBuffer(0, {id: 'elsewhere', data: ''})", "another store"),
+        ("prepareBinaryData(5)", "wrong kind"),
+    ],
+)
+async def test_a_misused_helper_names_the_cause(engine, call, words):  # noqa: F811
+    with pytest.raises(WorkflowFailed, match=words):
+        await engine.run(chain(code("Code", f"await helpers.{call}; return items;")))
+
+
+async def test_per_item_code_covers_every_chunk(engine):  # noqa: F811
+    parameters = {"mode": "runOnceForEachItem", "jsCode": "return { n: $('Start').item.json.n + $itemIndex };"}
+    run = await engine.run(chain(node("Code", "code", 2, parameters)), [{"n": n} for n in range(2500)])
+    assert run.output == [{"json": {"n": 2 * n}, "pairedItem": {"item": n}} for n in range(2500)]
+
+
+async def test_a_runaway_regular_expression_stalls_no_other_execution():
+    rule = {"conditions": {"string": [{"value1": "a" * 64 + "!", "operation": "regex", "value2": "^(a+)+$"}]}}
+    async with Engine(Embedded(["javascript"], {"N8N_RUNNERS_TASK_TIMEOUT": "2"})) as own:
+        await own.run(chain(code("Warm", "return items;")))
+        runaway = asyncio.create_task(own.run(chain(node("If", "if", 1, rule))))
+        await asyncio.sleep(0.1)
+        await own.run(chain(code("Other", "return items;")))
+        assert not runaway.done()
+        with pytest.raises(WorkflowFailed, match="regular expression"):
+            await runaway

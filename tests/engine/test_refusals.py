@@ -1,0 +1,98 @@
+"""What kovan cannot run is refused by name, before anything runs."""
+
+import json
+
+import pytest
+
+from kovan_engine.errors import WorkflowRefused
+from kovan_engine.exports import read_exports, read_items
+from kovan_engine.workflow import Workflow
+from tests.support.engines import chain, node
+
+SMALL = chain(node("Größe", "noOp")) | {"name": "small"}
+TEXT = json.dumps(SMALL, indent=2, ensure_ascii=False)
+
+
+def refusals(exported):
+    with pytest.raises(WorkflowRefused) as refused:
+        Workflow.parse(exported)
+    return refused.value.refusals
+
+
+def test_every_refusal_is_listed_with_its_node():
+    child = json.dumps(chain(node("Mail", "gmail")))
+    lacking = {
+        "n8n-nodes-base.slack": node("Type", "slack"),
+        "version 9": node("Version", "if", 9),
+        "options.turbo": node("Option", "splitInBatches", 3, {"options": {"turbo": True}}),
+        "combineBySql": node("Mode", "merge", 3, {"mode": "combineBySql"}),
+        "'form'": node("Form", "wait", 1.1, {"resume": "form"}),
+        "n8n-nodes-base.gmail": node("Child", "executeWorkflow", 1, {"source": "parameter", "workflowJson": child}),
+        "malformed": node("Shape", "if", 2, {"conditions": {"conditions": [7]}}),
+    }
+    found = refusals(chain(*lacking.values()))
+    assert [refusal.node for refusal in found] == [each["name"] for each in lacking.values()]
+    assert all(word in refusal.cause for word, refusal in zip(lacking, found, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"nodes": {}}, "not an n8n workflow export"),
+        ({"nodes": [*SMALL["nodes"], node("Start", "noOp")]}, "same name"),
+        ({"nodes": SMALL["nodes"][:1]}, "'Größe', which is not in the workflow"),
+        ({"nodes": [SMALL["nodes"][0], {"name": "Größe"}]}, "`type`"),
+        ({"connections": {"Start": {"main": [[{"node": "Größe", "index": 10**9}]]}}}, "index"),
+        ({"settings": {"timezone": "Mars/Olympus"}}, "Mars/Olympus"),
+    ],
+)
+def test_a_malformed_export_is_refused_with_its_cause(change, words):
+    assert words in str(refusals(SMALL | change)[0])
+
+
+def test_notes_and_disabled_nodes_of_any_type_are_let_through():
+    exported = chain(node("Slack", "slack", disabled=True))
+    exported["nodes"].append(node("Note", "stickyNote", 1, {"content": "hello"}))
+    assert list(Workflow.parse(exported).nodes) == ["Start", "Slack"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.encode("utf-16-be"),
+        TEXT.replace("\n", "\r\n").encode(),
+        f"\n\n[{TEXT}]\n".encode(),
+        f'{{"data": [{TEXT}], "nextCursor": null}}'.encode(),
+    ],
+    ids=["BOM", "UTF-16", "UTF-16 without BOM", "CRLF", "list", "API page"],
+)
+def test_an_export_is_read_as_people_save_it(tmp_path, content):
+    (tmp_path / "saved.json").write_bytes(content)
+    assert read_exports(tmp_path / "saved.json") == [SMALL]
+
+
+def test_nodes_copied_from_the_editor_run_as_if_pasted(tmp_path):
+    copied = {"nodes": [node("Only", "noOp")], "connections": {}, "pinData": {}, "meta": {"instanceId": "1"}}
+    (tmp_path / "copied.json").write_text(json.dumps(copied))
+    workflow = Workflow.parse(read_exports(tmp_path / "copied.json")[0])
+    assert (workflow.legacy_order, workflow.start_node()) == (False, "Only")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "empty"),
+        (b'{\n"a": 1 "b"}', "line 2, column 8"),
+        ('{"a": "Größe"}'.encode("latin-1"), "Save it as UTF-8"),
+        (b"[1]", "entry 0 is not an object"),
+        (b'{"a":' * 300 + b"1" + b"}" * 300, "200 levels"),
+        (b"[" * 100_000, "200 levels"),
+    ],
+    ids=["empty", "syntax", "Latin-1", "scalar", "deep", "very deep"],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, words):
+    (tmp_path / "bad.json").write_bytes(content)
+    with pytest.raises(WorkflowRefused, match=words):
+        read_items(tmp_path / "bad.json")

@@ -1,0 +1,90 @@
+"""`kovan run` as a user calls it, and the same from Python."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from kovan.workflows import run_workflow
+from tests.support.cases import ENVIRONMENT, all_cases, difference, summarize
+from tests.support.engines import chain, code, node
+
+FIRST_CASES = [all_cases(name)[0] for name in ("code-js", "code-python", "flow-nodes")]
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def kovan_run(folder, exported, *arguments, stderr=subprocess.PIPE, **environment):
+    (folder / "workflow.json").write_text(json.dumps(exported))
+    command = [sys.executable, "-m", "kovan", "run", str(folder / "workflow.json"), *map(str, arguments)]
+    environment = os.environ | ENVIRONMENT | environment
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=environment, timeout=120)
+
+
+@pytest.mark.parametrize("case", FIRST_CASES, ids=lambda case: case["name"])
+def test_the_printed_record_matches_n8n(tmp_path, case):
+    assert difference(case, summarize(json.loads(kovan_run(tmp_path, case["workflow"], "--execution").stdout))) is None
+
+
+def test_input_feeds_a_webhook_and_only_json_reaches_standard_output(tmp_path):
+    exported = chain(code("Greet", "console.log('seen\\x1b[2J'); return [{ hello: $json.body.name }];"))
+    exported["nodes"][0] = node("Start", "webhook", 2, {"path": "greet"})
+    (tmp_path / "input.json").write_text('{"body": {"name": "Ada"}}')
+    done = kovan_run(tmp_path, exported, "--input", tmp_path / "input.json")
+    assert (done.returncode, json.loads(done.stdout)) == (0, [{"json": {"hello": "Ada"}}])
+    log, header, _, row = done.stderr.splitlines()
+    assert (log, header.split()[0], row.split()[:3]) == (r"[Greet] 'seen\x1b[2J'", "Node", ["Greet", "1", "1"])
+
+
+def test_a_failure_names_the_node_the_item_and_the_cause(tmp_path):
+    over = {"leftValue": "={{ $json.n }}", "rightValue": 1, "operator": {"type": "number", "operation": "gt"}}
+    (tmp_path / "input.json").write_text('[{"n": 1}, {"n": "two"}]')
+    exported = chain(node("Large?", "if", 2.2, {"conditions": {"conditions": [over]}}))
+    done = kovan_run(tmp_path, exported, "--input", tmp_path / "input.json", "--quiet")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith("kovan: Node 'Large?' failed at item 1: Wrong type: 'two' is a string")
+
+
+def test_a_refused_file_exits_with_2(tmp_path):
+    done = kovan_run(tmp_path, chain(node("Post", "slack")))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Node 'Post': kovan has no node type 'n8n-nodes-base.slack'" in done.stderr
+
+
+def test_a_terminal_shows_the_running_node(tmp_path):
+    reader, terminal = pty.openpty()
+    kovan_run(tmp_path, chain(node("Pass", "noOp")), stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError), open(reader, "rb", buffering=0) as file:  # the end of a terminal is an error
+        while more := file.read(4096):
+            shown += more
+    assert "[2] Pass …" in shown.decode()
+
+
+def test_the_documented_node_package_is_found_by_its_entry_point(tmp_path):
+    [source] = [block for block in (DOCS / "nodes.md").read_text().split("```python\n")[1:] if "NodeType" in block]
+    (tmp_path / "acme_nodes.py").write_text(source.partition("```")[0])
+    (tmp_path / "acme-1.dist-info").mkdir()
+    (tmp_path / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")
+    (tmp_path / "acme-1.dist-info/entry_points.txt").write_text("[kovan.nodes]\nacme.shout = acme_nodes:Shout\n")
+    done = kovan_run(tmp_path, chain(node("Shout", "acme.shout", 1, {"text": "hello"})), PYTHONPATH=str(tmp_path))
+    assert json.loads(done.stdout) == [{"json": {"shout": "HELLO"}}]
+
+
+def test_python_runs_a_file_and_finds_its_sub_workflow_beside_it(tmp_path):
+    inputs = {
+        "value": {"n": "={{ $json.text }}"},
+        "schema": [{"id": "n", "type": "number"}],
+        "attemptToConvertTypes": True,
+    }
+    parameters = {"workflowId": {"__rl": True, "value": "abc"}, "workflowInputs": inputs}
+    child = chain(node("Pass", "noOp")) | {"id": "abc"}
+    child["nodes"][0] = node("Start", "executeWorkflowTrigger", 1.1, {"workflowInputs": {"values": [{"name": "n"}]}})
+    (tmp_path / "child.json").write_text(json.dumps(child))
+    (tmp_path / "parent.json").write_text(json.dumps(chain(node("Call", "executeWorkflow", 1.2, parameters))))
+    assert run_workflow(tmp_path / "parent.json", [{"text": "7"}]).output[0]["json"] == {"n": 7}
