@@ -14,7 +14,7 @@ from kovan_sandboxes.fork_server import ForkServer
 
 NOBODY = 65534
 
-_IMPORTS = "import os\nfrom kovan_sandboxes.confinement import landlock, libc, limits, seccomp, system_calls as calls\n"
+PRELUDE = "import os\nfrom kovan_sandboxes.confinement import landlock, libc, limits, seccomp, system_calls as calls\n"
 _DENY = """
 libc.call("prctl", 38, 1, 0, 0, 0)
 seccomp.installer(seccomp.compile_filter([{rule}], otherwise=0))()
@@ -47,7 +47,7 @@ GUARD_OFF = {
 
 @contextmanager
 def altered(*changes):
-    with mock.patch.object(launch, "RUN", _IMPORTS + "\n".join([*changes, launch.RUN])):
+    with mock.patch.object(launch, "RUN", PRELUDE + "\n".join([*changes, launch.RUN])):
         yield
 
 
