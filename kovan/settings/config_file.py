@@ -15,6 +15,11 @@ from kovan.settings.variables import HIDDEN, Setting, read_text
 from kovan_runner.config import Broker, Tenant
 
 _TENANT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_PASTED = {
+    "\u00a0": "It has a no-break space: replace that with an ordinary one.",
+    "[\u201c\u201d]": 'It has curly quotes: replace them with ".',
+    "(?m)^```": "It has a Markdown fence: remove the lines that begin with ```.",
+}
 _LIMITS = {key: limit.parse for key, limit in LIMITS.items()}
 _TOKEN: dict[str, Parse] = {"token": text, "token_file": text}
 _TENANT = _LIMITS | _TOKEN | {"broker": broker_url, "runner_token": text, "runner_token_file": text}
@@ -41,15 +46,23 @@ def load_config_file(
     path: str | os.PathLike[str], base: Tenant | None = None, *, requester_tokens: bool = True
 ) -> ConfigFile:
     """Read the file over the limits of `base`. Raises UsageError. A runner needs no `requester_tokens`."""
-    try:
-        document = tomllib.loads(read_text(path, "--config"))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{os.fspath(path)} is not valid TOML: {error}.") from None
+    document = _parse(os.fspath(path))
     reader = _Reader(os.fspath(path), requester_tokens)
     config = reader.read(document, base or Tenant())
     if reader.faults:
         raise UsageError(f"{os.fspath(path)} is refused:" + "".join(f"\n  {fault}" for fault in reader.faults))
     return config
+
+
+def _parse(path: str) -> dict[str, Any]:
+    if not (written := read_text(path, "--config")).strip():
+        raise UsageError(f"{path} is empty. Give it a [limits] or [tenants.NAME] table, or name no config file.")
+    try:
+        return tomllib.loads(written)
+    except tomllib.TOMLDecodeError as error:
+        # The line itself is not shown, because it may hold a token.
+        causes = [cause for mark, cause in _PASTED.items() if re.search(mark, written)]
+        raise UsageError(" ".join([f"{path} is not valid TOML: {error}.", *causes])) from None
 
 
 class _Reader:

@@ -57,7 +57,8 @@ async def test_the_page_shows_the_runner_and_no_users_data(browser, n8n, other_n
         await expect(rows("Confinement")).to_contain_text(["passed", "passed"])
         await expect(rows("Connections").last).to_contain_text("cannot be reached")
         await expect(page.get_by_role("img")).to_have_count(2)
-        assert not any(word in await page.content() for word in ("private", n8n.token, TOKEN))
+        html = await page.content()
+        assert not any(word in html for word in ("private", n8n.token, TOKEN))
         assert (set(requested), complaints) == ({url}, [])
 
         backgrounds = set()

@@ -111,6 +111,16 @@ def test_a_file_saved_on_windows_reads_the_same(config):
     assert load_config_file(config).tenants == clean
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("\n", "is empty"), (EXAMPLE.replace(" = ", "\u00a0= "), "no-break space"), (f"```\n{EXAMPLE}```", "Markdown")],
+)
+def test_a_file_that_was_pasted_badly_is_refused_with_the_cause(config, text, cause):
+    config.write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        load_config_file(config)
+
+
 def test_every_fault_in_the_file_is_named_by_its_field(config):
     config.write_text(
         """
