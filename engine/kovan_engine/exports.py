@@ -65,12 +65,17 @@ def _read_json(path: Path) -> Any:
 def _fault(text: str) -> str | None:
     """The standard parser words a fault by line and column, where msgspec gives a byte offset."""
     try:
-        json.loads(text)
+        json.loads(text, parse_constant=_refuse_constant)
     except json.JSONDecodeError as error:
-        return f"{error.msg} at line {error.lineno}, column {error.colno}" if text.strip() else "the file is empty"
-    except (ValueError, RecursionError):
-        pass
+        found = f"{error.msg} at line {error.lineno}, column {error.colno}, but found {text[error.pos :][:12]!r}"
+        return found if text.strip() else "the file is empty"
+    except (ValueError, RecursionError) as error:
+        return str(error)
     return None
+
+
+def _refuse_constant(word: str) -> None:
+    raise ValueError(f"it holds {word}, which JSON lacks. Write null instead")
 
 
 def _check_depth(path: Path, document: Any) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kovan_engine.graph import Link
 from kovan_engine.items import Items
 from kovan_engine.run import Entry, NodeRun, Run, Source
+from kovan_engine.waiting import Row, WaitingRows
 from kovan_engine.workflow import Workflow
 
 
@@ -36,6 +37,7 @@ class Scheduler:
         self._graph = workflow.graph
         self._legacy = workflow.legacy_order
         self._run = run
+        self._joins: dict[str, WaitingRows] = {}
 
     def next_step(self) -> Step | None:
         """The node to run now, or None at the end. Raises `EndlessLoop`."""
@@ -72,23 +74,22 @@ class Scheduler:
             self._sweep()
 
     def _deliver(self, link: Link, source: Source) -> None:
-        join, waiting = link.target, self._run.waiting
-        width = len(self._graph.incoming[join])
-        if width == 1:
+        join = link.target
+        if len(self._graph.incoming[join]) == 1:
             self._stack(Entry(join, [source]))
             return
-        rows = waiting.setdefault(join, {})
-        was_waiting = bool(rows)
-        number = min((number for number, row in rows.items() if row[link.input] is None), default=None)
-        if number is None:
-            # n8n always numbers a new row by the count, and loses the row that has that number already.
-            number = max(rows) + 1 if len(rows) in rows else len(rows)
-            rows[number] = [None] * width
-        rows[number][link.input] = source
-        if None not in rows[number]:
+        was_waiting = join in self._run.waiting
+        waiting = self._waiting_at(join)
+        number = waiting.fill(link.input, source)
+        if None not in waiting.rows[number]:
             self._stack(Entry(join, self._take_row(join, number)))
         elif self._legacy and not was_waiting:
             self._pull(join, source)
+
+    def _waiting_at(self, join: str) -> WaitingRows:
+        if join not in self._joins:
+            self._joins[join] = WaitingRows(self._run.waiting.setdefault(join, {}), len(self._graph.incoming[join]))
+        return self._joins[join]
 
     def _stack(self, entry: Entry) -> None:
         if self._legacy:
@@ -96,11 +97,11 @@ class Scheduler:
         else:
             self._run.stack.append(entry)
 
-    def _take_row(self, join: str, number: int) -> list[Source | None]:
-        rows = self._run.waiting[join]
+    def _take_row(self, join: str, number: int) -> Row:
+        rows = self._waiting_at(join).rows
         row = rows.pop(number)
         if not rows:
-            del self._run.waiting[join]
+            del self._run.waiting[join], self._joins[join]
         return row
 
     def _sweep(self) -> None:
@@ -117,7 +118,7 @@ class Scheduler:
         for join, rows in waiting.items():
             if not self._graph.ancestors(join).isdisjoint(waiting):
                 continue
-            first = min(rows, key=str)  # as text, like n8n: row 10 goes before row 2
+            first = self._waiting_at(join).first()
             delivered = {index for index, source in enumerate(rows[first]) if source}
             if self._legacy or delivered.issuperset(self._workflow.types[join].required_inputs):
                 return join, first

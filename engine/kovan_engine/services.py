@@ -10,6 +10,7 @@ from kovan_engine.children import Children
 from kovan_engine.credentials import Credentials
 from kovan_engine.files import FileStore
 from kovan_engine.http.client import HttpClient
+from kovan_engine.nodes.data.memory import NodeMemory
 
 if TYPE_CHECKING:
     from kovan_broker.requester import Requester
@@ -24,6 +25,7 @@ class Services:
     http: HttpClient = field(default_factory=HttpClient)
     credentials: Credentials = field(default_factory=lambda: Credentials(None, {}))
     children: Children = field(default_factory=Children)
+    memory: NodeMemory = field(default_factory=NodeMemory)
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
     timezone: str = "America/New_York"  # when the workflow names none
     variables: dict[str, Any] = field(default_factory=dict)  # $vars

@@ -69,7 +69,7 @@ class Workflow:
         for position, entry in enumerate(checked.nodes):
             if entry.get("type") == STICKY_NOTE:
                 continue
-            name = str(entry.get("name", f"number {position + 1}"))
+            name = str(entry.get("name") or f"number {position + 1}")
             try:
                 if name in types:
                     raise WorkflowRefused("another node has the same name. Rename one of them.")
@@ -131,8 +131,8 @@ class Workflow:
     def description(self) -> dict[str, Any]:
         """The `workflow` of n8n's data response, with the nodes by name, and without what belongs to one run."""
         return {
-            "id": self.id,
-            "name": self.name,
+            "id": self.id or "unsaved",
+            "name": self.name or "Untitled",
             "active": bool(self.export.get("active")),
             "nodes": self.described_nodes,
             "connections": self.export.get("connections") or {},

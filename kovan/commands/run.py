@@ -42,7 +42,9 @@ def main(options: argparse.Namespace) -> int:
     gc.set_threshold(100_000)  # items hold no cycles, and tracing them would take most of a large run's time
     # The runner takes longer to start than all else, so it goes first, before the engine is even imported.
     with closing(_early_runner(options.file)) as hosted:
-        return _run_and_report(options, hosted)
+        status = _run_and_report(options, hosted)
+    gc.freeze()  # spares the interpreter's last collection
+    return status
 
 
 def _early_runner(file: Path) -> Embedded:

@@ -72,7 +72,8 @@ class ExecuteWorkflow(NodeType):
         """`call.state` holds the calls that were done when a child began to wait."""
         values = await self._compiled.evaluate(call)
         items = await call.compute(lambda: [self._input(call, values, index) for index in range(call.count)])
-        outputs: Outputs = call.state.get("outputs", [])
+        # A copy, since the state must stay as it was in case the run is stored and this is done again.
+        outputs: Outputs = [list(given) for given in call.state.get("outputs", ())]
         for index in range(call.state.get("index", 0), len(items) if self._per_item else 1):
             try:
                 given = await self._call(call, values, items[index : index + 1] if self._per_item else items, index)
@@ -88,8 +89,8 @@ class ExecuteWorkflow(NodeType):
 
     async def _call(self, call: Call, values: Values, items: Items, index: int) -> Outputs:
         children = call.services.children
-        if "child" in call.state:
-            child, all_runs = await children.fetch(call.state.pop("child")), call.state["all_runs"]
+        if call.state.get("index") == index:
+            child, all_runs = await children.fetch(call.state["child"]), call.state["all_runs"]
         else:
             if call.run.depth >= MAX_DEPTH:
                 raise NodeError(f"Sub-workflows are nested more than {MAX_DEPTH} deep. Look for one that calls itself.")
