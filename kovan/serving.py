@@ -15,7 +15,7 @@ import uvloop
 
 from kovan.embedded import Embedded
 from kovan.errors import UsageError
-from kovan.settings.service import TOKEN_FILE, RunningSettings, ServingSettings, stored_token
+from kovan.settings.service import ENGINE_SECRETS, TOKEN_FILE, RunningSettings, ServingSettings, stored_token
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_engine.credentials import DEFAULT_TENANT, Credentials
@@ -29,7 +29,7 @@ from kovan_engine.web import app
 
 # Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.
 GC_THRESHOLD = 50_000
-PRIVATE_VARIABLES = ("KOVAN_CREDENTIALS", "KOVAN_API_TOKEN", "N8N_RUNNERS_AUTH_TOKEN", "DB_", "QUEUE_BULL_")
+PRIVATE_VARIABLES = (*ENGINE_SECRETS, "N8N_RUNNERS_AUTH_TOKEN")
 
 log = logging.getLogger("kovan.service")
 

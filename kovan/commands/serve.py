@@ -19,7 +19,7 @@ from pathlib import Path
 
 from kovan.embedded import Embedded
 from kovan.errors import UsageError
-from kovan.settings.service import running_settings, serving_settings
+from kovan.settings.service import ENGINE_SECRETS, running_settings, serving_settings
 from kovan.settings.variables import Variables
 
 
@@ -37,7 +37,8 @@ def main(options: argparse.Namespace) -> int:
     given = {name: value for name, value in arguments.items() if value is not None}
     variables = Variables(os.environ | given, dict.fromkeys(given, "the command line"))
     running, serving = running_settings(variables), serving_settings(variables)
-    with closing(Embedded(environment=given, tenants=list(running.tenant_tokens))) as hosted:
+    withheld = {name: "" for name in os.environ if name.startswith(ENGINE_SECRETS)}
+    with closing(Embedded(environment=given | withheld, tenants=list(running.tenant_tokens))) as hosted:
         hosted.start_runner()
         from kovan.serving import serve
 

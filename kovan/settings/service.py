@@ -11,6 +11,8 @@ from kovan.settings.variables import Variables, read_text
 
 MIB = 2**20
 TOKEN_FILE = "api-token"
+# Variables that start so are shown neither to the runner nor to workflows.
+ENGINE_SECRETS = ("KOVAN_CREDENTIALS", "KOVAN_API_TOKEN", "DB_", "QUEUE_BULL_")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -50,6 +50,7 @@ class Served:
         self.folder.mkdir(exist_ok=True)
         self.http = http
         self.environment = {**os.environ, "KOVAN_HOME": str(self.home), "KOVAN_API_TOKEN": TOKEN, **environment}
+        self.token = TOKEN
         self.port = 0
         self.process = None
 
@@ -95,11 +96,18 @@ class Served:
     async def hook(self, path, body=None, **options):
         return await self.request("POST", f"/webhook/{path}", json=body, **options)
 
-    async def api(self, method, path, token=TOKEN, **options):
+    async def api(self, method, path, token=None, **options):
+        token = token or self.token
         return await self.request(method, f"/api/v1/{path}", headers={"authorization": f"Bearer {token}"}, **options)
 
     async def executions(self, **query):
         return (await self.api("GET", "executions", params={"limit": 1000} | query))[1]["data"]
+
+    async def all_executions(self, **query):
+        while page := await self.executions(**query):
+            for execution in page:
+                yield execution
+            query["cursor"] = page[-1]["id"]
 
     async def reaches(self, workflow_id, *statuses):
         """The whole record of the workflow's newest execution, once it has one of the statuses."""

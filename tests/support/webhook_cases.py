@@ -26,7 +26,7 @@ CREDENTIALS = [
 ]
 UNSTABLE_HEADERS = {"date", "etag", "vary", "connection", "keep-alive", "server", "content-length", "transfer-encoding"}
 FILE_FACTS = "Object.entries($binary ?? {}).map(([k, f]) => [k, f.fileName, f.mimeType, f.fileExtension, f.fileSize])"
-DESCRIBE = assign(item="={{ JSON.stringify($json) }}", files=f"={{{{ JSON.stringify({FILE_FACTS}) }}}}")
+DESCRIBE = assign(item="={{ JSON.stringify($json) }}", files=f"={{{{ JSON.stringify({FILE_FACTS}.sort()) }}}}")
 SPLIT = node("splitOut", fieldToSplitOut="body.list", options={})
 ONE = assign(a=1)
 FAIL = node("stopAndError", errorMessage="no")
@@ -79,7 +79,7 @@ def respond(how, *before, calls=None, **parameters):
 
 LIST, EMPTY_LIST = send_json({"list": [{"a": 1}, {"a": "é"}]}), send_json({"list": []})
 PICTURE = call(b"\x89PNG\r\n\x1a\n\x00\xff", "image/png", content_disposition='attachment; filename="a.png"')
-# n8n numbers the files of one field in no fixed order, so these two look alike.
+# n8n takes files in no fixed order, so those of one field look alike, and DESCRIBE sorts them.
 FORM = form(
     *[("a", "1"), ("a", "2"), ("b", "é"), ("f", "x,y", "t.csv", "text/csv"), ("g[]", "1", "1.txt", "text/plain")],
     *[("g[]", "2", "1.txt", "text/plain"), ("blank", "", "", "application/octet-stream")],
@@ -116,7 +116,10 @@ CASES = {
         [PICTURE],
     ),
     "raw": ([webhook("", options={"rawBody": True}), DESCRIBE], [LIST, PICTURE, call()]),
-    "named-files": ([webhook("", options={"binaryPropertyName": "up"}), DESCRIBE], [FORM, PICTURE]),
+    "named-files": (
+        [webhook("", options={"binaryPropertyName": "up"}), DESCRIBE],
+        [form(("f", "1", "1.txt", "text/plain")), PICTURE],
+    ),
     "methods": (
         [webhook("", method=["PUT", "DELETE"], multipleMethods=True), ONE],
         [call(method=each) for each in ("PUT", "DELETE", "GET", "OPTIONS")] + [call(method="PUT", suffix="/")],
@@ -252,8 +255,9 @@ async def record(base):
                 reference["id"] = ids[reference["name"]]
             saved = await post("workflows", {key: value for key, value in workflow.items() if value is not None})
             await post(f"workflows/{saved['id']}/activate", {"versionId": saved["versionId"]})
-            await asyncio.sleep(1)
-            answers[name] = await answers_to(http, base, name)
+            while name not in answers or "is not registered." in answers[name][0]["body"]:  # n8n takes a moment
+                await asyncio.sleep(0.3)
+                answers[name] = await answers_to(http, base, name)
             await post(f"workflows/{saved['id']}/deactivate", {})
     ANSWERS.write_text("{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in answers.items()) + "\n}\n")
 

@@ -70,12 +70,20 @@ class Callers:
             if node in (None, inbox.node):
                 inbox.put(reply)
 
+    async def release_departed(self) -> None:
+        """An execution may wait for days, and a request whose caller has hung up should not wait with it."""
+        for inboxes in self.inboxes.values():
+            for inbox in inboxes:
+                if inbox.connection is None or inbox.connection.is_closing():
+                    inbox.put(Reply())
+
 
 class Inbox:
     """Enter it before the execution can reply."""
 
-    def __init__(self, callers: Callers, execution_id: int, node: str) -> None:
+    def __init__(self, callers: Callers, execution_id: int, node: str, connection: asyncio.Transport | None) -> None:
         self.node = node
+        self.connection = connection
         self._inboxes = callers.inboxes
         self._execution_id = execution_id
         self._replies: deque[Reply] = deque()

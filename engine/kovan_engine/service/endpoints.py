@@ -85,11 +85,11 @@ class Endpoint:
 
     @classmethod
     def of_wait(cls, deployed: Deployed, node: Node, parameters: Mapping[str, Any], base_url: str) -> Self:
-        """Its path is what follows the execution's id."""
+        """Its path is what follows the execution's id. Its URL leads nowhere, but is the one that n8n puts in the item."""
         options, mode = parameters.get("options", {}), parameters.get("responseMode", "onReceived")
         path = to_text(options.get("webhookSuffix", "")).strip("/")
         return cls(
-            *(deployed, node, path, f"{base_url}webhook-waiting/{path}", _methods(parameters)),
+            *(deployed, node, path, f"{base_url}webhook/{path}", _methods(parameters)),
             *(parameters.get("incomingAuthentication", "none"), mode, options),
             Answering.of(node.name, mode, parameters),
         )

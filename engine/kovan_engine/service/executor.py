@@ -14,6 +14,7 @@ from kovan_engine.service.core import Core
 from kovan_engine.service.dispatch import Dispatch
 from kovan_engine.service.files import ShelvedFiles
 from kovan_engine.service.jobs import Job, new_job
+from kovan_engine.service.memory import StoredMemory
 from kovan_engine.service.recorder import Recorder
 from kovan_engine.services import Services
 from kovan_engine.storage.executions import LeaseLost
@@ -101,6 +102,7 @@ class Executor:
         services = copy.copy(self._services_of(execution.tenant))
         services.files = ShelvedFiles(self._store.files, execution.tenant, execution.family or execution.id)
         services.children = StoredChildren(recorder, self._store, self._catalog, self._dispatch, self.run)
+        services.memory = StoredMemory(execution, self._store.workflows)
         services.respond = recorder.respond
         if not run.static_data_changed:
             stored = await self._store.workflows.static_data(execution.tenant, execution.workflow_id)
@@ -131,7 +133,7 @@ class Executor:
         execution, run, caller, reply = job.execution, job.run, recorder.caller, None
         # A caller who waits for Respond to Webhook goes on waiting through a suspension.
         if caller and (run.status != "waiting" or caller.mode == "lastNode"):
-            reply = recorder.held_reply or await closing_reply(caller, run, services.files)
+            reply = recorder.held_reply or await closing_reply(caller, job.deployed.workflow, run, services.files)
             recorder.responder = None
         failed = run.status in ("error", "crashed")
         follow_ups = await self._error_workflow(job, services.base_url) if failed else []

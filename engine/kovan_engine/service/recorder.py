@@ -73,6 +73,9 @@ class Recorder(Hooks):
             self._effect_node = None
             await self.checkpoint()
 
+    async def workflow_after(self, run: Run) -> None:
+        self.close()
+
     async def respond(self, answer: Answer) -> None:
         """For Respond to Webhook. Only the first whole reply counts."""
         caller, run = self.caller, self.job.run

@@ -36,8 +36,10 @@ class Schedule:
     rule: Rule
     zone: ZoneInfo
     key: str = field(init=False)
+    grace_s: int = field(init=False)
 
     def __post_init__(self) -> None:
+        self.grace_s = int(self.trigger.parameters.get("misfireGraceSeconds") or GRACE_S)
         stored = self.deployed.stored
         identity = (stored.tenant, stored.workflow_id, self.trigger.node.name, self.rule.identity, self.zone.key)
         self.key = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
@@ -47,8 +49,7 @@ class Schedule:
         parameters = self.trigger.parameters
         if last_tick is None:
             return self.rule.next_tick(since, None, self.zone)
-        grace = int(parameters.get("misfireGraceSeconds") or GRACE_S)
-        earliest = now - grace if parameters.get("misfirePolicy", "skip") == "skip" else last_tick
+        earliest = now - self.grace_s if parameters.get("misfirePolicy", "skip") == "skip" else last_tick
         tick = self.rule.next_tick(max(last_tick, earliest), last_tick, self.zone)
         # Halving the gap finds the latest without a step for each tick of a long outage.
         low, high = tick, now

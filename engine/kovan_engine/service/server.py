@@ -74,6 +74,7 @@ class Server:
         self._chores = [
             asyncio.create_task(repeat(self.live.reload, LOOK_EVERY_S)),
             asyncio.create_task(repeat(self.dispatch.look_after, LOOK_EVERY_S)),
+            asyncio.create_task(repeat(self.core.callers.release_departed, LOOK_EVERY_S)),
             asyncio.create_task(repeat(self._wake_due, WAKE_EVERY_S)),
             asyncio.create_task(repeat(self._prune, PRUNE_EVERY_S, first_after_s=LOOK_EVERY_S)),
         ]

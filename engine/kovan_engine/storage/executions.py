@@ -151,7 +151,7 @@ class ExecutionStore:
             if not found:
                 raise ResumeRefused("has finished already")
             waits_here = found[0].status == "waiting" and found[0].last_node == node
-            calls = dict(session.rows("resume_calls", {"id": execution_id}))
+            calls: dict[str, bytes | None] = dict(session.rows("resume_calls", {"id": execution_id}))
             if any(calls.values()) or (node in calls and not waits_here and not repeatable):
                 raise ResumeRefused("is running already")
             session.change("put_resume_call", {"id": execution_id, "node": node, "ports": ports})

@@ -127,6 +127,17 @@ SELECT data FROM static_data WHERE tenant = :tenant AND workflow_id = :workflow_
 INSERT INTO static_data (tenant, workflow_id, data) VALUES (:tenant, :workflow_id, :data)
 ON CONFLICT (tenant, workflow_id) DO UPDATE SET data = excluded.data;
 
+-- name: get_memory
+SELECT content FROM node_memory WHERE tenant = :tenant AND workflow_id = :workflow_id AND name = :name;
+
+-- name: start_memory!
+INSERT INTO node_memory (tenant, workflow_id, name, content) VALUES (:tenant, :workflow_id, :name, :new)
+ON CONFLICT DO NOTHING;
+
+-- name: swap_memory!
+UPDATE node_memory SET content = :new
+WHERE tenant = :tenant AND workflow_id = :workflow_id AND name = :name AND content = :old;
+
 -- name: last_tick
 SELECT tick FROM schedule_ticks WHERE schedule = :schedule;
 
@@ -138,10 +149,13 @@ ON CONFLICT (schedule) DO UPDATE SET tick = excluded.tick WHERE schedule_ticks.t
 -- name: newest_id_beyond
 SELECT id FROM executions WHERE finished_at IS NOT NULL ORDER BY id DESC LIMIT 1 OFFSET :count;
 
+-- name: oldest_id_since
+SELECT id FROM executions WHERE created_at >= :before ORDER BY id LIMIT 1;
+
 -- name: prunable_executions
 -- A parent that has not finished may still need its child's result.
 SELECT id FROM executions AS old
-WHERE id > :after_id AND (finished_at < :before OR (id <= :up_to_id AND finished_at IS NOT NULL))
+WHERE id > :after_id AND id <= :last_id AND (finished_at < :before OR (id <= :up_to_id AND finished_at IS NOT NULL))
     AND NOT EXISTS (SELECT 1 FROM executions AS parent WHERE parent.id = old.parent_id AND parent.finished_at IS NULL)
 ORDER BY id LIMIT :limit;
 

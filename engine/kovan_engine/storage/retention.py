@@ -3,8 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from kovan_engine.storage.database import Database, Session, Values
+from kovan_engine.storage.executions import LARGEST_ID
 from kovan_engine.storage.files import FileShelf
 
 # Small, because a write on SQLite holds up the event loop.
@@ -24,16 +26,14 @@ class Retention:
 async def prune(database: Database, files: FileShelf, retention: Retention, now: int) -> int:
     """Return the number of executions deleted."""
 
-    async def select(query: str, values: Values) -> list[int | str]:
+    async def select(query: str, values: Values) -> list[Any]:
         return [row[0] for row in await database.scan(lambda session: session.rows(query, values))]
 
-    surplus = await select("newest_id_beyond", {"count": retention.max_count}) if retention.max_count else []
-    wanted: dict[str, int | str] = {
-        "before": now - retention.max_age_ms if retention.max_age_ms else 0,
-        "up_to_id": surplus[0] if surplus else 0,
-        "after_id": 0,
-        "limit": BATCH,
-    }
+    before = now - retention.max_age_ms if retention.max_age_ms else 0
+    [up_to_id] = (retention.max_count and await select("newest_id_beyond", {"count": retention.max_count})) or [0]
+    # Ids grow with time, so the search can end at the first execution that is young enough.
+    [young_id] = await select("oldest_id_since", {"before": before}) or [LARGEST_ID]
+    wanted = {"before": before, "up_to_id": up_to_id, "after_id": 0, "last_id": max(up_to_id, young_id), "limit": BATCH}
     deleted = 0
     while ids := await select("prunable_executions", wanted):
         await database.write(partial(_delete_executions, [{"id": each, "position": 0} for each in ids]))
@@ -47,7 +47,7 @@ async def prune(database: Database, files: FileShelf, retention: Retention, now:
     return deleted
 
 
-def _delete_executions(executions: list[dict[str, int | str]], session: Session) -> None:
+def _delete_executions(executions: list[dict[str, int]], session: Session) -> None:
     for query in ("delete_execution", "drop_node_runs", "drop_resume_calls"):
         session.change_many(query, executions)
 

@@ -21,6 +21,7 @@ from kovan_engine.storage.schema import VERSION_QUERY, ensure_schema
 CHECKPOINT_INTERVAL_S = 0.5
 # The log starts over only after a checkpoint that no write overtakes. Under steady load the writer must do that one.
 WRITER_CHECKPOINT_PAGES = 16_000
+SCANS_AT_ONCE = 3
 
 _Write = tuple[Callable[[Session], Any], asyncio.Future[Any]]
 
@@ -31,7 +32,7 @@ class SqliteSession:
         self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self.connection.executescript(
             f"PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = {WRITER_CHECKPOINT_PAGES};"
-            "PRAGMA cache_size = -1000;"
+            f"PRAGMA cache_size = -1000; PRAGMA journal_size_limit = {2 * WRITER_CHECKPOINT_PAGES * 4096};"
             # Some builds would overwrite every deleted page with zeros.
             "PRAGMA secure_delete = FAST;"
         )
@@ -52,7 +53,8 @@ class SqliteDatabase:
         queries = load_queries("sqlite3")
         self._loop = asyncio.get_running_loop()
         self._session = SqliteSession(path, queries)
-        self._scanner, self._scan_thread = SqliteSession(path, queries), ThreadPoolExecutor(1, "sqlite-scan")
+        self._scanners = [SqliteSession(path, queries) for _ in range(SCANS_AT_ONCE)]
+        self._scan_threads = ThreadPoolExecutor(SCANS_AT_ONCE, "sqlite-scan")
         self._checkpointer, self._checkpoint_thread = SqliteSession(path, {}), ThreadPoolExecutor(1, "sqlite-log")
         self._session.execute(VERSION_QUERY).fetchall()  # A first read creates the log.
         self._log = os.open(f"{path}-wal", os.O_RDONLY)
@@ -88,19 +90,25 @@ class SqliteDatabase:
         return work(self._session)
 
     async def scan(self, work: Callable[[Session], T]) -> T:
-        return await self._loop.run_in_executor(self._scan_thread, work, self._scanner)
+        return await self._loop.run_in_executor(self._scan_threads, self._scan, work)
 
     async def close(self) -> None:
         self._checkpoints.cancel()
         self._commit_pending()
         if self._flusher:
             await self._flusher
-        self._scanner.connection.interrupt()
-        self._scan_thread.shutdown()
+        self._scan_threads.shutdown(cancel_futures=True)
         self._checkpoint_thread.shutdown()
         os.close(self._log)
-        for session in (self._scanner, self._checkpointer, self._session):
+        for session in (*self._scanners, self._checkpointer, self._session):
             session.connection.close()
+
+    def _scan(self, work: Callable[[Session], T]) -> T:
+        session = self._scanners.pop()
+        try:
+            return work(session)
+        finally:
+            self._scanners.append(session)
 
     def _commit_pending(self) -> None:
         writes, self._writes = self._writes, []

@@ -1,4 +1,4 @@
-"""What is stored about workflows: their versions, which are live, static data and schedule ticks."""
+"""What is stored about workflows: their versions, which are live, static data, nodes' memory and schedule ticks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -44,6 +44,18 @@ class WorkflowStore:
     async def static_data(self, tenant: str, workflow_id: str) -> bytes | None:
         data: bytes | None = await self._value("get_static_data", {"tenant": tenant, "workflow_id": workflow_id})
         return data
+
+    async def memory(self, tenant: str, workflow_id: str, name: str) -> bytes | None:
+        content: bytes | None = await self._value(
+            "get_memory", {"tenant": tenant, "workflow_id": workflow_id, "name": name}
+        )
+        return content
+
+    async def swap_memory(self, tenant: str, workflow_id: str, name: str, old: bytes | None, new: bytes) -> bool:
+        """Store `new` if what is stored is still `old`, and say whether it was."""
+        values = {"tenant": tenant, "workflow_id": workflow_id, "name": name, "old": old, "new": new}
+        query = "start_memory" if old is None else "swap_memory"
+        return bool(await self._database.write(lambda session: session.change(query, values)))
 
     async def last_tick(self, schedule: str) -> int | None:
         tick: int | None = await self._value("last_tick", {"schedule": schedule})

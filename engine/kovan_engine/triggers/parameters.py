@@ -6,8 +6,7 @@ from kovan_engine.call import Call
 from kovan_engine.expressions.parameters import Parameters
 from kovan_engine.items import Item
 from kovan_engine.node import Node
-from kovan_engine.run import Entry, Run
-from kovan_engine.scheduler import Step
+from kovan_engine.run import Run
 from kovan_engine.services import Services
 from kovan_engine.workflow import Workflow
 
@@ -23,6 +22,6 @@ async def evaluate_outside(
     """The parameters as `node` would see them with `item` as its input. Raises `NodeError`."""
     items = [item or {"json": {}}]
     run = run or Run.start(workflow, items, node=node.name, mode="trigger")
-    call = Call(workflow, run, services, node, Step(Entry(node.name, [], items), 0, [items], 0))
+    call = Call.outside(workflow, run, services, node.name, items)
     values: dict[str, Any] = (await parameters.evaluate(call)).get(())
     return values

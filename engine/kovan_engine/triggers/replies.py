@@ -10,6 +10,7 @@ from kovan_engine.files import FileStore
 from kovan_engine.run import Run
 from kovan_engine.values.kinds import UNDEFINED
 from kovan_engine.values.paths import get_path
+from kovan_engine.workflow import Workflow
 from kovan_sandboxes import json_text
 
 
@@ -61,11 +62,12 @@ def chunk(kind: str, metadata: dict[str, Any], **content: Any) -> bytes:
     return json_text.encode({"type": kind, **content, "metadata": metadata}) + b"\n"
 
 
-async def closing_reply(responder: Responder, run: Run, files: FileStore) -> Reply:
+async def closing_reply(responder: Responder, workflow: Workflow, run: Run, files: FileStore) -> Reply:
     """The reply when the run has ended or waits, and no Respond to Webhook node has given one."""
     if responder.mode == "streaming":
-        failed = {"nodeName": run.last_node, "runIndex": 0, "itemIndex": 0}
-        return Reply(chunk("error", {"nodeId": run.last_node} | failed) if run.error else b"", "bytes")
+        node = workflow.nodes[run.last_node or responder.node]
+        failed = {"nodeId": node.id, "nodeName": node.name, "runIndex": 0, "itemIndex": 0}
+        return Reply(chunk("error", failed) if run.error else b"", "bytes")
     if run.error:
         return reply_with({"message": "Error in workflow"}, 500)
     if responder.mode != "lastNode" or responder.data == "noData":

@@ -27,7 +27,7 @@ def tenant_of_bearer(tokens: Mapping[str, str | None], request: web.BaseRequest)
         )
     except UnknownToken:
         raise web.HTTPUnauthorized(
-            text='{"message":"Send `Authorization: Bearer <token>`. The token is in the file api-token in KOVAN_HOME."}',
+            text='{"message":"Send `Authorization: Bearer <token>`. The token is in $KOVAN_HOME/api-token."}',
             content_type="application/json",
             headers={"www-authenticate": "Bearer"},
         ) from None

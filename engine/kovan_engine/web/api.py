@@ -16,7 +16,8 @@ from kovan_engine.service.server import Server
 from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.records import ExecutionFilter
 from kovan_engine.web.access import tenant_of_bearer
-from kovan_engine.web.payloads import parse_json, read_body
+from kovan_engine.web.intake import Intake
+from kovan_engine.web.payloads import parse_json
 from kovan_engine.web.refusals import Refused
 from kovan_sandboxes import json_text
 
@@ -178,7 +179,7 @@ async def serve_operation(server: Server, operation: Operation, request: web.Req
         if operation.method == "GET":
             given = msgspec.convert(dict(request.query), operation.takes, strict=False)
         else:
-            body = await read_body(request, server.config.body_bytes)
+            body = await Intake(server.config.body_bytes, 0).document(request)
             given = msgspec.convert(parse_json(body or b"{}"), operation.takes)
         execution_id = int(given_id)
     except Refused as error:

@@ -19,7 +19,8 @@ HIDDEN = "**hidden**"
 _WRONG = "Authorization data is wrong!"
 # Browsers say "Mozilla/5.0 (...". Crawlers that do so too name themselves.
 _BOT = re.compile(
-    r"^(?!mozilla/\d\.\d \(|opera)|(?<! cu)bot|crawl|spider|preview|headless|slurp|scan|fetch|https?:|compatible;(?! msie)",
+    r"^(?!mozilla/\d\.\d \(|opera)|(?<! cu)bot|crawl|spider|preview|headless|slurp|scan|fetch"
+    r"|https?:|compatible;(?! msie)",
     re.IGNORECASE,
 )
 _NEEDED = {

@@ -30,7 +30,7 @@ def _describe(operation: Operation, schemas: dict[str, Any]) -> dict[str, Any]:
     if operation.method == "GET":
         fields = schemas[operation.takes.__name__]["properties"]
         parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
-    described = {
+    described: dict[str, Any] = {
         "operationId": operation.perform.__name__,
         "summary": operation.perform.__doc__,
         "parameters": parameters,

@@ -8,22 +8,20 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
-from aiohttp import BodyPartReader, web
-from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp import web
 from aiohttp.multipart import content_disposition_filename, parse_content_disposition
 
 from kovan_engine.files import FileStore
 from kovan_engine.items import Item
 from kovan_engine.service.endpoints import Endpoint
-from kovan_engine.service.server import ServerConfig
 from kovan_engine.triggers.replies import reply_with
+from kovan_engine.web.intake import Intake
 from kovan_engine.web.refusals import Refused, refused
 from kovan_engine.web.responses import OWN_COOKIE_PREFIX
 from kovan_sandboxes import json_text
 
 MAX_FIELDS = 1000
 MAX_DEPTH = 200
-BODY_TIMEOUT_S = 300
 _WORTH_A_THREAD = 64 * 1024
 _PARSED_TYPES = ("application/json", "text/plain", "application/x-www-form-urlencoded")
 _FIRST_ONLY = frozenset(("authorization", "content-type", "host", "referer", "user-agent"))
@@ -52,42 +50,20 @@ def query_of(request: web.BaseRequest) -> dict[str, Any]:
     return dict(qs_codec.decode(text, qs_codec.DecodeOptions(list_limit=MAX_FIELDS)))
 
 
-async def read_body(request: web.BaseRequest, limit: int, setting: str = "N8N_PAYLOAD_SIZE_MAX") -> bytes:
-    """The limit also holds for a body that is chunked or compressed."""
-    if (request.content_length or 0) > limit:
-        raise _too_large(limit, setting)
-    content = request.content
-    try:
-        first = content.read_nowait()
-        if content.at_eof() and len(first) <= limit:
-            return first
-        body = bytearray(first)
-        async with asyncio.timeout(BODY_TIMEOUT_S):
-            while len(body) <= limit and (piece := await content.readany()):
-                body += piece
-    except (TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
-        raise refused(400, "The request body is broken, or did not arrive in time.") from None
-    if len(body) > limit:
-        raise _too_large(limit, setting)
-    return bytes(body)
-
-
-async def add_body(
-    item: Item, request: web.BaseRequest, endpoint: Endpoint, files: FileStore, config: ServerConfig
-) -> None:
+async def add_body(item: Item, request: web.BaseRequest, endpoint: Endpoint, files: FileStore, intake: Intake) -> None:
     """Put the body in the item's `json.body`, or in its files."""
     options, fields = endpoint.options, item["json"]
     kind = fields["headers"].get("content-type", "").partition(";")[0].strip().lower()
     as_file, is_old = options.get("binaryData"), endpoint.node.type_version == 1
     if kind == "multipart/form-data" and not as_file:
-        await _add_form(item, request, options.get("binaryPropertyName"), files, config)
+        await _add_form(item, request, options.get("binaryPropertyName"), files, intake)
         return
     parsed = not as_file and (kind in _PARSED_TYPES or kind.endswith(("/xml", "+xml")))
     if parsed:
-        content = await read_body(request, config.body_bytes)
+        content = await intake.document(request)
         body = await _parse(content, kind, request) if content else _ABSENT
     else:
-        content, body = await read_body(request, config.upload_bytes, "N8N_FORMDATA_FILE_SIZE_MAX"), _ABSENT
+        content, body = await intake.upload(request), _ABSENT
     if as_file or (not is_old and not options.get("rawBody") and body in (_ABSENT, None, False, "")):
         fields["body"] = {}
         if content and not parsed:
@@ -166,24 +142,9 @@ def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return {name: values if values[1:] else values[0] for name, values in lists.items()}
 
 
-async def _add_form(
-    item: Item, request: web.BaseRequest, prefix: str | None, files: FileStore, config: ServerConfig
-) -> None:
-    try:
-        async with asyncio.timeout(BODY_TIMEOUT_S):
-            parts = await _read_parts(request, config)
-    except (
-        ValueError,
-        LookupError,
-        AssertionError,
-        RuntimeError,
-        OSError,
-        HttpProcessingError,
-        web.RequestPayloadError,
-    ):
-        raise refused(400, "The submitted form data could not be parsed.") from None
+async def _add_form(item: Item, request: web.BaseRequest, prefix: str | None, files: FileStore, intake: Intake) -> None:
     fields, uploads = [], []
-    for name, file_name, kind, content in parts:
+    for name, file_name, kind, content in await intake.form(request):
         if file_name is None and kind is None:
             fields.append((name, content.decode(errors="replace")))
         elif file_name or content:  # a browser sends an empty part for a file input that was left blank
@@ -196,30 +157,3 @@ async def _add_form(
             binary[f"{prefix or 'data'}{len(binary)}" if prefix or not name.strip() else f"{name}{number}"] = descriptor
     if binary:
         item["binary"] = binary
-
-
-async def _read_parts(
-    request: web.BaseRequest, config: ServerConfig
-) -> list[tuple[str, str | None, str | None, bytes]]:
-    """The field's name, the file's name and type, and the content of each."""
-    if (request.content_length or 0) > config.upload_bytes:
-        raise _too_large(config.upload_bytes, "N8N_FORMDATA_FILE_SIZE_MAX")
-    parts: list[tuple[str, str | None, str | None, bytes]] = []
-    size = 0
-    async for part in await request.multipart():
-        if not isinstance(part, BodyPartReader):
-            raise ValueError("nested multipart")
-        if len(parts) == 2 * MAX_FIELDS:
-            raise refused(413, f"The form has more than {2 * MAX_FIELDS} parts.")
-        content = bytearray()
-        while not part.at_eof():
-            content += await part.read_chunk(2**16)
-            if size + len(content) > config.upload_bytes:
-                raise _too_large(config.upload_bytes, "N8N_FORMDATA_FILE_SIZE_MAX")
-        size += len(content)
-        parts.append((part.name or "", part.filename, part.headers.get("content-type"), bytes(content)))
-    return parts
-
-
-def _too_large(limit: int, setting: str) -> Refused:
-    return refused(413, f"The request body is larger than the limit of {limit / 2**20:g} MiB ({setting}).")

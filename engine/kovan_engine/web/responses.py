@@ -6,6 +6,7 @@ sandboxed by its content security policy, and the headers that would reach beyon
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from aiohttp import web
 
@@ -48,12 +49,13 @@ async def stream(request: web.BaseRequest, inbox: Inbox, headers: Mapping[str, s
         return response_of(reply, headers=headers)
     own = {"content-type": JSON, "cache-control": "no-cache", "content-security-policy": SANDBOX}
     response = web.StreamResponse(headers=_allowed(headers) | own)
-    await response.prepare(request)
-    while True:
+    with suppress(ConnectionError):
+        await response.prepare(request)
         await response.write(reply.body)
-        if reply.kind != "chunk":
-            return response
-        reply = await inbox.get()
+        while reply.kind == "chunk":
+            reply = await inbox.get()
+            await response.write(reply.body)
+    return response
 
 
 def _allowed(headers: Mapping[str, str]) -> dict[str, str]:

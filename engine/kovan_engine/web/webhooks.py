@@ -22,9 +22,12 @@ from kovan_engine.triggers.parameters import evaluate_outside
 from kovan_engine.triggers.replies import Reply, ResumeCall, refusal, reply_with
 from kovan_engine.values.kinds import truthy
 from kovan_engine.web import guards, payloads
+from kovan_engine.web.intake import Intake
 from kovan_engine.web.refusals import Refused, refused
 from kovan_engine.web.responses import response_of, stream
 from kovan_sandboxes import json_text
+
+WAIT_LIMIT = ("limitWaitTime", "limitType", "resumeAmount", "resumeUnit", "maxDateAndTime")
 
 log = logging.getLogger("kovan.service")
 
@@ -33,6 +36,7 @@ class Webhooks:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._core = server.core
+        self._intake = Intake(server.config.body_bytes, server.config.upload_bytes)
         self._executions = server.core.store.executions
 
     async def start(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -82,7 +86,7 @@ class Webhooks:
         job = new_job(execution_id, deployed, endpoint.node.name, [item], "webhook", output)
         job.execution.responder = answering.responder
         dispatch.check_room(deployed.stored.tenant)  # again: many bodies may have been on their way at once
-        with Inbox(self._core.callers, execution_id, endpoint.node.name) as inbox:
+        with Inbox(self._core.callers, execution_id, endpoint.node.name, request.transport) as inbox:
             await dispatch.submit(job)
             del job, item  # a caller may wait for long, and a stored execution should hold no memory
             return await _respond(request, inbox, endpoint.mode, answering, cors)
@@ -105,7 +109,7 @@ class Webhooks:
         await self._complete(item, claims, request, endpoint, execution.family or execution.id)
         name, call = endpoint.node.name, json_text.encode(ResumeCall(item, endpoint.answering.responder))
         in_loop = name in endpoint.deployed.workflow.graph.descendants(name)
-        with Inbox(self._core.callers, execution.id, name) as inbox:
+        with Inbox(self._core.callers, execution.id, name, request.transport) as inbox:
             try:
                 ready = await self._executions.offer_resume(execution.id, name, call, repeatable=in_loop)
             except ResumeRefused as why:
@@ -148,8 +152,8 @@ class Webhooks:
             endpoint = Endpoint.of_wait(deployed, node, parameters, services.base_url)
             if method in endpoint.methods and suffix == endpoint.path:
                 return endpoint
-        message = f'The workflow for execution "{execution.id}" does not contain a waiting webhook with a matching path/method.'
-        raise refused(404, message)
+        lack = "does not contain a waiting webhook with a matching path/method"
+        raise refused(404, f'The workflow for execution "{execution.id}" {lack}.')
 
     def _admit(self, request: web.BaseRequest, endpoint: Endpoint, params: dict[str, str]) -> tuple[Item, Any]:
         """Check the caller. Returns the item without its body, and the claims of a JWT."""
@@ -165,7 +169,7 @@ class Webhooks:
         self, item: Item, claims: Any, request: web.BaseRequest, endpoint: Endpoint, family: int
     ) -> None:
         files = ShelvedFiles(self._core.store.files, endpoint.deployed.stored.tenant, family)
-        await payloads.add_body(item, request, endpoint, files, self._server.config)
+        await payloads.add_body(item, request, endpoint, files, self._intake)
         item["json"] |= {"webhookUrl": endpoint.url, "executionMode": "production"}
         if claims:
             item["json"]["jwtPayload"] = claims
@@ -193,9 +197,6 @@ class Webhooks:
             log.warning("Workflow %r: onlyRunIf failed, so the call goes through: %s", stored.workflow_id, error)
             return True
         return truthy(found["holds"])
-
-
-WAIT_LIMIT = ("limitWaitTime", "limitType", "resumeAmount", "resumeUnit", "maxDateAndTime")
 
 
 async def _respond(

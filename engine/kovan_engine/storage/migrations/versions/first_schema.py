@@ -41,6 +41,8 @@ def _create_workflow_tables() -> None:
         Column("export", LargeBinary, nullable=False),
     )
     op.create_table("live_workflows", _key("tenant"), _key("workflow_id"), Column("version", Text, nullable=False))
+    owner = (_key(name) for name in ("tenant", "workflow_id", "name"))
+    op.create_table("node_memory", *owner, Column("content", LargeBinary, nullable=False))
     op.create_table("static_data", _key("tenant"), _key("workflow_id"), Column("data", LargeBinary, nullable=False))
 
 

@@ -1,0 +1,161 @@
+import asyncio
+import itertools
+import random
+import resource
+import signal
+import sqlite3
+from collections import Counter
+from contextlib import closing, suppress
+
+import aiohttp
+import pytest
+
+from tests.support.served_workflows import assign, chain, node, webhook
+from tests.support.serving import FINAL, eventually, output_of, serving
+
+KILLS = 50
+
+
+async def settled(served):
+    async def nothing_left():
+        return not [each for status in ("new", "running", "waiting") for each in await served.executions(status=status)]
+
+    await eventually(nothing_left, 60)
+
+
+@pytest.mark.timeout(600)
+async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no_effect_repeats(tmp_path, outside):
+    child = chain(
+        "child",
+        node("executeWorkflowTrigger", "start", 1.1, inputSource="passthrough"),
+        outside.request("second", "{{ $json.path }}/second"),
+    )
+    parent = chain(
+        "parent",
+        webhook("load", "onReceived"),
+        outside.request("first", "{{ $json.body.n }}"),
+        node("wait", amount=0.01),
+        node("executeWorkflow", "call", workflowId={"value": "child"}),
+        node("wait", "stored", resume="webhook", limitWaitTime=True, resumeAmount=0, resumeUnit="seconds"),
+        outside.request("third", "{{ $json.path }}/third"),
+    )
+    numbers, acknowledged, chance = itertools.count(), [], random.Random(7)
+
+    async def client():
+        with suppress(aiohttp.ClientError):
+            for number in numbers:
+                assert (await served.hook("load", {"n": number}))[0] == 200
+                acknowledged.append(number)
+                await asyncio.sleep(0.01)
+
+    # No node here needs a sandbox, and a runner's start would be most of this test's time.
+    without_runner = {"N8N_RUNNERS_MODE": "external", "N8N_RUNNERS_AUTH_TOKEN": "x", "N8N_RUNNERS_BROKER_PORT": "0"}
+    async with serving(tmp_path, [parent, child], **without_runner) as served:
+        for _ in range(KILLS):
+            clients = asyncio.gather(*(client() for _ in range(3)))
+            await asyncio.sleep(chance.uniform(0.01, 0.3))
+            await served.kill()
+            await clients
+            await served.start()
+        await settled(served)
+        records = {}
+        async for execution in served.all_executions(workflowId="parent"):
+            record = (await served.api("GET", f"executions/{execution['id']}?includeData=true"))[1]
+            assert records.setdefault(output_of(record, "webhook")[0]["body"]["n"], record) is record
+
+    assert set(acknowledged) <= set(records)
+    assert set(outside.calls.values()) == {1}
+    for number, record in records.items():
+        runs = record["data"]["resultData"]["runData"]
+        assert {len(each) for each in runs.values()} == {1}
+        if record["status"] == "success":
+            assert len(runs) == len(parent["nodes"]) and f"{number}/second/third" in outside.calls
+        else:
+            assert "may have had an outside effect" in record["error"]
+    statuses = Counter(record["status"] for record in records.values())
+    assert statuses["success"] > KILLS and statuses["crashed"] > 0
+
+
+async def test_a_node_that_was_cut_off_runs_again_only_by_a_retry(tmp_path, outside):
+    steps = [webhook("cut", "onReceived"), outside.request("done", "done"), outside.request("cut", "held")]
+    workflows = [chain("cut", *steps, errorWorkflow="alarm"), chain("alarm", node("errorTrigger"))]
+    async with serving(tmp_path, workflows) as served:
+        await served.hook("cut")
+        await outside.has("held")
+        await served.restart()
+        crashed = await served.reaches("cut", "crashed")
+        [report] = output_of(await served.reaches("alarm", "success"), "errorTrigger")
+        assert (report["execution"]["id"], report["execution"]["lastNodeExecuted"]) == (crashed["id"], "cut")
+        outside.gate.set()
+        assert (await served.command("executions", "retry", crashed["id"]))[0] == 0
+        assert (await served.reaches("cut", "success"))["retryOf"] == crashed["id"]
+        assert outside.calls == {"done": 1, "held": 2}
+
+
+async def test_static_data_and_large_files_outlive_a_kill(tmp_path):
+    count = node("code", jsCode="const s = $getWorkflowStaticData('global'); s.n = (s.n ?? 0) + 1; return { n: s.n };")
+    workflows = [
+        chain("count", webhook("count"), count),
+        chain("echo", webhook("echo", responseData="firstEntryBinary")),
+    ]
+    content = random.Random(1).randbytes(900_000)
+    async with serving(tmp_path, workflows) as served:
+        assert await served.hook("count") == (200, {"n": 1})
+        assert await served.request("POST", "/webhook/echo", data=content) == (200, content)
+        await served.restart()
+        assert await served.hook("count") == (200, {"n": 2})
+        [item] = (await served.reaches("echo", "success"))["data"]["resultData"]["runData"]["webhook"][0]["data"][
+            "main"
+        ][0]
+        assert len(str(item)) < 1000
+        assert (served.home / "files" / "default" / item["binary"]["data"]["id"]).read_bytes() == content
+
+
+async def test_sigterm_finishes_running_work_and_keeps_the_rest(tmp_path, outside):
+    workflows = [
+        chain("slow", webhook("slow"), outside.request("effect", "held")),
+        chain("later", webhook("later", "onReceived"), assign(a=1)),
+    ]
+    async with serving(tmp_path, workflows, N8N_CONCURRENCY_PRODUCTION_LIMIT="1", KOVAN_BACKLOG="1") as served:
+        slow = asyncio.create_task(served.hook("slow"))
+        await outside.has("held")
+        assert (await served.hook("later"))[0] == 200
+        status, refusal = await served.hook("later")
+        assert status == 503 and "KOVAN_BACKLOG" in refusal["message"]
+        served.process.send_signal(signal.SIGTERM)
+
+        async def draining():
+            return "shutting down" in (await served.hook("later"))[1]["message"]
+
+        await eventually(draining)
+        outside.gate.set()
+        assert await slow == (200, {"path": "held"})
+        assert await served.process.wait() == 0
+        await served.start()
+        assert (await served.reaches("later", *FINAL))["status"] == "success"
+        assert len(await served.executions()) == 2
+
+
+async def test_a_full_disk_refuses_new_work_and_loses_none_that_was_acknowledged(tmp_path, outside):
+    workflows = [
+        chain("slow", webhook("slow", "onReceived"), outside.request("effect", "held"), assign(a=1)),
+        chain("quick", webhook("quick"), assign(a=1)),
+        chain("acts", webhook("acts"), outside.request("effect", "never")),
+    ]
+    async with serving(tmp_path, workflows) as served:
+        await served.hook("slow")
+        await outside.has("held")
+        # To SQLite, a file that may not grow is a full disk.
+        resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+        outside.gate.set()
+        assert [(await served.hook(path))[0] for path in ("slow", "quick", "acts")] == [503] * 3
+        resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert (await served.reaches("slow", *FINAL))["status"] == "success"
+        assert (await served.hook("quick"))[0] == 200
+        assert outside.calls == {"held": 1} and len(await served.executions()) == 2
+
+        served.environment["KOVAN_DISK_RESERVE_MIB"] = str(2**40)
+        await served.restart()
+        assert "nearly full" in (await served.hook("quick"))[1]["message"]
+    with closing(sqlite3.connect(served.home / "kovan.sqlite")) as database, pytest.raises(sqlite3.IntegrityError):
+        database.execute("UPDATE executions SET status = 'error'")
