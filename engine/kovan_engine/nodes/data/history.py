@@ -1,8 +1,10 @@
-"""What Remove Duplicates remembers between executions. It is kept, and stored, with the workflow's static data."""
+"""What Remove Duplicates remembers between executions."""
 
 import base64
 import hashlib
+import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kovan_engine.call import Call
@@ -15,6 +17,7 @@ from kovan_engine.values.numbers import to_number
 from kovan_engine.values.text import to_text
 
 FORMAT = 1
+_EMPTY = json.dumps({"format": FORMAT})
 # Each way to tell old items from new ones, and the parameter that holds an item's value.
 LOGICS = {
     "removeItemsWithAlreadySeenKeyValues": "dedupeValue",
@@ -31,26 +34,36 @@ class History:
             raise NodeError(f"The scope '{to_text(scope)}' is not supported", "Use node or workflow.")
         self._key = "seen" if scope == "workflow" else f"seen:{call.node.id or call.node.name}"
 
-    def clear(self) -> None:
-        self._store({key: value for key, value in self._call.run.static_data.items() if key != self._key})
+    async def clear(self) -> None:
+        await self._update(lambda stored: (_EMPTY, []))
 
-    def sift(self, logic: str) -> Outputs:
+    async def sift(self, logic: str) -> Outputs:
         """The new items, then those seen before. Items with the same value stay together."""
-        stored = self._call.run.static_data.get(self._key) or {"format": FORMAT, "logic": logic, "seen": None}
-        if (stored["format"], stored["logic"]) != (FORMAT, logic):
+        groups = await self._call.compute(lambda: self._groups(LOGICS[logic]))
+        return await self._update(lambda stored: self._sifted(groups, logic, stored))
+
+    async def _update(self, change: Callable[[str], tuple[str, Outputs]]) -> Outputs:
+        """Start over whenever another execution has changed the history in between."""
+        call, memory = self._call, self._call.services.memory
+        while True:
+            old = await memory.read(call, self._key)
+            new, outputs = await call.compute(partial(change, old or _EMPTY))
+            if new == (old or _EMPTY) or await memory.swap(call, self._key, old, new):
+                return outputs
+
+    def _sifted(self, groups: dict[str, Items], logic: str, text: str) -> tuple[str, Outputs]:
+        stored = json.loads(text)
+        if stored["format"] != FORMAT or stored.get("logic", logic) != logic:
             raise NodeError(
-                "The history was saved with another setting of 'Keep Items Where'",
+                "The history was saved with another setting of 'Keep Items Where', or by a later kovan",
                 "Run the operation 'Clear Deduplication History' first.",
             )
-        parameter = LOGICS[logic]
-        groups = self._groups(parameter)
-        if parameter == "dedupeValue":
-            new, old, seen = self._by_membership(keys(groups), stored["seen"] or [])
+        if LOGICS[logic] == "dedupeValue":
+            new, old, seen = self._by_membership(keys(groups), stored.get("seen", []))
         else:
-            new, old, seen = _by_rank(keys(groups), stored["seen"], _date if "date" in parameter else _number)
-        if new:
-            self._store(self._call.run.static_data | {self._key: stored | {"seen": seen}})
-        return [[item for text in texts for item in groups[text]] for texts in (new, old)]
+            new, old, seen = _by_rank(keys(groups), stored.get("seen"), _date if logic.endswith("Date") else _number)
+        outputs = [[item for value in values for item in groups[value]] for values in (new, old)]
+        return json.dumps({"format": FORMAT, "logic": logic, "seen": seen}), outputs
 
     def _groups(self, parameter: str) -> dict[str, Items]:
         groups: dict[str, Items] = {}
@@ -71,9 +84,6 @@ class History:
         known, digests = set(seen), {text: _digest(text) for text in texts}
         new = [text for text in texts if digests[text] not in known]
         return new, [text for text in texts if digests[text] in known], seen + [digests[text] for text in new]
-
-    def _store(self, static_data: dict[str, Any]) -> None:
-        self._call.run.static_data, self._call.run.static_data_changed = static_data, True
 
 
 def _by_rank(texts: list[str], highest: float | None, rank: Callable[[str], float]) -> tuple[list[str], list[str], Any]:

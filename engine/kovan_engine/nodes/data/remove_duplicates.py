@@ -44,8 +44,8 @@ class RemoveDuplicates(ListNode):
                 return [await call.compute(lambda: self._distinct(call, values))]
             history = History(call, values)
             if self._operation == _AGAINST_HISTORY:
-                return await call.compute(lambda: history.sift(self._logic))
-            history.clear()
+                return await history.sift(self._logic)
+            await history.clear()
             return [call.items]
         except NodeError as error:
             if self.version < 2 or not call.continue_on_fail:

@@ -2,7 +2,7 @@ import { DateTime } from 'luxon';
 import { titleCase } from 'title-case';
 import { transliterate } from 'transliteration';
 
-import { native } from '../../../core/native.js';
+import { createHash } from '../../../modules/crypto/hashes.js';
 import { Buffer } from '../../../platform/buffer.js';
 import { fail } from '../errors.js';
 import { ADDRESS_METHODS } from './addresses.js';
@@ -81,8 +81,9 @@ export const TEXT_METHODS = {
     if (algorithm === 'base64') return base64Encode(text);
     if (!HASHES.includes(algorithm))
       fail(`Unknown algorithm ${algorithm}. Available algorithms are: ${HASHES}, and Base64.`);
-    if (algorithm === 'sha3') fail('The algorithm sha3 is not supported');
-    return native.digest(HASHES.indexOf(algorithm), text, undefined, true);
+    return createHash(algorithm === 'sha3' ? 'sha3-512' : algorithm)
+      .update(text)
+      .digest('hex');
   },
 
   parseJson(text) {
