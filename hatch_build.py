@@ -10,9 +10,9 @@ class BuildGuest(BuildHookInterface):
     def initialize(self, version, build_data):
         sources = Path(self.root) / "sandboxes"
         sys.path.insert(0, str(sources))
-        from kovan_sandboxes.javascript.build.pipeline import GUEST, LICENCES, build
+        from kovan_sandboxes.javascript.build.pipeline import IMAGE, LICENCES, build
 
         build()
         # The machine code stays behind: it suits only this processor, so each host makes its own.
         if version != "editable":
-            build_data["force_include"] |= {str(path): str(path.relative_to(sources)) for path in (GUEST, LICENCES)}
+            build_data["force_include"] |= {str(path): str(path.relative_to(sources)) for path in (IMAGE, LICENCES)}

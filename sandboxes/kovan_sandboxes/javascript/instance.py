@@ -10,7 +10,10 @@ from typing import Any
 from kovan_sandboxes import json_text
 from kovan_sandboxes.javascript import wasmtime_api as api
 from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.image import Image
 from kovan_sandboxes.javascript.machine_code import engine
+from kovan_sandboxes.javascript.memory_creator import slots_in_use
+from kovan_sandboxes.javascript.memory_slot import MemorySlot
 from kovan_sandboxes.javascript.wasmtime_api import I32, I64
 
 # Takes JSON values and memoryviews, which last only for the call. Gives a JSON value or bytes.
@@ -18,7 +21,6 @@ HostCall = Callable[..., Any]
 
 _JSON, _BYTES, _ERROR = (kind << 32 for kind in range(3))
 _PART = struct.Struct("<III")
-_AddressSpace = ctypes.c_ubyte * (1 << 32)
 _LOW_HALF = 0xFFFF_FFFF
 
 _running: list["Instance"] = []  # a host call may run a second instance
@@ -39,7 +41,9 @@ class Crashed(Stop):
 class Guest:
     """A compiled guest, ready to be instantiated."""
 
-    def __init__(self, module: ctypes.c_void_p) -> None:
+    def __init__(self, module: ctypes.c_void_p, image: Image | None) -> None:
+        # The second is for an instance that a host call runs.
+        self.slots = [MemorySlot(image), MemorySlot(image)]
         linker = api.linker_new(engine())
         for (namespace, name), (arguments, results, callback) in _IMPORTS.items():
             api.define(linker, namespace, name, arguments, results, callback)
@@ -50,25 +54,23 @@ class Guest:
 
 
 class Instance:
+    """Instances are closed in the reverse of the order in which they were made."""
+
     def __init__(self, guest: Guest, entry: str) -> None:
+        self.memory = guest.slots[len(slots_in_use)]
+        slots_in_use.append(self.memory)
         self._store = api.store_new(engine(), None, None)
         self._context = api.store_context(self._store)
         self._handle, self._trap = (ctypes.c_uint64 * 2)(), (ctypes.c_void_p * 1)()
         api.check(api.instantiate(guest.linked, self._context, self._handle, self._trap), self._trap[0])
-        self._entry, self._memory = self._export(entry), self._export("memory")
-        self.address: int = api.memory_data(self._context, self._memory)
-        self._addresses = memoryview(_AddressSpace.from_address(self.address)).cast("B")
-        self.initial_size = self._known_size = self.size()
+        self._entry = api.Extern()
+        api.export_get(self._context, self._handle, entry.encode(), len(entry), ctypes.byref(self._entry))
         self._calls: Mapping[str, HostCall] = {}
         self._uncollected: json_text.Bytes = b""
         self._stopped_by: BaseException | None = None
 
-    def size(self) -> int:
-        size: int = api.memory_data_size(self._context, self._memory)
-        return size
-
     def limit_growth(self, size: int) -> None:
-        api.store_limiter(self._store, self.initial_size + size, -1, -1, -1, -1)
+        api.store_limiter(self._store, self.memory.initial_size + size, -1, -1, -1, -1)
 
     def run(self, calls: Mapping[str, HostCall], *arguments: int) -> None:
         """Call the entry point. Raises what a host call stopped it with, or `Crashed`."""
@@ -76,7 +78,7 @@ class Instance:
         values = api.RawValues()
         values[: 2 * len(arguments) : 2] = arguments
         _running.append(self)
-        error = api.func_call(self._context, self._entry, values, len(arguments), self._trap)
+        error = api.func_call(self._context, self._entry.of, values, len(arguments), self._trap)
         _running.pop()
         try:
             api.check(error, self._trap[0])
@@ -86,20 +88,14 @@ class Instance:
     def close(self) -> None:
         self._calls, self._stopped_by, self._uncollected = {}, None, b""
         api.store_delete(self._store)
+        self.memory.restore()
+        slots_in_use.pop()
 
     def read(self, start: int, length: int) -> memoryview:
         """A window on the guest's memory. Every address from the guest passes through here."""
-        end = start + length
-        if end > self._known_size:
-            self._known_size = self.size()
-            if end > self._known_size:
-                raise Crashed("it named memory that it does not have")
-        return self._addresses[start:end]
-
-    def _export(self, name: str) -> Any:
-        found = api.Extern()
-        api.export_get(self._context, self._handle, name.encode(), len(name), ctypes.byref(found))
-        return found.of
+        if start + length > self.memory.size:
+            raise Crashed("it named memory that it does not have")
+        return self.memory.bytes[start : start + length]
 
     def _call(self, values: Any) -> None:
         parts = _PART.iter_unpack(self.read(values[0] & _LOW_HALF, (values[2] & _LOW_HALF) * _PART.size))

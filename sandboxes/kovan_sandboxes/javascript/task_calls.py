@@ -74,7 +74,7 @@ class TaskCalls(dict[str, HostCall]):
         return output
 
     def _peak_memory(self) -> int:
-        return self._instance.size() - self._instance.initial_size
+        return self._instance.memory.size - self._instance.memory.initial_size
 
 
 @cache

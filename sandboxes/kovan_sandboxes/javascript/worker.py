@@ -6,7 +6,8 @@ from contextlib import closing
 from kovan_sandboxes import frames, json_text
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement.needs import Needs, Options
-from kovan_sandboxes.javascript import bytecode, machine_code
+from kovan_sandboxes.javascript import bytecode, machine_code, rehearsal
+from kovan_sandboxes.javascript.image import BUILT, Image
 from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory
 from kovan_sandboxes.javascript.task_calls import OutputTooLarge, RunnerGone, TaskCalls
 
@@ -22,7 +23,9 @@ def prepare(options: Options) -> Needs:
     global _guest, libraries
     libraries = options.libraries
     cache = machine_code.user_cache(options.cache_folder)
-    _guest = Guest(machine_code.load_guest([machine_code.BUILT, cache]))
+    with closing(Image()) as image:
+        _guest = Guest(machine_code.load_code(image, [BUILT, cache]), image)
+    _guest.slots[0].keep_pages_used_by(_rehearse)
     return Needs(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
 
 
@@ -46,6 +49,11 @@ def serve(channel: Channel) -> None:
 def compile_script(source: bytes, filename: str) -> bytes:
     """Bytecode for a script, made in a new instance. Raises `HostError` for a syntax error."""
     return bytecode.compile_script(_guest, source, filename)
+
+
+def _rehearse() -> None:
+    with closing(Instance(_guest, "run")) as instance:
+        _run(rehearsal.typical_task(), rehearsal.Unheard(), instance)
 
 
 def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:

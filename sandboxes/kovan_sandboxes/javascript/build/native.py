@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kovan_sandboxes.javascript.build import edits
-from kovan_sandboxes.javascript.build.snapshot import STACK_SIZE
 from kovan_sandboxes.javascript.build.stages import SOURCES, execute, stage
 
 _ZIG = (sys.executable, "-m", "ziglang")
 _TARGET = ("-target", "wasm32-wasi", "-mcpu=generic+simd128+bulk_memory+sign_ext+nontrapping_fptoint")
 _C_FLAGS = ("-O3", "-g0", "-DNDEBUG", "-D_GNU_SOURCE", "-fno-strict-aliasing", "-fwrapv")
-_LINK_FLAGS = ("-mexec-model=reactor", "-O3", f"-Wl,-z,stack-size={STACK_SIZE}")
+_LINK_FLAGS = ("-mexec-model=reactor", "-O3", f"-Wl,-z,stack-size={4 << 20}")
 _QUICKJS_UNITS = ("dtoa.c", "libunicode.c")  # our `engine.c` and `regexp.c` include the others
 _REQUIREMENTS = SOURCES / "requirements.txt"
 _GLUE = SOURCES / "c"

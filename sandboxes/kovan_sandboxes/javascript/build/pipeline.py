@@ -1,6 +1,7 @@
 """From sources to `dist/`: the guest, its machine code for this processor, and its licences."""
 
 import fcntl
+from contextlib import closing, suppress
 from pathlib import Path
 
 from kovan_sandboxes.javascript import machine_code
@@ -9,7 +10,8 @@ from kovan_sandboxes.javascript.build.bundle import bundle, bundled_packages
 from kovan_sandboxes.javascript.build.licences import licences
 from kovan_sandboxes.javascript.build.native import engine_wasm, quickjs_source
 from kovan_sandboxes.javascript.build.stages import CACHE, digest
-from kovan_sandboxes.javascript.machine_code import BUILT, GUEST, IDENTITY, code_name, save
+from kovan_sandboxes.javascript.image import BUILT, IMAGE, Image, ImageMissing, pack
+from kovan_sandboxes.javascript.machine_code import code_name, save
 
 LICENCES = BUILT / "LICENSES.txt"
 
@@ -20,19 +22,15 @@ def build() -> None:
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         bundled, engine = bundle(), engine_wasm()
-        identity = digest([engine, bundled, Path(snapshot.__file__), Path(machine_code.__file__)])
-        if identity == _built_identity():
-            return
-        wasm = snapshot.snapshot(engine, bundled / "bundle.js", identity)
-        code = save(BUILT / code_name(wasm), machine_code.compile_wasm(wasm, parallel=True))
+        sources_hash = digest([engine, bundled, Path(snapshot.__file__), Path(machine_code.__file__)])
+        with suppress(ImageMissing), closing(Image()) as built:
+            if built.sources_hash == sources_hash:
+                return
+        memory, wasm = snapshot.snapshot(engine, bundled / "bundle.js")
+        wasm_hash = digest([wasm.hex(), Path(machine_code.__file__)])
+        if not (code := BUILT / code_name(wasm_hash)).exists():
+            save(code, machine_code.compile_wasm(wasm, parallel=True))
         save(LICENCES, licences(quickjs_source(), bundled_packages(bundled)).encode())
-        save(GUEST, wasm)
-        for outdated in set(BUILT.glob("*.cwasm")) - {code}:
+        save(IMAGE, pack(memory, wasm, wasm_hash, sources_hash))
+        for outdated in set(BUILT.iterdir()) - {code, LICENCES, IMAGE}:
             outdated.unlink()
-
-
-def _built_identity() -> str | None:
-    if not GUEST.exists():
-        return None
-    with GUEST.open("rb") as guest:
-        return guest.read(IDENTITY.stop)[IDENTITY].decode()

@@ -1,4 +1,4 @@
-"""Runs the bundle once, and writes a wasm file whose memory starts as that run left it."""
+"""Runs the bundle once, for the memory that it leaves, and fits the wasm to start from that memory."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,43 +9,41 @@ from kovan_sandboxes.javascript.build.stages import BuildFailed, stage
 from kovan_sandboxes.javascript.bytecode import compile_script, crash
 from kovan_sandboxes.javascript.host_error import HostError
 from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance
+from kovan_sandboxes.javascript.memory_slot import HUGE_PAGE
 
 _HEADER_SIZE = 8
-_CUSTOM, _MEMORY, _DATA, _DATA_COUNT = 0, 5, 11, 12
+_MEMORY, _DATA, _DATA_COUNT = 5, 11, 12
 _WASM_PAGE = 1 << 16
-STACK_SIZE = 3 << 20  # it comes first in memory, and holds nothing between calls
 
 
-def snapshot(engine: Path, script: Path, identity: str) -> bytes:
+def snapshot(engine: Path, script: Path) -> tuple[bytes, bytes]:
+    """The memory and the wasm."""
     wasm = engine.read_bytes()
 
     def translate(folder: Path) -> None:
         (folder / "code").write_bytes(machine_code.compile_wasm(wasm, parallel=True))
 
-    guest = Guest(
-        machine_code.open_code(stage("engine code", [engine, Path(machine_code.__file__)], translate) / "code")
-    )
+    code = stage("engine code", [engine, Path(machine_code.__file__)], translate) / "code"
+    guest = Guest(machine_code.open_code(code), None)
     try:
         bytecode = compile_script(guest, script.read_bytes(), "kovan")
         with closing(Instance(guest, "initialize")) as instance:
             instance.run({"bytecode": lambda: bytecode, "crashed": crash})
-            memory = bytes(instance.read(0, instance.size()))
+            memory = bytes(instance.read(0, instance.memory.size))
     except (Crashed, HostError) as failure:
         raise BuildFailed(f"{script} failed: {failure}") from None
-    return _with_memory(wasm, memory, identity)
+    used = len(memory.rstrip(b"\0"))
+    memory = memory[: used + -used % HUGE_PAGE]
+    return memory, _without_data(wasm, len(memory))
 
 
-def _with_memory(wasm: bytes, memory: bytes, identity: str) -> bytes:
-    # One segment, without gaps, is what wasmtime can map from its file instead of copying.
-    at_stack_end = b"\x00\x41" + _number(STACK_SIZE, signed=True) + b"\x0b"
-    replaced = {
-        _MEMORY: b"\x01\x00" + _number(len(memory) // _WASM_PAGE),
-        _DATA_COUNT: b"\x01",
-        _DATA: b"\x01" + at_stack_end + _sized(memory[STACK_SIZE:].rstrip(b"\0")),
-    }
-    sections = [(_CUSTOM, _sized(identity.encode()))]
-    sections += [(kind, replaced.get(kind, content)) for kind, content in _sections(wasm)]
-    return wasm[:_HEADER_SIZE] + b"".join(bytes([kind]) + _sized(content) for kind, content in sections)
+def _without_data(wasm: bytes, memory_size: int) -> bytes:
+    sections = [
+        (kind, b"\x01\x00" + _number(memory_size // _WASM_PAGE) if kind == _MEMORY else content)
+        for kind, content in _sections(wasm)
+        if kind not in (_DATA, _DATA_COUNT)
+    ]
+    return wasm[:_HEADER_SIZE] + b"".join(bytes([kind]) + _number(len(content)) + content for kind, content in sections)
 
 
 def _sections(wasm: bytes) -> Iterator[tuple[int, bytes]]:
@@ -61,12 +59,6 @@ def _sections(wasm: bytes) -> Iterator[tuple[int, bytes]]:
         at += 1 + size
 
 
-def _number(value: int, *, signed: bool = False) -> bytes:
-    """LEB128, for a value that is not negative."""
-    if value < (0x40 if signed else 0x80):
-        return bytes([value])
-    return bytes([value & 0x7F | 0x80]) + _number(value >> 7, signed=signed)
-
-
-def _sized(content: bytes) -> bytes:
-    return _number(len(content)) + content
+def _number(value: int) -> bytes:
+    """LEB128."""
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _number(value >> 7)

@@ -19,7 +19,7 @@ JSValue host_call(JSContext *ctx, JSValueConst request);
 _Noreturn void host_out_of_memory(void);
 
 // heap.c, which is also the C library's `malloc`
-void heap_forget_gaps(void);
+void heap_freeze(void);
 
 // numbers.zig
 double parse_decimal(const uint8_t *text, size_t length);

@@ -7,7 +7,8 @@
 #include "guest.h"
 
 #define WASM_PAGE 65536
-#define GROWTH_PAGES 64
+#define HUGE_PAGE (2 << 20)
+#define SMALL_TASK (320 << 10)
 #define ALIGNMENT 16
 #define HEADER 8
 #define BINS 128
@@ -70,13 +71,15 @@ static Block *find_free(size_t size) {
     return NULL;
 }
 
+static bool reach(uint64_t end, uint64_t step) {
+    int64_t missing = (int64_t)((end + step - 1) / step * step / WASM_PAGE) - __builtin_wasm_memory_size(0);
+    return missing <= 0 || __builtin_wasm_memory_grow(0, missing) != SIZE_MAX;
+}
+
 // Makes `block` the last one, with this size.
 static void extend_top(Block *block, size_t size) {
     uint64_t end = (uint64_t)(uintptr_t)block + size + sizeof(Block);
-    int64_t missing = (int64_t)(end / WASM_PAGE + 1) - __builtin_wasm_memory_size(0);
-    if (missing > 0 && __builtin_wasm_memory_grow(0, missing + GROWTH_PAGES) == SIZE_MAX &&
-        __builtin_wasm_memory_grow(0, missing) == SIZE_MAX)
-        host_out_of_memory();
+    if (!reach(end, HUGE_PAGE) && !reach(end, WASM_PAGE)) host_out_of_memory();
     block->is_free = false;
     resize(block, size);
     top = offset(block, size);
@@ -161,8 +164,11 @@ void *realloc(void *memory, size_t wanted) {
     return moved;
 }
 
-// Filling a gap in the snapshot would copy a whole page for a few bytes.
-void heap_forget_gaps(void) {
+// Filling a gap in the snapshot would copy a whole page for a few bytes, so tasks start at the top. That is moved to
+// just below a huge page, where the snapshot's memory ends: a small task fits, and a larger one goes on in huge pages.
+void heap_freeze(void) {
     for (int bin = 0; bin < BINS; bin++)
         while (bins[bin]) unlink_block(bins[bin]);
+    size_t gap = -((uintptr_t)top + SMALL_TASK) % HUGE_PAGE & -ALIGNMENT;
+    if (gap) extend_top(top, gap);
 }

@@ -4,7 +4,7 @@
 #include "guest.h"
 
 // The linker's stack is larger, and wasmtime's larger again, so that QuickJS is the first to notice deep recursion.
-#define STACK_LIMIT (2 << 20)
+#define STACK_LIMIT (3 << 20)
 
 static JSContext *context;
 static JSValue entry;

@@ -3,6 +3,7 @@ struct JSString;
 struct DynBuf;
 
 static JSContext *only_context;
+static int frozen_atom_count;
 
 static inline void *take_block(JSRuntime *rt, size_t size);
 static void *take_zeroed_block(JSRuntime *rt, size_t count, size_t each);

@@ -2,7 +2,7 @@
 // size, and new ones of all sizes are cut from one run of memory, which touches the fewest pages.
 #define GRAIN 8
 #define LARGEST_SMALL 512
-#define RUN_SIZE (64 << 10)
+#define RUN_SIZE (32 << 10)
 #define LARGE 0
 
 typedef JSMallocBlockHeader BlockHeader; // `block_size_idx` is its size in grains, or LARGE
@@ -93,6 +93,6 @@ JSValue adopt_bytes(JSContext *ctx, uint8_t *bytes, size_t length) {
 
 static void forget_free_blocks(void) {
     memset(free_blocks, 0, sizeof free_blocks);
-    heap_forget_gaps();
+    heap_freeze();
     start_run();
 }

@@ -1,5 +1,6 @@
 // Readies the runtime to be copied. Each page of the snapshot that a task writes to costs it a fault and a copy.
 #define IMMORTAL (1 << 29)
+#define SPARE_ENTRIES 500
 #define FIRST_COLLECTION (32 << 20)
 
 static struct list_head frozen_objects;
@@ -14,6 +15,30 @@ static void make_built_ins(JSContext *ctx, JSObject *object) {
     }
 }
 
+// Names in the snapshot are no longer counted, as QuickJS's own are not. New ones take numbers above them.
+static void freeze_atoms(JSRuntime *rt) {
+    int count = rt->atom_size;
+    while (atom_is_free(rt->atom_array[count - 1])) count--;
+    for (int atom = 0; atom < count; atom++)
+        if (!atom_is_free(rt->atom_array[atom])) JS_REF_COUNT(rt->atom_array[atom]) += IMMORTAL;
+    rt->atom_free_index = 0;
+    for (int atom = rt->atom_size - 1; atom >= count; atom--) {
+        rt->atom_array[atom] = atom_set_free(rt->atom_free_index);
+        rt->atom_free_index = atom;
+    }
+    frozen_atom_count = count - JS_ATOM_END;
+}
+
+// Gives the tables of names and shapes room, so that no small task has to rebuild one.
+static void make_room(JSContext *ctx) {
+    JSRuntime *rt = ctx->rt;
+    JSValue symbols = JS_NewArray(ctx);
+    for (int i = 0; i < SPARE_ENTRIES; i++) append(ctx, symbols, JS_NewSymbol(ctx, "", false));
+    JS_FreeValue(ctx, symbols);
+    if (rt->atom_count + SPARE_ENTRIES >= rt->atom_count_resize) JS_ResizeAtomHash(rt, rt->atom_hash_size * 2);
+    if (2 * (rt->shape_hash_count + SPARE_ENTRIES) > rt->shape_hash_size) resize_shape_hash(rt, rt->shape_hash_bits + 1);
+}
+
 void engine_freeze(JSContext *ctx) {
     JSRuntime *rt = ctx->rt;
     struct list_head *link, *next;
@@ -25,6 +50,8 @@ void engine_freeze(JSContext *ctx) {
         if (JS_GC_TYPE(header) == JS_GC_OBJ_TYPE_JS_OBJECT) make_built_ins(ctx, (JSObject *)header);
     }
 
+    make_room(ctx);
+
     // The collector walks only its list, and never adopts an object whose count stays above zero.
     // A shape outside the hash table has one owner, which changes it in place.
     init_list_head(&frozen_objects);
@@ -35,6 +62,7 @@ void engine_freeze(JSContext *ctx) {
         list_del(link);
         list_add_tail(link, &frozen_objects);
     }
+    freeze_atoms(rt);
     forget_free_blocks();
 }
 

@@ -1,0 +1,43 @@
+"""The built guest, in one file: the snapshot of its memory, then its wasm, then a trailer that says what they are."""
+
+import os
+import struct
+from pathlib import Path
+
+BUILT = Path(__file__).parent / "dist"
+IMAGE = BUILT / "guest.image"
+
+_FORMAT = b"kovan-1\0"
+_TRAILER = struct.Struct("<QQ32s32s8s")
+
+
+class ImageMissing(Exception):
+    def __init__(self) -> None:
+        super().__init__("The JavaScript sandbox has not been built. Run: python -m kovan_sandboxes.javascript.build")
+
+
+class Image:
+    """An open file, so that a build which replaces it cannot mix two guests."""
+
+    def __init__(self) -> None:
+        try:
+            self.descriptor = os.open(IMAGE, os.O_RDONLY)
+        except FileNotFoundError:
+            raise ImageMissing from None
+        trailer = os.pread(self.descriptor, _TRAILER.size, os.fstat(self.descriptor).st_size - _TRAILER.size)
+        memory_size, self._wasm_size, wasm_hash, sources_hash, file_format = _TRAILER.unpack(trailer)
+        if file_format != _FORMAT:
+            raise ImageMissing
+        self.memory_size: int = memory_size
+        self.wasm_hash: str = wasm_hash.decode()
+        self.sources_hash: str = sources_hash.decode()
+
+    def wasm(self) -> bytes:
+        return os.pread(self.descriptor, self._wasm_size, self.memory_size)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+def pack(memory: bytes, wasm: bytes, wasm_hash: str, sources_hash: str) -> bytes:
+    return memory + wasm + _TRAILER.pack(len(memory), len(wasm), wasm_hash.encode(), sources_hash.encode(), _FORMAT)

@@ -1,0 +1,48 @@
+"""Makes wasmtime take each instance's memory from a `MemorySlot` of ours."""
+
+import ctypes
+from ctypes import POINTER, PYFUNCTYPE, c_size_t
+from typing import Any
+
+from kovan_sandboxes.javascript import wasmtime_api as api
+from kovan_sandboxes.javascript.memory_slot import ADDRESS_SPACE, GUARD, MemorySlot
+
+# The slots that instances have now. A new instance takes the last, and wasmtime knows each by its position.
+slots_in_use: list[MemorySlot] = []
+
+_Words = POINTER(c_size_t)
+
+
+@PYFUNCTYPE(c_size_t, c_size_t, _Words, _Words)
+def _describe(position: int, size: Any, capacity: Any) -> int:
+    size[0], capacity[0] = slots_in_use[position].size, ADDRESS_SPACE
+    return slots_in_use[position].address
+
+
+@PYFUNCTYPE(c_size_t, c_size_t, c_size_t)
+def _grow(position: int, size: int) -> Any:
+    try:
+        slots_in_use[position].grow(size)
+    except OSError:
+        return api.error_new(b"the host has no more memory")
+    return 0
+
+
+@PYFUNCTYPE(c_size_t, c_size_t, _Words, _Words)
+def _create(_data: int, request: Any, memory: Any) -> Any:
+    minimum, _maximum, reserved, guard = request[1:5]
+    if reserved > ADDRESS_SPACE or guard > GUARD:
+        return api.error_new(b"the compiled code counts on a larger guard than a slot has")
+    position = len(slots_in_use) - 1
+    memory[0], memory[1], memory[2], memory[3] = position, _DESCRIBE, _GROW, 0
+    return _grow(position, minimum) if minimum > slots_in_use[position].size else 0
+
+
+_DESCRIBE, _GROW, _CREATE = (ctypes.cast(each, ctypes.c_void_p).value for each in (_describe, _grow, _create))
+
+
+def use_slots(config: int) -> None:
+    api.configure(
+        config, memory_reservation=ADDRESS_SPACE, memory_guard_size=GUARD, memory_may_move=False, memory_init_cow=False
+    )
+    api.memory_creator_set(config, (ctypes.c_void_p * 3)(None, _CREATE, None))

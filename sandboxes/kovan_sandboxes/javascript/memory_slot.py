@@ -1,0 +1,113 @@
+"""The addresses in which one instance after another has its memory.
+
+Mapping the snapshot afresh for each task would cost more in page faults than a small task takes. A slot keeps its
+mapping, and `restore` puts every byte back: the pages that nearly all tasks use are copied from the snapshot, the
+others are handed back to the kernel, and all that the task added is unmapped.
+"""
+
+import ctypes
+import itertools
+import mmap
+import os
+import sys
+from collections.abc import Callable
+from ctypes import c_int, c_size_t
+
+from kovan_sandboxes.javascript.image import Image
+
+# Compiled wasm checks no bounds: every address that it can form is in here, and faults unless the memory has it.
+ADDRESS_SPACE = 1 << 32
+GUARD = 32 << 20
+HUGE_PAGE = 2 << 20
+
+_IS_LINUX = sys.platform == "linux"
+_PROT_NONE, _READ_WRITE = 0, mmap.PROT_READ | mmap.PROT_WRITE
+_MAP_FIXED = 0x10
+_PAGE = mmap.PAGESIZE
+_PAGEMAP_ENTRY, _PRESENT = 8, 1 << 63
+_WORTH_BRIDGING = 6  # copying this many unused pages is quicker than one more system call
+
+_libc = ctypes.PyDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = (c_size_t, c_size_t, c_int, c_int, c_int, ctypes.c_long)
+_libc.mprotect.argtypes = _libc.madvise.argtypes = (c_size_t, c_size_t, c_int)
+
+
+class MemorySlot:
+    def __init__(self, image: Image | None) -> None:
+        """Without an image, the memory starts empty."""
+        reserved = _map(0, GUARD + HUGE_PAGE + ADDRESS_SPACE + GUARD, _PROT_NONE)
+        self.address = (reserved + GUARD + HUGE_PAGE) // HUGE_PAGE * HUGE_PAGE
+        self.bytes = _window(self.address, ADDRESS_SPACE)  # only the first `size` may be touched
+        self.size = self.initial_size = image.memory_size if image else 0
+        self._copied: list[tuple[memoryview, memoryview]] = []
+        self._dropped: list[tuple[int, int]] = []
+        if image:
+            _map(self.address, self.size, _READ_WRITE, image.descriptor)
+            self._snapshot = _window(_map(0, self.size, mmap.PROT_READ, image.descriptor), self.size)
+            # Only Linux promises that a dropped page reads as the file's again.
+            self._keep([not _IS_LINUX] * (self.size // _PAGE))
+
+    def grow(self, size: int) -> None:
+        if size > self.size:
+            if _IS_LINUX and self.size == self.initial_size:
+                _libc.madvise(self.address + self.size, ADDRESS_SPACE - self.size, mmap.MADV_HUGEPAGE)
+            _checked(_libc.mprotect(self.address + self.size, size - self.size, _READ_WRITE))
+            self.size = size
+
+    def restore(self) -> None:
+        if self.size > self.initial_size:
+            _map(self.address + self.initial_size, ADDRESS_SPACE - self.initial_size, _PROT_NONE)
+            self.size = self.initial_size
+        for address, length in self._dropped:
+            _checked(_libc.madvise(address, length, mmap.MADV_DONTNEED))
+        for pages, original in self._copied:
+            pages[:] = original
+
+    def keep_pages_used_by(self, rehearse: Callable[[], object]) -> None:
+        """Choose which pages are restored by copying. The choice affects only speed."""
+        if not _IS_LINUX or not os.access("/proc/self/pagemap", os.R_OK):
+            rehearse()
+            return
+        # A fault also maps the neighbouring pages, unless the advice for those differs.
+        for offset in range(0, self.size, 2 * _PAGE):
+            _libc.madvise(self.address + offset, _PAGE, mmap.MADV_RANDOM)
+        self._dropped = []  # so that what the rehearsal used stays mapped
+        rehearse()
+        with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
+            pagemap.seek(self.address // _PAGE * _PAGEMAP_ENTRY)
+            entries = memoryview(pagemap.read(self.size // _PAGE * _PAGEMAP_ENTRY)).cast("Q")
+        _libc.madvise(self.address, self.size, mmap.MADV_NORMAL)
+        kept = [False] * (self.size // _PAGE)
+        used = [page for page, entry in enumerate(entries) if entry & _PRESENT]
+        for page, following in itertools.zip_longest(used, used[1:], fillvalue=sys.maxsize):
+            end = following if following - page <= _WORTH_BRIDGING else page + 1
+            kept[page:end] = [True] * (end - page)
+        self._keep(kept)
+        _checked(_libc.madvise(self.address, self.size, mmap.MADV_DONTNEED))
+
+    def _keep(self, kept: list[bool]) -> None:
+        """Put each page of the snapshot in exactly one of the two lists."""
+        self._copied, self._dropped, start = [], [], 0
+        for is_kept, run in itertools.groupby(kept):
+            end = start + len(list(run)) * _PAGE
+            if is_kept:
+                self._copied.append((self.bytes[start:end], self._snapshot[start:end]))
+            else:
+                self._dropped.append((self.address + start, end - start))
+            start = end
+
+
+def _map(address: int, size: int, protection: int, descriptor: int = -1) -> int:
+    flags = mmap.MAP_PRIVATE | (_MAP_FIXED if address else 0) | (mmap.MAP_ANONYMOUS if descriptor < 0 else 0)
+    return _checked(_libc.mmap(address, size, protection, flags, descriptor, 0))
+
+
+def _window(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B")
+
+
+def _checked(result: int) -> int:
+    if result == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
