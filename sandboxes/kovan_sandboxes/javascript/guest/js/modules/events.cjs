@@ -1,0 +1,4 @@
+const { refuse } = require('../platform/node-errors.js');
+
+module.exports = refuse(require('../../node_modules/events/events.js'), 'events', 'on EventEmitterAsyncResource');
+module.exports.getEventListeners = (emitter, name) => emitter.listeners(name);

@@ -1,0 +1,102 @@
+"""The host's half of `require`. The guest has no files: it knows a module by an id, and gets its bytecode.
+
+An id is the name of a module that is built into the guest, or a file's path from the library folder, led by a slash.
+"""
+
+import re
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+
+from kovan_sandboxes import json_text
+from kovan_sandboxes.javascript import worker
+from kovan_sandboxes.javascript.host import catalogue, task
+from kovan_sandboxes.javascript.host.resolution import Folder
+from kovan_sandboxes.javascript.host_error import HostError
+
+_LONGEST_NAME = 1024
+_MOST_BYTECODE = 64 << 20
+_PLAIN_REQUIRE = re.compile(r"""\brequire\(["']([^"'\n]{1,200})["']\)""")
+_NEEDS_NODE = "ERR_FEATURE_UNAVAILABLE_ON_PLATFORM"
+
+_bytecode: dict[str, bytes] = {}
+
+
+def resolve(request: str, parent: str | None) -> str:
+    """The id of what user code (`parent` is None) or a file requires. Allowing a package allows all that it requires."""
+    if len(request) + len(parent or "") > _LONGEST_NAME:
+        raise HostError(f"A module's name cannot be longer than {_LONGEST_NAME} characters", kind="RangeError")
+    if parent is None and (
+        refused := catalogue.refusal(request, worker.policy.node_builtins, worker.policy.node_packages)
+    ):
+        raise HostError(refused.message, code=_NEEDS_NODE if refused.reason == "needs Node" else None)
+    return _resolve(request, parent)
+
+
+def load(module_id: str) -> bytes:
+    """Bytecode of `[ids of the modules that the file plainly requires, process => the file as a function]`."""
+    if module_id not in _bytecode:
+        compiled = worker.compile_script(_script(module_id).encode(), module_id)
+        if len(compiled) + sum(map(len, _bytecode.values())) > _MOST_BYTECODE:
+            _bytecode.clear()
+        _bytecode[module_id] = compiled
+    return _bytecode[module_id]
+
+
+@cache
+def _folder() -> Folder | None:
+    return Folder(Path(worker.libraries)) if worker.libraries else None
+
+
+@lru_cache(maxsize=4096)
+def _resolve(request: str, parent: str | None) -> str:
+    bare = request.removeprefix("node:")
+    if bare in catalogue.PROVIDED or bare == "process":  # packages get a small stand-in for the process
+        return bare
+    if refused := catalogue.needs_node(request):
+        raise HostError(refused.message, code=_NEEDS_NODE)
+    if folder := _folder():
+        # A package that builds a path from __dirname gives an id.
+        start = folder.root if parent is None or request.startswith("/") else _file(folder, parent).parent
+        if found := folder.find(f".{request}" if request.startswith("/") else request, start):
+            return f"/{found.relative_to(folder.root)}"
+    if request in catalogue.BUNDLED_PACKAGES:
+        return request
+    if parent:
+        remedy = f"{parent.lstrip('/')} requires it, but it is not installed."
+    elif folder:
+        remedy = "It is allowed but not installed: the operator can install it with npm in kovan's library folder."
+    else:
+        remedy = "It is allowed but not installed: the operator can give kovan a library folder that holds it."
+    raise HostError(f"Cannot find module '{request}'. {remedy}", code="MODULE_NOT_FOUND")
+
+
+def _file(folder: Folder | None, module_id: str) -> Path:
+    if not (file := folder and folder.file(folder.root / module_id.lstrip("/"))):
+        raise HostError(f"Cannot find module '{module_id[:_LONGEST_NAME]}'", code="MODULE_NOT_FOUND")
+    return file
+
+
+def _script(module_id: str) -> str:
+    folder = _folder()
+    file, name = _file(folder, module_id), module_id.lstrip("/")
+    if file.suffix == ".node":
+        raise HostError(f"{name} is native code, which needs real Node.js. Use a pure-JavaScript package.")
+    if folder and folder.is_es_module(file):
+        message = f"{name} is an ES module, and kovan loads only CommonJS. Install a version of it that is CommonJS."
+        raise HostError(message, code="ERR_REQUIRE_ESM")
+    task.reserve(16 * file.stat().st_size, f"Compiling {name}")
+    source = file.read_text("utf-8-sig", "replace")
+
+    # Resolving these now saves every task a host call for each. Failures are left until the code gets there.
+    ids = {}
+    if file.suffix == ".json":
+        source = f"module.exports = JSON.parse({json_text.encode(source).decode()})"
+    else:
+        for request in set(_PLAIN_REQUIRE.findall(source)):
+            with suppress(HostError):
+                ids[request] = _resolve(request, module_id)
+    head = (
+        f"[{json_text.encode(ids).decode()}, process => function (exports, require, module, __filename, __dirname) {{"
+    )
+    return f"{head}{'//' if source.startswith('#!') else ''}{source}\n}}]"
