@@ -47,7 +47,7 @@ def main(language: Language, preload: str, libraries: str, wasm_alone: str, cach
         serve, enter, report = _prepare(options)
     except Exception as error:
         control.sendall(json_text.encode(Report(refusal=str(error) or repr(error))) + b"\n")
-        raise SystemExit(1) from None
+        os._exit(1)
     _silence_standard_streams()
     sys.dont_write_bytecode = True
     gc.freeze()

@@ -62,10 +62,10 @@ async def examine(language: Language, libraries: Folder = None) -> tuple[Report,
     """Raises `ForkServerError` if sandboxes cannot start or run a task. Starting also fills the guest's cache."""
     with (
         _canary_variable(),
+        closing(await ForkServer.start(language, libraries=libraries)) as server,
         _canary_file() as file,
         _canary_process() as pid,
         canaries(KERNEL_PROMISES, file, pid) as targets,
-        closing(await ForkServer.start(language, libraries=libraries)) as server,
     ):
         breaches = await probe(server, targets)
         try:

@@ -21,6 +21,7 @@ class Importer:
     def __init__(self, stdlib: Collection[str], packages: Collection[str]) -> None:
         self._stdlib = stdlib
         self._packages = packages
+        self._imported: dict[tuple[str, Any], ModuleType] = {}  # per-item code repeats its imports for every item
 
     def allows(self, module: str) -> bool:
         name = module.partition(".")[0]
@@ -36,7 +37,10 @@ class Importer:
         # Native code that a node calls imports through the node's built-ins too. It alone passes a list.
         if type(fromlist) is list and globals is not None and not fromlist:
             return __import__(name, None, None, fromlist)
-        return self.checked(name, __import__, None, None, fromlist)
+        key = name, tuple(fromlist or ())
+        if key not in self._imported:
+            self._imported[key] = self.checked(name, __import__, None, None, fromlist)
+        return self._imported[key]
 
     def checked(self, name: str, load: Callable[..., ModuleType], *arguments: Any) -> ModuleType:
         if not self.allows(name):

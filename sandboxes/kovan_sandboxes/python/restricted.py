@@ -23,7 +23,7 @@ _COMPUTING_MODULES = """base64 binascii bisect calendar cmath collections copy c
 _MORE_BUILTINS = """all any ascii bin bytearray bytes dict enumerate filter format frozenset iter list map max min next
     reversed set sorted sum tuple zip"""
 _OWN_NAMES = NAMES | {source.FUNCTION_NAME, "_items", "_item", "_query"}
-_IN_PLACE = {
+_IN_PLACE: dict[str, Callable[[Any, Any], Any]] = {
     "+=": operator.iadd, "-=": operator.isub, "*=": operator.imul, "/=": operator.itruediv, "//=": operator.ifloordiv,
     "%=": operator.imod, "**=": operator.ipow, "<<=": operator.ilshift, ">>=": operator.irshift, "|=": operator.ior,
     "^=": operator.ixor, "&=": operator.iand, "@=": operator.imatmul,

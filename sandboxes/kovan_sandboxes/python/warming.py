@@ -8,6 +8,7 @@ import sys
 from kovan_sandboxes import frames, json_text
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.python.task import CodeTask
+from kovan_sandboxes.view.needs import request_params
 
 # What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
 _COMMON = """base64 collections csv dataclasses datetime _strptime decimal hashlib hmac html itertools json math random
@@ -22,6 +23,19 @@ _ITEMS = [
 _REHEARSALS = {
     "runOnceForAllItems": "import re\nreturn [{'json': {'n': item['json']['name'].upper()}} for item in _items]",
     "runOnceForEachItem": "return {'json': _item['json']}",
+}
+# Builds the decoders that reading another node needs.
+_OLD_API = "for item in _input.all():\n    item.json.old = _('A').item.json.to_py()\nreturn [_workflow, _input.all()]"
+_DATA = {
+    "workflow": {"nodes": [{"name": "A"}, {"name": "B"}], "connections": {"A": {"main": [[{"node": "B"}]]}}},
+    "inputData": {},
+    "connectionInputSource": {"main": [{"previousNode": "A"}]},
+    "runExecutionData": {"resultData": {"runData": {"A": [{"data": {"main": [_ITEMS]}}]}}},
+    "node": {"name": "B"},
+    "activeNodeName": "B",
+    "additionalData": {},
+    "mode": "manual",
+    "runIndex": 0,
 }
 # These packages import and set up much on first use.
 _FIRST_USES = {
@@ -59,6 +73,8 @@ def warm(preload: frozenset[str]) -> None:
     for _ in range(10):
         for mode, code in _REHEARSALS.items():
             _rehearse(code, mode)
+    fetched = frames.Fetched(request_params(["A", "B"]), memoryview(json_text.encode(_DATA)))
+    _rehearse(_OLD_API, "runOnceForAllItems", fetched)
 
 
 def reseed() -> None:
@@ -67,13 +83,13 @@ def reseed() -> None:
         generator.seed()
 
 
-def _rehearse(code: str, mode: str) -> None:
+def _rehearse(code: str, mode: str, fetched: frames.Fetched | None = None) -> None:
     settings = json_text.encode({"code": code, "nodeMode": mode, "items": _ITEMS})
-    task = frames.Task(memoryview(settings), frames.Policy(python_packages=("*",)))
-    streams = sys.stdout, sys.stderr
+    task = frames.Task(memoryview(settings), frames.Policy(python_packages=("*",)), fetched)
+    replaced = sys.stdout, sys.stderr, importlib.import_module
     read_end, write_end = os.pipe()
     Channel(write_end).send(task)
     CodeTask(Channel(read_end).next_task(), Channel(write_end)).run()
     os.close(read_end)
     os.close(write_end)
-    sys.stdout, sys.stderr = streams
+    sys.stdout, sys.stderr, importlib.import_module = replaced

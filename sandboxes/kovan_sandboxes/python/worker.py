@@ -1,28 +1,35 @@
 """The Python sandbox: a confined CPython that runs one task and exits."""
 
+import _socket
 import _thread
+import ctypes
+import gc
 import os
 
 from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.confinement import landlock, limits
+from kovan_sandboxes.confinement import landlock, libc, limits
 from kovan_sandboxes.confinement.needs import Needs, Options
 from kovan_sandboxes.python import absent_host, heap, local_time, warming
 from kovan_sandboxes.python.preload import with_dependencies
 from kovan_sandboxes.python.task import CodeTask
 
 _THREAD_STACK = 1 << 20
-_MEMORY_PER_INPUT_BYTE = 10  # decoded items, and the result
+_YOUNG_OBJECTS = 2000  # between collections, as in Python 3.13
+_MEMORY_PER_INPUT_BYTE = 10  # the frame, the decoded items and the result
 # Packed beforehand: one saves a fresh child the work, and the other is sent when no memory is left.
 _READY = bytes(frames.pack(frames.Ready()))
 _OUT_OF_MEMORY = bytes(frames.pack(frames.LimitPassed("memory")))
 
 _may_open = False
+_receive = libc.library.recv
+_length = ctypes.create_string_buffer(frames.LENGTH.size)
 
 
 def prepare(options: Options) -> Needs:
     global _may_open
     heap.arrange()
+    gc.set_threshold(_YOUNG_OBJECTS)
     _thread.stack_size(_THREAD_STACK)
     local_time.use_zone(options.zone, may_open=True)
     absent_host.hide()
@@ -34,11 +41,13 @@ def prepare(options: Options) -> Needs:
 def serve(channel: Channel) -> None:
     warming.reseed()
     os.write(channel.descriptor, _READY)
+    expected = _size_of_next_frame(channel) * _MEMORY_PER_INPUT_BYTE
+    heap.reserve(expected)
     task = channel.next_task()
     limit = task.policy.memory_mib << 20
+    if expected > limit // 2:
+        heap.trim(limit // 4)
     limits.limit_growth(limit)
-    input_size = len(task.settings) + (len(task.supplied.input) if task.supplied else 0)
-    heap.reserve(min(input_size * _MEMORY_PER_INPUT_BYTE, limit // 2))
     local_time.use_zone(task.policy.process_timezone, may_open=_may_open)
     try:
         running = CodeTask(task, channel)
@@ -47,3 +56,9 @@ def serve(channel: Channel) -> None:
         os.write(channel.descriptor, _OUT_OF_MEMORY)
     # The runner reads this process's CPU time and then kills it. Exiting now would also compete with the reply.
     os.read(channel.descriptor, 1)
+
+
+def _size_of_next_frame(channel: Channel) -> int:
+    """Wait for a frame, and leave it unread."""
+    _receive(channel.descriptor, _length, frames.LENGTH.size, _socket.MSG_PEEK)
+    return int(frames.LENGTH.unpack(_length.raw)[0])
