@@ -48,6 +48,8 @@ LARGE = meeting("number", "gt", "={{ $json.id }}", 500)
 calling = partial(only, "executeWorkflow", 1.3, source="parameter", workflowJson=json.dumps(chain(node("A", "noOp"))))
 code = partial(only, "code", 2)
 EACH = {"mode": "runOnceForEachItem"}
+RESPONDING = only("respondToWebhook", 1.1, respondWith="allIncomingItems")
+RESPONDING["nodes"][0] = node("Start", "webhook", 2, {"path": "timed", "responseMode": "responseNode"})
 WORKFLOWS = {
     "Manual Trigger": chain(),
     "Start": starting_at("start", 1),
@@ -76,7 +78,7 @@ WORKFLOWS = {
     "Function": only("function", 1),
     "Function Item": only("functionItem", 1),
     "Webhook": starting_at("webhook", 2, path="timed"),
-    "Respond to Webhook": only("respondToWebhook", 1.1, respondWith="allIncomingItems"),
+    "Respond to Webhook": RESPONDING,
     "Schedule Trigger": starting_at("scheduleTrigger", 1.2),
     "Cron": starting_at("cron", 1),
     "Interval": starting_at("interval", 1),

@@ -68,8 +68,9 @@ def show_json(value: Any) -> None:
     if sys.stdout.isatty():
         with suppress(msgspec.DecodeError):  # it refuses half of an emoji, which then stays on one line
             encoded = msgspec.json.format(encoded)
-    sys.stdout.buffer.write(encoded + b"\n")
-    sys.stdout.buffer.flush()
+    # A file of its own, so that after `| head` nothing is left for the interpreter to flush at its exit.
+    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        output.write(encoded + b"\n")
 
 
 def show_text(text: str) -> None:

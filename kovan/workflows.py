@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from kovan.embedded import Embedded
+from kovan.settings.service import ENGINE_SECRETS, running_settings
 from kovan.settings.variables import Variables
 from kovan_engine.children import Children, execute_through_waits
 from kovan_engine.credentials import Credentials
 from kovan_engine.errors import NodeError, WorkflowRefused
 from kovan_engine.exports import read_exports
-from kovan_engine.http.client import DEFAULT_RESPONSE_MIB, HttpClient
+from kovan_engine.http.client import HttpClient
 from kovan_engine.items import as_items
 from kovan_engine.run import Run
 from kovan_engine.services import Hooks, Services
@@ -116,12 +117,14 @@ def load_workflow(path: str | os.PathLike[str], name: str | None = None) -> Work
 
 
 def _services(variables: Variables) -> Services:
-    response_mib = variables.integer("KOVAN_HTTP_RESPONSE_MIB", DEFAULT_RESPONSE_MIB, minimum=1)
+    settings = running_settings(variables)
+    private = (*ENGINE_SECRETS, "N8N_RUNNERS_AUTH_TOKEN")
+    public = {name: value for name, value in os.environ.items() if not name.startswith(private)}
     return Services(
-        http=HttpClient(response_mib=response_mib),
-        credentials=Credentials(None, os.environ),
-        timezone=variables.text("GENERIC_TIMEZONE", "America/New_York"),
-        environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else dict(os.environ),
+        http=HttpClient(response_mib=settings.http_response_mib),
+        credentials=Credentials(settings.credentials, os.environ),
+        timezone=settings.timezone,
+        environment=public if settings.reads_environment else None,
     )
 
 

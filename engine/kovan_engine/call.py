@@ -151,7 +151,7 @@ class Call:
     @cached_property
     def view(self) -> TaskView:
         """What expressions may know: other nodes, paired items, static data."""
-        from kovan_engine.tasks import build_view
+        from kovan_engine.task_data import build_view
 
         return build_view(self)
 

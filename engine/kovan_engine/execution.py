@@ -36,7 +36,7 @@ class Execution:
         self._services = services
         self._hooks = hooks or _NO_HOOKS
         self._scheduler = Scheduler(workflow, run)
-        self._cancellation: dict[str, Any] | None = None
+        self._cancellation: NodeError | None = None
         self._task: asyncio.Task[Any] | None = None
         self._in_node = False
         self._traces: dict[str, Any] = {}  # what the task view has learnt of this run's paired items
@@ -44,7 +44,7 @@ class Execution:
     def cancel(self, message: str = "The execution was cancelled manually") -> None:
         """Abort the running node and start no other. A hook that is running is left to finish."""
         if self._cancellation is None:
-            self._cancellation = {"name": "ExecutionCancelledError", "message": message}
+            self._cancellation = NodeError(message, name="ExecutionCancelledError")
             if self._in_node and self._task:
                 self._task.cancel()
 
@@ -74,7 +74,7 @@ class Execution:
             if timer:
                 timer.cancel()
         if self._cancellation:
-            run.stop("canceled", self._cancellation)
+            run.stop("canceled", self._cancellation.record(run.running))
         else:
             run.stop("error" if run.error else "waiting" if run.suspension else "success", run.error)
         run.reasons = explain(self.workflow, run)

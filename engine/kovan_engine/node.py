@@ -45,6 +45,11 @@ class Node(msgspec.Struct, rename="camel", kw_only=True):
         return self.continue_on_fail or self.continues_after_item_error
 
 
+def fixed(value: Any) -> Any:
+    """A field that was switched to "expression" in the editor starts with `=`, also when it holds no code."""
+    return value.removeprefix("=") if isinstance(value, str) and "{{" not in value else value
+
+
 class NodeType:
     """Built once for each node of a workflow, and then shared by all its runs, so `run` stores nothing on it.
 
@@ -101,7 +106,7 @@ class NodeType:
 
     def choice(self, name: str, default: str, *others: str) -> str:
         """Read a parameter that selects behaviour, refusing any value but those given."""
-        value = self.parameters.get(name, default)
+        value = fixed(self.parameters.get(name, default))
         if value != default and value not in others:
             listed = ", ".join((default, *others))
             raise Unsupported(f"{name} {value!r} is not supported. Use one of: {listed}.")
@@ -111,7 +116,7 @@ class NodeType:
     def unknown_parameters(cls, parameters: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         for key, value in parameters.items():
             name = prefix + key
-            if name in cls.known or value == {}:
+            if name in cls.known or value in ({}, ""):  # the editor saves its notices as empty parameters
                 continue
             if isinstance(value, dict) and (name == "options" or any(k.startswith(f"{name}.") for k in cls.known)):
                 yield from cls.unknown_parameters(value, f"{name}.")

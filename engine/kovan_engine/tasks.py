@@ -1,6 +1,5 @@
 """Runs a node's code as a task, and answers what the task asks meanwhile."""
 
-from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +8,7 @@ from kovan_broker.requester import Language, TaskRequest
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
 from kovan_engine.items import Items, paired_to_position
+from kovan_engine.task_data import data_response
 from kovan_sandboxes import json_text
 from kovan_sandboxes.view.errors import ViewError
 from kovan_sandboxes.view.facts import facts_of
@@ -44,66 +44,11 @@ def node_error(error: TaskError) -> NodeError:
     return NodeError(error.message, error.description, item=item if type(item) is int else None, **details)
 
 
-def build_view(call: Call) -> TaskView:
-    return TaskView(_data_response(call, call.step.inputs), call.workflow.view_graph, call.traces)
-
-
-def _data_response(call: Call, inputs: list[Items]) -> dict[str, Any]:
-    """n8n's answer to a data request, made of live references, so its cost does not grow with the run."""
-    workflow, run, services, name = call.workflow, call.run, call.services, call.node.name
-    sources = call.step.entry.sources
-    pins = workflow.pins if run.use_pins else None
-    return {
-        "workflow": {**workflow.description, "staticData": run.static_data, "pinData": pins},
-        "inputData": {"main": inputs},
-        "connectionInputSource": {"main": [source and source.record() for source in sources]} if sources else None,
-        "runExecutionData": {
-            "resumeToken": services.sign(run.id) if services.sign else run.resume_token,
-            "executionData": {"contextData": _WholeContexts(call) if workflow.reads_whole_contexts else run.context},
-            "resultData": {"runData": run.run_data, "metadata": run.custom_data},
-        },
-        "envProviderState": {
-            "env": services.environment or {},
-            "isEnvAccessBlocked": services.environment is None,
-            "isProcessAvailable": True,
-        },
-        "additionalData": {
-            "executionId": run.id,
-            "variables": services.variables,
-            "webhookWaitingBaseUrl": f"{services.base_url}webhook-waiting",
-            "formWaitingBaseUrl": f"{services.base_url}form-waiting",
-        },
-        "node": workflow.described_nodes[name],
-        "activeNodeName": name,
-        "contextNodeName": name,
-        "mode": run.mode,
-        "runIndex": call.run_index,
-        "itemIndex": 0,
-        "defaultReturnRunIndex": -1,
-    }
-
-
-class _WholeContexts(Mapping[str, Any]):
-    """Makes each on demand, because a loop's whole context is as long as its input."""
-
-    def __init__(self, call: Call) -> None:
-        self._types, self._run = call.workflow.types, call.run
-
-    def __getitem__(self, key: str) -> Any:
-        return self._types[key.removeprefix("node:")].whole_context(self._run)
-
-    def __iter__(self) -> Iterator[str]:
-        return (key for key in self._run.context if key.startswith("node:"))
-
-    def __len__(self) -> int:
-        return len(list(iter(self)))
-
-
 class _Host:
     def __init__(self, call: Call, *, is_program: bool) -> None:
         self._call = call
         # `executeOnce` cuts what a Code node's `$input` holds, but not what an expression's does.
-        self.whole = _data_response(call, call.step.inputs if is_program else call.received)
+        self.whole = data_response(call, call.step.inputs if is_program else call.received)
 
     async def call(self, name: str, params: bytes) -> bytes:
         arguments = json_text.decode(params)

@@ -148,8 +148,10 @@ class Workflow:
 
 def _check_shape(export: Any) -> _Export:
     try:
+        if isinstance(export, dict) and isinstance(export.get("staticData"), str):  # as some backups hold it
+            export = export | {"staticData": json_text.decode(export["staticData"].encode() or b"null")}
         return msgspec.convert(export, _Export, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise WorkflowRefused(f"This is not an n8n workflow export: {error}. Download it from n8n again.") from None
 
 
@@ -167,7 +169,10 @@ def _build(entry: dict[str, Any]) -> NodeType:
 
 
 def _build_type(node: Node) -> NodeType:
-    kind = find_node_type(node.type)
+    try:
+        kind = find_node_type(node.type)
+    except (ImportError, AttributeError) as error:
+        raise WorkflowRefused(f"the type {node.type!r} cannot be loaded: {error}. Reinstall its package.") from error
     if kind is None:
         raise WorkflowRefused(
             f"kovan has no node type {node.type!r}. Remove or disable the node, or install a package that adds it."

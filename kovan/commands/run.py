@@ -54,7 +54,7 @@ def _early_runner(file: Path) -> Embedded:
     except OSError:
         glance = b""
     is_all_javascript = b'"nodes"' in glance and not re.search(rb"python|executeWorkflow", glance)
-    hosted = Embedded(["javascript"] if is_all_javascript else ["javascript", "python"])
+    hosted = Embedded(["javascript"] if is_all_javascript else ["javascript", "python"], wasm_alone=True)
     if re.search(rb'"(js|python|function)Code"', glance):
         hosted.start_runner()
     return hosted

@@ -50,6 +50,11 @@ def test_a_malformed_export_is_refused_with_its_cause(change, words):
     assert words in str(refusals(SMALL | change)[0])
 
 
+def test_the_editors_leftovers_are_no_cause_for_refusal():
+    merge = node("Merge", "merge", 3, {"mode": "=chooseBranch", "oldVersionNotice": "", "options": {}})
+    assert Workflow.parse(chain(merge) | {"staticData": ""}).types["Merge"].required_inputs == (0, 1)
+
+
 def test_notes_and_disabled_nodes_of_any_type_are_let_through():
     exported = chain(node("Slack", "slack", disabled=True))
     exported["nodes"].append(node("Note", "stickyNote", 1, {"content": "hello"}))

@@ -13,7 +13,7 @@ from kovan_engine.tasks import node_error, run_task
 
 class Code(NodeType):
     versions = (1, 2)
-    known = ("mode", "language", "jsCode", "pythonCode", "notice")
+    known = ("mode", "language", "jsCode", "pythonCode")
     defaults = {"mode": "runOnceForAllItems", "language": "javaScript", "notice": ""}
     uses_sandbox = True
 

@@ -13,7 +13,7 @@ _ITEM_KEYS = ("json", "binary", "pairedItem", "error", "index")
 
 
 class _Function(NodeType):
-    known = ("functionCode", "notice")
+    known = ("functionCode",)
     uses_sandbox = True
     # An export leaves the code out when it is still the editor's example. This does what that does.
     example = ""

@@ -13,7 +13,6 @@ from kovan_engine.values.text import stringify, to_text
 
 
 class ManualTrigger(NodeType):
-    known = ("notice",)
     is_trigger = True
 
 

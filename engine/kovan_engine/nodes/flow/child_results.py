@@ -12,9 +12,10 @@ def outputs_of(child: Run, *, all_runs: bool) -> Outputs:
     """Every output of the child's last node. Raises the child's error."""
     if child.status != "success":
         error = child.error or {"message": f"The sub-workflow ended as {child.status}"}
-        failed_at = f"It failed in node {error['node']['name']!r} of the sub-workflow." if "node" in error else ""
-        description = f"{failed_at} {error.get('description') or ''}".strip()
-        raise NodeError(error["message"], description or None, executionId=child.id)
+        description = error.get("description")
+        if "node" in error and "executionId" not in error:  # else it is a deeper child's, and says so already
+            description = f"It failed in node {error['node']['name']!r} of a sub-workflow. {description or ''}".strip()
+        raise NodeError(error["message"], description, executionId=child.id)
     node_runs = child.run_data.get(child.last_node or "", [])
     outputs: Outputs = [[]]
     for node_run in node_runs if all_runs else node_runs[-1:]:

@@ -12,7 +12,7 @@ _EXAMPLE = '{"aField": "", "aNumber": 0, "thisFieldAcceptsAnyType": null, "anArr
 
 class ExecuteWorkflowTrigger(NodeType):
     versions = (1, 1.1, 1.2)
-    known = ("events", "inputSource", "workflowInputs", "jsonExample", "returnOutput", "notice")
+    known = ("events", "inputSource", "workflowInputs", "jsonExample", "returnOutput")
     is_trigger = True
 
     def __init__(self, node: Node) -> None:

@@ -17,7 +17,7 @@ from kovan_engine.values.numbers import to_number
 
 class LoopOverItems(NodeType):
     versions = (1, 2, 3)
-    known = ("batchSize", "options.reset", "splitInBatchesNotice")
+    known = ("batchSize", "options.reset")
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

@@ -8,7 +8,7 @@ from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.expressions.parameters import Values
 from kovan_engine.items import Item, Items, Outputs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.node import Node, NodeType, fixed
 from kovan_engine.nodes.flow.combining import Clashes, check_combinations
 from kovan_engine.nodes.flow.merge_by_fields import FieldJoin, join_by_key
 from kovan_engine.values.conversion import convert
@@ -27,6 +27,7 @@ class Merge(NodeType):
         *("mergeByFields", "fieldsToMatchString", "advanced", "joinMode", "outputDataFrom", "chooseBranchMode"),
         *("numberInputs", "useDataOfInput", "options.clashHandling", "options.disableDotNotation"),
         *("options.fuzzyCompare", "options.includeUnpaired", "options.multipleMatches"),
+        *("query", "options.emptyQueryResult", "options.queryParameters"),  # refused with their mode, which is SQL
     )
     defaults = {"mode": "append"}
 
@@ -143,7 +144,7 @@ class Merge(NodeType):
     def _by_key(self, _: Call, values: Values, inputs: list[Items]) -> Items:
         names = (to_text(values.get("propertyName1") or ""), to_text(values.get("propertyName2") or ""))
         return join_by_key(
-            inputs[0], inputs[1], self.parameters["mode"], names, values.get("overwrite", default="always")
+            inputs[0], inputs[1], fixed(self.parameters["mode"]), names, values.get("overwrite", default="always")
         )
 
     def _wait(self, _: Call, values: Values, inputs: list[Items]) -> Items:

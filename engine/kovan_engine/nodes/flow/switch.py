@@ -7,7 +7,7 @@ from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.expressions.parameters import Values
 from kovan_engine.items import Outputs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.node import Node, NodeType, fixed
 from kovan_engine.nodes.flow.branching import EDITOR_SWITCHES
 from kovan_engine.nodes.flow.conditions import Condition, Indexes, attempts, cells
 from kovan_engine.nodes.flow.typed_conditions import typed_group
@@ -111,7 +111,7 @@ class Switch(NodeType):
     def _unreadable(self, values: Values) -> dict[int, NodeError]:
         """The items that fail before any rule is tried."""
         columns = [values.column(name) for name in ("rules", "value1", "options")] if values.failed else []
-        if self.version < 3 and self.parameters.get("dataType") == "dateTime":
+        if self.version < 3 and fixed(self.parameters.get("dataType")) == "dateTime":
             columns.insert(0, attempts(milliseconds, values.column("value1")))
         cells_by_item = (entry for column in columns for entry in enumerate(column))
         return {index: cell for index, cell in cells_by_item if isinstance(cell, NodeError)}

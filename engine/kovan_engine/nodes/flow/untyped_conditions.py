@@ -6,7 +6,7 @@ from typing import Any
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.expressions.parameters import Values
-from kovan_engine.node import NodeType
+from kovan_engine.node import NodeType, fixed
 from kovan_engine.nodes.flow.conditions import Indexes, Outcome, attempts, cells, match_patterns
 from kovan_engine.values.comparison import less, less_or_equal, strict_equal
 from kovan_engine.values.kinds import Date, is_nullish, truthy
@@ -72,7 +72,7 @@ class UntypedCondition:
 
     def __init__(self, owner: NodeType, data_type: str, operation: str | None, left: str, right: str) -> None:
         default_operation, self._default = DATA_TYPES[data_type]
-        operation = operation or default_operation
+        operation = fixed(operation) or default_operation
         self._wanted = operation not in _OPPOSITES
         self._operation = _OPPOSITES.get(operation, operation)
         if self._operation not in (*_TESTS, "regex"):
