@@ -31,7 +31,7 @@ def start_ahead(language: str, libraries: Folder = None, *, wasm_alone: bool = F
 
 def as_arguments(language: str, preload: frozenset[str], libraries: Folder, wasm_alone: bool) -> tuple[str, ...]:
     is_javascript = language == "javascript"
-    npm_folder = os.path.abspath(libraries) if libraries and is_javascript else ""
+    npm_folder = os.path.realpath(libraries) if libraries and is_javascript else ""
     alone = "wasm-alone" if wasm_alone and is_javascript else ""
     cache_folder, zone = os.environ.get("XDG_CACHE_HOME", ""), os.environ.get("TZ", "")
     return language, ",".join(sorted(preload)), npm_folder, alone, cache_folder, zone

@@ -46,6 +46,7 @@ CALLS = [
     ("execve", 59, 221, (), DENY),
     ("kill", 62, 129, (), DENY),
     ("tgkill", 234, 131, (), DENY),
+    ("readlinkat", 267, 78, (), DENY),
     ("fchmodat", 268, 53, (), DENY),
     ("utimensat", 280, 88, (), DENY),
     ("memfd_create", 319, 279, (), DENY),

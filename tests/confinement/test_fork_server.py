@@ -140,18 +140,22 @@ async def test_the_quick_check_passes_a_sound_server_and_refuses_a_leaky_one(lan
         await quick_check(server)
 
 
-async def test_javascript_libraries_work_without_landlock(tmp_path):
-    package = tmp_path / "node_modules" / "greeting"
+@pytest.mark.parametrize("host", [[], [NO_LANDLOCK]], ids=["landlock", "no landlock"])
+async def test_javascript_has_its_host_libraries_and_a_linked_npm_package(host, tmp_path):
+    package = tmp_path / "node_modules" / ".store" / "greeting"
     package.mkdir(parents=True)
+    (tmp_path / "node_modules" / "greeting").symlink_to(".store/greeting")
     (package / "index.js").write_text("module.exports = 'hello';")
     code = """
         const key = Buffer.alloc(32), cipher = require('crypto').createCipheriv('aes-256-ctr', key, key.subarray(16));
         const noon = DateTime.fromISO('2024-07-01T12:00Z', {zone: 'Europe/Istanbul'});
-        return [require('greeting'), (1234.5).toLocaleString('de-DE'), noon.hour, cipher.update('a', 'utf8', 'hex')];
+        const euro = new TextDecoder('windows-1254').decode(Buffer.of(128));
+        return [euro, require('greeting'), (1234.5).toLocaleString('de-DE'), noon.hour,
+                cipher.update('a', 'utf8', 'hex')];
     """
     job = task(code)
     job.policy = frames.Policy(node_packages=("greeting",))
-    with await started("javascript", NO_LANDLOCK, libraries=tmp_path) as server, closing(await server.fork()) as child:
+    with await started("javascript", *host, libraries=tmp_path) as server, closing(await server.fork()) as child:
         done = await exchange(child, job)
     assert isinstance(done, frames.Done), done
-    assert json.loads(bytes(done.data))["result"] == ["hello", "1.234,5", 15, "bd"]
+    assert json.loads(bytes(done.data))["result"] == ["€", "hello", "1.234,5", 15, "bd"]

@@ -25,8 +25,9 @@ from kovan_sandboxes.confinement.needs import Needs
 _LEFT_OUT_OF_STDLIB = ("test", "site-packages", "config-", "idlelib", "turtledemo", "tkinter", "ensurepip", "lib2to3")
 _LEFT_OUT_NATIVE = ("_test", "_ctypes_test", "xx", "_xx", "_tkinter", "_curses", "readline", "_dbm", "_gdbm", "nis")
 _LEFT_OUT_FOLDERS = ("tests", "node_modules", "guest", "build", "right", "posix")
-_LEFT_OUT_FILES = (".pyi", ".pyx", ".pxd", ".h", ".a", ".opt-1.pyc", ".opt-2.pyc")
+_LEFT_OUT_FILES = (".pyi", ".pyx", ".pxd", ".h", ".a", ".cwasm", ".image", ".opt-1.pyc", ".opt-2.pyc")
 _NPM_LEFT_OUT_FILES = (".ts", ".mts", ".cts", ".map", ".md", ".node")
+_NATIVE = tuple(EXTENSION_SUFFIXES)
 _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
 
 
@@ -43,12 +44,10 @@ class Archive:
         SourceFileLoader.get_data = lambda _, path: self._read_module(path)  # type: ignore[assignment,method-assign]
 
     def fill(self, needs: Needs) -> None:
-        paths = []
-        for path in _python_files(needs.packages):
-            if path.endswith(tuple(EXTENSION_SUFFIXES)):
+        paths = [path for path in _python_files(needs.packages) if not path.endswith(_LEFT_OUT_FILES)]
+        for path in paths:
+            if path.endswith(_NATIVE):
                 _load_native(path)
-            elif not path.endswith(_LEFT_OUT_FILES):
-                paths.append(path)
         paths += [path for root in needs.paths for path in _walk(root, ()) if not path.endswith(_NPM_LEFT_OUT_FILES)]
         with open(os.memfd_create("files", os.MFD_ALLOW_SEALING), "wb", buffering=0) as memory:
             places = {path: place for path in paths if (place := _copy(path, memory))}
@@ -131,7 +130,7 @@ def _has_current_bytecode(path: str) -> bool:
 
 
 def _copy(path: str, memory: io.FileIO) -> slice | None:
-    if path.endswith(".py") and _has_current_bytecode(path):
+    if path.endswith(_NATIVE) or (path.endswith(".py") and _has_current_bytecode(path)):
         return None
     start = memory.tell()
     try:

@@ -27,7 +27,8 @@ class Guards:
         else:
             ruleset = landlock.make_ruleset([*readable.for_every_sandbox(), *needs.paths])
             self._steps += [landlock.installer(ruleset), libc.prepare("close", ruleset)]
-        rules = system_calls.rules(may_open=not self._archive)
+        # An npm folder may be made of links, as pnpm's is.
+        rules = system_calls.rules(may_open=not self._archive, may_read_links=bool(needs.paths))
         self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
         limits.set_inherited_limits()
         limits.drop_privileges()

@@ -96,7 +96,6 @@ def _attributes(canaries: Canaries) -> Attempts:
         "change a file's times": lambda: os.utime(file),
         "set a file's attribute": lambda: os.setxattr(file, "user.kovan", b"1"),
         "list a file's attributes": lambda: os.listxattr(file),
-        "read a link": lambda: os.readlink(file),
         "watch files": lambda: libc.call("inotify_init1", 0),
     }
 

@@ -65,10 +65,12 @@ _SIGN = 0x80000000
 _OWN_THREAD_CLOCK = -2 & _INT
 
 
-def rules(*, may_open: bool) -> Iterator[Rule]:
+def rules(*, may_open: bool, may_read_links: bool = False) -> Iterator[Rule]:
     """The whole list. `may_open` is for hosts where Landlock decides which files."""
     yield from (Rule(name) for name in " ".join(_ALWAYS).split())
     yield from (Rule(name, error=errno.ENOSYS) for name in _UNKNOWN.split())
+    if may_read_links:
+        yield from (Rule("readlink"), Rule("readlinkat"))
     if may_open:
         yield Rule("open", (Argument(1, 0, _NOT_READING),))
         yield Rule("openat", (Argument(2, 0, _NOT_READING),))
