@@ -5,10 +5,11 @@ import fcntl
 import gc
 import logging
 import os
+import resource
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import uvloop
@@ -41,6 +42,9 @@ def serve(
     logging.getLogger("kovan").setLevel(logging.INFO)
     for setting in variables.in_force.values():
         log.info("%s = %s (%s)", *setting)
+    # Each waiting caller holds a socket, and the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with _sole_use_of(running.home), _listen(serving) as listener:
         uvloop.run(_serve(folder, running, serving, hosted, listener))
 

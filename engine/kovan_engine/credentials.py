@@ -3,6 +3,7 @@
 A document is what `n8n export:credentials --decrypted` writes: `{id, name, type, data}`, or a list of those.
 """
 
+import json
 import logging
 import re
 import time
@@ -91,9 +92,9 @@ def variable_of(tenant: str) -> str:
 
 def _parse(origin: str, text: bytes) -> list[Credential]:
     try:
-        parsed = json_text.decode(text.decode("utf-8-sig").encode(), list[Credential] | Credential)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        parsed = json_text.decode(text.decode(json.detect_encoding(text)).encode(), list[Credential] | Credential)
+    except (msgspec.DecodeError, UnicodeError):
         # The parser's own message could quote a secret.
-        log.error("Credentials in %s are not used: expected UTF-8 JSON like {name, type, data}, decrypted", origin)
+        log.error("Credentials in %s are not used: expected JSON like {name, type, data}, decrypted", origin)
         return []
     return parsed if isinstance(parsed, list) else [parsed]

@@ -6,7 +6,7 @@ Every *.json file in the folder is live, and is read again when it changes. Stat
   N8N_LISTEN_ADDRESS, N8N_PORT      where to listen (127.0.0.1, 5678)
   WEBHOOK_URL                       the address by which callers reach this server
   GENERIC_TIMEZONE                  the time zone of workflows that name none (America/New_York)
-  N8N_CONCURRENCY_PRODUCTION_LIMIT  executions that run at once, for each tenant (256)
+  N8N_CONCURRENCY_PRODUCTION_LIMIT  executions that run at once, for each tenant (1000)
   EXECUTIONS_DATA_MAX_AGE           hours for which finished executions are kept (336)
 
 All settings are shown at the start, and explained in docs/serve.md.

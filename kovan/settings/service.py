@@ -53,7 +53,7 @@ def home_of(variables: Variables) -> Path:
 
 def running_settings(variables: Variables) -> RunningSettings:
     home = home_of(variables)
-    slots = variables.integer("N8N_CONCURRENCY_PRODUCTION_LIMIT", 256, minimum=-1)
+    slots = variables.integer("N8N_CONCURRENCY_PRODUCTION_LIMIT", 1000, minimum=-1)
     return RunningSettings(
         home=home,
         credentials=variables.read("KOVAN_CREDENTIALS_DIR", home / "credentials", Path),

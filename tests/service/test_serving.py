@@ -228,3 +228,17 @@ async def test_the_example_folder_does_what_the_manual_shows(tmp_path):
         assert await served.request("GET", "/webhook/greet?name=Ada") == (200, {"hello": "Ada", "visits": 1})
         _, link = await served.request("POST", "/webhook/orders", data={"item": "lamp"})
         assert await served.request("GET", link.decode()) == (200, {"approved": "lamp"})
+
+
+async def test_the_server_prunes_finished_executions_past_the_limit(tmp_path):
+    waits = chain("waits", webhook("waits", "onReceived"), node("wait", amount=1, unit="days"))
+    async with serving(tmp_path, [waits, chain("quick", webhook("quick"))]) as served:
+        for path in ("waits", *["quick"] * 120):
+            await served.hook(path)
+        served.environment["EXECUTIONS_DATA_PRUNE_MAX_COUNT"] = "2"
+        await served.restart()
+
+        async def pruned():
+            return [each["status"] for each in await served.executions()] == ["success", "success", "waiting"]
+
+        await eventually(pruned)

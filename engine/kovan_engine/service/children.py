@@ -16,6 +16,7 @@ from kovan_engine.run import Run
 from kovan_engine.service.catalog import Catalog, Deployed
 from kovan_engine.service.dispatch import Dispatch
 from kovan_engine.service.jobs import Job, new_job
+from kovan_engine.service.patience import patiently
 from kovan_engine.service.recorder import Recorder
 from kovan_engine.storage.runs import load_run
 from kovan_engine.storage.store import Store
@@ -43,7 +44,7 @@ class StoredChildren(Children):
 
     async def find(self, workflow_id: str) -> Workflow:
         caller = self._parent.job.execution
-        self._last = await self._catalog.live(caller.tenant, workflow_id)
+        self._last = await patiently(self._catalog.live, caller.tenant, workflow_id)
         if not self._last:
             raise NodeError(f"Workflow {workflow_id!r} does not exist.", "Put an export with that id in the folder.")
         settings = self._last.workflow.settings
@@ -59,16 +60,16 @@ class StoredChildren(Children):
     ) -> Run | None:
         parent, executions = self._parent.job.execution, self._store.executions
         key = await self._key(call, index, wait)
-        if earlier := await executions.find_child(parent.id, key):
-            return await load_run(executions, *earlier) if wait else None
+        if earlier := await patiently(executions.find_child, parent.id, key):
+            return await patiently(load_run, executions, *earlier) if wait else None
         if not self._last or self._last.workflow is not workflow:
             self._last = Deployed.of(parent.tenant, workflow.id or parent.workflow_id, workflow)
-            await self._catalog.add(self._last)
+            await patiently(self._catalog.add, self._last)
         kin: dict[str, Any] = {"parent_id": parent.id, "parent_call": key, "family": parent.family or parent.id}
-        child = new_job(await executions.new_id(), self._last, node, items, "integrated", **kin)
+        child = new_job(await patiently(executions.new_id), self._last, node, items, "integrated", **kin)
         child.run.depth = call.run.depth + 1
         if not wait:
-            await self._dispatch.submit(child)
+            await patiently(self._dispatch.submit, child)
             return None
         completed = await asyncio.create_task(self._run(child))
         # The child's task has absorbed a cancellation that was meant for this one.
@@ -77,9 +78,9 @@ class StoredChildren(Children):
         return child.run if completed else await self.fetch(child.run.id)
 
     async def fetch(self, execution_id: str) -> Run:
-        if not (found := await self._store.executions.get(int(execution_id))):
+        if not (found := await patiently(self._store.executions.get, int(execution_id))):
             raise NodeError(f"The sub-workflow's execution {execution_id} does not exist.")
-        return await load_run(self._store.executions, *found)
+        return await patiently(load_run, self._store.executions, *found)
 
     async def _key(self, call: Call, index: int, wait: bool) -> str:
         """A name for this call that is the same if the node runs again after a kill."""

@@ -85,7 +85,7 @@ class Endpoint:
 
     @classmethod
     def of_wait(cls, deployed: Deployed, node: Node, parameters: Mapping[str, Any], base_url: str) -> Self:
-        """Its path is what follows the execution's id. Its URL leads nowhere, but is the one that n8n puts in the item."""
+        """Its path is what follows the execution's id. Its URL leads nowhere, but is what n8n puts in the item."""
         options, mode = parameters.get("options", {}), parameters.get("responseMode", "onReceived")
         path = to_text(options.get("webhookSuffix", "")).strip("/")
         return cls(

@@ -12,9 +12,10 @@ from kovan_engine.run import FORMAT, Run
 from kovan_engine.service.children import StoredChildren
 from kovan_engine.service.core import Core
 from kovan_engine.service.dispatch import Dispatch
-from kovan_engine.service.files import ShelvedFiles
+from kovan_engine.service.files import PatientFiles
 from kovan_engine.service.jobs import Job, new_job
 from kovan_engine.service.memory import StoredMemory
+from kovan_engine.service.patience import patiently
 from kovan_engine.service.recorder import Recorder
 from kovan_engine.services import Services
 from kovan_engine.storage.executions import LeaseLost
@@ -48,9 +49,9 @@ class Executor:
             return
         execution, state = claimed
         try:
-            deployed = await self._catalog.version(execution.version)
-            run = await load_run(self._store.executions, execution, state)
-        except (WorkflowRefused, UnknownFormat) as error:
+            deployed = await patiently(self._catalog.version, execution.version)
+            run = await patiently(load_run, self._store.executions, execution, state)
+        except (WorkflowRefused, UnknownFormat, RecursionError, ValueError) as error:
             await self._give_up(execution, f"This kovan cannot go on with the execution. {error}")
             return
         await self.run(Job(execution, deployed, run))
@@ -100,12 +101,12 @@ class Executor:
         job = recorder.job
         execution, workflow, run = job.execution, job.deployed.workflow, job.run
         services = copy.copy(self._services_of(execution.tenant))
-        services.files = ShelvedFiles(self._store.files, execution.tenant, execution.family or execution.id)
+        services.files = PatientFiles(self._store.files, execution.tenant, execution.family or execution.id)
         services.children = StoredChildren(recorder, self._store, self._catalog, self._dispatch, self.run)
         services.memory = StoredMemory(execution, self._store.workflows)
         services.respond = recorder.respond
         if not run.static_data_changed:
-            stored = await self._store.workflows.static_data(execution.tenant, execution.workflow_id)
+            stored = await patiently(self._store.workflows.static_data, execution.tenant, execution.workflow_id)
             run.static_data = json_text.decode(stored) if stored else workflow.static_data
         if run.status == "waiting":
             await self._resume(recorder)
@@ -120,7 +121,7 @@ class Executor:
         execution.awaited_child, waiting, call = None, run.suspension, None
         if waiting and waiting.webhook is not None:
             recorder.resumed_node = waiting.node
-            stored = (await self._store.executions.resume_calls(execution.id)).get(waiting.node)
+            stored = (await patiently(self._store.executions.resume_calls, execution.id)).get(waiting.node)
             call = json_text.decode(stored, ResumeCall) if stored else None
         if call and call.responder:
             if earlier := recorder.caller:
@@ -151,7 +152,7 @@ class Executor:
         execution, handler = job.execution, job.deployed
         named = str(handler.workflow.settings.get("errorWorkflow") or "")
         if named and named != "DEFAULT":
-            found = await self._catalog.live(execution.tenant, named)
+            found = await patiently(self._catalog.live, execution.tenant, named)
             if not found or not error_trigger_of(found.workflow):
                 log.error(
                     "Execution %d failed, and its error workflow %r is missing or has no Error Trigger",
@@ -167,7 +168,7 @@ class Executor:
         if execution.mode == "error" and job.run.depth:
             return []
         item = failure_item(job.deployed.workflow, job.run, base_url)
-        handling = new_job(await self._store.executions.new_id(), handler, trigger, [item], "error")
+        handling = new_job(await patiently(self._store.executions.new_id), handler, trigger, [item], "error")
         handling.run.depth = job.run.depth + (execution.mode == "error")
         return [handling.submission()]
 
@@ -178,7 +179,9 @@ class Executor:
         execution.status, execution.finished_at, execution.error = "crashed", now_ms(), ascii(message)[1:-1]
         execution.wake_at = execution.last_node = None
         with suppress(LeaseLost):
-            ready = await self._store.executions.save(execution, Progress(run.dump_state(), NO_RUNS_REPLACED))
+            ready = await patiently(
+                self._store.executions.save, execution, Progress(run.dump_state(), NO_RUNS_REPLACED)
+            )
             await self._dispatch.wake(ready)
             self._tally.count_finished(execution)
         await self._dispatch.reply(execution.id, None, reply_with({"message": "Error in workflow"}, 500))

@@ -2,7 +2,7 @@
 
 from kovan_engine.errors import NodeError
 from kovan_engine.files import Descriptor, FileStore
-from kovan_engine.storage.database import StorageUnavailable
+from kovan_engine.service.patience import patiently
 from kovan_engine.storage.files import FileShelf
 
 INLINE_BYTES = 64 * 1024
@@ -18,12 +18,7 @@ class ShelvedFiles(FileStore):
     async def keep(self, descriptor: Descriptor, content: bytes) -> Descriptor:
         if len(content) <= INLINE_BYTES:
             return await super().keep(descriptor, content)
-        try:
-            return descriptor | {"data": ELSEWHERE, "id": await self._shelf.put(self._tenant, self._family, content)}
-        except (OSError, StorageUnavailable) as error:
-            raise NodeError(
-                "The file could not be stored. Is the disk full?", getattr(error, "strerror", None)
-            ) from None
+        return descriptor | {"data": ELSEWHERE, "id": await self._shelf.put(self._tenant, self._family, content)}
 
     async def read(self, descriptor: Descriptor) -> bytes:
         if not descriptor.get("id"):
@@ -32,3 +27,13 @@ class ShelvedFiles(FileStore):
         if content is None:
             raise NodeError(f"The file {descriptor['id']!r} does not exist. Its execution may have been pruned.")
         return content
+
+
+class PatientFiles(ShelvedFiles):
+    """For an execution that runs. A request that is still being accepted is refused instead."""
+
+    async def keep(self, descriptor: Descriptor, content: bytes) -> Descriptor:
+        return await patiently(super().keep, descriptor, content)
+
+    async def read(self, descriptor: Descriptor) -> bytes:
+        return await patiently(super().read, descriptor)

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import shutil
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,19 @@ class Capacity:
     disk_reserve_bytes: int
 
 
-@dataclass
 class _Lane:
-    running: int = 0
-    backlog: dict[int, None] = field(default_factory=dict)  # ids, in order of arrival
+    """One tenant's slots. New executions and woken ones take turns, so a flood of either holds up neither."""
+
+    def __init__(self) -> None:
+        self.running = 0
+        self.accepted: OrderedDict[int, None] = OrderedDict()
+        self.woken: OrderedDict[int, None] = OrderedDict()
+        self._turns = [self.accepted, self.woken]
+
+    def take_next(self) -> int | None:
+        self._turns.reverse()
+        waiting = self._turns[0] or self._turns[1]
+        return waiting.popitem(last=False)[0] if waiting else None
 
 
 class LocalDispatch:
@@ -62,29 +71,33 @@ class LocalDispatch:
         if self._disk_is_full:
             raise Overloaded("The disk is nearly full: less is free than KOVAN_DISK_RESERVE_MIB.")
         lane = self._lanes[tenant]
-        if lane.running >= self._capacity.slots and len(lane.backlog) >= self._capacity.backlog:
-            raise Overloaded(f"{len(lane.backlog)} executions wait for a slot, which is the limit (KOVAN_BACKLOG).")
+        if lane.running >= self._capacity.slots and len(lane.accepted) >= self._capacity.backlog:
+            raise Overloaded(f"{len(lane.accepted)} executions wait for a slot, which is the limit (KOVAN_BACKLOG).")
 
     async def submit(self, job: Job) -> None:
         execution = job.execution
         lane = self._lanes[execution.tenant]
-        if execution.responder and lane.running < self._capacity.slots and not lane.backlog:
+        if execution.responder and lane.running < self._capacity.slots:
             self._occupy(lane, self._executor.run(job))
         else:
             await self._store.add(job.submission())
-            await self.wake([Ready(execution.id, execution.tenant)])
+            lane.woken.pop(execution.id, None)
+            lane.accepted[execution.id] = None
+            self._fill(lane)
 
     async def wake(self, ready: Sequence[Ready]) -> None:
         for each in ready:
             lane = self._lanes[each.tenant]
-            lane.backlog[each.id] = None
+            if each.id not in lane.accepted:
+                lane.woken[each.id] = None
             self._fill(lane)
 
     async def abort(self, execution_ids: Sequence[int]) -> None:
         self._executor.abort(execution_ids)
         for execution_id in execution_ids:
             for lane in self._lanes.values():
-                lane.backlog.pop(execution_id, None)
+                lane.accepted.pop(execution_id, None)
+                lane.woken.pop(execution_id, None)
             self._callers.deliver(execution_id, None, reply_with({"message": "The execution was cancelled"}, 500))
 
     async def reply(self, execution_id: int, node: str | None, reply: Reply) -> None:
@@ -94,7 +107,7 @@ class LocalDispatch:
         """Call this every second or so. It notices what `kovan executions` has canceled or added."""
         self._check_disk()
         await self.abort(await self._executor.renew_leases())
-        known = sum(len(lane.backlog) for lane in self._lanes.values())
+        known = sum(len(lane.accepted) + len(lane.woken) for lane in self._lanes.values())
         await self.wake(await self._store.ready(0, known + 1000))
 
     async def drain(self, grace_s: float) -> None:
@@ -105,15 +118,14 @@ class LocalDispatch:
                 while self._tasks:
                     await asyncio.wait(self._tasks)
         for lane in self._lanes.values():
-            lane.backlog.clear()
+            lane.accepted.clear()
+            lane.woken.clear()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _fill(self, lane: _Lane) -> None:
-        while lane.backlog and lane.running < self._capacity.slots:
-            execution_id = next(iter(lane.backlog))
-            del lane.backlog[execution_id]
+        while lane.running < self._capacity.slots and (execution_id := lane.take_next()):
             if not self._draining or execution_id in self._callers.inboxes:
                 self._occupy(lane, self._executor.run_stored(execution_id))
 

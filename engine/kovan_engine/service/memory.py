@@ -2,6 +2,7 @@
 
 from kovan_engine.call import Call
 from kovan_engine.nodes.data.memory import NodeMemory
+from kovan_engine.service.patience import patiently
 from kovan_engine.storage.records import Execution
 from kovan_engine.storage.workflows import WorkflowStore
 
@@ -12,14 +13,14 @@ class StoredMemory(NodeMemory):
         self._store = store
 
     async def read(self, call: Call, key: str) -> str | None:
-        content = await self._store.memory(*self._owner, key)
+        content = await patiently(self._store.memory, *self._owner, key)
         return None if content is None else content.decode(errors="surrogatepass")
 
     async def swap(self, call: Call, key: str, old: str | None, new: str) -> bool:
         # It counts as an effect: run again after a kill, the node would take its own items for duplicates.
         await call.before_effect()
         before = None if old is None else _encoded(old)
-        return await self._store.swap_memory(*self._owner, key, before, _encoded(new))
+        return await patiently(self._store.swap_memory, *self._owner, key, before, _encoded(new))
 
 
 def _encoded(text: str) -> bytes:

@@ -14,6 +14,7 @@ from kovan_engine.node import NodeType
 from kovan_engine.run import NodeRun, Run
 from kovan_engine.service.dispatch import Dispatch
 from kovan_engine.service.jobs import Job
+from kovan_engine.service.patience import patiently
 from kovan_engine.services import Hooks
 from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.executions import ExecutionStore, LeaseLost
@@ -24,7 +25,6 @@ from kovan_engine.values.text import stringify
 from kovan_sandboxes import json_text
 
 CHECKPOINT_AFTER_S = 0.1
-RETRY_WRITE_AFTER_S = 0.5
 ERROR_CHARACTERS = 500
 
 log = logging.getLogger("kovan.service")
@@ -145,18 +145,14 @@ class Recorder(Hooks):
         if progress.node_runs or run.suspension:
             execution.claims_without_progress = 0
         progress.resumed_node, self.resumed_node = self.resumed_node, None
-        complained = False
-        while True:
+        if execution.fence or execution.parent_id:
+            ready = await patiently(self._store.save, execution, progress, follow_ups, flush=flush)
+        else:
             try:
                 ready = await self._store.save(execution, progress, follow_ups, flush=flush)
-                break
-            except StorageUnavailable as error:
-                if not complained:
-                    log.error("Execution %d cannot be written: %s", execution.id, error)
-                if not execution.fence and not execution.parent_id:
-                    raise LeaseLost from None  # nobody has been promised anything yet
-                complained = True
-                await asyncio.sleep(RETRY_WRITE_AFTER_S)
+            except StorageUnavailable as error:  # nobody has been promised anything yet
+                log.error("Execution %d is refused, because it cannot be stored: %s", execution.id, error)
+                raise LeaseLost from None
         self._stored_runs = progress.first_position + len(progress.node_runs)
         if ready:
             await self._dispatch.wake(ready)

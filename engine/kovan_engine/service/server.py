@@ -18,7 +18,7 @@ from kovan_engine.storage.records import now_ms
 from kovan_engine.storage.retention import Retention, prune
 
 WAKE_EVERY_S = 0.25
-WAKE_AT_ONCE = 250
+WAKE_AT_ONCE = 50  # in one turn of the event loop, which new requests have to share
 LOOK_EVERY_S = 1.0
 PRUNE_EVERY_S = 600.0
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from kovan_engine.storage.database import StorageUnavailable
+
 _FILE_ID = re.compile(r"\d+/[0-9a-f]{32}")
 
 
@@ -57,12 +59,12 @@ class FolderShelf:
 
     @staticmethod
     def _write(path: Path, content: bytes) -> None:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
         try:
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with path.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-        except OSError:
+        except OSError as error:
             path.unlink(missing_ok=True)
-            raise
+            raise StorageUnavailable(f"A file cannot be written: {error.strerror}") from None

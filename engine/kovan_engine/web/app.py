@@ -15,6 +15,7 @@ from kovan_engine.web.api import OPERATIONS, PREFIX, Problem, json_response, ser
 from kovan_engine.web.webhooks import Webhooks
 
 LAST_WORDS_S = 2
+HEADER_BYTES = 16 * 1024  # as much as Node.js takes
 
 
 def build_app(server: Server) -> web.Application:
@@ -52,7 +53,13 @@ def build_app(server: Server) -> web.Application:
 @asynccontextmanager
 async def serving(server: Server, listener: socket.socket, grace_s: float) -> AsyncIterator[None]:
     """Answer requests inside the block, and drain when it ends."""
-    runner = web.AppRunner(build_app(server), access_log=None, shutdown_timeout=LAST_WORDS_S)
+    runner = web.AppRunner(
+        build_app(server),
+        access_log=None,
+        shutdown_timeout=LAST_WORDS_S,
+        max_line_size=HEADER_BYTES,
+        max_field_size=HEADER_BYTES,
+    )
     await runner.setup()
     await server.start()
     await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()
