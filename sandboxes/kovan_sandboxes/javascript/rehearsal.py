@@ -5,7 +5,8 @@ from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.view.needs import request_params
 
 _CODE = """
-const rows = $input.all().filter(({ json }) => json.id >= 0).map((item) => ({ ...item.json, first: $input.first().json.id }));
+const rows = $input.all().filter(({ json }) => json.id >= 0)
+  .map((item) => ({ ...item.json, first: $input.first().json.id }));
 for (const row of rows) row.label = `${row.name.split(' ')[0].toUpperCase()} ${row.amount * 1.2} ${$json.id}`;
 return rows.map((json) => ({ json }));
 """

@@ -9,6 +9,7 @@
 #include "quickjs.c"
 
 #include "engine/small_blocks.c"
+#include "engine/operand_names.c"
 #include "engine/errors.c"
 #include "engine/json_scan.c"
 #include "engine/json_shapes.c"
@@ -27,6 +28,7 @@ static const JSCFunctionListEntry engine_natives[] = {
     JS_CFUNC_DEF("encode", 1, encode),
     JS_CFUNC_DEF("elementOffsets", 1, element_offsets),
     JS_CFUNC_DEF("setWording", 1, set_wording),
+    JS_CFUNC_DEF("failedOperand", 0, get_failed_operand),
     JS_CFUNC_DEF("lastMatch", 0, get_last_match),
     JS_CFUNC_DEF("usesGlobal", 2, uses_global),
 };

@@ -21,6 +21,11 @@ _Noreturn void host_out_of_memory(void);
 // heap.c, which is also the C library's `malloc`
 void heap_freeze(void);
 
+// math.c
+double v8_sin(double), v8_cos(double), v8_log(double), v8_log10(double);
+double v8_sinh(double), v8_cosh(double), v8_tanh(double), v8_asinh(double), v8_acosh(double);
+NATIVE(v8_hypot);
+
 // numbers.zig
 double parse_decimal(const uint8_t *text, size_t length);
 

@@ -1,40 +1,44 @@
 // Gives QuickJS's errors the look of V8's. The wording itself is in `js/core/wording`.
 static JSValue wording = JS_UNDEFINED;
+static JSStackFrame *failed_frame; // while `wording` runs
+static bool is_rewording;
+
+// What the next error is about, if its message does not say: a kind that `wording` knows, and a value.
+static const char *subject_kind;
+static JSValue subject;
 
 static NATIVE(set_wording) {
     wording = js_dup(argv[0]);
     return JS_UNDEFINED;
 }
 
-// Calls `wording(message, detail, filename, line, column)` with the place in the innermost script.
-static JSValue reworded_with(JSContext *ctx, const char *message, JSValueConst detail) {
-    static bool is_busy;
-    JSValue arguments[] = {JS_NewString(ctx, message), detail, JS_UNDEFINED, JS_UNDEFINED, JS_UNDEFINED};
-    if (is_busy || JS_IsUndefined(wording) || js_check_stack_overflow(ctx->rt, 64 << 10)) return arguments[0];
+static NATIVE(get_failed_operand) { return failed_operand(ctx, failed_frame); }
 
-    JSStackFrame *frame = ctx->rt->current_stack_frame;
-    JSFunctionBytecode *script = frame ? JS_GetFunctionBytecode(frame->cur_func) : NULL;
-    if (script && frame->cur_pc && script->filename) {
-        int column, line = find_line_num(ctx, script, frame->cur_pc - script->byte_code_buf - 1, &column);
-        arguments[2] = JS_AtomToString(ctx, script->filename);
-        arguments[3] = js_int32(line);
-        arguments[4] = js_int32(column);
-    }
-    is_busy = true;
-    JSValue result = JS_Call(ctx, wording, JS_UNDEFINED, countof(arguments), vc(arguments));
-    is_busy = false;
-    JS_FreeValue(ctx, arguments[2]);
-    if (JS_IsException(result)) return arguments[0];
-    JS_FreeValue(ctx, arguments[0]);
-    return result;
+// Takes over `value`.
+static void set_error_subject(const char *kind, JSValue value) {
+    subject_kind = kind;
+    subject = value;
 }
 
-static JSValue reworded(JSContext *ctx, const char *message) { return reworded_with(ctx, message, JS_UNDEFINED); }
+static JSValue reworded(JSContext *ctx, const char *message) {
+    JSValue arguments[] = {JS_NewString(ctx, message), JS_NewString(ctx, subject_kind ? subject_kind : ""), subject_kind ? subject : JS_UNDEFINED};
+    JSValue result = JS_EXCEPTION;
+    subject_kind = NULL;
+    if (!is_rewording && !JS_IsUndefined(wording) && !js_check_stack_overflow(ctx->rt, 64 << 10)) {
+        is_rewording = true;
+        failed_frame = ctx->rt->current_stack_frame;
+        result = JS_Call(ctx, wording, JS_UNDEFINED, countof(arguments), vc(arguments));
+        is_rewording = false;
+    }
+    if (JS_IsException(result)) result = js_dup(arguments[0]);
+    for (size_t i = 0; i < countof(arguments); i++) JS_FreeValue(ctx, arguments[i]);
+    return result;
+}
 
 static void write_stack_header(JSContext *ctx, DynBuf *stack, JSValueConst error) {
     JSValue pending = JS_GetException(ctx);
     // The stack may be full, and a header that cannot be made is left out.
-    JSValue header = js_error_toString(ctx, error, 0, NULL);
+    JSValue header = JS_IsObject(error) ? js_error_toString(ctx, error, 0, NULL) : JS_EXCEPTION;
     size_t length;
     const char *text = JS_IsException(header) ? NULL : JS_ToCStringLen(ctx, &length, header);
     if (text) dbuf_put(stack, (const uint8_t *)text, length);

@@ -11,6 +11,7 @@ static inline void return_block(JSRuntime *rt, void *memory);
 static void *resize_block(JSRuntime *rt, void *memory, size_t size);
 static size_t block_capacity(const void *memory);
 
+static void set_error_subject(const char *kind, JSValue value);
 static JSValue reworded(JSContext *ctx, const char *message);
 static void write_stack_header(JSContext *ctx, struct DynBuf *stack, JSValueConst error);
 

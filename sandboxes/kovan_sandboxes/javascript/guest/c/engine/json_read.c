@@ -225,12 +225,8 @@ static JSValue throw_malformed(Reader *reader, const uint8_t *text) {
     size_t position;
     utf8_scan((const char *)text, reader->at - text, &position);
     JSValue parts[] = {JS_NewStringLen(ctx, (const char *)text, reader->end - text), js_uint32(position)};
-    JSValue place = JS_NewArrayFrom(ctx, countof(parts), parts);
-    JSValue message = reworded_with(ctx, reader->complaint ? reader->complaint : "", place);
-    JS_FreeValue(ctx, place);
-    JSValue error = JS_NewObjectProtoClass(ctx, ctx->native_error_proto[JS_SYNTAX_ERROR], JS_CLASS_ERROR);
-    JS_DefinePropertyValue(ctx, error, JS_ATOM_message, message, JS_PROP_WRITABLE | JS_PROP_CONFIGURABLE);
-    return JS_Throw(ctx, error);
+    set_error_subject("json", JS_NewArrayFrom(ctx, countof(parts), parts));
+    return JS_ThrowSyntaxError(ctx, "%s", reader->complaint ? reader->complaint : "");
 }
 
 // Reads one value, and with `is_whole` refuses anything after it.

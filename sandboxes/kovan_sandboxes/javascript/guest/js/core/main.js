@@ -3,6 +3,7 @@ import { native } from './native.js';
 import './ambient.js';
 import './legacy-regexp.js';
 import '../platform/index.js';
+import { restoreBuiltIns } from './built-ins.js';
 
 import { startTask } from './current.js';
 import { withStoredData } from './data/stored.js';
@@ -11,6 +12,7 @@ import { callHost } from './host.js';
 import { MODES } from './modes.js';
 import { reword } from './wording/index.js';
 
+restoreBuiltIns();
 // Set after the libraries have loaded, because some take it for a sign of Node.
 globalThis['module'] = { exports: {} };
 
