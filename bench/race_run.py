@@ -28,11 +28,11 @@ EXPORTS = {
 
 
 def seconds(command, environment):
-    started = time.perf_counter()
+    started, cpu_before = time.perf_counter(), sum(os.times()[2:4])
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     if '"n":5' not in done.stdout.replace(" ", ""):
         raise SystemExit(f"{command} did not give the expected item: {done.stdout[-300:]}")
-    return time.perf_counter() - started
+    return {"wall": time.perf_counter() - started, "CPU": sum(os.times()[2:4]) - cpu_before}
 
 
 def main(rounds, folder):
@@ -51,7 +51,9 @@ def main(rounds, folder):
         }
         seconds(commands["kovan"], environment)  # fills the cache of the compiled guest, as the import did n8n's
         times = [{side: seconds(command, environment) for side, command in commands.items()} for _ in range(rounds)]
-        table.add(export["name"], {side: statistics.median(each[side] for each in times) for side in commands})
+        for clock in ("wall", "CPU"):
+            medians = {side: statistics.median(each[side][clock] for each in times) for side in commands}
+            table.add(f"{export['name']}, {clock}", medians)
     return table.finish()
 
 
