@@ -54,8 +54,9 @@ async def test_hooks_are_heard_once_around_all_tries():
 
 
 async def test_cancelling_reaches_running_code_and_starts_no_other_node(engine):  # noqa: F811
-    spin = code("Spin", "console.log('in'); while (true);", onError="continueRegularOutput", retryOnFail=True)
+    spin = code("Spin", "while (true);", onError="continueRegularOutput", retryOnFail=True)
     workflow, heard = Workflow.parse(chain(spin, node("After", "noOp"))), Heard()
+    await engine.run(chain(code("Warm", "return items;")))
     for _ in range(12):  # more than the runner has slots, so each must really have ended
         execution = Execution(workflow, Run.start(workflow), engine.services, heard)
         asyncio.get_running_loop().call_later(0.03, execution.cancel)
