@@ -1,0 +1,38 @@
+"""What the check reports."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+# "engine" matters only to `kovan run` and `kovan serve`. "unsure" is what only a run can tell.
+Kind = Literal["syntax", "module", "built-in", "unsure", "engine"]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    kind: Kind
+    message: str
+    line: int | None = None
+    allow: tuple[str, str] | None = None  # the policy's list, and the name to add, that would cure it
+
+
+@dataclass(slots=True)
+class Checked:
+    """One workflow."""
+
+    file: str
+    name: str | None
+    code_nodes: int = 0
+    problems: list[tuple[str | None, Problem]] = field(default_factory=list)  # each with its node
+
+    def has(self, *kinds: Kind) -> bool:
+        return any(problem.kind in kinds for _, problem in self.problems)
+
+    @property
+    def fails_on_runner(self) -> bool:
+        return self.has("syntax", "module", "built-in")
+
+
+@dataclass(slots=True)
+class Report:
+    workflows: list[Checked] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)  # a sentence for each file

@@ -1,0 +1,67 @@
+"""Problems of JavaScript Code nodes. The sandbox parses them, so that syntax and names are judged by what will run."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from kovan.check.findings import Problem
+from kovan_broker.lone_node import LoneNode
+from kovan_broker.requester import Requester, TaskRequest
+from kovan_runner.config import Tenant
+from kovan_runner.egress import HELPERS
+from kovan_sandboxes.javascript.host import catalogue
+
+_USE_HELPERS = "Use `await this.helpers.httpRequest({ url })` or an HTTP Request node"
+_REMEDIES = {
+    "fetch": _USE_HELPERS,
+    "XMLHttpRequest": _USE_HELPERS,
+    "process": "Use $env or $vars",
+    "crypto": "Use require('crypto')",
+    "import()": "Use require()",
+}
+
+
+class JavaScriptInspector:
+    def __init__(self, requester: Requester, tenant: Tenant, libraries: str | None) -> None:
+        self._requester = requester
+        self._policy = tenant.policy
+        self._libraries = libraries
+        self._helpers = HELPERS if "*" in tenant.helpers else tenant.helpers
+
+    async def problems(self, sources: Sequence[str]) -> list[list[Problem]]:
+        """One task for all the sources. Raises `TaskError`."""
+        arguments = {"sources": sources, "builtins": sorted(catalogue.PROVIDED), "helpers": self._helpers}
+        settings = {"nodeMode": "program", "code": "inspect", "additionalProperties": arguments}
+        host = LoneNode([], {}, None)
+        done = await self._requester.run(TaskRequest("javascript", settings, facts=host.facts()), host)
+        return [list(self._judge(survey)) for survey in done.result]
+
+    def _judge(self, survey: dict[str, Any]) -> Iterator[Problem]:
+        if error := survey.get("error"):
+            yield Problem("syntax", error["message"], error.get("line"))
+            return
+        for name, line in survey["missing"]:
+            if name.removeprefix("helpers.") in HELPERS and name.startswith("helpers."):
+                yield Problem("built-in", f"{name} is not allowed", line, ("helpers", name.removeprefix("helpers.")))
+            else:
+                remedy = _REMEDIES.get(name)
+                yield Problem("built-in", f"{name} is not available" + (f". {remedy}" if remedy else ""), line)
+        for name, line in survey["requires"]:
+            if problem := self._module_problem(name, line):
+                yield problem
+
+    def _module_problem(self, name: str | None, line: int) -> Problem | None:
+        if name is None:
+            return Problem("unsure", "require() is given a computed name", line)
+        if needs_node := catalogue.refusal(name, ["*"], ["*"]):
+            return Problem("module", needs_node.message, line)
+        is_builtin, package = catalogue.is_builtin(name), catalogue.package_name(name)
+        allowed = not catalogue.refusal(name, self._policy.node_builtins, self._policy.node_packages)
+        lacks = [] if allowed else ["allowed"]
+        lacks += [] if is_builtin or self._is_installed(package) else ["installed (KOVAN_LIBRARIES)"]
+        allow = None if allowed else ("node_builtins" if is_builtin else "node_packages", package)
+        return Problem("module", f"'{name}' is not {' and not '.join(lacks)}", line, allow) if lacks else None
+
+    def _is_installed(self, package: str) -> bool:
+        folders = [Path(self._libraries), Path(self._libraries, "node_modules")] if self._libraries else []
+        return package in catalogue.BUNDLED_PACKAGES or any((folder / package).exists() for folder in folders)

@@ -1,0 +1,75 @@
+"""Say what in n8n exports would not work on kovan. None of their code is run.
+
+Each PATH is one workflow, a list of them, nodes copied from the editor, or a folder of such
+.json files. To check a whole n8n instance:
+
+    n8n export:workflow --backup --output=exports
+    kovan check exports
+
+The report names, by workflow, node and line: syntax errors, modules that are not allowed, not
+installed or need real Node, and built-ins that do not exist. It judges by the settings that
+`kovan runner` would have here, and prints those that would allow the rest. Node types and options
+that kovan's own engine lacks are listed apart, since they do not matter when kovan is n8n's runner.
+
+Exit status: 0 if all code would work, 1 if some would not (with --engine, also if the engine
+lacks something), 2 if a file could not be read.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import uvloop
+from rich.console import Console
+from rich.progress import Progress
+
+from kovan.check import output
+from kovan.check.checker import Checker, export_files
+from kovan.check.findings import Report
+from kovan.check.javascript_code import JavaScriptInspector
+from kovan.cli import EXIT_USAGE
+from kovan.embedded import Embedded
+from kovan.errors import UsageError
+from kovan.settings.runner import load_runner_settings
+from kovan_broker.errors import TaskError
+from kovan_runner.config import Tenant
+
+_FILES_WORTH_A_BAR = 20
+# The inspection loads kovan's own modules to see what they hold, whatever the tenant may load.
+_INSPECTING = {"N8N_RUNNERS_MODE": "internal", "NODE_FUNCTION_ALLOW_BUILTIN": "*", "KOVAN_CONFIG": ""}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="an export, or a folder of them")
+    parser.add_argument("--json", action="store_true", help="print the whole report as JSON")
+    parser.add_argument("--engine", action="store_true", help="list, and fail on, what kovan's own engine lacks")
+    parser.add_argument("--config", metavar="FILE", help="judge by this kovan.toml")
+    parser.add_argument("--tenant", metavar="NAME", help="judge by this tenant's settings")
+
+
+def main(options: argparse.Namespace) -> int:
+    config = load_runner_settings(options.config, only_tenants=[options.tenant] if options.tenant else ()).config
+    if len(config.tenants) > 1:
+        raise UsageError(f"Choose whose settings to judge by, with --tenant: {', '.join(config.tenants)}.")
+    (tenant,) = config.tenants.values()
+    try:
+        report = uvloop.run(_check(export_files(options.paths), tenant, config.libraries))
+    except TaskError as error:
+        raise UsageError(f"JavaScript could not be inspected: {error.message} `kovan doctor` says more.") from None
+    if options.json:
+        print(json.dumps(output.as_json(report, tenant), indent=2))
+    else:
+        print("\n".join(output.as_lines(report, tenant, engine=options.engine)))
+    if report.unreadable:
+        return EXIT_USAGE
+    return any(each.fails_on_runner or (options.engine and each.has("engine")) for each in report.workflows)
+
+
+async def _check(files: list[Path], tenant: Tenant, libraries: str | None) -> Report:
+    hidden = len(files) < _FILES_WORTH_A_BAR or not sys.stderr.isatty()
+    async with Embedded(["javascript"], _INSPECTING, wasm_alone=True) as requester:
+        with Progress(console=Console(stderr=True), transient=True, disable=hidden) as progress:
+            bar = progress.add_task("Checking", total=len(files))
+            checker = Checker(JavaScriptInspector(requester, tenant, libraries), tenant.policy)
+            return await checker.check(files, lambda: progress.advance(bar))

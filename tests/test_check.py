@@ -1,0 +1,111 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.engines import chain, code, node
+
+
+def python(name, source):
+    return node(name, "code", 2, {"language": "pythonNative", "pythonCode": source})
+
+
+def check(*arguments, **environment):
+    command = [sys.executable, "-m", "kovan", "check", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def saved(folder, name, document):
+    (folder / name).write_text(json.dumps(document))
+    return folder / name
+
+
+SOUND = [
+    code(
+        "Names",
+        "const { a, b: [c] } = $json; total = a + c; try {} catch (e) { e; }\nreturn items.map(f);function f() {}",
+    ),
+    code("Words", "// require('fs')\nreturn [{ text: 'fetch(process.env)', fetch: $json.process }];"),
+    code("Guarded", "if (typeof fetch !== 'undefined') fetch(); Math.mine = 1; return [];"),
+    code("Modules", "const crypto = require('node:crypto'); crypto.createHash('md5'); require('moment'); return [];"),
+    code("Helper", "await this.helpers.httpRequest({}); class A { m() { return new A(); } } return [];"),
+    code("Never run", "while (true) {}"),
+    code("Off", "this is not code", disabled=True),
+    python("Python", "import json, urllib.parse\nfrom os import path\nawait helpers.httpRequest({})\nreturn _items"),
+    node("Sort", "sort", 1, {"type": "code", "code": "return a.json.n - b.json.n;"}),
+]
+UNSOUND = {
+    "Syntax": (code, "const a = 1;\nreturn (;", "syntax", 2, ""),
+    "Fetch": (code, "\n\nawait fetch('x');", "built-in", 3, "helpers.httpRequest"),
+    "Helper": (code, "this.helpers.returnJsonArray([]);", "built-in", 1, "helpers.returnJsonArray"),
+    "Member": (code, "const c = require('crypto');\nc.noSuchThing();", "built-in", 2, "crypto.noSuchThing"),
+    "Stand-in": (code, "new WebAssembly.Module(bytes); var bytes;", "built-in", 1, "WebAssembly.Module"),
+    "Node": (code, "require('child_process');", "module", 1, "child_process"),
+    "Package": (code, "\nrequire('lodash/fp');", "module", 2, "not allowed and not installed"),
+    "Computed": (code, "require($json.name);", "unsure", 1, "computed"),
+    "Indent": (python, "a = 1\n  b = 2", "syntax", 2, "indent"),
+    "Pandas": (python, "x = 1\nimport pandas as pd", "module", 2, "'pandas' is not allowed"),
+    "Network": (python, "from urllib import request", "module", 1, "no network"),
+    "File": (python, "def f():\n    return open('a')", "built-in", 2, "host's files"),
+}
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    unsound = chain(*(make(name, source) for name, (make, source, *_) in UNSOUND.items()))
+    saved(folder, "list.json", [chain(*SOUND) | {"name": "Sound"}, unsound | {"name": "Unsound"}])
+    (folder / "inner").mkdir()
+    saved(folder / "inner", "copied.JSON", {"nodes": [node("Chat", "slack", 2)], "connections": {}, "meta": {}})
+    done = check(folder, "--json")
+    assert done.returncode == 1, done.stderr
+    return json.loads(done.stdout)
+
+
+def workflow(report, name):
+    return next(each for each in report["workflows"] if each["name"] == name)
+
+
+def test_sound_code_has_no_findings(report):
+    assert workflow(report, "Sound")["code"] == []
+
+
+@pytest.mark.parametrize("name", UNSOUND)
+def test_a_problem_is_reported_by_node_and_line(report, name):
+    (found,) = (each for each in workflow(report, "Unsound")["code"] if each["node"] == name)
+    assert (found["kind"], found["line"]) == UNSOUND[name][2:4]
+    assert UNSOUND[name][4] in found["message"]
+
+
+def test_node_types_that_the_engine_lacks_are_listed_apart(report):
+    copied = workflow(report, None)
+    assert copied["code"] == []
+    assert "n8n-nodes-base.slack" in copied["engine"][0]["message"]
+    assert (report["summary"]["readyForRunner"], report["summary"]["readyForEngine"]) == (2, 1)
+
+
+def test_the_printed_settings_allow_the_rest(report, tmp_path):
+    wanted = {"NODE_FUNCTION_ALLOW_EXTERNAL": ["lodash", "moment"], "N8N_RUNNERS_EXTERNAL_ALLOW": ["pandas"]}
+    assert report["settings"] == wanted
+    path = saved(tmp_path, "one.json", chain(python("Pandas", "import pandas")))
+    assert "N8N_RUNNERS_EXTERNAL_ALLOW=pandas" in check(path).stdout
+    assert check(path, N8N_RUNNERS_EXTERNAL_ALLOW="pandas").returncode == 0
+
+
+def test_the_engine_counts_only_when_asked_and_names_stay_text(tmp_path):
+    path = saved(tmp_path, "one.json", chain(node("Chat\x1b[2J", "slack", 2)))
+    assert check(path).returncode == 0
+    strict = check(path, "--engine")
+    assert strict.returncode == 1
+    assert "Chat\\x1b[2J" in strict.stdout
+
+
+def test_a_bad_file_is_named_and_stops_no_other(tmp_path):
+    saved(tmp_path, "good.json", chain())
+    (tmp_path / "bad.json").write_text("{")
+    done = check(tmp_path)
+    assert done.returncode == 2
+    assert "bad.json is not valid JSON" in done.stdout
+    assert "1 workflow(s)" in done.stdout
