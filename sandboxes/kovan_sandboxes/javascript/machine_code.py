@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import os
 import pwd
+import resource
+import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -12,7 +14,7 @@ from kovan_sandboxes.javascript import wasmtime_api as api
 from kovan_sandboxes.javascript.image import Image
 from kovan_sandboxes.javascript.memory_creator import use_slots
 
-_NATIVE_STACK = 7 << 20
+_WANTED_STACK, _USUAL_STACK, _STACK_FOR_PYTHON = 24 << 20, 8 << 20, 1 << 20
 
 
 def user_cache(base: str | None = None) -> Path:
@@ -27,14 +29,25 @@ def user_cache(base: str | None = None) -> Path:
 
 
 @cache
+def native_stack() -> int:
+    """How much of the main thread's stack wasm may use. Linux can enlarge it, which V8's depth of recursion needs."""
+    size, most = (_WANTED_STACK if limit < 0 else limit for limit in resource.getrlimit(resource.RLIMIT_STACK))
+    if sys.platform != "linux":
+        return min(size, _USUAL_STACK) - _STACK_FOR_PYTHON
+    if size < (reachable := min(most, _WANTED_STACK)):
+        resource.setrlimit(resource.RLIMIT_STACK, (reachable, resource.getrlimit(resource.RLIMIT_STACK)[1]))
+    return reachable - _STACK_FOR_PYTHON
+
+
+@cache
 def engine(*, parallel: bool = False) -> int:
     """Compiling in parallel leaves threads behind, which a process that forks must not have."""
     config = api.config_new()
     api.configure(
         config,
         parallel_compilation=parallel,
-        async_stack_size=_NATIVE_STACK + (1 << 20),
-        max_wasm_stack=_NATIVE_STACK,
+        async_stack_size=_WANTED_STACK,
+        max_wasm_stack=native_stack(),
         native_unwind_info=False,
         macos_use_mach_ports=False,  # they do not survive a fork
     )

@@ -62,7 +62,7 @@ def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:
     instance.limit_growth(memory_limit)
     ending: frames.Frame
     try:
-        instance.run(calls, int.from_bytes(os.urandom(8)), memory_limit)
+        instance.run(calls, int.from_bytes(os.urandom(8)), memory_limit, machine_code.native_stack())
         ending = frames.Failed(b'{"message":"The JavaScript sandbox gave no result"}')
     except OutOfMemory:
         ending = frames.LimitPassed("memory")

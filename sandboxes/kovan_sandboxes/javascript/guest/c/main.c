@@ -3,8 +3,10 @@
 
 #include "guest.h"
 
-// The linker's stack is larger, and wasmtime's larger again, so that QuickJS is the first to notice deep recursion.
-#define STACK_LIMIT (3 << 20)
+// QuickJS must be the first to notice deep recursion, because only its error can be caught. It measures the linker's
+// stack, which is larger than this, while the same calls take up to four times as much of the thread's.
+#define STACK_LIMIT (7 << 19)
+#define NATIVE_PER_LINKED 5
 
 static JSContext *context;
 static JSValue entry;
@@ -26,6 +28,14 @@ static NATIVE(run_jobs) {
     while ((state = JS_ExecutePendingJob(JS_GetRuntime(ctx), &job_context)) > 0) {
     }
     return state < 0 ? JS_EXCEPTION : JS_UNDEFINED;
+}
+
+static NATIVE(is_pending) { return JS_NewBool(ctx, JS_PromiseState(ctx, argv[0]) == JS_PROMISE_PENDING); }
+
+// outcome(promise): its value, or its reason thrown.
+static NATIVE(outcome) {
+    JSValue result = JS_PromiseResult(ctx, argv[0]);
+    return JS_PromiseState(ctx, argv[0]) == JS_PROMISE_REJECTED ? JS_Throw(ctx, result) : result;
 }
 
 static JSValue evaluate_script(JSContext *ctx, const char *source, size_t length, JSValueConst filename, int flags) {
@@ -50,6 +60,8 @@ static const JSCFunctionListEntry natives[] = {
     JS_CFUNC_DEF("callHost", 1, call_host),
     JS_CFUNC_DEF("setEntry", 1, set_entry),
     JS_CFUNC_DEF("runJobs", 0, run_jobs),
+    JS_CFUNC_DEF("isPending", 1, is_pending),
+    JS_CFUNC_DEF("outcome", 1, outcome),
     JS_CFUNC_DEF("evaluate", 3, evaluate),
 };
 
@@ -100,7 +112,8 @@ EXPORT("initialize") void initialize(void) {
         engine_freeze(context);
 }
 
-EXPORT("run") void run(uint64_t seed, uint64_t memory_limit) {
+EXPORT("run") void run(uint64_t seed, uint64_t memory_limit, uint64_t native_stack) {
+    if (native_stack / NATIVE_PER_LINKED < STACK_LIMIT) JS_SetMaxStackSize(JS_GetRuntime(context), native_stack / NATIVE_PER_LINKED);
     engine_thaw(context, seed, memory_limit < SIZE_MAX ? memory_limit : SIZE_MAX);
     succeeded(JS_Call(context, entry, JS_UNDEFINED, 0, NULL));
 }

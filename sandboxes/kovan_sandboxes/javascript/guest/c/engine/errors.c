@@ -42,8 +42,35 @@ static void write_stack_header(JSContext *ctx, DynBuf *stack, JSValueConst error
     size_t length;
     const char *text = JS_IsException(header) ? NULL : JS_ToCStringLen(ctx, &length, header);
     if (text) dbuf_put(stack, (const uint8_t *)text, length);
-    dbuf_putc(stack, '\n');
     JS_FreeCString(ctx, text);
     JS_FreeValue(ctx, header);
     JS_Throw(ctx, pending);
+}
+
+static JSValue stack_with_header(JSContext *ctx, JSValueConst error) {
+    JSValue *stack = &JS_VALUE_GET_OBJ(error)->u.object_data;
+    JSString *rows = JS_VALUE_GET_STRING(*stack);
+    if (JS_VALUE_GET_TAG(*stack) == JS_TAG_STRING && (!rows->len || string_get(rows, 0) == '\n')) {
+        JSValue header = js_error_toString(ctx, error, 0, NULL);
+        if (JS_IsException(header)) return header;
+        set_value(ctx, stack, JS_ToStringFree(ctx, JS_ConcatString(ctx, header, js_dup(*stack))));
+    }
+    return js_dup(*stack);
+}
+
+#define LONGEST_STACK 4096
+
+static void add_awaiting_frame(JSContext *ctx, JSStackFrame *frame) {
+    JSObject *error = JS_VALUE_GET_OBJ(ctx->rt->current_exception);
+    JSFunctionBytecode *script = JS_GetFunctionBytecode(frame->cur_func);
+    if (!JS_IsError(ctx->rt->current_exception) || JS_VALUE_GET_TAG(error->u.object_data) != JS_TAG_STRING ||
+        JS_VALUE_GET_STRING(error->u.object_data)->len > LONGEST_STACK)
+        return;
+    char filename[ATOM_GET_STR_BUF_SIZE], row[256];
+    const char *name = get_func_name(ctx, frame->cur_func);
+    int column, line = find_line_num(ctx, script, frame->cur_pc - script->byte_code_buf - 1, &column);
+    snprintf(row, sizeof row, "\n    at %.100s (%s:%d:%d)", name && *name ? name : "<anonymous>",
+             JS_AtomGetStr(ctx, filename, sizeof filename, script->filename), line, column);
+    JS_FreeCString(ctx, name);
+    error->u.object_data = JS_ConcatString3(ctx, "", error->u.object_data, row);
 }

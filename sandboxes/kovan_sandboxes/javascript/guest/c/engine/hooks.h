@@ -1,5 +1,6 @@
 // What the edits to QuickJS call.
 struct JSString;
+struct JSStackFrame;
 struct DynBuf;
 
 static JSContext *only_context;
@@ -13,6 +14,8 @@ static size_t block_capacity(const void *memory);
 
 static void set_error_subject(const char *kind, JSValue value);
 static JSValue reworded(JSContext *ctx, const char *message);
+static void add_awaiting_frame(JSContext *ctx, struct JSStackFrame *frame);
+static JSValue stack_with_header(JSContext *ctx, JSValueConst error);
 static void write_stack_header(JSContext *ctx, struct DynBuf *stack, JSValueConst error);
 
 static JSValue parse_json_string(JSContext *ctx, JSValueConst string);

@@ -8,6 +8,7 @@ export const current = {
   // What is made anew for each item, by name. `moveTo` drops it.
   memo: undefined,
   startedAt: undefined,
+  json: undefined,
   // How code gets its data: 'once' for all items, 'renewed' for each item, or 'shared' by a program.
   copies: 'once',
 };

@@ -27,7 +27,7 @@ export function describeError(thrown) {
 
   const [, type = 'Error', firstLine = ''] = HEADER.exec(header) ?? [];
   const lineNumber = lineOf(frames.filter(([, , file]) => USER_FILE.test(file)));
-  const text = firstLine.trim() || thrown.message || 'Unknown error';
+  const text = firstLine.trim() || thrown.message.trim() || 'Unknown error';
   return {
     message: lineNumber ? `${text} [line ${lineNumber}]` : text,
     description: type.toLowerCase() === 'error' ? null : type,

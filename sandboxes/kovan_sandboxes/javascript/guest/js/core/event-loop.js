@@ -18,14 +18,8 @@ export function notify(name, params) {
 
 /** The promise's value. Throws its reason, or what a timer threw. */
 export function runUntilSettled(promise) {
-  let outcome;
-  promise.then(
-    (value) => (outcome = { value }),
-    (reason) => (outcome = { failed: true, reason }),
-  );
-  for (native.runJobs(); !outcome; native.runJobs()) nextEvent();
-  if (outcome.failed) throw outcome.reason;
-  return outcome.value;
+  for (native.runJobs(); native.isPending(promise); native.runJobs()) nextEvent();
+  return native.outcome(promise);
 }
 
 function nextEvent() {

@@ -1,6 +1,6 @@
 // The ways to run a task. Each gives the task's result or throws.
 import { current } from './current.js';
-import { firstIndex, mainCopy, useRealInput } from './data/input.js';
+import { firstIndex, mainCopy, useRealInput, viewAt } from './data/input.js';
 import { describeError } from './errors.js';
 import { runUntilSettled } from './event-loop.js';
 import { installGlobals, moveTo } from './globals.js';
@@ -10,20 +10,25 @@ import { compile } from './user-code.js';
 
 const failedItem = (error) => ({ json: { error: describeError(error).message } });
 
-/** The user's function, and whether it needs the time at which it starts. */
+/** Gives a function that runs the code for the current item. */
 function prepare({ code, nodeMode, additionalProperties }, realName) {
   installGlobals(nodeMode);
   Object.assign(globalThis, additionalProperties);
   const run = compile(code);
   useRealInput(native.usesGlobal(run, realName) || code.includes(`this.${realName}`));
-  return { run, readsClock: code.includes('$now') || code.includes('$today') };
+  const readsClock = code.includes('$now') || code.includes('$today');
+  const readsJson = code.includes('$json');
+  return () => {
+    // These two are fixed before the code can wait, or reorder its input.
+    if (readsClock) current.startedAt = Date.now();
+    if (readsJson) current.json = viewAt(current, current.index)?.json;
+    return runUntilSettled(run());
+  };
 }
 
 function runOnceForAllItems(settings) {
   try {
-    const { run, readsClock } = prepare(settings, 'items');
-    if (readsClock) current.startedAt = Date.now();
-    const result = runUntilSettled(run());
+    const result = prepare(settings, 'items')();
     return result === null ? [] : result;
   } catch (error) {
     if (settings.continueOnFail) return [failedItem(error)];
@@ -40,19 +45,20 @@ function asItem(result, index) {
 
 function runOnceForEachItem(settings) {
   current.copies = 'renewed';
-  let run, readsClock;
+  let run;
   try {
-    ({ run, readsClock } = prepare(settings, 'item'));
+    run = prepare(settings, 'item');
   } catch (syntaxError) {
-    run = () => Promise.reject(syntaxError);
+    run = () => {
+      throw syntaxError;
+    };
   }
   const results = [];
   const start = firstIndex();
   for (let index = start, end = start + mainCopy().all().length; index < end; index++) {
     moveTo(index);
-    if (readsClock) current.startedAt = Date.now();
     try {
-      const result = runUntilSettled(run());
+      const result = run();
       if (result) results.push(asItem(result, index));
     } catch (error) {
       if (!settings.continueOnFail) throw error;

@@ -31,11 +31,11 @@ export function namesFrom(place) {
   const item = () => viewAt(place, place.index);
   const items = (name, output, run) => itemsFrom(place, name, output, run);
   const otherItem = (index, run) => namesFrom({ index: Number(index), run, memo: undefined });
-  const json = () => item()?.json;
+  const json = () => place.json ?? viewAt(place, place.index)?.json;
   const getters = {
     $: () => findNode,
     $input: () => input,
-    $json: () => viewAt(place, place.index)?.json,
+    $json: json,
     $data: json,
     $binary: () => descriptorsOf(item()),
     $thisItem: item,

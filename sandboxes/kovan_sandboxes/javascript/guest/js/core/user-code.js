@@ -7,7 +7,7 @@ export const userScripts = new Map();
 
 function evaluate(body, parameterNames, onlyParses) {
   const filename = userScripts.size ? `code-${userScripts.size}` : 'code';
-  const script = `0, async function ${WRAPPER_NAME}(${parameterNames}) {${body}\n}`;
+  const script = `(async function ${WRAPPER_NAME}(${parameterNames}) {${body}\n})`;
   userScripts.set(filename, script);
   return native.evaluate(script, filename, onlyParses);
 }

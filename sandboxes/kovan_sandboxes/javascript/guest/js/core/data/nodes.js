@@ -126,7 +126,7 @@ export function positionsFrom(place) {
 
 /** `$items` */
 export function itemsFrom(place, name, output, run) {
-  if (name !== undefined) return allItems(name, output || 0, run);
+  if (name !== undefined) return allItems(name, Number(output || 0), run);
   const previous = facts().prevNode?.name;
   return previous && recall('node', previous).executeOnce ? viewAll(place).slice(0, 1) : viewAll(place);
 }

@@ -23,7 +23,9 @@ const PATTERN = new Map([
   ['invalid repetition count', 'numbers out of order in {} quantifier'],
 ]);
 
-export function syntaxMessage(message, token) {
+export function syntaxMessage(message, [token, before]) {
+  if (/\bawait\s+$/.test(before)) return 'await is only valid in async functions and the top level bodies of modules';
+  if (/\bimport\s+$/.test(before)) return 'Cannot use import statement outside a module';
   if (!/^(?:expecting '|expecting field|unexpected token in|invalid property name|variable name expected)/.test(message)) {
     return CODE.get(message) ?? message;
   }
