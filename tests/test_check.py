@@ -31,6 +31,7 @@ SOUND = [
     code("Guarded", "if (typeof fetch !== 'undefined') fetch(); Math.mine = 1; return [];"),
     code("Modules", "const crypto = require('node:crypto'); crypto.createHash('md5'); require('moment'); return [];"),
     code("Helper", "await this.helpers.httpRequest({}); class A { m() { return new A(); } } return [];"),
+    code("Sloppy", "for (key in $json) console.log(key); for (row of items) row.x; return [];"),
     code("Never run", "while (true) {}"),
     code("Off", "this is not code", disabled=True),
     python("Python", "import json, urllib.parse\nfrom os import path\nawait helpers.httpRequest({})\nreturn _items"),

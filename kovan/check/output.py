@@ -82,7 +82,7 @@ def _by_workflow(report: Report, *, engine: bool) -> Iterator[str]:
         if problems := _problems(workflow, engine=engine):
             yield f"{workflow.name or 'Unnamed'} ({workflow.file})"
         for node, problem in problems:
-            place = ", ".join(filter(None, (node, problem.line and f"line {problem.line}")))
+            place = ", ".join(filter(None, (node, f"line {problem.line}" if problem.line else None)))
             yield f"  {place or 'The file'}: {'' if engine else f'{problem.kind}: '}{problem.message}"
 
 

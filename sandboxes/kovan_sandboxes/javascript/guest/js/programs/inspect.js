@@ -16,8 +16,9 @@ function constantText(node) {
 const memberName = ({ computed, property }) => (computed ? constantText(property) : property.name);
 const isRequire = (node) => node?.type === 'CallExpression' && node.callee.name === 'require';
 
-// Code that tests a name with `typeof` is ready for its absence.
-const isBinding = (node, parent) => parent.operator === 'typeof' || parent.id === node;
+// Code that tests a name with `typeof` is ready for its absence, and `for (key in ...)` makes a global.
+const isBinding = (node, parent) =>
+  parent.operator === 'typeof' || parent.id === node || (parent.left === node && parent.type.startsWith('For'));
 
 // Reading a missing member gives undefined. Only calling it, or going on from it, fails.
 const isUsed = (node, parent) => (parent.callee === node || parent.object === node) && !parent.optional;
