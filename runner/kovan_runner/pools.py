@@ -12,9 +12,10 @@ from kovan_runner.tenants import TenantState
 from kovan_sandboxes import frames
 
 _NO_PRELOAD: frozenset[str] = frozenset()
+_SMALL_CPU_S = 0.005  # too little to have filled much memory
 _MOST_PRELOADS = 4
 _PRELOAD_IDLE_S = 600
-_MOST_IDLE_WORKERS = 64
+_MOST_WARM_TENANTS = 64
 # After a task a worker drops its instance and makes the next. It has no other reason to use the CPU.
 _IDLE_CPU_S = 0.5
 
@@ -71,9 +72,10 @@ class Pools:
                 stock.withdraw(task)
         elif task.language != "javascript":
             # Python code could have forged its last frame, and must not go on running.
-            sandbox.close()
             if stock:
-                stock.in_use -= 1
+                stock.retire(sandbox, small=task.cpu_s < _SMALL_CPU_S)
+            else:
+                sandbox.close()
         elif reusable and sandbox.settled and task.config.policy == task.tenant.config.policy:
             self._keep(task.tenant, sandbox)
         else:
@@ -121,7 +123,7 @@ class Pools:
             idle = self._idle[tenant] = _IdleWorkers(tenant.config.policy)
         worker.owner, worker.idle_since = idle, monotonic()
         idle.workers.append(worker)
-        if len(self._idle) > _MOST_IDLE_WORKERS:
+        if len(self._idle) > _MOST_WARM_TENANTS:
             self._idle.pop(next(iter(self._idle))).close()
 
     def _runs_on(self, tenant: TenantState, worker: Sandbox) -> bool:

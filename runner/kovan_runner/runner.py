@@ -142,7 +142,7 @@ class Runner:
             idle_workers=self._pools.idle_workers(tenant),
             buffered_bytes=tenant.incoming.used + tenant.outgoing.used,
             connected=connected,
-            tallies=dict(tenant.tallies),
+            tallies={language: tally.copy() for language, tally in tenant.tallies.items()},
         )
 
     async def _begin(self) -> None:

@@ -3,13 +3,16 @@
 import asyncio
 import mmap
 import os
+import re
+import socket
 from collections import deque
+from contextlib import suppress
 from typing import Protocol
 
 import msgspec
 
 from kovan_broker.protocol import Json
-from kovan_runner import large, process
+from kovan_runner import large, process, untrusted
 from kovan_runner.budget import Budget
 from kovan_sandboxes import frames
 from kovan_sandboxes.fork_server import Child
@@ -17,6 +20,8 @@ from kovan_sandboxes.fork_server import Child
 _FRAMES_PER_TURN = 32  # then other sandboxes and the brokers are served
 _BYTES_PER_TURN = 4 << 20
 _MAP_FROM = 4 << 20  # a mapping costs nothing until it is filled, whatever size a sandbox announces
+# The start of a `Done`, or of a `Call` with a short name. Decoding any other huge frame would copy it.
+_ONE_PAYLOAD = re.compile(rb"\x93\xa4Done|\x94\xa4Call(?:[\x00-\x7f]|\xcc.|\xcd..|\xce....)[\xa0-\xbf]", re.DOTALL)
 _decode = msgspec.msgpack.Decoder(frames.FromSandbox).decode
 
 
@@ -47,6 +52,7 @@ class Sandbox:
         self._announced = 0
         self._reserved = 0
         self._unsent: deque[memoryview] = deque()
+        self._widened = False
         self._holds = 0
         self._reading = True
         self._loop.add_reader(self._descriptor, self._read)
@@ -109,6 +115,10 @@ class Sandbox:
 
     def _send_parts(self, parts: list[Json]) -> bool:
         waiting = bool(self._unsent)
+        if not self._widened:
+            self._widened = True
+            with suppress(OSError):  # fewer turns for a large frame
+                self.child.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BYTES_PER_TURN // 2)
         self._unsent.extend(memoryview(part) for part in parts if part)
         if waiting:
             return False
@@ -167,6 +177,8 @@ class Sandbox:
             if self._holds or (body := self._next_body()) is None:
                 return
             try:
+                if len(body) > untrusted.INLINE_SIZE and not _ONE_PAYLOAD.match(body):
+                    raise ValueError
                 frame = _decode(body)
             except (ValueError, RecursionError):
                 self.owner.frame_refused(self, too_large=False)

@@ -16,6 +16,7 @@ from kovan_runner.tenants import TenantState
 # Short tasks finish soonest when no more of them run than there are cores. One that is older than this
 # is computing or waiting for something, and stops counting.
 _FRESH_S = 0.01
+_LONG_FOR_OWN_TENANT_S = 0.25
 
 
 class Scheduler:
@@ -66,7 +67,7 @@ class Scheduler:
         tenant = task.tenant
         self.tasks.pop(task, None)
         self.long_tasks.discard(task)
-        if task.admitted_at is not None:
+        if task.admitted:
             del tenant.running[task]
             self._running -= 1
             self._pools.release(task, reusable=reusable and not (task.demoted or task.paused))
@@ -90,12 +91,15 @@ class Scheduler:
             self._queued -= 1
             self._admit(tenant.waiting.popleft())
 
-    def demote_long_tasks(self) -> None:
-        for task in self.long_tasks:
+    def demote_long_tasks(self, in_favour_of: TenantState | None) -> None:
+        for task in list(self.long_tasks):
+            # Demoting costs a JavaScript worker its next tasks, so its own tenant is more patient with it.
+            if task.tenant is in_favour_of and task.language == "javascript" and task.cpu_s < _LONG_FOR_OWN_TENANT_S:
+                continue
             assert task.sandbox
+            self.long_tasks.remove(task)
             task.demoted = True
             process.demote(task.sandbox.child.pid)
-        self.long_tasks.clear()
 
     def waiting_for_a_core(self, tenant: TenantState) -> int:
         """Roughly how many cores the tenant's short tasks would keep busy, if they are queuing for one."""
@@ -122,8 +126,8 @@ class Scheduler:
 
     def _admit(self, task: Task) -> None:
         if self.long_tasks:
-            self.demote_long_tasks()
-        task.admitted_at = time.monotonic()
+            self.demote_long_tasks(task.tenant)
+        task.admitted = True
         task.tenant.running[task] = None
         self._running += 1
         self._pools.acquire(task)

@@ -9,7 +9,7 @@ from typing import Any
 from kovan_broker import protocol
 from kovan_broker.protocol import Json, Message
 from kovan_runner import failures, large, log
-from kovan_runner.config import DEFAULT_TENANT, MIB
+from kovan_runner.config import DEFAULT_TENANT
 from kovan_runner.liveness import Liveness, Patience
 from kovan_runner.offers import Lane, Offers
 from kovan_runner.scheduler import Scheduler
@@ -131,7 +131,7 @@ class Session:
         self._liveness.receive_message(now=monotonic())
         task_id = large.task_id_in(head)
         if task := self._tasks.get(task_id) or self._new_task(task_id):
-            task.fail(failures.buffer_limit(task.config, task.tenant.incoming.limit // MIB))
+            task.fail(task.tenant.buffer_failure())
 
     def connection_lost(self) -> None:
         self._offers.stop()

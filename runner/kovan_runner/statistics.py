@@ -21,17 +21,25 @@ class Histogram:
         self.counts[bisect_left(self.bounds, value)] += 1
         self.total += value
 
+    def copy(self) -> "Histogram":
+        copied = Histogram(self.bounds)
+        copied.counts, copied.total = self.counts.copy(), self.total
+        return copied
 
-class Tally:
+
+class Tally(msgspec.Struct):
     """The ended tasks of one tenant in one language."""
 
-    def __init__(self) -> None:
-        self.outcomes: Counter[str] = Counter()
-        self.limit_hits: Counter[str] = Counter()
-        self.wait_s = Histogram(SECONDS)
-        self.duration_s = Histogram(SECONDS)
-        self.peak_memory = Histogram(BYTES)
-        self.cpu_s = 0.0  # grows while tasks run
+    outcomes: Counter[str] = msgspec.field(default_factory=Counter)
+    limit_hits: Counter[str] = msgspec.field(default_factory=Counter)
+    wait_s: Histogram = msgspec.field(default_factory=lambda: Histogram(SECONDS))
+    duration_s: Histogram = msgspec.field(default_factory=lambda: Histogram(SECONDS))
+    peak_memory: Histogram = msgspec.field(default_factory=lambda: Histogram(BYTES))
+    cpu_s: float = 0.0  # grows while tasks run
+
+    def copy(self) -> "Tally":
+        histograms = self.wait_s.copy(), self.duration_s.copy(), self.peak_memory.copy()
+        return Tally(self.outcomes.copy(), self.limit_hits.copy(), *histograms, self.cpu_s)
 
 
 class LimitHit(msgspec.Struct, frozen=True):

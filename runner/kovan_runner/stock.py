@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
-from kovan_runner import failures, log
+from kovan_runner import failures, log, process
 from kovan_runner.sandbox import Sandbox
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.task import Task
@@ -14,7 +14,7 @@ from kovan_sandboxes.fork_server import ForkServer, ForkServerError
 
 StartServer = Callable[[str, frozenset[str]], Awaitable[ForkServer]]
 
-_WARM_UP_S = 60
+_WARM_UP_S = 120  # the first start may compile the guest
 _RETRY_S = 1
 _SHRINK_AFTER_S = 30
 _QUIET_S = 0.005
@@ -67,6 +67,7 @@ class Stock:
         self._failure: str | None = None
         self._failed_at = 0.0
         self._spares: deque[Sandbox] = deque()
+        self._stopped: list[Sandbox] = []
         self._waiting: deque[Task] = deque()
         self._forks: set[asyncio.Task[None]] = set()
         self._refill_timer: asyncio.TimerHandle | None = None
@@ -92,8 +93,21 @@ class Stock:
         else:
             self._waiting.append(task)
             self._target = min(self._target * 2, self._most)
-            self._fill(len(self._waiting))
+        if not self._spares:
+            self._fill(len(self._waiting) + self._least)
         self._refill_when_quiet()
+
+    def retire(self, sandbox: Sandbox, *, small: bool) -> None:
+        """End a sandbox that has had its one task."""
+        self.in_use -= 1
+        if small and self._spares and not sandbox.closed:
+            # Taking a process apart costs as much as a small task, so it is only stopped until the next refill.
+            sandbox.hold()
+            process.set_paused(sandbox.child, True)
+            self._stopped.append(sandbox)
+            self._refill_when_quiet()
+        else:
+            sandbox.close()
 
     def withdraw(self, task: Task) -> None:
         if task in self._waiting:
@@ -112,6 +126,7 @@ class Stock:
 
     def close(self) -> None:
         self._closed = True
+        self._fill(0)
         for fork in self._forks:
             fork.cancel()
         while self._spares:
@@ -128,25 +143,28 @@ class Stock:
         )
 
     def _refill_when_quiet(self) -> None:
-        if self._refill_timer is None and len(self._spares) < self._target:
+        if self._refill_timer is None and (len(self._spares) < self._target or self._stopped):
             self._refill_timer = asyncio.get_running_loop().call_later(_QUIET_S, self._refill)
 
     def _refill(self) -> None:
         """A fork takes more CPU than a small task, so while spares last it waits for a gap between tasks."""
         self._refill_timer = None
-        if monotonic() - self.used_at > _QUIET_S or len(self._spares) <= self._target // 4:
+        if monotonic() - self.used_at > _QUIET_S:
             self._fill(min(len(self._spares) + 2, self._target) + len(self._waiting))
         else:
             self._refill_when_quiet()
 
     def _fill(self, wanted: int) -> None:
+        while self._stopped:
+            self._stopped.pop().close()
         while len(self._spares) + len(self._forks) < wanted and not self._closed:
             self._forks.add(asyncio.create_task(self._add_spare()))
 
     async def _add_spare(self) -> None:
         try:
             try:
-                sandbox = await self._fork()
+                async with asyncio.timeout(_WARM_UP_S):
+                    sandbox = await self._fork()
             finally:
                 self._forks -= {asyncio.current_task()}
         except (ForkServerError, OSError) as error:
@@ -174,7 +192,7 @@ class Stock:
             spare = _Spare(self._lose)
             sandbox = Sandbox(child, spare)
             try:
-                await asyncio.wait_for(spare.ready, _WARM_UP_S)
+                await spare.ready
             except BaseException:
                 sandbox.close()
                 raise

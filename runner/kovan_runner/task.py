@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kovan_runner.session import Session
 
 _FIRST_REQUEST = "first"
+_MOST_MEMORY = 1 << 40  # a sandbox reports its own peak, and may lie
 _ENVELOPE = 1024  # what a frame may add to its payload
 
 
@@ -30,9 +31,11 @@ class Task:
     preload: frozenset[str] = frozenset()
     ended = False
     cpu_s = 0.0
+    recent_cpu_s = 0.0  # in the last tick
     peak_memory = 0
     bytes_given = 0
-    admitted_at: float | None = None  # when it was given a slot
+    submitted = False  # it has asked for a slot
+    admitted = False  # it has one
     started_at: float | None = None  # when it was given a sandbox
     demoted = False
     paused = False
@@ -40,7 +43,6 @@ class Task:
 
     _assignment: Assignment | None = None
     _held = 0  # of the tenant's incoming budget
-    _submitted = False
     _early_ending: frames.Done | frames.Failed | None = None
     _calls: Calls | None = None
     _checking: asyncio.Task[None] | None = None
@@ -98,7 +100,7 @@ class Task:
         if self.sandbox.send(frames.Answer(number, succeeded, body), len(body)):  # type: ignore[arg-type]
             self.bytes_given += len(body)
         else:
-            self._hold(len(body), always=True)
+            self._hold_answer(len(body))
 
     def send(self, message: protocol.Message, size: int) -> None:
         """Pass on a question of the sandbox's, which must then wait if the broker is slow to read."""
@@ -147,10 +149,10 @@ class Task:
             self._early_ending = frame
             sandbox.hold()
         elif type(frame) is frames.Done:
-            self.peak_memory = frame.peak_memory
+            self.peak_memory = min(max(frame.peak_memory, 0), _MOST_MEMORY)
             self._finish(sandbox, protocol.TaskDone(self.id, frame.data), frame.data, "success")
         elif type(frame) is frames.Failed:
-            self.peak_memory = frame.peak_memory
+            self.peak_memory = min(max(frame.peak_memory, 0), _MOST_MEMORY)
             self._finish(sandbox, protocol.TaskError(self.id, frame.error), frame.error, "error")
         elif isinstance(frame, frames.Call | frames.DataRequest):
             self._calls = self._calls or Calls(self)
@@ -163,7 +165,9 @@ class Task:
             self.fail(failures.misbehaved("a frame out of turn"))
 
     def frame_refused(self, sandbox: Sandbox, *, too_large: bool) -> None:
-        self.fail(failures.output_limit(self.config) if too_large else failures.misbehaved("a malformed frame"))
+        self.fail(
+            failures.output_limit(self.config) if too_large else failures.misbehaved("an oversized or malformed frame")
+        )
 
     def all_sent(self) -> None:
         if self._held:
@@ -174,8 +178,8 @@ class Task:
         self.fail(failures.crashed(self.config))
 
     def _submit(self) -> None:
-        if not self._submitted:
-            self._submitted = True
+        if not self.submitted:
+            self.submitted = True
             self._scheduler.submit(self)
 
     def _limit_failure(self, limit: frames.Limit) -> Failure:
@@ -183,15 +187,22 @@ class Task:
             return failures.time_limit(self.config, self.timeout_s)
         return failures.memory_limit(self.config) if limit == "memory" else failures.output_limit(self.config)
 
-    def _hold(self, size: int, *, always: bool = False) -> bool:
+    def _hold(self, size: int, *, however_small: bool = False) -> bool:
         """Count data that waits in the runner against the tenant's buffer."""
         self.bytes_given += size
-        if size > large.SIZE or always:
+        if size > large.SIZE or however_small:
             if not self.tenant.incoming.take(size):
-                self.fail(failures.buffer_limit(self.config, self.tenant.incoming.limit // MIB))
+                self.fail(self.tenant.buffer_failure())
                 return False
             self._held += size
         return True
+
+    def _hold_answer(self, size: int) -> None:
+        # A sandbox that asks and never reads must not fill the buffer for its tenant's other tasks.
+        if self._held > self.tenant.incoming.limit // 2:
+            self.fail(self.tenant.buffer_failure())
+        else:
+            self._hold(size + _ENVELOPE, however_small=True)
 
     def _finish(
         self, sandbox: Sandbox, outcome: protocol.TaskDone | protocol.TaskError, text: bytes | memoryview, name: str

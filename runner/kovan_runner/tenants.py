@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from kovan_runner import failures
 from kovan_runner.budget import Budget
 from kovan_runner.config import DEFAULT_TENANT, MIB, Tenant
 from kovan_runner.statistics import Tally
@@ -33,6 +34,9 @@ class TenantState:
         """Tasks that have begun keep the limits that they began with."""
         self.config = config
         self.incoming.limit = self.outgoing.limit = min(config.buffer_mib * MIB, self._largest_buffer)
+
+    def buffer_failure(self) -> failures.Failure:
+        return failures.buffer_limit(self.config, self.incoming.limit // MIB)
 
 
 class Tenants:

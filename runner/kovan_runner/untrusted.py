@@ -12,6 +12,14 @@ import msgspec
 # Checking this much takes the runner's loop some 10 ms. More is checked in another process.
 INLINE_SIZE = 8 << 20
 
+# It ignores signals to the whole group, which must not fail a task while the runner drains.
+_CHECKER = """\
+import runpy, signal, sys
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    signal.signal(number, signal.SIG_IGN)
+sys.path[:] = sys.argv[3:]
+runpy.run_path(sys.argv[2], run_name="__main__")
+"""
 _SLICE = 1 << 16
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -45,7 +53,7 @@ async def fault_in_large(text: bytes | memoryview, opening: bytes) -> str | None
 
     pipe = asyncio.subprocess.PIPE
     checker = await asyncio.create_subprocess_exec(
-        sys.executable, "-I", "-c", _CHECKER, opening, __file__, *sys.path, stdin=pipe, stdout=pipe, env={}
+        sys.executable, "-ISc", _CHECKER, opening, __file__, *sys.path, stdin=pipe, stdout=pipe, env={}
     )
     try:
         verdict, _ = await checker.communicate(text)
@@ -53,9 +61,6 @@ async def fault_in_large(text: bytes | memoryview, opening: bytes) -> str | None
         if checker.returncode is None:
             checker.kill()
     return (verdict.decode() or None) if checker.returncode == 0 else "a result that could not be checked"
-
-
-_CHECKER = "import runpy, sys; sys.path[:] = sys.argv[3:]; runpy.run_path(sys.argv[2], run_name='__main__')"
 
 
 def _check_utf8(text: bytes | memoryview) -> None:

@@ -84,6 +84,18 @@ async def test_a_very_large_result_is_checked_too(n8n, tail, named):
     assert named in outcome.message if named else len(outcome.result) == size
 
 
+async def test_a_very_large_call_is_relayed_but_not_a_very_large_name(n8n):
+    server, text = FakeServer(), "x" * untrusted.INLINE_SIZE
+    async with running(config_for({"acme": n8n}), server):
+        task = await n8n.submit("python", "")
+        sandbox = await server.next_started()
+        sandbox.write(call("helpers.binaryToString", json.dumps([text]).encode(), 70_000))
+        assert (await sandbox.receive()).number == 70_000
+        sandbox.write(call(text, b"[]"))
+        assert "oversized" in (await task).message
+    assert task.calls == [("helpers.binaryToString", [text])]
+
+
 @pytest.mark.parametrize("name", ["helpers.getSSHClient", "kovan.view", "constructor"])
 async def test_a_call_that_n8n_does_not_offer_is_not_relayed(n8n, name):
     server = FakeServer()
@@ -135,7 +147,7 @@ async def test_an_idle_worker_that_goes_on_computing_is_killed(n8n):
 async def test_a_worker_serves_one_tenant_and_ends_when_that_is_idle(n8n, other_n8n):
     server = FakeServer()
     config = config_for({"acme": n8n, "globex": other_n8n})
-    async with running(config, server, QUICK._replace(worker_idle_s=1)):
+    async with running(config, server, QUICK._replace(worker_idle_s=1)) as runner:
         task = await n8n.submit("javascript", "1")
         (worker := await server.next_started()).done()
         await task
@@ -149,6 +161,8 @@ async def test_a_worker_serves_one_tenant_and_ends_when_that_is_idle(n8n, other_
         assert other_worker is not worker
         await worker.killed()
         await other_worker.killed()
+        assert runner.ready
+        assert all(server.spares for server in runner.statistics().servers)  # the next task waits for no fork
 
 
 async def test_answers_that_a_sandbox_never_reads_are_bounded(n8n):

@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from kovan_runner.page import drawing, plots
-from kovan_runner.page.history import History, Sample, quantile
+from kovan_runner.page.history import Sample, quantile
 from kovan_runner.statistics import SECONDS, Histogram, LimitHit, Statistics, TenantStatistics
 from tests.support.runner_process import RunnerProcess, until, write_tenants
 
@@ -76,7 +76,7 @@ def test_a_tenants_name_stays_text():
     name = "<script>alert(1)</script>"
     tenant = TenantStatistics(name, 1, 1, 0, 0, 0, 0, True, {})
     statistics = Statistics(True, False, 1, 2, 1, [tenant], [], [], [LimitHit(0, name, "python", "time")])
-    html = drawing.draw(statistics, History(), live=False)
+    html = drawing.draw(statistics, [], live=False)
     assert (html.count("&lt;script&gt;"), html.count("<script")) == (2, 0)
 
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from kovan_sandboxes import frames
 from tests.support.runner_process import RunnerProcess, is_alive, until
 
 LANGUAGES = ("javascript", "python")
@@ -183,6 +184,30 @@ async def test_code_may_wait_or_end_before_it_reads_the_data_that_was_asked_for(
         for _ in range(20):
             assert (await n8n.run("javascript", "return [] // not $input", THREE_ITEMS * 3000)).result == []
         assert (await n8n.run("javascript", waits)).json == {"n": 1}
+
+
+async def test_a_hundred_thousand_items_arrive_whole(n8n):
+    items = [{"json": {"n": n}} for n in range(100_000)]
+    async with RunnerProcess(n8n):
+        for language, code in (("javascript", "return item"), ("python", "return _item")):
+            result = (await n8n.run(language, code, items, nodeMode="runOnceForEachItem")).result
+            assert [item["json"]["n"] for item in result] == list(range(100_000))
+
+
+async def test_python_that_forges_its_last_frame_does_not_run_on(n8n):
+    forged = bytes(frames.pack(frames.Done(b'{"result":[]}')))
+    code = f"""
+import contextlib, os, stat
+for descriptor in range(3, 64):
+    with contextlib.suppress(OSError):
+        if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+            os.write(descriptor, {forged!r})
+while True: pass"""
+    async with RunnerProcess(n8n, "python") as runner:
+        await runner.event("connected")
+        spares = await until(lambda: len(found := runner.sandboxes()) == 2 and found)
+        assert (await n8n.run("python", code)).result == []
+        await until(lambda: not all(map(is_alive, spares)))
 
 
 async def test_the_largest_task_ends_near_the_runners_memory_limit(n8n):

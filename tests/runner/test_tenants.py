@@ -78,6 +78,8 @@ async def test_a_reload_fails_no_task_and_a_bad_file_changes_nothing(n8n, other_
         release.set()
         assert (await waiting).json == {"ok": True}
         await until(lambda: not n8n.connections)
+        assert (await other_n8n.run("javascript", "return []")).result == []
+        assert other_n8n.grant_requests == 1  # the old connection's end left the new one alone
 
 
 async def test_a_long_task_is_demoted_when_another_comes_and_its_worker_retired(n8n):

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from kovan_runner.page import plots
-from kovan_runner.page.history import STEP_S, History, durations_of, quantile
+from kovan_runner.page.history import STEP_S, Sample, durations_of, quantile
 from kovan_runner.statistics import Statistics, TenantStatistics
 
 _STYLE = Path(__file__).with_name("runner.css").read_text(encoding="utf-8")
@@ -27,8 +27,7 @@ _environment = jinja2.Environment(
 _environment.filters["duration"] = plots.duration
 
 
-def draw(statistics: Statistics, history: History, *, live: bool) -> str:
-    samples = list(history.samples)
+def draw(statistics: Statistics, samples: list[Sample], *, live: bool) -> str:
     return _environment.get_template("runner.html").render(
         runner=statistics,
         tenants=[(tenant, _totals(tenant)) for tenant in statistics.tenants],

@@ -1,16 +1,17 @@
 """The runner page. It shows counts and the names of tenants, and nothing of any task's code or data."""
 
+import asyncio
 import base64
 import hmac
-from collections.abc import Callable
 from http import HTTPStatus
 from time import monotonic
 
 from websockets.http11 import Request, Response
 
 from kovan_runner.http_messages import respond
-from kovan_runner.page.history import STEP_S, History
+from kovan_runner.page.history import STEP_S, History, Sample
 from kovan_runner.runner import Runner
+from kovan_runner.statistics import Statistics
 
 
 class Page:
@@ -21,25 +22,27 @@ class Page:
         self._sampled_at = 0.0
         runner.on_tend.append(self._sample)
 
-    def routes(self) -> dict[str, Callable[[Request], Response]]:
-        return {"/": self._show}
-
     def _sample(self) -> None:
         if monotonic() - self._sampled_at >= STEP_S - 0.5:
             self._sampled_at = monotonic()
             self._history.add(self._runner.statistics())
 
-    def _show(self, request: Request) -> Response:
+    async def show(self, request: Request) -> Response:
         if not hmac.compare_digest(_token_in(request), self._token):
             hint = b"Sign in with any name, and KOVAN_PAGE_TOKEN as the password.\n"
             return respond(
                 HTTPStatus.UNAUTHORIZED, hint, WWW_Authenticate='Basic realm="kovan runner", charset="UTF-8"'
             )
-        from kovan_runner.page import drawing
+        live = request.path.endswith("?live")
+        return await asyncio.to_thread(_render, self._runner.statistics(), list(self._history.samples), live)
 
-        html = drawing.draw(self._runner.statistics(), self._history, live=request.path.endswith("?live"))
-        headers = {"Content_Security_Policy": drawing.SECURITY_POLICY, "Referrer_Policy": "no-referrer"}
-        return respond(HTTPStatus.OK, html.encode(errors="replace"), "text/html; charset=utf-8", **headers)
+
+def _render(statistics: Statistics, samples: list[Sample], live: bool) -> Response:
+    from kovan_runner.page import drawing
+
+    html = drawing.draw(statistics, samples, live=live)
+    headers = {"Content_Security_Policy": drawing.SECURITY_POLICY, "Referrer_Policy": "no-referrer"}
+    return respond(HTTPStatus.OK, html.encode(errors="replace"), "text/html; charset=utf-8", **headers)
 
 
 def _token_in(request: Request) -> bytes:
