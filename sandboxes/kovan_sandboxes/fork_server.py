@@ -13,6 +13,7 @@ from kovan_sandboxes.confinement.needs import FORK_PROBE, FORK_WORKER, PID, Lang
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20
+_SEND_BUFFER = 1 << 20  # so that a large result takes few turns between the sandbox and the runner
 
 
 class ForkServerError(Exception):
@@ -101,6 +102,7 @@ class ForkServer:
         ours, theirs = socket.socketpair()
         try:
             with theirs:
+                theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
                 async with self._turns:
                     pid = await self._request(FORK_PROBE if probe else FORK_WORKER, theirs)
         except BaseException:
