@@ -1,6 +1,7 @@
 """What can be set per tenant: each key of kovan.toml, its variable, and the values it takes."""
 
 import math
+import os
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -59,6 +60,8 @@ def broker_url(value: object) -> str:
 
 def time_zone(value: object) -> str:
     name = text(value).removeprefix(":")
+    if name.startswith("/"):  # TZ=:/etc/localtime
+        name = os.path.realpath(name).partition("zoneinfo/")[2] or name
     if name in ("UTC", Policy().timezone):  # the usual cases need no zone data in the runner
         return name
     import zoneinfo

@@ -79,7 +79,7 @@ async def _liveness(_: Request) -> Response:
 async def _readiness(runner: Runner, request: Request) -> Response:
     if runner.ready:
         return await _liveness(request)
-    status = b"stopping" if runner.stopping else b"no broker is connected"
+    status = b"stopping" if runner.stopping else b"not ready"
     return respond(HTTPStatus.SERVICE_UNAVAILABLE, b'{"status":"%b"}' % status, "application/json")
 
 

@@ -4,7 +4,7 @@ from collections import deque
 from time import monotonic
 
 from kovan_runner import log, process
-from kovan_runner.sandbox import Sandbox
+from kovan_runner.sandbox import Keeper, Sandbox
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.stock import StartServer, Stock
 from kovan_runner.task import Task
@@ -20,23 +20,12 @@ _MOST_WARM_TENANTS = 64
 _IDLE_CPU_S = 0.5
 
 
-class _IdleWorkers:
-    """One tenant's workers between tasks, which all ran under one policy. They have nothing to say."""
-
-    frame_limit = 0
+class _IdleWorkers(Keeper):
+    """One tenant's workers between tasks, which all ran under one policy."""
 
     def __init__(self, policy: frames.Policy) -> None:
         self.policy = policy
         self.workers: deque[Sandbox] = deque()  # the longest idle first
-
-    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
-        self.sandbox_ended(sandbox)
-
-    def frame_refused(self, sandbox: Sandbox, *, too_large: bool) -> None:
-        self.sandbox_ended(sandbox)
-
-    def all_sent(self) -> None:
-        pass
 
     def sandbox_ended(self, sandbox: Sandbox) -> None:
         sandbox.close()
@@ -54,6 +43,11 @@ class Pools:
         self._worker_idle_s = worker_idle_s
         self._stocks: dict[tuple[str, frozenset[str]], Stock] = {}
         self._idle: dict[TenantState, _IdleWorkers] = {}
+
+    @property
+    def working(self) -> bool:
+        """False while sandboxes of some language cannot be made."""
+        return not any(stock.failure for stock in self._stocks.values() if not stock.preload)
 
     async def warm_up(self, language: str) -> None:
         await self._stock(language, _NO_PRELOAD).warm_up()

@@ -66,8 +66,8 @@ class Runner:
 
     @property
     def ready(self) -> bool:
-        """A task that was sent now would be taken, from at least one broker."""
-        return not self.stopping and any(link.ready for link in self._links.values())
+        """A task that was sent now would be taken and run, from at least one broker."""
+        return not self.stopping and self._pools.working and any(link.ready for link in self._links.values())
 
     async def run(self) -> None:
         """Serve until stopped. Raises RunnerFailed."""

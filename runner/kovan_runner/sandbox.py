@@ -5,6 +5,7 @@ import mmap
 import os
 import re
 import socket
+from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
 from typing import Protocol
@@ -26,13 +27,31 @@ _decode = msgspec.msgpack.Decoder(frames.FromSandbox).decode
 
 
 class Owner(Protocol):
-    """The pool while the sandbox is idle, and otherwise its task."""
+    """A sandbox's task, or else its `Keeper`."""
 
     frame_limit: int
 
     def frame_received(self, sandbox: "Sandbox", frame: frames.FromSandbox) -> None: ...
     def frame_refused(self, sandbox: "Sandbox", *, too_large: bool) -> None: ...
     def all_sent(self) -> None: ...
+    def sandbox_ended(self, sandbox: "Sandbox") -> None: ...
+
+
+class Keeper(ABC):
+    """The owner of a sandbox that has no task, and so nothing to say."""
+
+    frame_limit = 0
+
+    def frame_received(self, sandbox: "Sandbox", frame: frames.FromSandbox) -> None:
+        self.sandbox_ended(sandbox)
+
+    def frame_refused(self, sandbox: "Sandbox", *, too_large: bool) -> None:
+        self.sandbox_ended(sandbox)
+
+    def all_sent(self) -> None:
+        return
+
+    @abstractmethod
     def sandbox_ended(self, sandbox: "Sandbox") -> None: ...
 
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from kovan_runner import failures, log, process
-from kovan_runner.sandbox import Sandbox
+from kovan_runner.sandbox import Keeper, Sandbox
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.task import Task
 from kovan_sandboxes import frames
@@ -16,11 +16,12 @@ StartServer = Callable[[str, frozenset[str]], Awaitable[ForkServer]]
 
 _WARM_UP_S = 120  # the first start may compile the guest
 _RETRY_S = 1
-_SHRINK_AFTER_S = 30
+_UNASKED_RETRY_S = 10
+_REVIEW_S = 15  # spares that were not needed in this time are given up
 _QUIET_S = 0.005
 
 
-class _Spare:
+class _Spare(Keeper):
     """Owns a sandbox until a task takes it."""
 
     frame_limit = 1 << 16
@@ -36,12 +37,6 @@ class _Spare:
         if type(frame) is frames.Failed:  # no task has been here, so the text is kovan's own
             log.error("sandbox_failed", reason=frame.error.decode(errors="replace"))
         self.sandbox_ended(sandbox)
-
-    def frame_refused(self, sandbox: Sandbox, *, too_large: bool) -> None:
-        self.sandbox_ended(sandbox)
-
-    def all_sent(self) -> None:
-        pass
 
     def sandbox_ended(self, sandbox: Sandbox) -> None:
         sandbox.close()
@@ -62,9 +57,11 @@ class Stock:
         self._start = start
         self._least, self._most = least, most
         self._target = least
+        self._fewest = 0  # spares since the last review
+        self._reviewed_at = monotonic()
         self._server: ForkServer | None = None
         self._starting = asyncio.Lock()
-        self._failure: str | None = None
+        self.failure: str | None = None
         self._failed_at = 0.0
         self._spares: deque[Sandbox] = deque()
         self._stopped: list[Sandbox] = []
@@ -81,8 +78,8 @@ class Stock:
         """Start the server and make the first spare. Raises ForkServerError."""
         self._fill(1)
         await asyncio.wait(self._forks, return_when=asyncio.FIRST_COMPLETED)
-        if self._failure:
-            raise ForkServerError(self._failure)
+        if self.failure:
+            raise ForkServerError(self.failure)
 
     def take(self, task: Task) -> None:
         """Start the task on a spare, now or when there is one."""
@@ -93,6 +90,7 @@ class Stock:
         else:
             self._waiting.append(task)
             self._target = min(self._target * 2, self._most)
+        self._fewest = min(self._fewest, len(self._spares))
         if not self._spares:
             self._fill(len(self._waiting) + self._least)
         self._refill_when_quiet()
@@ -114,19 +112,20 @@ class Stock:
             self._waiting.remove(task)
 
     def tend(self, now: float) -> None:
-        if now - self.used_at > _SHRINK_AFTER_S:
-            self.shrink()
-        if self._failure is None:
+        if now - self._reviewed_at > _REVIEW_S:
+            self.shrink(self._target - self._fewest + self._least)
+            self._reviewed_at, self._fewest = now, self._target
+        if self.failure is None or (not self.preload and now - self._failed_at > _UNASKED_RETRY_S):
             self._refill_when_quiet()
 
-    def shrink(self) -> None:
-        self._target = self._least
-        while len(self._spares) > self._least:
+    def shrink(self, target: int = 0) -> None:
+        self._target = max(min(target, self._target), self._least)
+        while len(self._spares) > self._target:
             self._spares.pop().close()
 
     def close(self) -> None:
         self._closed = True
-        self._fill(0)
+        self._bury()
         for fork in self._forks:
             fork.cancel()
         while self._spares:
@@ -139,11 +138,11 @@ class Stock:
         seccomp, landlock = (server.report.seccomp, server.report.landlock) if server else (False, 0)
         preload = tuple(sorted(self.preload))
         return ServerStatistics(
-            self.language, preload, len(self._spares), seccomp, landlock, server is not None, self._failure
+            self.language, preload, len(self._spares), seccomp, landlock, server is not None, self.failure
         )
 
     def _refill_when_quiet(self) -> None:
-        if self._refill_timer is None and (len(self._spares) < self._target or self._stopped):
+        if self._refill_timer is None and not self._closed and (len(self._spares) < self._target or self._stopped):
             self._refill_timer = asyncio.get_running_loop().call_later(_QUIET_S, self._refill)
 
     def _refill(self) -> None:
@@ -154,9 +153,12 @@ class Stock:
         else:
             self._refill_when_quiet()
 
-    def _fill(self, wanted: int) -> None:
+    def _bury(self) -> None:
         while self._stopped:
             self._stopped.pop().close()
+
+    def _fill(self, wanted: int) -> None:
+        self._bury()
         while len(self._spares) + len(self._forks) < wanted and not self._closed:
             self._forks.add(asyncio.create_task(self._add_spare()))
 
@@ -170,7 +172,7 @@ class Stock:
         except (ForkServerError, OSError) as error:
             self._fail(str(error) or f"A {self.language} sandbox was not ready in time")
             return
-        self._failure = None
+        self.failure = None
         sandbox.measure_cpu()
         if self._waiting:
             self.in_use += 1
@@ -203,17 +205,17 @@ class Stock:
     async def _running_server(self) -> ForkServer:
         async with self._starting:
             if self._server is None or not self._server.alive:
-                if self._failure and monotonic() - self._failed_at < _RETRY_S:
-                    raise ForkServerError(self._failure)
+                if self.failure and monotonic() - self._failed_at < _RETRY_S:
+                    raise ForkServerError(self.failure)
                 self._server = None
                 self._server = await self._start(self.language, self.preload)
             return self._server
 
     def _fail(self, reason: str) -> None:
-        if reason != self._failure:
+        if reason != self.failure:
             log.warning("no_sandbox", language=self.language, reason=reason)
-        if reason != self._failure or monotonic() - self._failed_at >= _RETRY_S:
-            self._failure, self._failed_at = reason, monotonic()
+        if reason != self.failure or monotonic() - self._failed_at >= _RETRY_S:
+            self.failure, self._failed_at = reason, monotonic()
         while len(self._waiting) > len(self._forks):
             self._waiting.pop().fail(failures.no_sandbox(reason))
 

@@ -101,6 +101,22 @@ async def test_a_runner_whose_check_fails_takes_no_task(n8n):
     assert n8n.grant_requests == 0
 
 
+async def test_while_no_sandbox_can_be_made_tasks_fail_with_the_reason_and_readiness_is_red(n8n):
+    async def refuse():
+        raise ForkServerError("The fork server could not fork")
+
+    server = FakeServer()
+    async with running(config_for({"acme": n8n}), server) as runner:
+        await until(lambda: runner.ready)
+        server.fork = refuse
+        tasks = [await n8n.submit("python", "") for _ in range(3)]  # one more than there are spares
+        assert "could not fork" in (await tasks[-1]).message
+        assert not runner.ready
+        del server.fork
+        await n8n.submit("python", "")
+        await until(lambda: runner.ready)
+
+
 def test_a_broker_that_is_only_busy_is_given_time():
     liveness = Liveness(Patience(), now=0)
     liveness.expect_message(now=0)

@@ -71,6 +71,11 @@ def test_a_bad_variable_is_refused_by_name(name, value):
         load(**{name: value})
 
 
+@pytest.mark.parametrize("written", ["Asia/Tokyo", "asia/tokyo", ":/usr/share/zoneinfo/Asia/Tokyo"])
+def test_a_time_zone_is_read_as_people_write_it(written):
+    assert load(TZ=written).config.tenants["default"].policy.process_timezone == "Asia/Tokyo"
+
+
 def test_a_variable_that_changes_nothing_is_reported():
     assert list(load(N8N_RUNNERS_INSECURE_MODE="true").without_effect) == ["N8N_RUNNERS_INSECURE_MODE"]
 

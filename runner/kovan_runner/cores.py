@@ -1,0 +1,47 @@
+"""Applies the tenants' shares to the cores, by pausing and demoting long tasks and holding back short ones."""
+
+from kovan_runner import process
+from kovan_runner.scheduler import Scheduler
+from kovan_runner.tenants import TenantState
+
+TICK_S = 0.02
+
+_MOST_STARVED_TICKS = 4
+
+
+class Cores:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._starved_ticks: dict[str, int] = {}
+
+    def divide(self) -> None:
+        """Call on each tick, after the running tasks have been measured."""
+        scheduler = self._scheduler
+        tenants = scheduler.active_tenants
+        hungry = {tenant.name: [task for task in tenant.running if task.hungry] for tenant in tenants}
+        allowed = {}
+        if len(tenants) > 1:
+            demand = {
+                tenant.name: len(hungry[tenant.name]) + scheduler.waiting_for_a_core(tenant) for tenant in tenants
+            }
+            allowed = scheduler.shares.plan(demand, {tenant.name: tenant.config.weight for tenant in tenants})
+        if sum(map(len, hungry.values())) > scheduler.cores:
+            scheduler.demote_long_tasks(tenants[0] if len(tenants) == 1 else None)
+        for name, tasks in hungry.items():
+            # Within a tenant, the task that has had the least goes first.
+            for rank, task in enumerate(sorted(tasks, key=lambda task: task.cpu_s)):
+                if task.sandbox and task.paused != (paused := rank >= allowed.get(name, len(tasks))):
+                    task.paused = paused
+                    process.set_paused(task.sandbox.child, paused)
+        scheduler.restrict(allowed | dict.fromkeys(self._starving(tenants), 0))
+
+    def _starving(self, tenants: list[TenantState]) -> list[str]:
+        """Those whose short tasks must rest for a tick, or their own demoted tasks would never get a core."""
+        ticks = {}
+        for tenant in tenants:
+            demoted = [task for task in tenant.running if task.demoted and task.hungry and not task.paused]
+            competing = tenant.waiting or len(demoted) < len(tenant.running)
+            if demoted and competing and sum(task.recent_cpu_s for task in demoted) < TICK_S / 4:
+                ticks[tenant.name] = self._starved_ticks.get(tenant.name, 0) + 1
+        self._starved_ticks = ticks
+        return [name for name, count in ticks.items() if count % _MOST_STARVED_TICKS == 0]
