@@ -1,22 +1,27 @@
-# `make example` and `make test` each set everything up first. They need Python 3.11 or later, make and npm.
+# Every target sets up what it needs. That takes Python 3.11 or later, make and npm.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: setup example test lint lock
+# `make bench-NAME` runs bench/NAME.py, with ARGS as its arguments.
+BENCHMARKS := $(patsubst bench/%.py,bench-%,$(wildcard bench/*.py))
+
+.PHONY: example setup lint test dist lock peer interop interop-runner interop-broker bench $(BENCHMARKS)
+.NOTPARALLEL:
+
+example: setup
+	@$(BIN)/kovan run examples/two-languages.json
 
 $(VENV)/.installed: pyproject.toml requirements-dev.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-deps --require-hashes -r requirements-dev.txt
+	@echo "Building the JavaScript sandbox. The first time takes a few minutes."
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
 setup: $(VENV)/.installed
-	$(BIN)/python -m kovan_sandboxes.javascript.build
-
-example: setup
-	$(BIN)/kovan run examples/two-languages.json
+	@$(BIN)/python -m kovan_sandboxes.javascript.build
 
 lint: setup
 	$(BIN)/ruff check .
@@ -27,6 +32,32 @@ lint: setup
 test: lint
 	$(BIN)/pytest -n 2
 
-lock: $(VENV)/.installed
+# A wheel and a source distribution, in dist/.
+dist: setup
+	$(BIN)/hatchling build
+
+# Run it after changing dependencies in pyproject.toml. ARGS=--upgrade also moves those that are locked.
+lock:
+	test -x $(BIN)/uv || $(MAKE) $(VENV)/.installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate \
-		--extra all --group dev pyproject.toml -o requirements-dev.txt
+		--extra all --group dev pyproject.toml -o requirements-dev.txt $(ARGS)
+
+# The targets below need a real n8n, which `make peer` installs in PEER_DIR, a folder outside the project.
+peer:
+	bench/peer/install-n8n
+
+interop: interop-runner interop-broker
+
+# The recorded cases on n8n, with kovan as its only runner.
+interop-runner: setup
+	$(BIN)/python -m bench.peer.check_runner $(ARGS)
+
+# The recorded cases on n8n's JavaScript runner, attached to kovan's broker.
+interop-broker: setup
+	$(BIN)/python -m bench.peer.check_broker $(ARGS)
+
+# Side by side with n8n: tasks, webhooks and single runs.
+bench: bench-race bench-race_webhooks bench-race_run
+
+$(BENCHMARKS): bench-%: setup
+	$(BIN)/python -m bench.$* $(ARGS)

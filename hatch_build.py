@@ -1,4 +1,4 @@
-"""Builds the JavaScript sandbox whenever the package is built or installed."""
+"""Builds the JavaScript sandbox whenever a wheel is built or the package is installed from source."""
 
 import sys
 from pathlib import Path
@@ -11,8 +11,12 @@ class BuildGuest(BuildHookInterface):
         sources = Path(self.root) / "sandboxes"
         sys.path.insert(0, str(sources))
         from kovan_sandboxes.javascript.build.pipeline import IMAGE, LICENCES, build
+        from kovan_sandboxes.javascript.build.stages import BuildFailed
 
-        build()
-        # The machine code stays behind: it suits only this processor, so each host makes its own.
+        try:
+            build()
+        except BuildFailed as failure:
+            raise SystemExit(str(failure)) from None
+        # The machine code stays behind: it suits only one kind of processor, so each host makes its own.
         if version != "editable":
             build_data["force_include"] |= {str(path): str(path.relative_to(sources)) for path in (IMAGE, LICENCES)}
