@@ -23,7 +23,7 @@ _bytecode: dict[str, bytes] = {}
 
 
 def resolve(request: str, parent: str | None) -> str:
-    """The id of what user code (`parent` is None) or a file requires. Allowing a package allows all that it requires."""
+    """The id of what a file or, with no `parent`, user code requires. Allowing a package allows all that it needs."""
     if len(request) + len(parent or "") > _LONGEST_NAME:
         raise HostError(f"A module's name cannot be longer than {_LONGEST_NAME} characters", kind="RangeError")
     if parent is None and (

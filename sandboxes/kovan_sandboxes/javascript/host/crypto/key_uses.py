@@ -4,7 +4,7 @@ from typing import Any
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import dsa, ec, padding, rsa, utils
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, padding, rsa, utils
 
 from kovan_sandboxes.javascript.host.crypto import keys
 from kovan_sandboxes.javascript.host_error import HostError
@@ -83,10 +83,8 @@ def _scheme(public: Any, algorithm: str | None, options: dict[str, Any], usual_s
     digest = _hash(algorithm or "sha256")
     if isinstance(public, ec.EllipticCurvePublicKey):
         return (ec.ECDSA(digest),)
-    if isinstance(public, dsa.DSAPublicKey):
-        return (digest,)
     if not isinstance(public, rsa.RSAPublicKey):
-        if algorithm or not hasattr(public, "verify"):
+        if algorithm or not isinstance(public, ed25519.Ed25519PublicKey | ed448.Ed448PublicKey):
             raise HostError("Unsupported crypto operation", code="ERR_CRYPTO_UNSUPPORTED_OPERATION")
         return ()
     if options.get("padding") != _PSS:

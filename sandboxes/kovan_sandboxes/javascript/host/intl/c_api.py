@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from functools import cache
 from typing import Any
 
 import icu
@@ -11,15 +12,16 @@ _library = ctypes.CDLL(_icu_.__file__)
 _LONGEST_RESULT = 512
 
 
+@cache
 def _function(name: str) -> Any:
     return _library[f"{name}_{icu.ICU_VERSION.partition('.')[0]}"]
 
 
 def call(name: str, *arguments: Any, returns: Any = ctypes.c_int) -> Any:
     """Call a function whose last parameter is ICU's status."""
-    function, status = _function(name), ctypes.c_int()
-    function.restype = returns
-    result = function(*arguments, ctypes.byref(status))
+    called, status = _function(name), ctypes.c_int()
+    called.restype = returns
+    result = called(*arguments, ctypes.byref(status))
     if status.value > 0:
         raise icu.ICUError(status.value, f"{name} failed")
     return result

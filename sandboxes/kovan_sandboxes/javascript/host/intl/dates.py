@@ -10,7 +10,7 @@ from typing import Any
 import icu
 
 from kovan_sandboxes.javascript.host import zones
-from kovan_sandboxes.javascript.host.intl import c_api
+from kovan_sandboxes.javascript.host.intl import c_api, newer_data
 from kovan_sandboxes.javascript.host.intl.options import Service, range_error, type_error
 from kovan_sandboxes.javascript.host.intl.parts import DATE_FIELDS, Part, parts_of
 
@@ -31,8 +31,12 @@ _FIELDS = {
     "second": {"2-digit": "ss", "numeric": "s"},
     "fractionalSecondDigits": {3: "SSS", 2: "SS", 1: "S"},
     "timeZoneName": {
-        "long": "zzzz", "short": "z", "longOffset": "OOOO", "shortOffset": "O",
-        "longGeneric": "vvvv", "shortGeneric": "v",
+        "long": "zzzz",
+        "short": "z",
+        "longOffset": "OOOO",
+        "shortOffset": "O",
+        "longGeneric": "vvvv",
+        "shortGeneric": "v",
     },
 }
 _DATE_OPTIONS = {"weekday", "year", "month", "day"}
@@ -42,8 +46,18 @@ _STYLES = {"full": 0, "long": 1, "medium": 2, "short": 3, None: -1}
 _PART_TYPES = {
     letter: kind
     for letters, kind in {
-        "G": "era", "yYu": "year", "U": "yearName", "r": "relatedYear", "ML": "month", "d": "day", "Eec": "weekday",
-        "abB": "dayPeriod", "hHkK": "hour", "m": "minute", "s": "second", "S": "fractionalSecond",
+        "G": "era",
+        "yYu": "year",
+        "U": "yearName",
+        "r": "relatedYear",
+        "ML": "month",
+        "d": "day",
+        "Eec": "weekday",
+        "abB": "dayPeriod",
+        "hHkK": "hour",
+        "m": "minute",
+        "s": "second",
+        "S": "fractionalSecond",
         "zvVOZXx": "timeZoneName",
     }.items()
     for letter in letters
@@ -85,7 +99,9 @@ class DateTimeFormat(Service):
         self.resolved["timeZone"] = canonical_zone(zone)
 
         styles = {name: self.choice(name, _STYLES) for name in ("dateStyle", "timeStyle") if name in options}
-        self._pattern = self._pattern_of_styles(styles) if styles else self._pattern_of_fields()
+        pattern = self._pattern_of_styles(styles) if styles else self._pattern_of_fields()
+        self._locale = self.locale
+        self._pattern = newer_data.date_pattern(pattern, self._locale)
         self._pieces = [self._piece(found[0], found[1]) for found in _PATTERN_PIECE.finditer(self._pattern)]
         if "hour" in options or "timeStyle" in options or options.get("fields") in ("time", "all"):
             self.resolved |= {"hourCycle": self._hour_cycle, "hour12": self._hour_cycle in ("h11", "h12")}
@@ -102,9 +118,9 @@ class DateTimeFormat(Service):
                 text = source
             elif kind == "timeZoneName":
                 formatter.setTimeZone(_named_zone(self._zone, time_ms, offset))
-                text = formatter.format(_seconds(time_ms))
+                text = self._text(source, formatter, time_ms)
             else:
-                text = formatter.format(_seconds(time_ms + offset))
+                text = self._text(source, formatter, time_ms + offset)
             parts.append({"type": kind, "value": text})
         return parts
 
@@ -121,6 +137,10 @@ class DateTimeFormat(Service):
         if all(part["source"] == "shared" for part in parts):
             return [{**part, "source": "shared"} for part in self.parts(start_ms)]
         return parts
+
+    def _text(self, source: str, formatter: icu.SimpleDateFormat, time_ms: float) -> str:
+        text = formatter.format(_seconds(time_ms))
+        return newer_data.date_part(source, text, self._locale, self.resolved["timeZone"])
 
     def _choose_hour_cycle(self) -> str:
         option = self.choice("hourCycle", HOUR_LETTERS)
@@ -192,22 +212,25 @@ class DateTimeFormat(Service):
             return None
         layout = []
         for kind, source, formatter in self._pieces:
+            key = {"yy": "yearOfCentury"}.get(source) or {"G": "nothing", "a": "hour"}.get(source[0], kind)
             if formatter is None:
                 layout.append((kind, "nothing", [source]))
             elif source == "y":
                 layout.append((kind, "year", []))
-            elif (
-                key := {"G": "nothing", "a": "hour"}.get(source[0], "yearOfCentury" if source == "yy" else kind)
-            ) in _SAMPLES:
-                layout.append((kind, key, [formatter.format(moment.timestamp()) for moment in _SAMPLES[key]]))
+            elif key in _SAMPLES:
+                texts = [self._text(source, formatter, 1000 * moment.timestamp()) for moment in _SAMPLES[key]]
+                layout.append((kind, key, texts))
             else:
                 return None
         return layout
 
 
 def long_zone_name(name: str, time_ms: float) -> str:
-    """As in the text of a Date: "Central European Summer Time"."""
-    return _zone_namer(name).parts(time_ms)[-1]["value"]
+    """As in the text of a Date: "Central European Summer Time". V8 uses today's names for all times."""
+    known = canonical_zone(zones.proper_name(name) or "UTC")
+    zone, english = icu.TimeZone.createTimeZone(known), icu.Locale.getUS()
+    is_summer = bool(zone.getOffset(_seconds(time_ms), False)[1])
+    return newer_data.date_part("zzzz", zone.getDisplayName(is_summer, zone.LONG, english), english, known)
 
 
 def canonical_zone(known_name: str) -> str:
@@ -228,11 +251,6 @@ def calendar_name(icu_name: str) -> str:
 
 def usual_hour_cycle(locale: icu.Locale) -> str:
     return _hour_cycle_of(_generator(locale.getName()).getBestPattern("j")) or "h23"
-
-
-@lru_cache(maxsize=16)
-def _zone_namer(name: str) -> DateTimeFormat:
-    return DateTimeFormat(["en-US"], {"timeZone": name, "timeZoneName": "long"})
 
 
 @lru_cache(maxsize=32)

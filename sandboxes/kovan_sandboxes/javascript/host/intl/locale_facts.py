@@ -18,7 +18,7 @@ from kovan_sandboxes.javascript.host.intl.numbers import UNITS
 from kovan_sandboxes.javascript.host.intl.options import Service, numbering_systems, range_error
 
 _KEYS = {"calendar": "ca", "caseFirst": "kf", "collation": "co", "hourCycle": "hc", "numberingSystem": "nu"}
-_COMMON_CURRENCIES = 1
+_COMMON_CURRENCIES = 1 | 8  # common, and still in use
 
 
 class Locale(Service):

@@ -25,7 +25,7 @@ def parse(tag: str) -> icu.Locale:
             return locale
         except icu.ICUError:
             pass
-    raise HostError(f"Invalid language tag: {tag[:_LONGEST_TAG]}", kind="RangeError")
+    raise HostError("Incorrect locale information provided", kind="RangeError")
 
 
 def canonical_tags(tags: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import icu
 
-from kovan_sandboxes.javascript.host.intl import c_api
+from kovan_sandboxes.javascript.host.intl import c_api, newer_data
 from kovan_sandboxes.javascript.host.intl.options import Service, range_error, type_error
 from kovan_sandboxes.javascript.host.intl.parts import NUMBER_FIELDS, Part, parts_of, without_sources
 
@@ -120,8 +120,9 @@ class NumberFormat(_Digits):
         stems = self._style(style)
         least, most = 0, 0 if style == "percent" else 3
         if style == "currency" and notation == "standard":
-            code = c_api.utf16(self.resolved["currency"] + "\0")[0]
-            least = most = c_api.call("ucurr_getDefaultFractionDigits", code)
+            code = self.resolved["currency"]
+            usual = c_api.call("ucurr_getDefaultFractionDigits", c_api.utf16(f"{code}\0")[0])
+            least = most = newer_data.CURRENCY_DIGITS.get(code, usual)
         stems += self._digits(least, most, notation == "compact")
         stems.append(self._grouping("min2" if notation == "compact" else "auto"))
         self.resolved["notation"] = notation
@@ -132,18 +133,24 @@ class NumberFormat(_Digits):
         stems.append(self._sign())
         self.resolved |= self._rounding
         self._unlocalized = icu.NumberFormatter.forSkeleton(" ".join(stems))
-        self._formatter = self._unlocalized.locale(self.locale)
+        self._formatter = newer_data.with_separators(self._unlocalized.locale(self.locale), self.locale)
 
     def facts(self) -> dict[str, Any]:
         return {"resolved": self.resolved, "layout": self._layout}
 
     def text(self, number: str) -> str:
+        if self.resolved["notation"] == "compact":
+            return "".join(part["value"] for part in self.parts(number))
         return str(self._format(number))
 
     def parts(self, number: str) -> list[Part]:
         special = {"NaN": "nan", "Infinity": "infinity"}.get(number.lstrip("-"))
         parts = without_sources(parts_of(self._format(number), NUMBER_FIELDS, self._type_of))
-        return [{**part, "type": special} if special and part["type"] == "integer" else part for part in parts]
+        for part in parts:
+            part["value"] = newer_data.number_part(part["type"], part["value"], self.resolved["locale"])
+            if special and part["type"] == "integer":
+                part["type"] = special
+        return parts
 
     def range_parts(self, start: str, end: str) -> list[Part]:
         if "NaN" in (start, end):

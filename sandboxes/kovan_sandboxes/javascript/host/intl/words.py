@@ -16,8 +16,18 @@ from kovan_sandboxes.javascript.host.intl.parts import LIST_FIELDS, Part, parts_
 _LIST_TYPES = ("conjunction", "disjunction", "unit")  # in ICU's order, as WIDTHS is
 _TIME_UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _FIELD_NUMBERS = {
-    "era": 0, "year": 1, "quarter": 2, "month": 3, "weekOfYear": 4, "weekday": 6, "day": 9,
-    "dayPeriod": 10, "hour": 11, "minute": 12, "second": 13, "timeZoneName": 15,
+    "era": 0,
+    "year": 1,
+    "quarter": 2,
+    "month": 3,
+    "weekOfYear": 4,
+    "weekday": 6,
+    "day": 9,
+    "dayPeriod": 10,
+    "hour": 11,
+    "minute": 12,
+    "second": 13,
+    "timeZoneName": 15,
 }
 _CODE_FORMS = {
     "language": r"[a-z\d-]{2,100}",
@@ -56,6 +66,11 @@ class RelativeTimeFormat(Service):
         width = WIDTHS.index(self.resolve("style", WIDTHS))
         self.resolve("numeric", ("always", "auto"))
         self.resolved["numberingSystem"] = self.numbering_system()
+        digits = {"numberingSystem": self.resolved["numberingSystem"], "roundingMode": "halfEven"}
+        self._numbers, self._grouped = (
+            NumberFormat(tags, digits),
+            NumberFormat(tags, digits | {"useGrouping": "always"}),
+        )
         name = self.locale.getName().encode()
         self._formatter = c_api.Handle("ureldatefmt_open", "ureldatefmt_close", name, None, width, _AS_IN_DATA)
 
@@ -64,11 +79,12 @@ class RelativeTimeFormat(Service):
             raise range_error(f"Invalid unit argument for Intl.RelativeTimeFormat.prototype.format() '{unit[:50]}'")
         function = "ureldatefmt_format" if self.resolved["numeric"] == "auto" else "ureldatefmt_formatNumeric"
         amount = ctypes.c_double(float(number))
-        return c_api.text_from(function, self._formatter, amount, _TIME_UNITS.index(unit.removesuffix("s")))
+        text = c_api.text_from(function, self._formatter, amount, _TIME_UNITS.index(unit.removesuffix("s")))
+        # ICU's own number format groups four digits even in Spanish, and V8's does not.
+        return text.replace(self._grouped.text(number.lstrip("-")), self._numbers.text(number.lstrip("-")))
 
     def parts(self, number: str, unit: str) -> list[Part]:
-        options = {"numberingSystem": self.resolved["numberingSystem"], "roundingMode": "halfEven"}
-        digits = NumberFormat([self.resolved["locale"]], options).parts(number.lstrip("-"))
+        digits = self._numbers.parts(number.lstrip("-"))
         before, found, after = self.text(number, unit).partition("".join(part["value"] for part in digits))
         middle = [{**part, "unit": unit.removesuffix("s")} for part in digits if found]
         parts = [{"type": "literal", "value": before}, *middle, {"type": "literal", "value": after}]
@@ -112,10 +128,8 @@ class DisplayNames(Service):
                 value = locales.with_keywords("und", {"ca": code}).getKeywordValue("calendar")
                 return c_api.text_from("uldn_keyValueDisplayName", self._names, b"calendar", value.encode())
             case "currency":
-                styles = icu.UCurrNameStyle
-                style = (styles.LONG_NAME, styles.SYMBOL_NAME, styles.NARROW_SYMBOL_NAME)[width]
-                name: str = icu.CurrencyUnit(code.upper()).getName(self.locale, style)
-                return "" if name == code.upper() and width == 0 else name
+                name = c_api.text_from("uldn_keyValueDisplayName", self._names, b"currency", code.upper().encode())
+                return "" if name == code.upper() else name
         generator = c_api.Handle("udatpg_open", "udatpg_close", self._name)
         return c_api.text_from("udatpg_getFieldDisplayName", generator, _FIELD_NUMBERS[code], width)
 

@@ -16,8 +16,8 @@ function checkRoom(buffer, offset, size) {
 
 function checkFits(value, size, signed) {
   const bits = 8 * size - (signed ? 1 : 0);
-  const limit = 2 ** bits;
   const big = typeof value === 'bigint';
+  const limit = big ? 2n ** BigInt(bits) : 2 ** bits;
   if (!(value < (signed ? -limit : 0) || (big ? value >= limit : value > limit - 1))) return;
   const n = big ? 'n' : '';
   const range =

@@ -3,7 +3,7 @@ import { DAY_MS, localZone } from './zones.js';
 
 const ISO_DAY = /^(\d{4}|(?!-0{6})[+-]\d{6})(?!\d)(?:(-)(?:(0[1-9]|1[0-2])(?!\d)(?:(-)(?:(0[1-9]|[12]\d|3[01])(?!\d))?)?)?)?/;
 const ISO_TIME = /^T(\d\d):([0-5]\d)(?::([0-5]\d)(?:\.(\d+))?)?(?:(Z)|([+-])([01]\d|2[0-3]):?([0-5]\d))?$/i;
-const TOKEN = /\d+|[^\0-@\s]+|\s+|[^]/y;
+const TOKEN = /\d+|[^\0-@\s]+|\s+|[^]/gy;
 const ISO_T = /^T(?![^\0-@\s])/i;
 
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
@@ -22,6 +22,7 @@ const milliseconds = digits => +digits.slice(0, 3).padEnd(3, '0');
 
 /** Digits, words, runs of space and single signs. A remark in brackets becomes one token that means nothing. */
 function tokenize(text) {
+  if (!/[(\0]/.test(text)) return text.match(TOKEN) ?? [];
   const tokens = [];
   for (let at = 0; at < text.length && text[at] !== '\0'; ) {
     TOKEN.lastIndex = at;
@@ -80,9 +81,9 @@ class Reading {
   }
 
   #endTime(...last) {
-    this.time.push(...last);
-    while (this.time.length < 4) this.time.push(0);
-    return this.time.length === 4;
+    this.time.push(...last, 0, 0);
+    this.time.length = 4;
+    return true;
   }
 
   #readNumber(number) {

@@ -2,7 +2,7 @@
 import './globals.js';
 import './date.js';
 import './intl/index.js';
-import './luxon.js';
+import './luxon/index.js';
 
 import url from 'url';
 import { define } from './define.js';

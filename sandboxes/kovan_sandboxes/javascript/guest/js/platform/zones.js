@@ -28,8 +28,8 @@ class Zone {
   offsetAt(time) {
     if (time >= this.#from && time < this.#until) return this.#offset;
     const span = this.spanAround(time);
-    let at = span.length - 2;
-    while (span[at] > time) at -= 2;
+    let at = 0;
+    for (let step = 2 ** (31 - Math.clz32(span.length)); step >= 2; step >>= 1) if (span[at + step] <= time) at += step;
     this.#from = span[at];
     this.#until = span[at + 2] ?? span[0] + SPAN_MS;
     return (this.#offset = span[at + 1]);

@@ -74,7 +74,10 @@ export const DateTimeFormat = constructorOf(
   {
     format: (formatter, date) => formatter.text(timeOf(date)),
     formatToParts: (formatter, date) => formatter.parts(timeOf(date)),
-    formatRange: (formatter, start, end) => joined(rangeParts(formatter, start, end)),
+    formatRange(formatter, start, end) {
+      const parts = rangeParts(formatter, start, end);
+      return parts.every(part => part.source === 'shared') ? plainSpaces(joined(parts)) : joined(parts);
+    },
     formatRangeToParts: rangeParts,
   },
   'format',

@@ -1,0 +1,77 @@
+// Shortcuts for moving a DateTime in time and between zones.
+import { DateTime, Duration } from 'luxon';
+import { FIELDS, at, checkedWallTime, daysIn, hasOnly, instantOf, shortcut, wallTime, zoneOf } from './shortcuts.js';
+
+const { prototype } = DateTime;
+const DAY_MS = 86_400_000;
+
+// A step is so many months and days on the calendar, and then milliseconds on the clock.
+const STEPS = { __proto__: null };
+Object.entries({
+  ...{ year: [12, 0, 0], quarter: [3, 0, 0], month: [1, 0, 0], week: [0, 7, 0], day: [0, 1, 0] },
+  ...{ hour: [0, 0, 3_600_000], minute: [0, 0, 60_000], second: [0, 0, 1000], millisecond: [0, 0, 1] },
+}).forEach(([unit, [months, days, ms]], place) => (STEPS[unit] = STEPS[`${unit}s`] = { months, days, ms, bit: 1 << place }));
+
+const onWall = (start, wall) => at(instantOf(wall, start._zone, start.o), start._zone, start.loc);
+
+function moved(start, amounts, sign) {
+  if (start.invalid || amounts?.constructor !== Object) return undefined;
+  let months = 0;
+  let days = 0;
+  let ms = 0;
+  let seen = 0;
+  for (const unit in amounts) {
+    const step = STEPS[unit];
+    const amount = amounts[unit];
+    if (!step || seen & step.bit || typeof amount !== 'number' || amount % 1 !== 0) return undefined;
+    seen |= step.bit;
+    months += sign * amount * step.months;
+    days += sign * amount * step.days;
+    ms += sign * amount * step.ms;
+  }
+  const { c, _zone: zone } = start;
+  const count = c.year * 12 + c.month - 1 + months;
+  const month = (count % 12) + 1;
+  const year = (count - month + 1) / 12;
+  const wall = wallTime(year, month, Math.min(c.day, daysIn(year, month)) + days, c.hour, c.minute, c.second, c.millisecond);
+  return at(instantOf(wall, zone, start.o) + ms, zone, start.loc);
+}
+
+shortcut(prototype, 'plus', function (amounts) {
+  return moved(this, amounts, 1);
+});
+
+shortcut(prototype, 'minus', function (amounts) {
+  return moved(this, amounts, -1);
+});
+
+shortcut(prototype, 'setZone', function (given, options) {
+  if (this.invalid) return undefined;
+  const zone = zoneOf(given);
+  if (zone.equals(this._zone)) return this;
+  if (options === undefined || !(options.keepLocalTime || options.keepCalendarTime)) return at(this.ts, zone, this.loc);
+  return at(instantOf(this.ts + this.o * 60_000, zone, zone.offset(this.ts)), zone, this.loc);
+});
+
+shortcut(prototype, 'set', function (values) {
+  if (this.invalid || !hasOnly(values, FIELDS)) return undefined;
+  const { c } = this;
+  const { year = c.year, month = c.month, day = Math.min(c.day, daysIn(year, month)) } = values;
+  const { hour = c.hour, minute = c.minute, second = c.second, millisecond = c.millisecond } = values;
+  return onWall(this, checkedWallTime(year, month, day, hour, minute, second, millisecond));
+});
+
+shortcut(prototype, 'startOf', function (unit, options) {
+  if (this.invalid || options?.useLocaleWeeks || (unit !== 'day' && unit !== 'week')) return undefined;
+  const midnight = wallTime(this.c.year, this.c.month, this.c.day, 0, 0, 0, 0);
+  // 1 January 1970 was three days after a Monday.
+  return onWall(this, unit === 'day' ? midnight : midnight - ((((midnight / DAY_MS + 3) % 7) + 7) % 7) * DAY_MS);
+});
+
+// `diff` and `as` turn milliseconds into one other unit.
+shortcut(Duration.prototype, 'shiftTo', function (unit, another) {
+  const { values, loc, conversionAccuracy, matrix } = this;
+  const size = another === undefined && matrix[unit]?.milliseconds;
+  if (!size || this.invalid || !values.milliseconds || Object.keys(values).length > 1) return undefined;
+  return new Duration({ values: { [unit]: values.milliseconds / size }, loc, conversionAccuracy, matrix });
+});
