@@ -24,7 +24,8 @@ const pick = list => list[random(list.length)];
 {
 %s
 }
-const plain = (_, value) => (value === undefined || typeof value === 'bigint' || value !== value ? `<${value}>` : value);
+const isLost = value => value === undefined || typeof value === 'bigint' || value !== value;
+const plain = (_, value) => (isLost(value) ? `<${value}>` : value);
 const outcomes = {};
 for (const [label, work] of pending) {
   try {

@@ -24,7 +24,7 @@ def test_work_in_the_host_is_held_to_the_tasks_memory_limit(code):
 
 
 def test_ciphers_that_one_task_leaves_open_are_gone_for_the_next():
-    most = "const key = Buffer.alloc(16); for (let i = 0; i < 1500; i++) require('crypto').createCipheriv('aes128', key, key)"
+    most = "for (let i = 0, k = Buffer.alloc(16); i < 1500; i++) require('crypto').createCipheriv('aes128', k, k)"
     for _ in range(2):
         assert run(most, policy=Policy(memory_mib=8)).error is None
 

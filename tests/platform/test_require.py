@@ -12,7 +12,7 @@ ALL = Policy(node_packages=("*",))
 FILES = {
     "plain/index.js": "exports.count = 0; exports.where = [__filename, __dirname, this === exports];",
     "mained/package.json": {"main": "lib/start"},
-    "mained/lib/start.js": "\ufeff#!/usr/bin/env node\r\nmodule.exports = [require('../data'), require('./folder')]; // end",
+    "mained/lib/start.js": "\ufeff#!/bin/node\r\nmodule.exports = [require('../data'), require('./folder')] //",
     "mained/data.json": '\ufeff{"__proto__": "é"}',
     "mained/lib/folder/index.js": "module.exports = require('shared') + require(__dirname + '/' + 'late.js');",
     "mained/lib/folder/late.js": "module.exports = '!';",
@@ -35,11 +35,12 @@ FILES = {
     "cycle/other.js": "module.exports = Object.keys(require('./'));",
     "patcher/index.js": "Array.prototype.total = function () { return this.length; };",
     "optional/index.js": """
-        const { readFileSync } = require('fs'), os = require('node:os');
+        const { readFileSync } = require('fs'), dns = require('node:dns');
         class Agent extends require('http').Agent {}
         exports.sum = (a, b) => a + b + (process.env.EXTRA ?? 0);
         exports.read = () => readFileSync('x');
-        exports.line = () => 'a' + os.EOL;
+        exports.line = () => 'a' + dns.NODATA;
+        exports.ending = require('tty').isatty(process.stderr.fd) || require('os').EOL;
     """,
     "modern/package.json": {"type": "module"},
     "modern/index.js": "export default 1;",
@@ -76,7 +77,7 @@ def failure(worker, code, policy=ALL):
         ("[require('@scope/exported'), require('@scope/exported/parts/one')]", [[1, 1], 1]),
         ("require('cycle')", {"early": 1, "seen": ["early"], "late": 2}),
         ("require('alias') === require('plain/index')", True),
-        ("require('optional').sum(1, 2)", 3),
+        ("[require('optional').sum(1, 2), require('optional').ending]", [3, "\n"]),
     ],
 )
 def test_packages_load_by_commonjs_rules(worker, expression, expected):
@@ -97,7 +98,7 @@ def test_packages_load_by_commonjs_rules(worker, expression, expected):
         ("require('node:process')", "needs real Node.js"),
         ("require('puppeteer')", "Run the browser as a service"),
         ("require('optional').read()", "Module 'fs' needs real Node.js"),
-        ("require('optional').line()", "Module 'node:os' needs real Node.js"),
+        ("require('optional').line()", "Module 'node:dns' needs real Node.js"),
         ("require(5)", 'The "id" argument must be of type string'),
     ],
 )

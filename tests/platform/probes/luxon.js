@@ -51,7 +51,8 @@ for (let round = 0; round < 400; round++) {
   probe(`chain ${round}`, () => {
     const start = round % 2 ? DateTime.fromMillis(time, { zone }) : DateTime.fromJSDate(new Date(time), { zone });
     const end = chain.reduce((moment, [name, ...given]) => moment[name](...given), start);
-    return [end.toISO(), end.ts, end.toISODate(), end.toFormat(format), JSON.stringify(end.diff(start, unit).toObject()), end.diff(start).as('months'), DateTime.fromISO(end.toISO(), { setZone: true }).ts].join('|');
+    return [end.toISO(), end.ts, end.toISODate(), end.toFormat(format), JSON.stringify(end.diff(start, unit).toObject()), end.diff(start).as('months'), DateTime.fromISO(end.toISO(), { setZone: true }).ts,
+      end.diff(start, `${unit}s`.replace('ss', 's').split(',')[0]).toISO(), DateTime.fromSQL(end.toISO()?.replace('T', ' ') ?? '', { zone }).ts].join('|');
   });
 }
 probe(() => [{ year: 2024 }, { year: 2024, month: 2, day: 30 }, { year: 2024, hour: 24 }, { year: 2024, month: 3, day: 10, hour: 2 }, { year: '2024', day: null }, { year: 50 }].map(values => `${DateTime.fromObject(values, { zone: places[0] })}`));

@@ -12,7 +12,8 @@ probe(() => [path.join('a', '..', '/b/', 'c.tar.gz'), path.parse('/x/.y.z'), pat
 probe(() => ['a=1&a=2&a=3&b&c=%zz%C3%A9+x&=v&&d=e=f', '?x[y]=1', '__proto__=1', ''].map(text => querystring.parse(text)));
 probe(() => [querystring.stringify({ a: [1, 'é'], b: null, c: {}, 'd e': "'+*", f: NaN, g: [] }), querystring.stringify({ a: 1, b: 2 }, ';', ':'), querystring.parse('a:1;b:2', ';', ':'), querystring.unescape('%ff+%41')]);
 const addresses = ['https://example.com', 'https://example.com/a/b.html?x=1&y=2#top', 'HTTP://User:p@ss@EXAMPLE.com:80/a/./b/../c d/%2e%2E/é?q=a b\'&r=é#f `', 'https://bücher.example:8443\\x', 'http://0x7f.1/', 'http://a.b.1/', 'http://[::ffff:1.2.3.4]/',
-  'mailto:a@b.c?subject=x', 'file:///C|/x', ' https://a.b/\n?#', 'https://a.b/x/..', 'https://xn--a.b/', 'https://a.b//x?', 'https://a.b?q', 'example.com', 'http://a b/', 'http://a:99999', ''];
+  'mailto:a@b.c?subject=x', 'file:///C|/x', ' https://a.b/\n?#', 'https://a.b/x/..', 'https://xn--a.b/', 'https://a.b//x?', 'https://a.b?q', 'https://a-.b_/x', 'http://a.0x1', 'https://a.b/.x/%2E/a%zz|^?a[]=%&b=`#`',
+  'https://a.b/a,b;c=d/@e:f/?g=/h?i#j/k?', 'http://-a--b.c/', 'example.com', 'http://a b/', 'http://a:99999', ''];
 for (const text of addresses) {
   probe(`URL ${text}`, () => {
     const made = new URL(text);

@@ -11,6 +11,7 @@ PROVIDED = frozenset(
         "zlib",
     }
 )
+STAND_INS_FOR_PACKAGES = frozenset({"os", "process", "tty"})  # just enough of each for a package to load
 BUNDLED_PACKAGES = frozenset({"luxon", "moment"})  # these need no library folder
 
 _REQUEST = "Use helpers.httpRequest or an HTTP Request node."

@@ -51,7 +51,7 @@ def _folder() -> Folder | None:
 @lru_cache(maxsize=4096)
 def _resolve(request: str, parent: str | None) -> str:
     bare = request.removeprefix("node:")
-    if bare in catalogue.PROVIDED or bare == "process":  # packages get a small stand-in for the process
+    if bare in catalogue.PROVIDED or bare in catalogue.STAND_INS_FOR_PACKAGES:
         return bare
     if refused := catalogue.needs_node(request):
         raise HostError(refused.message, code=_NEEDS_NODE)

@@ -1,6 +1,7 @@
 """Symmetric ciphers. An open one is kept for its task, under a number that the guest chooses."""
 
 from collections.abc import Callable
+from hmac import compare_digest
 from typing import Any, NamedTuple
 
 from cryptography.exceptions import InvalidTag
@@ -88,16 +89,16 @@ def open_cipher(number: int, name: str, key: bytes, iv: bytes, encrypts: bool) -
     return kind.block_size, kind.mode == "gcm" or name == _POLY1305
 
 
-def update(number: int, data: bytes, associated: bytes) -> bytes:
+def update(number: int, data: bytes, associated: bytes, closes: bool) -> bytes:
     task.reserve(2 * len(data), "The data for the cipher")
-    context, _, _, mode = task.kept()[number]
+    context, _, _, mode = task.kept().pop(number) if closes else task.kept()[number]
     if associated and mode == "gcm":
         context.authenticate_additional_data(associated)
     return bytes(context.update(data))
 
 
 def finish(number: int, tag: bytes | None, associated: bytes, plain: bytes) -> bytes:
-    """Close a cipher. One that authenticates gives its tag, or checks `tag` if it decrypts.
+    """Close a cipher that authenticates. It gives its tag, or checks `tag` if it decrypts.
 
     The library has Poly1305's form only for whole messages, so that one needs the `plain` text again.
     """
@@ -105,12 +106,10 @@ def finish(number: int, tag: bytes | None, associated: bytes, plain: bytes) -> b
     try:
         if mode == "gcm":
             return bytes(context.finalize() + context.tag if tag is None else context.finalize_with_tag(tag))
-        if mode == "stream" and len(iv) == 12:
-            task.reserve(2 * len(plain), "The data for the cipher")
-            own = aead.ChaCha20Poly1305(key).encrypt(iv, plain, associated)[-16:]
-            if tag is not None and (not tag or own[: len(tag)] != tag):
-                raise InvalidTag
-            return own
+        task.reserve(2 * len(plain), "The data for the cipher")
+        own = aead.ChaCha20Poly1305(key).encrypt(iv, plain, associated)[-16:]
+        if tag is not None and (not tag or not compare_digest(own[: len(tag)], tag)):
+            raise InvalidTag
     except (InvalidTag, ValueError):
         raise HostError("Unsupported state or unable to authenticate data") from None
-    return b""
+    return own

@@ -19,7 +19,7 @@ islamic-tbla islamic-umalqura iso8601 japanese persian roc""".split()  # noqa: S
 HOUR_LETTERS = {"h11": "K", "h12": "h", "h23": "H", "h24": "k"}
 
 # For each option, the skeleton that each of its values asks for.
-_FIELDS = {
+_FIELDS: dict[str, dict[Any, str]] = {
     "weekday": {"narrow": "EEEEE", "long": "EEEE", "short": "E"},
     "era": {"narrow": "GGGGG", "long": "GGGG", "short": "G"},
     "year": {"2-digit": "yy", "numeric": "y"},
@@ -41,7 +41,8 @@ _FIELDS = {
 }
 _DATE_OPTIONS = {"weekday", "year", "month", "day"}
 _TIME_OPTIONS = {"dayPeriod", "hour", "minute", "second", "fractionalSecondDigits"}
-_STYLES = {"full": 0, "long": 1, "medium": 2, "short": 3, None: -1}
+_STYLE_OPTIONS: list[str] = ["dateStyle", "timeStyle"]
+_STYLES: dict[Any, int] = {"full": 0, "long": 1, "medium": 2, "short": 3, None: -1}
 
 _PART_TYPES = {
     letter: kind
@@ -98,7 +99,7 @@ class DateTimeFormat(Service):
         self._zone = zone
         self.resolved["timeZone"] = canonical_zone(zone)
 
-        styles = {name: self.choice(name, _STYLES) for name in ("dateStyle", "timeStyle") if name in options}
+        styles = {name: self.choice(name, _STYLES) for name in _STYLE_OPTIONS if name in options}
         pattern = self._pattern_of_styles(styles) if styles else self._pattern_of_fields()
         self._locale = self.locale
         self._pattern = newer_data.date_pattern(pattern, self._locale)

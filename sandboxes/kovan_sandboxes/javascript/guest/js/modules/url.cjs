@@ -1,4 +1,5 @@
 const { URL, URLSearchParams } = require('whatwg-url');
+require('./url-shortcut.js');
 const legacy = require('../../node_modules/url/url.js');
 const punycode = require('punycode/punycode.js');
 const querystring = require('./querystring.cjs');

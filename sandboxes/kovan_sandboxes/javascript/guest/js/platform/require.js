@@ -18,21 +18,23 @@ import { callHost } from '../core/host.js';
 import { native } from '../core/native.js';
 import { crypto } from '../modules/crypto/index.js';
 import { process } from '../modules/inject-process.js';
-import { UNAVAILABLE, checkString, poisoned } from './node-errors.js';
+import { UNAVAILABLE, checkString, poisoned, refuse } from './node-errors.js';
 
 // In n8n these warnings go to the runner's own console, where no user sees them.
 moment.suppressDeprecationWarnings = true;
 
-// PROVIDED and BUNDLED_PACKAGES of host/catalogue.py.
+// PROVIDED, STAND_INS_FOR_PACKAGES and BUNDLED_PACKAGES of host/catalogue.py.
 const BUILT_IN = {
   __proto__: null,
   ...{ assert, buffer, crypto, events, moment, path, process, punycode, querystring, stream, timers, url, util, zlib },
   'assert/strict': assert.strict,
   luxon: { ...luxon },
+  os: refuse({ EOL: '\n', endianness: () => 'LE', platform: () => process.platform }, 'os', 'cpus homedir hostname release tmpdir userInfo'),
   'path/posix': path,
   'stream/promises': stream.promises,
   string_decoder: stringDecoder,
   'timers/promises': timers.promises,
+  tty: { isatty: () => false },
   'util/types': util.types,
 };
 

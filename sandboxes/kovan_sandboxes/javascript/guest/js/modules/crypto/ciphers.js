@@ -87,19 +87,24 @@ export class Cipher {
       last = Buffer.concat([last, Buffer.alloc(size, size)]);
     }
     if (last.length !== (this.#isPadded ? this.#blockSize : 0)) throw wrongFinalBlock();
-    if (last.length || this.#state === 'new') last = this.#transform(last);
+    last = this.#transform(last, !this.#authenticates);
     this.#state = 'done';
+    if (this.#authenticates) this.#settleTag();
+    return this.#output(this.#isPadded && !this.#encrypts ? unpadded(last) : last, outputEncoding, 'end');
+  }
+
+  #settleTag() {
     const expected = this.#encrypts ? null : (this.#tag ?? NO_BYTES);
     this.#tag = callHost('crypto.cipherFinish', this.#number, expected, this.#associated, Buffer.concat(this.#plainPieces ?? []));
-    return this.#output(this.#isPadded && !this.#encrypts ? unpadded(last) : last, outputEncoding, 'end');
   }
 
   get #isPadded() {
     return this.#pads && this.#blockSize > 1;
   }
 
-  #transform(bytes) {
-    const result = bytesOf(callHost('crypto.cipherUpdate', this.#number, bytes, this.#state === 'new' ? this.#associated : NO_BYTES));
+  #transform(bytes, closes = false) {
+    const associated = this.#state === 'new' ? this.#associated : NO_BYTES;
+    const result = bytesOf(callHost('crypto.cipherUpdate', this.#number, bytes, associated, closes));
     this.#state = 'started';
     this.#plainPieces?.push(new Bytes(this.#encrypts ? bytes : result));
     return result;

@@ -15,6 +15,7 @@ Object.entries({
 const onWall = (start, wall) => at(instantOf(wall, start._zone, start.o), start._zone, start.loc);
 
 function moved(start, amounts, sign) {
+  if (typeof amounts === 'number') amounts = { milliseconds: amounts };
   if (start.invalid || amounts?.constructor !== Object) return undefined;
   let months = 0;
   let days = 0;
@@ -68,7 +69,14 @@ shortcut(prototype, 'startOf', function (unit, options) {
   return onWall(this, unit === 'day' ? midnight : midnight - ((((midnight / DAY_MS + 3) % 7) + 7) % 7) * DAY_MS);
 });
 
-// `diff` and `as` turn milliseconds into one other unit.
+shortcut(prototype, 'diff', function (other, unit = 'milliseconds', options = undefined) {
+  const size = typeof unit === 'string' && unit.endsWith('s') && STEPS[unit]?.ms;
+  if (!size || options !== undefined || this.invalid || !(other instanceof DateTime) || other.invalid) return undefined;
+  if (this.ts % 1 || other.ts % 1) return undefined;
+  return Duration.fromObject({ [unit]: (this.ts - other.ts) / size }, { locale: this.locale, numberingSystem: this.numberingSystem });
+});
+
+// `diff` by days, and `as`, turn milliseconds into one other unit.
 shortcut(Duration.prototype, 'shiftTo', function (unit, another) {
   const { values, loc, conversionAccuracy, matrix } = this;
   const size = another === undefined && matrix[unit]?.milliseconds;
