@@ -1,7 +1,7 @@
 """Probes are scripts that try many inputs. What Node 24 gave for them is kept in `node/`.
 
-To record them again: `python -m tests.platform.recording PATH_OF_NODE_24 [PROBE...]`. Node needs the packages of the
-guest and of `tests/libraries` installed beside their lock files.
+To record them again: `python -m tests.platform.recording PATH_OF_NODE_24 [PROBE...]`. Node needs the packages of
+`tests/libraries` installed.
 """
 
 import json
@@ -12,7 +12,6 @@ from pathlib import Path
 HERE = Path(__file__).parent
 PROBES = sorted(path.stem for path in (HERE / "probes").glob("*.js"))
 LIBRARIES = HERE.parent / "libraries"
-_GUEST = HERE.parents[1] / "sandboxes/kovan_sandboxes/javascript/guest"
 
 # `probe(work)` keeps what the work gives or throws, under its source or a label. `random(n)` is seeded.
 _FRAME = """
@@ -52,7 +51,7 @@ def recorded(probe):
 
 def record(node, probe):
     program = f"(async () => {{{script(probe)}}})().then(text => process.stdout.write(text))"
-    environment = {"TZ": zone_of(probe), "NODE_PATH": f"{LIBRARIES / 'node_modules'}:{_GUEST / 'node_modules'}"}
+    environment = {"TZ": zone_of(probe), "NODE_PATH": str(LIBRARIES / "node_modules")}
     text = subprocess.check_output([node, "--no-warnings", "-"], input=program.encode(), env=environment)
     lines = (
         json.dumps(dict([entry]), ensure_ascii=False, separators=(",", ":"))[1:-1] for entry in json.loads(text).items()

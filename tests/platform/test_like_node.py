@@ -4,6 +4,7 @@ import pytest
 
 from kovan_sandboxes.frames import Policy
 from tests.platform import recording
+from tests.support.guest import shared_worker
 
 # Node 24 has ICU 78, and PyICU's wheels have 77.
 OTHER_LOCALE_DATA = {
@@ -31,5 +32,7 @@ def comparable(outcomes, probe):
 @pytest.mark.parametrize("probe", recording.PROBES)
 def test_gives_what_node_gave(probe, worker_with_libraries):
     policy = Policy(process_timezone=recording.zone_of(probe), node_packages=("*",))
-    outcomes = json.loads(worker_with_libraries.run(recording.script(probe), policy=policy).result)
+    # Without the folder, luxon and moment are the built-in ones.
+    worker = worker_with_libraries if probe == "libraries" else shared_worker()
+    outcomes = json.loads(worker.run(recording.script(probe), policy=policy).result)
     assert comparable(outcomes, probe) == comparable(recording.recorded(probe), probe)

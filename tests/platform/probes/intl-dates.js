@@ -4,13 +4,14 @@ const n = 'numeric', two = '2-digit';
 const forms = [{}, { dateStyle: 'full', timeStyle: 'long' }, { dateStyle: 'long' }, { dateStyle: 'medium', timeStyle: 'medium' }, { dateStyle: 'short', timeStyle: 'short' },
   { weekday: 'long', year: n, month: 'long', day: n }, { weekday: 'short', month: 'short', day: n }, { year: n, month: 'short', day: two }, { year: n, month: 'long' }, { month: 'long' },
   { year: n, month: two, day: two, hour: two, minute: two, second: two }, { hour: two, minute: two }, { hour: n, minute: two, hour12: true }, { hour: two, minute: two, hour12: false },
-  { year: n, month: 'long', day: n, hour: n, minute: n, timeZoneName: 'short' }, { timeStyle: 'short', hour12: false }, { timeStyle: 'short', hour12: true }, { year: two, month: n, day: n }];
+  { year: n, month: 'long', day: n, hour: n, minute: n, timeZoneName: 'short' }, { timeStyle: 'short', hour12: false }, { timeStyle: 'short', hour12: true }, { year: two, month: n, day: n }, { year: n, month: two }];
 const date = new Date('2024-09-03T00:07:09.045+02:00');
 for (const locale of locales) {
   probe(locale, () => [...forms.map(form => date.toLocaleString(locale, { ...form, timeZone: 'Europe/Paris' })), date.toLocaleDateString(locale), date.toLocaleTimeString(locale)]);
 }
 const odd = [{ era: 'long' }, { hourCycle: 'h24', hour: n }, { hourCycle: 'h11', hour: n }, { dayPeriod: 'long', hour: n }, { minute: two }, { minute: two, second: two }, { fractionalSecondDigits: 2, second: n },
-  ...['short', 'long', 'shortOffset', 'longOffset', 'shortGeneric', 'longGeneric'].map(timeZoneName => ({ timeZoneName, timeZone: 'America/Denver' })), { timeZoneName: 'long' }, { timeZoneName: 'longOffset' },
+  ...['short', 'long', 'shortOffset', 'longOffset', 'shortGeneric', 'longGeneric'].map(timeZoneName => ({ timeZoneName, timeZone: 'America/Denver' })), { timeZoneName: 'long' }, { timeZoneName: 'longOffset' }, { timeZoneName: 'shortOffset' },
+  { timeZone: 'Atlantic/Azores', timeZoneName: 'short' }, { timeZone: 'Africa/Accra', timeZoneName: 'short' }, { timeZone: '+00:00', timeZoneName: 'short' },
   { timeZone: '+05:30', timeZoneName: 'short' }, { timeZone: 'asia/kolkata' }, { timeZone: 'GMT', timeZoneName: 'short' }, { timeZone: 'EST', timeZoneName: 'short' }, { calendar: 'japanese', dateStyle: 'long' }, { calendar: 'hebrew' },
   { calendar: 'iso8601' }, { calendar: 'islamic', month: 'long' }, { numberingSystem: 'arab' }, { month: 'narrow', weekday: 'narrow' }, { dateStyle: 'short', timeStyle: 'full' }, { month: undefined, unknown: 1 },
   { month: 'wide' }, { timeZone: 'Mars/Base' }, { timeZone: '' }, { dateStyle: 'short', year: n }, { fractionalSecondDigits: 4 }, { calendar: '!' }, { hour12: 'false', hour: n }, { timeZone: null }];

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
@@ -63,7 +63,7 @@ def _zone(known_name: str) -> tzinfo:
 def _offset_s(zone: tzinfo, time_s: int) -> int:
     if time_s > 2 * _CYCLE_S:
         time_s = _CYCLE_S + time_s % _CYCLE_S
-    offset = datetime.fromtimestamp(max(time_s, _BEFORE_ALL_RULES_S), UTC).astimezone(zone).utcoffset()
+    offset = datetime.fromtimestamp(max(time_s, _BEFORE_ALL_RULES_S), zone).utcoffset()
     assert offset is not None
     return int(offset.total_seconds())
 

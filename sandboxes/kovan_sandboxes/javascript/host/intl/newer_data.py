@@ -35,10 +35,12 @@ def number_part(kind: str, text: str, tag: str) -> str:
 
 
 def date_pattern(pattern: str, locale: icu.Locale) -> str:
-    """Spanish joins a long date and a time with "a las"."""
-    if not _IS_BEHIND or locale.getLanguage() != "es" or "E" in pattern:
-        return pattern
-    return re.sub(r"(MMMM(?: 'de' y+)?), (?=[hHkK])", r"\1 'a' 'las' ", pattern)
+    """Spanish joins a long date and a time with "a las", and German a month and a year with a slash."""
+    if _IS_BEHIND and locale.getLanguage() == "es" and "E" not in pattern:
+        return re.sub(r"(MMMM(?: 'de' y+)?), (?=[hHkK])", r"\1 'a' 'las' ", pattern)
+    if _IS_BEHIND and locale.getLanguage() == "de" and pattern.startswith("MM.y"):
+        return pattern.replace(".", "/", 1)
+    return pattern
 
 
 def date_part(source: str, text: str, locale: icu.Locale, zone: str) -> str:
@@ -47,9 +49,13 @@ def date_part(source: str, text: str, locale: icu.Locale, zone: str) -> str:
         return text
     if source == "a" and locale.getLanguage() == "es":
         return text.replace("\xa0", "\u202f")
-    if source == "OOOO" and text == "GMT":
-        return "GMT+00:00"
+    if text == "GMT" and (source[0] == "O" or _english_name(zone) != "Greenwich Mean Time"):
+        return "GMT+0" if len(source) == 1 else "GMT+00:00"
     if source == "zzzz" and locale.getLanguage() == "en":
         is_turkish = text == "GMT+03:00" and zone == "Europe/Istanbul"
         return "Türkiye Standard Time" if is_turkish else _ENGLISH_ZONE_NAMES.get(text, text)
     return text
+
+
+def _english_name(zone: str) -> str:
+    return str(icu.TimeZone.createTimeZone(zone).getDisplayName(icu.Locale.getUS()))

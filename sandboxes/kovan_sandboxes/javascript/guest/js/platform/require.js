@@ -3,7 +3,7 @@ import assert from 'assert';
 import buffer from 'buffer';
 import events from 'events';
 import * as luxon from 'luxon';
-import moment from 'moment/min/moment-with-locales.js';
+import moment from 'moment-for-code/min/moment-with-locales.js'; // n8n's runner image has an older one than its nodes
 import path from 'path';
 import punycode from 'punycode/punycode.js';
 import querystring from 'querystring';
