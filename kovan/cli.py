@@ -14,6 +14,7 @@ COMMANDS = {
     "serve": "serve a folder of exports: webhooks, schedules, waits, API and pages",
     "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
     "executions": "list, show, cancel and retry stored executions",
+    "move-store": "move the SQLite store to PostgreSQL",
     "broker": "run the broker alone, for applications that are not the engine",
 }
 EXIT_USAGE = 2
@@ -31,7 +32,7 @@ def main() -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
         if sys.argv[1:2] == [name]:
-            module = importlib.import_module(f"kovan.commands.{name}")
+            module = importlib.import_module(f"kovan.commands.{name.replace('-', '_')}")
             command.description = module.__doc__
             command.set_defaults(main=module.main)
             module.add_arguments(command)

@@ -1,30 +1,32 @@
 """Wires `kovan serve` together."""
 
 import asyncio
-import fcntl
 import gc
 import logging
 import os
 import resource
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import uvloop
 
 from kovan.embedded import Embedded
 from kovan.errors import UsageError
+from kovan.settings.queue import postgres_address, redis_address
 from kovan.settings.service import ENGINE_SECRETS, TOKEN_FILE, RunningSettings, ServingSettings, stored_token
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_engine.credentials import DEFAULT_TENANT, Credentials
 from kovan_engine.http.client import HttpClient
+from kovan_engine.queue.address import RedisAddress
 from kovan_engine.service.core import Core
 from kovan_engine.service.local import Capacity, LocalDispatch
 from kovan_engine.service.server import Server, ServerConfig
 from kovan_engine.services import Services
+from kovan_engine.storage.postgres.address import PostgresAddress
 from kovan_engine.storage.retention import Retention
 from kovan_engine.web import app
 
@@ -38,23 +40,22 @@ log = logging.getLogger("kovan.service")
 def serve(
     folder: Path, variables: Variables, running: RunningSettings, serving: ServingSettings, hosted: Embedded
 ) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("kovan").setLevel(logging.INFO)
-    for setting in variables.in_force.values():
-        log.info("%s = %s (%s)", *setting)
-    # Each waiting caller holds a socket, and the usual soft limit is 1,024.
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    with _sole_use_of(running.home), _listen(serving) as listener:
-        uvloop.run(_serve(folder, running, serving, hosted, listener))
+    backing = postgres_address(variables), redis_address(variables)
+    prepare_process(variables)
+    with listen(serving.host, serving.port, "--host or --port") as listener:
+        uvloop.run(_serve(folder, running, serving, hosted, listener, *backing))
 
 
 async def _serve(
-    folder: Path, running: RunningSettings, serving: ServingSettings, hosted: Embedded, listener: socket.socket
+    folder: Path,
+    running: RunningSettings,
+    serving: ServingSettings,
+    hosted: Embedded,
+    listener: socket.socket,
+    postgres: PostgresAddress | None,
+    redis: RedisAddress | None,
 ) -> None:
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    stopping = stop_requested()
     port = listener.getsockname()[1]
     address = f"http://{f'[{serving.host}]' if ':' in serving.host else serving.host}:{port}"
     config = ServerConfig(
@@ -70,16 +71,21 @@ async def _serve(
     )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(hosted)
-        store = await stack.enter_async_context(open_store(running.home))
+        store = await stack.enter_async_context(open_store(running.home, postgres, "queue" if redis else "alone"))
         base_url = running.base_url or f"http://localhost:{port}/"
         core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, base_url)))
-        dispatch = LocalDispatch(
-            core, Capacity(running.slots, running.backlog, running.disk_reserve_bytes), running.home
-        )
-        server = Server(config, core, dispatch, lambda: hosted.ready)
+        if redis:
+            from kovan.queueing import open_link
+            from kovan_engine.queue.server import QueueDispatch
+
+            queue = QueueDispatch(core, await stack.enter_async_context(open_link(redis)), running.backlog)
+            server = Server(config, core, queue, lambda: queue.ready)
+        else:
+            capacity = Capacity(running.slots, running.backlog, running.disk_reserve_bytes)
+            local = LocalDispatch(core, capacity, None if postgres else running.home)
+            server = Server(config, core, local, lambda: hosted.ready)
         await stack.enter_async_context(app.serving(server, listener, running.grace_s))
-        gc.freeze()
-        gc.set_threshold(GC_THRESHOLD)
+        settle_process()
         log.info("The API's token is %s", "KOVAN_API_TOKEN" if serving.token else f"in {running.home / TOKEN_FILE}")
         print(f"Serving {len(server.live.workflows)} workflows on {address}", flush=True)
         await stopping.wait()
@@ -117,27 +123,33 @@ async def tenant_services(
             await client.close()
 
 
-@contextmanager
-def _sole_use_of(home: Path) -> Iterator[None]:
-    """A server takes over whatever it finds running, so two must never share a SQLite store."""
+def listen(host: str, port: int, setting: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        home.mkdir(0o700, parents=True, exist_ok=True)
-        lock = (home / "serve.lock").open("w")
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
-        raise UsageError(f"KOVAN_HOME is {home}, which cannot be written: {error.strerror}.") from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"Another `kovan serve` is using {home}. Stop it, or set another KOVAN_HOME.") from None
-        yield
+        raise UsageError(f"Cannot listen on {host} port {port}: {error.strerror}. Change {setting}.") from None
 
 
-def _listen(serving: ServingSettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in serving.host else socket.AF_INET
-    try:
-        return socket.create_server((serving.host, serving.port), family=family, dualstack_ipv6=serving.host == "::")
-    except OSError as error:
-        raise UsageError(
-            f"Cannot listen on {serving.host} port {serving.port}: {error.strerror}. Change --host or --port."
-        ) from None
+def prepare_process(variables: Variables) -> None:
+    """Once all settings are read."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("kovan").setLevel(logging.INFO)
+    for setting in variables.in_force.values():
+        log.info("%s = %s (%s)", *setting)
+    # Each waiting caller holds a socket, and the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+
+def settle_process() -> None:
+    """Once everything that lasts is loaded."""
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
+
+
+def stop_requested() -> asyncio.Event:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    return stopping

@@ -1,22 +1,75 @@
 """Opens the store that the settings name."""
 
+import fcntl
 import sqlite3
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
+from typing import Literal
 
 from kovan.errors import UsageError
+from kovan_engine.storage.database import StorageUnavailable
+from kovan_engine.storage.postgres.address import PostgresAddress
 from kovan_engine.storage.schema import SchemaError
 from kovan_engine.storage.store import Store
 
+# A single server takes over whatever it finds running, so it must be alone. A command only visits.
+Use = Literal["alone", "queue", "visit"]
+
 
 @asynccontextmanager
-async def open_store(home: Path) -> AsyncIterator[Store]:
+async def open_store(home: Path, postgres: PostgresAddress | None = None, use: Use = "visit") -> AsyncIterator[Store]:
+    async with AsyncExitStack() as stack:
+        store = await (_on_postgres(stack, postgres, use) if postgres else _on_sqlite(stack, home, use))
+        stack.push_async_callback(store.close)
+        yield store
+
+
+@contextmanager
+def needing_queue_extra() -> Iterator[None]:
     try:
-        store = await Store.in_folder(home)
+        yield
+    except ModuleNotFoundError as missing:
+        raise UsageError(f"PostgreSQL and queue mode need {missing.name}. Install kovan's extra `queue`.") from None
+
+
+async def _on_sqlite(stack: AsyncExitStack, home: Path, use: Use) -> Store:
+    try:
+        if use == "alone":
+            stack.enter_context(_sole_use_of(home))
+        return await Store.in_folder(home)
     except (SchemaError, OSError, sqlite3.DatabaseError) as error:
         raise UsageError(f"The store in {home} cannot be opened. {error}") from None
+
+
+async def _on_postgres(stack: AsyncExitStack, address: PostgresAddress, use: Use) -> Store:
+    with needing_queue_extra():
+        import asyncpg
+
+        from kovan_engine.storage.postgres.database import PostgresDatabase
+        from kovan_engine.storage.postgres.files import TableShelf
+        from kovan_engine.storage.postgres.use import InUse, using
     try:
-        yield store
-    finally:
-        await store.close()
+        if use != "visit":
+            await stack.enter_async_context(using(address, alone=use == "alone"))
+        database = await PostgresDatabase.open(address)
+    except InUse:
+        raise UsageError(
+            f"Another `kovan serve` or worker is using {address}. To share it, all need EXECUTIONS_MODE=queue."
+        ) from None
+    except (SchemaError, StorageUnavailable, OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        raise UsageError(
+            f"PostgreSQL at {address} cannot be used: {str(error) or type(error).__name__}\nCheck DB_POSTGRESDB_*."
+        ) from None
+    return Store(database, TableShelf(database))
+
+
+@contextmanager
+def _sole_use_of(home: Path) -> Iterator[None]:
+    home.mkdir(0o700, parents=True, exist_ok=True)
+    with (home / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"Another `kovan serve` is using {home}. Stop it, or set another KOVAN_HOME.") from None
+        yield

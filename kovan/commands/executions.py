@@ -1,7 +1,7 @@
 """List, show, cancel and retry the executions that `kovan serve` has stored.
 
-It works on the store in KOVAN_HOME, so it needs no token and no running server. A server that runs takes up a
-cancellation or a retry within a second.
+It works on the store in KOVAN_HOME, or the one that DB_TYPE and DB_POSTGRESDB_* name, so it needs no token and no
+running server. A server that runs takes up a cancellation or a retry within a second.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from kovan.errors import UsageError
+from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
@@ -56,10 +57,10 @@ def main(options: argparse.Namespace) -> int:
 
 
 async def _perform(options: argparse.Namespace) -> None:
-    home = home_of(Variables())
-    if not (home / DATABASE_FILE).exists():
+    home, postgres = home_of(Variables()), postgres_address(Variables())
+    if not postgres and not (home / DATABASE_FILE).exists():
         raise UsageError(f"No executions are stored in {home}. Set KOVAN_HOME as it is for `kovan serve`.")
-    async with open_store(home) as store:
+    async with open_store(home, postgres) as store:
         control = Control(store, Catalog(store.workflows), StoreOnly(store.executions))
         if options.action == "list":
             wanted = ExecutionFilter(options.tenant, options.workflow, options.status, options.before, options.limit)

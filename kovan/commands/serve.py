@@ -1,6 +1,7 @@
 """Serve a folder of n8n workflow exports: webhooks, schedules and waits that survive a kill, and an API.
 
-Every *.json file in the folder is live, and is read again when it changes. State is kept in SQLite.
+Every *.json file in the folder is live, and is read again when it changes. State is kept in SQLite, or with
+DB_TYPE=postgresdb in PostgreSQL. With EXECUTIONS_MODE=queue, `kovan worker` runs the executions (docs/queue.md).
 
   KOVAN_HOME                        state, the API's token and credentials (~/.local/state/kovan)
   N8N_LISTEN_ADDRESS, N8N_PORT      where to listen (127.0.0.1, 5678)
@@ -19,7 +20,7 @@ from pathlib import Path
 
 from kovan.embedded import Embedded
 from kovan.errors import UsageError
-from kovan.settings.service import ENGINE_SECRETS, running_settings, serving_settings
+from kovan.settings.service import ENGINE_SECRETS, in_queue_mode, running_settings, serving_settings
 from kovan.settings.variables import Variables
 
 
@@ -39,7 +40,9 @@ def main(options: argparse.Namespace) -> int:
     running, serving = running_settings(variables), serving_settings(variables)
     withheld = {name: "" for name in os.environ if name.startswith(ENGINE_SECRETS)}
     with closing(Embedded(environment=given | withheld, tenants=list(running.tenant_tokens))) as hosted:
-        hosted.start_runner()
+        # A queue's server needs a runner only if a trigger has an expression, and starts it then.
+        if not in_queue_mode(variables):
+            hosted.start_runner()
         from kovan.serving import serve
 
         serve(options.folder, variables, running, serving, hosted)

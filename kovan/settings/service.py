@@ -51,6 +51,10 @@ def home_of(variables: Variables) -> Path:
     return variables.read("KOVAN_HOME", usual, Path).expanduser().absolute()
 
 
+def in_queue_mode(variables: Variables) -> bool:
+    return variables.choice("EXECUTIONS_MODE", "regular", ("regular", "queue")) == "queue"
+
+
 def running_settings(variables: Variables) -> RunningSettings:
     home = home_of(variables)
     slots = variables.integer("N8N_CONCURRENCY_PRODUCTION_LIMIT", 1000, minimum=-1)
@@ -87,8 +91,12 @@ def stored_token(home: Path) -> str:
     """The operator's token, made at the first start."""
     path = home / TOKEN_FILE
     if not (token := read_text(path, "KOVAN_HOME").strip() if path.exists() else ""):
-        path.touch(0o600)
-        path.write_text(f"{(token := secrets.token_urlsafe(32))}\n")
+        try:
+            home.mkdir(0o700, parents=True, exist_ok=True)
+            path.touch(0o600)
+            path.write_text(f"{(token := secrets.token_urlsafe(32))}\n")
+        except OSError as error:
+            raise UsageError(f"KOVAN_HOME is {home}, which cannot be written: {error.strerror}.") from None
     return token
 
 

@@ -1,52 +1,18 @@
-import asyncio
-from collections import Counter
-
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 
-from kovan_engine.storage.store import Store
-from tests.support.served_workflows import node
-from tests.support.serving import eventually, migrated_home
-
-
-@pytest.fixture
-async def store(tmp_path):
-    opened = await Store.in_folder(migrated_home(tmp_path / "home"))
-    yield opened
-    await opened.close()
+from kovan.stores import open_store
+from tests.support.backends import BACKENDS, address_in
+from tests.support.outside import outside  # noqa: F401
+from tests.support.serving import migrated_home
 
 
-class Outside:
-    """The world that workflows have effects on. It counts calls by path, and can hold back its answers."""
-
-    def __init__(self):
-        self.calls = Counter()
-        self.queries = []
-        self.gate = asyncio.Event()
-        self.server = RawTestServer(self._answer)
-
-    def request(self, name, path):
-        """An HTTP Request node. A path that starts with `held` is answered once the gate is set."""
-        return node("httpRequest", name, 4.2, url=f"=http://127.0.0.1:{self.server.port}/{path}", options={})
-
-    async def has(self, path):
-        async def called():
-            return self.calls[path]
-
-        await eventually(called)
-
-    async def _answer(self, request):
-        self.calls[request.path[1:]] += 1
-        self.queries.append(dict(request.query))
-        if request.path.startswith("/held"):
-            await self.gate.wait()
-        return web.json_response({"path": request.path[1:]})
+@pytest.fixture(params=["sqlite", "postgres"])
+async def store(request, tmp_path):
+    async with open_store(migrated_home(tmp_path / "home"), address_in(BACKENDS[request.param]())) as opened:
+        yield opened
 
 
-@pytest.fixture
-async def outside():
-    world = Outside()
-    async with world.server:
-        yield world
-        world.gate.set()
+@pytest.fixture(params=["sqlite", "queue"])
+def backend(request):
+    """The settings of one server on SQLite, or of a server and a worker on PostgreSQL and Redis."""
+    return BACKENDS[request.param]()

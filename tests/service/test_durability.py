@@ -10,6 +10,8 @@ from contextlib import closing, suppress
 import aiohttp
 import pytest
 
+from kovan.stores import open_store
+from tests.support.backends import address_in
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, eventually, output_of, serving
 
@@ -76,10 +78,10 @@ async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no
     assert statuses["success"] > KILLS and statuses["crashed"] > 0
 
 
-async def test_a_node_that_was_cut_off_runs_again_only_by_a_retry(tmp_path, outside):
+async def test_a_node_that_was_cut_off_runs_again_only_by_a_retry(tmp_path, backend, outside):
     steps = [webhook("cut", "onReceived"), outside.request("done", "done"), outside.request("cut", "held")]
     workflows = [chain("cut", *steps, errorWorkflow="alarm"), chain("alarm", node("errorTrigger"))]
-    async with serving(tmp_path, workflows) as served:
+    async with serving(tmp_path, workflows, **backend) as served:
         await served.hook("cut")
         await outside.has("held")
         await served.restart()
@@ -92,14 +94,14 @@ async def test_a_node_that_was_cut_off_runs_again_only_by_a_retry(tmp_path, outs
         assert outside.calls == {"done": 1, "held": 2}
 
 
-async def test_static_data_and_large_files_outlive_a_kill(tmp_path):
+async def test_static_data_and_large_files_outlive_a_kill(tmp_path, backend):
     count = node("code", jsCode="const s = $getWorkflowStaticData('global'); s.n = (s.n ?? 0) + 1; return { n: s.n };")
     workflows = [
         chain("count", webhook("count"), count),
         chain("echo", webhook("echo", responseData="firstEntryBinary")),
     ]
     content = random.Random(1).randbytes(900_000)
-    async with serving(tmp_path, workflows) as served:
+    async with serving(tmp_path, workflows, **backend) as served:
         assert await served.hook("count") == (200, {"n": 1})
         assert await served.request("POST", "/webhook/echo", data=content) == (200, content)
         await served.restart()
@@ -108,7 +110,8 @@ async def test_static_data_and_large_files_outlive_a_kill(tmp_path):
             "main"
         ][0]
         assert len(str(item)) < 1000
-        assert (served.home / "files" / "default" / item["binary"]["data"]["id"]).read_bytes() == content
+        async with open_store(served.home, address_in(backend)) as store:
+            assert await store.files.get("default", item["binary"]["data"]["id"]) == content
 
 
 async def test_sigterm_finishes_running_work_and_keeps_the_rest(tmp_path, outside):

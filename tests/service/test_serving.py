@@ -22,8 +22,8 @@ def key_of(value):
     return json.dumps({"name": "key", "type": "httpHeaderAuth", "data": {"name": "x-key", "value": value}})
 
 
-async def test_the_folder_is_reloaded_and_a_bad_file_stops_no_other(tmp_path):
-    async with serving(tmp_path, [chain("b", webhook("b"), assign(v=1)) | {"active": False}]) as served:
+async def test_the_folder_is_reloaded_and_a_bad_file_stops_no_other(tmp_path, backend):
+    async with serving(tmp_path, [chain("b", webhook("b"), assign(v=1)) | {"active": False}], **backend) as served:
 
         async def problems_in(*files):
             async def found():
@@ -48,7 +48,7 @@ async def test_the_folder_is_reloaded_and_a_bad_file_stops_no_other(tmp_path):
         assert (await served.hook("new"))[0] == 404
 
 
-async def test_tenants_stay_apart(tmp_path, outside):
+async def test_tenants_stay_apart(tmp_path, backend, outside):
     config = tmp_path / "kovan.toml"
     config.write_text('[tenants.acme]\ntoken = "acme-token"\n[tenants.zeta]\n')
     count = node("code", jsCode="const s = $getWorkflowStaticData('global'); s.n = (s.n ?? 0) + 1; return { n: s.n };")
@@ -69,7 +69,9 @@ async def test_tenants_stay_apart(tmp_path, outside):
     (tmp_path / "workflows/zeta/link.json").symlink_to("../acme/private.json")
     (tmp_path / "home/credentials/zeta").mkdir(parents=True)
     (tmp_path / "home/credentials/zeta/key.json").write_text(key_of("zeta-secret"), "utf-8-sig")
-    async with serving(tmp_path, KOVAN_CONFIG=str(config), KOVAN_CREDENTIALS_ACME=key_of("acme-secret")) as served:
+    async with serving(
+        tmp_path, KOVAN_CONFIG=str(config), KOVAN_CREDENTIALS_ACME=key_of("acme-secret"), **backend
+    ) as served:
         for tenant, expected in (("acme", 1), ("acme", 2), ("zeta", 1)):
             assert await served.hook(f"{tenant}/count", headers={"x-key": f"{tenant}-secret"}) == (200, {"n": expected})
         assert (await served.hook("zeta/count", headers={"x-key": "acme-secret"}))[0] == 403
@@ -89,13 +91,13 @@ async def test_tenants_stay_apart(tmp_path, outside):
         assert "-secret" not in str(records) + served.log.read_text()
 
 
-async def test_the_api_and_the_command_manage_executions(tmp_path):
+async def test_the_api_and_the_command_manage_executions(tmp_path, backend):
     workflows = [
         chain("manual", node("manualTrigger"), assign(n="={{ $json.n }}")),
         chain("sleeps", webhook("sleeps"), node("wait", amount=60)),
         chain("private", webhook("private"), saveDataSuccessExecution="none"),
     ]
-    async with serving(tmp_path, workflows, KOVAN_API_TOKEN="") as served:
+    async with serving(tmp_path, workflows, KOVAN_API_TOKEN="", **backend) as served:
         assert (await served.api("GET", "executions", TOKEN))[0] == (await served.request("GET", "/metrics"))[0] == 401
         assert os.stat(served.home / "api-token").st_mode & 0o077 == 0
         served.token = (served.home / "api-token").read_text().strip()
@@ -126,17 +128,19 @@ async def test_the_api_and_the_command_manage_executions(tmp_path):
         schemas = (await served.request("GET", "/api/v1/openapi.json"))[1]["components"]["schemas"]
         assert set(schemas["Execution"]["properties"]) == set(record)
         metrics = (await served.request("GET", "/metrics", headers={"authorization": f"Bearer {served.token}"}))[1]
-        assert b'kovan_executions_finished_total{status="success",tenant="default"} 2.0' in metrics
         assert b"kovan_waits_overdue 0.0" in metrics
+        if served.queued:  # workers count what finishes, and servers may be many
+            return
+        assert b'kovan_executions_finished_total{status="success",tenant="default"} 2.0' in metrics
         status, complaint = await served.command("serve", str(served.folder), "--port", "0")
         assert status == 2 and "Another `kovan serve`" in complaint
 
 
-async def test_requests_past_a_limit_are_refused_and_replies_cannot_reach_the_pages(tmp_path):
+async def test_requests_past_a_limit_are_refused_and_replies_cannot_reach_the_pages(tmp_path, backend):
     entries = {"set-cookie": "kovan_session=x", "service-worker-allowed": "/", "x-echo": "={{ $json.body.text }}"}
     options = {"responseHeaders": {"entries": [{"name": name, "value": value} for name, value in entries.items()]}}
     workflow = chain("echo", webhook("echo", "responseNode"), node("respondToWebhook", options=options))
-    async with serving(tmp_path, [workflow], N8N_PAYLOAD_SIZE_MAX="0.1") as served:
+    async with serving(tmp_path, [workflow], N8N_PAYLOAD_SIZE_MAX="0.1", **backend) as served:
         as_json = {"content-type": "application/json"}
         large = json.dumps("x" * 200_000).encode()
         for body, headers, status in (
@@ -159,7 +163,7 @@ async def test_requests_past_a_limit_are_refused_and_replies_cannot_reach_the_pa
             assert "allow-same-origin" not in answer.headers["content-security-policy"]
 
 
-async def test_an_error_starts_the_error_workflow_once_and_never_a_circle(tmp_path):
+async def test_an_error_starts_the_error_workflow_once_and_never_a_circle(tmp_path, backend):
     own = chain("own", webhook("own"), FAIL)
     own["nodes"].append(node("errorTrigger"))
     workflows = [
@@ -168,7 +172,7 @@ async def test_an_error_starts_the_error_workflow_once_and_never_a_circle(tmp_pa
         chain("ping", node("errorTrigger"), FAIL, errorWorkflow="pong"),
         chain("pong", node("errorTrigger"), FAIL, errorWorkflow="ping"),
     ]
-    async with serving(tmp_path, workflows) as served:
+    async with serving(tmp_path, workflows, **backend) as served:
         await served.hook("own")
         [report] = output_of(await served.reaches("own", "success"), "errorTrigger")
         assert report["workflow"] == {"id": "own", "name": "own"}
@@ -178,9 +182,9 @@ async def test_an_error_starts_the_error_workflow_once_and_never_a_circle(tmp_pa
         assert [each["workflowId"] for each in await served.executions()] == ["pong", "ping", "fails", "own", "own"]
 
 
-async def test_a_schedule_fires_each_tick_once_across_a_kill(tmp_path):
+async def test_a_schedule_fires_each_tick_once_across_a_kill(tmp_path, backend):
     trigger = node("scheduleTrigger", rule={"interval": [{"field": "seconds", "secondsInterval": 1}]})
-    async with serving(tmp_path, [chain("ticks", trigger, timezone="Asia/Kolkata")]) as served:
+    async with serving(tmp_path, [chain("ticks", trigger, timezone="Asia/Kolkata")], **backend) as served:
         await served.reaches("ticks", *FINAL)
         await served.restart()
 
@@ -213,26 +217,26 @@ def test_of_the_ticks_missed_in_an_outage_at_most_the_latest_fires(parameters, n
     assert schedule.next_tick(at("06:00:00"), at(now), at(now)) == at(expected)
 
 
-async def test_of_overlapping_executions_one_gets_past_remove_duplicates(tmp_path):
+async def test_of_overlapping_executions_one_gets_past_remove_duplicates(tmp_path, backend):
     seen = {"operation": "removeItemsSeenInPreviousExecutions", "dedupeValue": "={{ $json.body.id }}"}
     workflow = chain("once", webhook("once", responseData="allEntries"), node("removeDuplicates", version=2, **seen))
-    async with serving(tmp_path, [workflow]) as served:
+    async with serving(tmp_path, [workflow], **backend) as served:
         answers = await asyncio.gather(*(served.hook("once", {"id": "a"}) for _ in range(8)))
         assert sorted(len(items) for _, items in answers) == [0] * 7 + [1]
 
 
-async def test_the_example_folder_does_what_the_manual_shows(tmp_path):
+async def test_the_example_folder_does_what_the_manual_shows(tmp_path, backend):
     examples = Path(__file__).parents[2] / "examples" / "serve"
-    async with serving(tmp_path, [json.loads(path.read_text()) for path in examples.iterdir()]) as served:
+    async with serving(tmp_path, [json.loads(path.read_text()) for path in examples.iterdir()], **backend) as served:
         assert len((await served.api("GET", "workflows"))[1]["data"]) == 3
         assert await served.request("GET", "/webhook/greet?name=Ada") == (200, {"hello": "Ada", "visits": 1})
         _, link = await served.request("POST", "/webhook/orders", data={"item": "lamp"})
         assert await served.request("GET", link.decode()) == (200, {"approved": "lamp"})
 
 
-async def test_the_server_prunes_finished_executions_past_the_limit(tmp_path):
+async def test_the_server_prunes_finished_executions_past_the_limit(tmp_path, backend):
     waits = chain("waits", webhook("waits", "onReceived"), node("wait", amount=1, unit="days"))
-    async with serving(tmp_path, [waits, chain("quick", webhook("quick"))]) as served:
+    async with serving(tmp_path, [waits, chain("quick", webhook("quick"))], **backend) as served:
         for path in ("waits", *["quick"] * 120):
             await served.hook(path)
         served.environment["EXECUTIONS_DATA_PRUNE_MAX_COUNT"] = "2"

@@ -28,10 +28,10 @@ async def announced(outside, count=1):
     return (await eventually(enough))[count - 1]
 
 
-async def test_a_wait_outlives_a_kill_and_its_file_and_resumes_once_for_its_signature(tmp_path):
+async def test_a_wait_outlives_a_kill_and_its_file_and_resumes_once_for_its_signature(tmp_path, backend):
     after = assign(first="={{ $('webhook').item.json.body.n }}", second="={{ $json.body.n }}")
     waits = chain("waits", webhook("waits", "responseNode"), GIVE_URL, wait_for_call(responseMode="lastNode"), after)
-    async with serving(tmp_path, [waits]) as served:
+    async with serving(tmp_path, [waits], **backend) as served:
         url = (await served.hook("waits", {"n": "a"}))[1].decode()
         await served.reaches("waits", "waiting")
         (served.folder / "waits.json").unlink()
@@ -45,9 +45,9 @@ async def test_a_wait_outlives_a_kill_and_its_file_and_resumes_once_for_its_sign
         assert len((await served.reaches("waits", "success"))["data"]["resultData"]["runData"]["set"]) == 1
 
 
-async def test_a_resume_call_that_comes_early_is_kept(tmp_path, outside):
+async def test_a_resume_call_that_comes_early_is_kept(tmp_path, backend, outside):
     early = chain("early", webhook("early", "onReceived"), announce(outside, "held"), wait_for_call())
-    async with serving(tmp_path, [early]) as served:
+    async with serving(tmp_path, [early], **backend) as served:
         await served.hook("early")
         url = await announced(outside)
         assert (await served.request("POST", url, json={"n": 1}))[0] == 200
@@ -56,11 +56,11 @@ async def test_a_resume_call_that_comes_early_is_kept(tmp_path, outside):
         assert output_of(await served.reaches("early", "success"), "wait")[0]["body"] == {"n": 1}
 
 
-async def test_timed_waits_end_on_time_across_a_kill(tmp_path):
+async def test_timed_waits_end_on_time_across_a_kill(tmp_path, backend):
     limited = wait_for_call(limitWaitTime=True, resumeAmount=1, resumeUnit="seconds")
     stored = chain("stored", webhook("stored", "onReceived"), limited, assign(a=1))
     sleeping = chain("sleeping", webhook("sleeping", "onReceived"), node("wait", amount=1), assign(a=2))
-    async with serving(tmp_path, [stored, sleeping]) as served:
+    async with serving(tmp_path, [stored, sleeping], **backend) as served:
         await asyncio.gather(served.hook("stored"), served.hook("sleeping"))
         assert (await served.reaches("stored", "waiting"))["waitTill"]
         await served.restart()
@@ -68,10 +68,10 @@ async def test_timed_waits_end_on_time_across_a_kill(tmp_path):
         assert output_of(await served.reaches("sleeping", *FINAL), "set") == [{"a": 2}]
 
 
-async def test_each_waiting_child_reaches_its_parent_once_across_kills(tmp_path, outside):
+async def test_each_waiting_child_reaches_its_parent_once_across_kills(tmp_path, backend, outside):
     child = chain("child", CHILD_START, announce(outside), wait_for_call(), assign(n="={{ $json.body.n }}"))
     parent = chain("parent", webhook("parent", "onReceived"), SPLIT, call_child("child", mode="each"))
-    async with serving(tmp_path, [parent, child], N8N_CONCURRENCY_PRODUCTION_LIMIT="1") as served:
+    async with serving(tmp_path, [parent, child], N8N_CONCURRENCY_PRODUCTION_LIMIT="1", **backend) as served:
         await served.hook("parent", {"list": [{}, {}]})
         for count, name in enumerate("ab", 1):
             url = await announced(outside, count)
@@ -82,10 +82,10 @@ async def test_each_waiting_child_reaches_its_parent_once_across_kills(tmp_path,
         assert len(await served.executions(workflowId="child")) == 2
 
 
-async def test_a_child_that_is_cut_off_fails_its_parent_and_is_not_started_again(tmp_path, outside):
+async def test_a_child_that_is_cut_off_fails_its_parent_and_is_not_started_again(tmp_path, backend, outside):
     child = chain("child", CHILD_START, outside.request("effect", "held"))
     parent = chain("parent", webhook("parent", "onReceived"), call_child("child"))
-    async with serving(tmp_path, [parent, child]) as served:
+    async with serving(tmp_path, [parent, child], **backend) as served:
         await served.hook("parent")
         await served.reaches("child", "running")
         await outside.has("held")
@@ -95,14 +95,14 @@ async def test_a_child_that_is_cut_off_fails_its_parent_and_is_not_started_again
         assert outside.calls == {"held": 1}
 
 
-async def test_cancellation_and_deadlines_run_down_to_children_and_up_to_parents(tmp_path):
+async def test_cancellation_and_deadlines_run_down_to_children_and_up_to_parents(tmp_path, backend):
     workflows = [
         chain("child", CHILD_START, wait_for_call()),
         chain("parent", webhook("parent", "onReceived"), call_child("child")),
         chain("sleeper", CHILD_START, node("wait", amount=60)),
         chain("hasty", webhook("hasty"), call_child("sleeper"), executionTimeout=0.5),
     ]
-    async with serving(tmp_path, workflows) as served:
+    async with serving(tmp_path, workflows, **backend) as served:
         for canceled, other, status in (("parent", "child", "canceled"), ("child", "parent", "error")):
             await served.hook("parent")
             await served.reaches("parent", "waiting")
@@ -113,14 +113,14 @@ async def test_cancellation_and_deadlines_run_down_to_children_and_up_to_parents
         assert (await served.reaches("sleeper", *FINAL))["status"] == "canceled"
 
 
-async def test_a_kill_between_two_children_repeats_no_result_of_the_first(tmp_path):
+async def test_a_kill_between_two_children_repeats_no_result_of_the_first(tmp_path, backend):
     pause = wait_for_call(limitWaitTime=True, resumeAmount=0, resumeUnit="seconds")
     workflows = [
         chain("waits", CHILD_START, pause, assign(n="first")),
         chain("sleeps", CHILD_START, node("wait", amount=1), assign(n="second")),
         chain("parent", webhook("parent", "onReceived"), SPLIT, call_child("={{ $json.child }}", mode="each")),
     ]
-    async with serving(tmp_path, workflows) as served:
+    async with serving(tmp_path, workflows, **backend) as served:
         await served.hook("parent", {"list": [{"child": "waits"}, {"child": "sleeps"}]})
         await served.reaches("sleeps", "running")
         await served.restart()

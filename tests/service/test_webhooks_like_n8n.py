@@ -5,6 +5,7 @@ import json
 import pytest
 import pytest_asyncio
 
+from tests.support.backends import BACKENDS
 from tests.support.serving import serving
 from tests.support.webhook_cases import ANSWERS, CASES, CREDENTIALS, answers_to, workflow_of
 
@@ -12,10 +13,10 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 RECORDED = json.loads(ANSWERS.read_text())
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def served(tmp_path_factory):
-    root = tmp_path_factory.mktemp("served")
-    async with serving(root, map(workflow_of, CASES), KOVAN_CREDENTIALS=json.dumps(CREDENTIALS)) as running:
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=["sqlite", "queue"])
+async def served(request, tmp_path_factory):
+    root, backend = tmp_path_factory.mktemp("served"), BACKENDS[request.param]()
+    async with serving(root, map(workflow_of, CASES), KOVAN_CREDENTIALS=json.dumps(CREDENTIALS), **backend) as running:
         yield running
 
 

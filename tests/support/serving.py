@@ -1,4 +1,4 @@
-"""A real `kovan serve`, in a process group of its own."""
+"""A real `kovan serve`, and in queue mode real workers, each in a process group of its own."""
 
 import asyncio
 import json
@@ -14,6 +14,8 @@ from functools import cache
 from pathlib import Path
 
 import aiohttp
+
+from tests.support.servers import free_port
 
 TOKEN = "operator-token"
 FINAL = ("success", "error", "canceled", "crashed")
@@ -44,15 +46,54 @@ async def eventually(check, timeout_s=30):
     return found
 
 
-class Served:
-    def __init__(self, root, http, environment):
-        self.folder, self.home, self.log = root / "workflows", migrated_home(root / "home"), root / "log"
+class Process:
+    """A command that says on its first line on which port it listens."""
+
+    def __init__(self, log):
+        self.log = log
+        self.port = 0
+        self.process = None
+
+    async def run(self, environment, *arguments):
+        with self.log.open("a") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-m", "kovan", *arguments),
+                env=environment,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+        line = await self.process.stdout.readline()
+        assert line, self.log.read_text()
+        self.port = int(line.rpartition(b":")[2])
+
+    def signal(self, number):
+        """It goes to the process, its runner and every sandbox."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
+
+    async def kill(self):
+        if self.process:
+            self.signal(signal.SIGKILL)
+            await self.process.wait()
+
+
+class Served(Process):
+    """In queue mode it starts and is killed with `worker_count` workers."""
+
+    def __init__(self, root, http, environment, worker_count=1):
+        super().__init__(root / "log")
+        self.folder, self.home = root / "workflows", migrated_home(root / "home")
         self.folder.mkdir(exist_ok=True)
         self.http = http
         self.environment = {**os.environ, "KOVAN_HOME": str(self.home), "KOVAN_API_TOKEN": TOKEN, **environment}
         self.token = TOKEN
-        self.port = 0
-        self.process = None
+        self.workers = []
+        self.worker_count = worker_count
+
+    @property
+    def queued(self):
+        return self.environment.get("EXECUTIONS_MODE") == "queue"
 
     @property
     def url(self):
@@ -65,23 +106,27 @@ class Served:
         return path
 
     async def start(self):
-        with self.log.open("a") as log:
-            self.process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-m", "kovan", "serve", self.folder, "--port", str(self.port)),
-                env=self.environment,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-            )
-        line = await self.process.stdout.readline()
-        assert line, self.log.read_text()
-        self.port = int(line.rpartition(b":")[2])
+        if self.queued:  # workers start at the same time, and must know the server's address
+            self.port = self.port or free_port()
+        workers = [self.add_worker() for _ in range(self.worker_count if self.queued else 0)]
+        await asyncio.gather(self.run(self.environment, "serve", self.folder, "--port", str(self.port)), *workers)
+
+    async def add_worker(self, **environment):
+        own = {"WEBHOOK_URL": self.url, "QUEUE_HEALTH_CHECK_ACTIVE": "true", "QUEUE_HEALTH_CHECK_PORT": "0"}
+        self.workers.append(worker := Process(self.log))
+        await worker.run(self.environment | own | environment, "worker")
+        await self.readiness(worker, 200)
+        return worker
+
+    async def readiness(self, process, status):
+        async def has_it():
+            return (await self.request("GET", f"http://127.0.0.1:{process.port}/healthz/readiness"))[0] == status
+
+        await eventually(has_it, 60)
 
     async def kill(self):
-        """The server, its runner and every sandbox."""
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        await self.process.wait()
+        workers, self.workers = self.workers, []
+        await asyncio.gather(super().kill(), *(worker.kill() for worker in workers))
 
     async def restart(self):
         await self.kill()
@@ -129,13 +174,14 @@ class Served:
 
 
 @asynccontextmanager
-async def serving(root, workflows=(), **environment):
+async def serving(root, workflows=(), worker_count=1, start=True, **environment):
     async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as http:
-        served = Served(root, http, environment)
+        served = Served(root, http, environment, worker_count)
         for workflow in workflows:
             served.write(workflow)
         try:
-            await served.start()
+            if start:
+                await served.start()
             yield served
         finally:
             await served.kill()

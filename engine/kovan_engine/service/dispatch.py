@@ -7,12 +7,23 @@ and carries replies back to callers. A lost message may delay an execution, and 
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Protocol, Self
+
+from msgspec.structs import replace
 
 from kovan_engine.service.jobs import Job
 from kovan_engine.storage.executions import ExecutionStore
 from kovan_engine.storage.records import Ready
-from kovan_engine.triggers.replies import Reply
+from kovan_engine.triggers.replies import Reply, Responder, refusal, reply_with
+from kovan_sandboxes import json_text
+
+CANCELED = reply_with({"message": "The execution was cancelled"}, 500)
+CRASHED = reply_with({"message": "Error in workflow"}, 500)
+
+
+def call_not_taken(execution_id: int) -> Reply:
+    return refusal(409, f'The execution "{execution_id}" has finished without taking this call.')
 
 
 class Overloaded(Exception):
@@ -32,8 +43,11 @@ class Dispatch(Protocol):
     async def abort(self, execution_ids: Sequence[int]) -> None:
         """Stop work on executions that the store has canceled."""
 
-    async def reply(self, execution_id: int, node: str | None, reply: Reply) -> None:
-        """Get a reply to `Callers.deliver` in the process where its caller waits."""
+    async def reply(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
+        """Get a reply to `Callers.deliver` in the process where its caller waits.
+
+        With None it is for whoever still waits for an execution that is over, and a queue leaves that to its servers.
+        """
 
 
 class StoreOnly:
@@ -54,7 +68,7 @@ class StoreOnly:
     async def abort(self, execution_ids: Sequence[int]) -> None:
         pass
 
-    async def reply(self, execution_id: int, node: str | None, reply: Reply) -> None:
+    async def reply(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
         pass
 
 
@@ -63,6 +77,11 @@ class Callers:
 
     def __init__(self) -> None:
         self.inboxes: dict[int, list[Inbox]] = {}
+        self.server: str | None = None
+
+    def addressed(self, responder: str | None) -> str | None:
+        """The responder of a caller who waits here, so that a reply from another process finds its way."""
+        return _addressed(responder, self.server) if responder and self.server else responder
 
     def deliver(self, execution_id: int, node: str | None, reply: Reply) -> None:
         """Hand the reply to the caller of `node`, or with None to all the execution's callers."""
@@ -76,6 +95,11 @@ class Callers:
             for inbox in inboxes:
                 if inbox.connection is None or inbox.connection.is_closing():
                     inbox.put(Reply())
+
+
+@lru_cache(maxsize=1024)
+def _addressed(responder: str, server: str) -> str:
+    return json_text.encode(replace(json_text.decode(responder.encode(), Responder), server=server)).decode()
 
 
 class Inbox:

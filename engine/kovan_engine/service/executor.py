@@ -11,7 +11,7 @@ from kovan_engine.execution import execute
 from kovan_engine.run import FORMAT, Run
 from kovan_engine.service.children import StoredChildren
 from kovan_engine.service.core import Core
-from kovan_engine.service.dispatch import Dispatch
+from kovan_engine.service.dispatch import CRASHED, Dispatch, call_not_taken
 from kovan_engine.service.files import PatientFiles
 from kovan_engine.service.jobs import Job, new_job
 from kovan_engine.service.memory import StoredMemory
@@ -22,7 +22,7 @@ from kovan_engine.storage.executions import LeaseLost
 from kovan_engine.storage.records import NO_RUNS_REPLACED, Execution, Progress, Submission, now_ms
 from kovan_engine.storage.runs import load_run
 from kovan_engine.triggers.error import error_trigger_of, failure_item
-from kovan_engine.triggers.replies import Reply, ResumeCall, closing_reply, refusal, reply_with
+from kovan_engine.triggers.replies import Reply, ResumeCall, closing_reply, refusal
 from kovan_sandboxes import json_text
 
 # An execution that takes its process down would otherwise do so for ever.
@@ -90,9 +90,19 @@ class Executor:
 
     async def renew_leases(self) -> list[int]:
         """Stop the executions that this process no longer holds, and return their ids."""
-        stored = [each.job.execution for each, _ in self._held.values() if each.job.execution.fence]
-        held = [each for each in stored if each.status == "running"]
-        lost = set(await self._store.executions.renew(held, now_ms() + self._lease_ms) if held else ())
+        held = self.leased()
+        return self.let_go(held, await self._store.executions.renew(held, now_ms() + self._lease_ms) if held else ())
+
+    def leased(self) -> list[Execution]:
+        """Another thread may ask."""
+        executions = [recorder.job.execution for recorder, _ in self._held.copy().values()]
+        return [each for each in executions if each.fence and each.status == "running"]
+
+    def let_go(self, held: Iterable[Execution], lost_ids: Iterable[int]) -> list[int]:
+        """Stop those of `held` whose leases could not be renewed, and return their ids."""
+        lost = set(lost_ids)
+        # An execution that was claimed anew meanwhile is another object.
+        held = [each for each in held if each.id in self._held and self._held[each.id][0].job.execution is each]
         # One that has ended meanwhile gave its lease up by itself.
         self.abort(taken := [each.id for each in held if each.id in lost and each.status == "running"])
         return taken
@@ -125,7 +135,7 @@ class Executor:
             call = json_text.decode(stored, ResumeCall) if stored else None
         if call and call.responder:
             if earlier := recorder.caller:
-                await self._dispatch.reply(execution.id, earlier.node, Reply())
+                await self._dispatch.reply(execution.id, earlier, Reply())
             recorder.responder = call.responder
         run.resume([call.item] if call else None)
 
@@ -141,12 +151,11 @@ class Executor:
         policy = job.deployed.workflow.settings.get(f"saveData{'Error' if failed else 'Success'}Execution")
         await recorder.finish(follow_ups, keep_data=policy != "none" or bool(run.suspension or execution.parent_id))
         if caller and reply:
-            await self._dispatch.reply(execution.id, caller.node, reply)
+            await self._dispatch.reply(execution.id, caller, reply)
         if execution.finished:
             self._tally.count_finished(execution)
             if job.deployed.webhook_waits:
-                message = f'The execution "{execution.id}" has finished without taking this call.'
-                await self._dispatch.reply(execution.id, None, refusal(409, message))
+                await self._dispatch.reply(execution.id, None, call_not_taken(execution.id))
 
     async def _error_workflow(self, job: Job, base_url: str) -> list[Submission]:
         execution, handler = job.execution, job.deployed
@@ -184,7 +193,7 @@ class Executor:
             )
             await self._dispatch.wake(ready)
             self._tally.count_finished(execution)
-        await self._dispatch.reply(execution.id, None, reply_with({"message": "Error in workflow"}, 500))
+        await self._dispatch.reply(execution.id, None, CRASHED)
 
 
 def _cause_of_crash(execution: Execution) -> str | None:

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from kovan_engine.service.core import Core
-from kovan_engine.service.dispatch import Overloaded
+from kovan_engine.service.dispatch import CANCELED, Overloaded
 from kovan_engine.service.executor import Executor
 from kovan_engine.service.jobs import Job
 from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.executions import LARGEST_ID
-from kovan_engine.storage.records import Ready
-from kovan_engine.triggers.replies import Reply, reply_with
+from kovan_engine.storage.records import Ready, now_ms
+from kovan_engine.triggers.replies import Reply, Responder
 
 log = logging.getLogger("kovan.service")
 
@@ -48,7 +48,9 @@ class _Lane:
 
 
 class LocalDispatch:
-    def __init__(self, core: Core, capacity: Capacity, home: Path) -> None:
+    """`home` is the folder of the store, if that is on this machine."""
+
+    def __init__(self, core: Core, capacity: Capacity, home: Path | None) -> None:
         self._store = core.store.executions
         self._callers = core.callers
         self._executor = Executor(core, self)
@@ -98,15 +100,16 @@ class LocalDispatch:
             for lane in self._lanes.values():
                 lane.accepted.pop(execution_id, None)
                 lane.woken.pop(execution_id, None)
-            self._callers.deliver(execution_id, None, reply_with({"message": "The execution was cancelled"}, 500))
+            self._callers.deliver(execution_id, None, CANCELED)
 
-    async def reply(self, execution_id: int, node: str | None, reply: Reply) -> None:
-        self._callers.deliver(execution_id, node, reply)
+    async def reply(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
+        self._callers.deliver(execution_id, caller.node if caller else None, reply)
 
     async def look_after(self) -> None:
         """Call this every second or so. It notices what `kovan executions` has canceled or added."""
         self._check_disk()
         await self.abort(await self._executor.renew_leases())
+        await self._store.release_expired(now_ms())  # a claim may have got through whose answer did not
         known = sum(len(lane.accepted) + len(lane.woken) for lane in self._lanes.values())
         await self.wake(await self._store.ready(0, known + 1000))
 
@@ -143,6 +146,8 @@ class LocalDispatch:
         task.add_done_callback(release)
 
     def _check_disk(self) -> None:
+        if not self._home:
+            return
         was_full = self._disk_is_full
         self._disk_is_full = shutil.disk_usage(self._home).free < self._capacity.disk_reserve_bytes
         if self._disk_is_full and not was_full:

@@ -1,8 +1,10 @@
 """What a node such as Remove Duplicates remembers, shared at once by all executions of its workflow."""
 
 from kovan_engine.call import Call
+from kovan_engine.errors import NodeError
 from kovan_engine.nodes.data.memory import NodeMemory
 from kovan_engine.service.patience import patiently
+from kovan_engine.storage.database import CommitUncertain
 from kovan_engine.storage.records import Execution
 from kovan_engine.storage.workflows import WorkflowStore
 
@@ -20,7 +22,16 @@ class StoredMemory(NodeMemory):
         # It counts as an effect: run again after a kill, the node would take its own items for duplicates.
         await call.before_effect()
         before = None if old is None else _encoded(old)
-        return await patiently(self._store.swap_memory, *self._owner, key, before, _encoded(new))
+        return await patiently(self._swap, key, before, _encoded(new))
+
+    async def _swap(self, key: str, old: bytes | None, new: bytes) -> bool:
+        try:
+            return await self._store.swap_memory(*self._owner, key, old, new)
+        except CommitUncertain:
+            raise NodeError(
+                "The database was lost while this node stored its items as seen.",
+                "They may count as duplicates now. Check before you retry the execution.",
+            ) from None
 
 
 def _encoded(text: str) -> bytes:

@@ -30,7 +30,8 @@ class Tally:
         self.total_s[execution.tenant] += seconds
 
 
-async def exposition(tally: Tally, store: ExecutionStore) -> bytes:
+async def exposition(tally: Tally, store: ExecutionStore | None) -> bytes:
+    """A worker gives no store: what is counted there is the same everywhere, and servers report it."""
     from prometheus_client import generate_latest
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
@@ -44,6 +45,8 @@ async def exposition(tally: Tally, store: ExecutionStore) -> bytes:
     for tenant, counts in tally.buckets.items():
         buckets = list(zip([*map(str, BUCKETS_S), "+Inf"], accumulate(counts), strict=True))
         durations.add_metric([tenant], buckets, tally.total_s[tenant])
+    if store is None:
+        return generate_latest(SimpleNamespace(collect=lambda: [finished, durations]))
     unfinished = GaugeMetricFamily("kovan_executions", "Stored and not finished", labels=["tenant", "status"])
     oldest = GaugeMetricFamily("kovan_backlog_oldest_seconds", "Age of the oldest `new` execution", labels=["tenant"])
     for tenant, status, count, created_at in await store.count_unfinished():

@@ -83,13 +83,13 @@ class Recorder(Hooks):
             return
         if caller.mode == "streaming":
             await self.checkpoint(flush=True)
-            await self._dispatch.reply(self.job.execution.id, caller.node, self._chunks(answer))
+            await self._dispatch.reply(self.job.execution.id, caller, self._chunks(answer))
         elif len(run.stack) == 1 and not run.waiting and not self.job.deployed.workflow.deliveries[run.stack[0].node]:
             self.held_reply = answer.reply  # nothing is left to run, so the last write can cover it
         else:
             await self.checkpoint(flush=True)
             self.responder = None
-            await self._dispatch.reply(self.job.execution.id, caller.node, answer.reply)
+            await self._dispatch.reply(self.job.execution.id, caller, answer.reply)
 
     async def checkpoint(self, *, flush: bool = False) -> None:
         await _completed(self._start_checkpoint(flush))

@@ -49,13 +49,11 @@ class ServerConfig:
 
 
 class Server:
-    def __init__(
-        self, config: ServerConfig, core: Core, dispatch: ServerDispatch, runner_ready: Callable[[], bool]
-    ) -> None:
+    def __init__(self, config: ServerConfig, core: Core, dispatch: ServerDispatch, able: Callable[[], bool]) -> None:
         self.config = config
         self.core = core
         self.dispatch = dispatch
-        self._runner_ready = runner_ready
+        self._able = able
         self._schedules = Schedules(core.store, dispatch)
         folder = WorkflowFolder(config.folder, config.tenants, config.state_folders)
         self.live = LiveWorkflows(folder, config.tenants, core, self._schedules)
@@ -63,7 +61,7 @@ class Server:
 
     @property
     def ready(self) -> bool:
-        return bool(self._chores) and self._runner_ready()
+        return bool(self._chores) and self._able()
 
     def control(self, tenant: str | None) -> Control:
         return Control(self.core.store, self.core.catalog, self.dispatch, tenant)

@@ -6,7 +6,7 @@ but the database.
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import aiosql
 
@@ -19,6 +19,21 @@ class StorageUnavailable(Exception):
     """The database cannot do the work now: its disk is full, or it is unreachable. The work may be tried again."""
 
 
+class CommitUncertain(StorageUnavailable):
+    """The database was lost during the commit. Only work that is harmless to repeat may be tried again."""
+
+
+class Share(NamedTuple):
+    """Says that work locks one `row` of `executions` and nothing that others do.
+
+    Its statements may then be interleaved with those of other work of the same `kind`, in one transaction.
+    """
+
+    kind: str
+    row: int
+    one_statement: bool = False
+
+
 class Session(Protocol):
     """Runs the queries of `queries.sql` by name."""
 
@@ -27,11 +42,12 @@ class Session(Protocol):
     def change(self, query: str, values: Values) -> int:
         """Return the number of rows changed."""
 
-    def change_many(self, query: str, values: Iterable[Values]) -> None: ...
+    def many(self, query: str, values: Iterable[Values]) -> list[Row]:
+        """Run the query for each of the values, in order, and return the rows of all."""
 
 
 class Database(Protocol):
-    async def write(self, work: Callable[[Session], T], *, flush: bool = False) -> T:
+    async def write(self, work: Callable[[Session], T], *, flush: bool = False, share: Share | None = None) -> T:
         """Commit the work as a whole. It then survives a kill, and with `flush` a power cut too."""
 
     async def read(self, work: Callable[[Session], T]) -> T:

@@ -7,11 +7,11 @@ new -> running -> success | error | crashed
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import asdict
 
-from kovan_engine.storage.database import LIST_FILTERS, Database, Row, Session, list_query_name
+from kovan_engine.storage.database import LIST_FILTERS, Database, Row, Session, Share, list_query_name
 from kovan_engine.storage.records import (
     Execution,
     ExecutionFilter,
@@ -68,12 +68,14 @@ class ExecutionStore:
                 return False
             return _insert(session, submission.execution, submission.progress)
 
-        return await self._database.write(work, flush=True)
+        share = None if tick else Share("add", submission.execution.id, not submission.progress.node_runs)
+        return await self._database.write(work, flush=True, share=share)
 
     async def claim(self, execution_id: int, lease_until: int) -> tuple[Execution, bytes] | None:
         """Take a `new` execution, with its state. None if another has, or it is not ready."""
         values = {"id": execution_id, "now": now_ms(), "lease_until": lease_until}
-        return _first(await self._database.write(lambda session: session.rows("claim_execution", values)))
+        share = Share("claim", execution_id, one_statement=True)
+        return _first(await self._database.write(lambda session: session.rows("claim_execution", values), share=share))
 
     async def save(
         self, execution: Execution, progress: Progress, follow_ups: Sequence[Submission] = (), *, flush: bool = False
@@ -84,6 +86,7 @@ class ExecutionStore:
         """
 
         def work(session: Session) -> list[Ready]:
+            parent = _lock_parent(session, execution) if execution.finished else None
             if not execution.fence:
                 held = _insert(session, execution, progress)
             elif held := bool(session.change("update_execution", asdict(execution) | {"state": progress.state})):
@@ -95,14 +98,15 @@ class ExecutionStore:
             ready = [Ready(each.id, each.tenant) for each in added]
             if execution.status == "waiting" and _wait_is_over(session, execution):
                 ready += _wake(session, execution.id)
-            elif execution.parent_id and execution.finished:
-                ready += _wake_parent(session, execution)
+            ready += _wake_parent(session, parent, execution.id)
             if execution.status == "canceled":
                 _cancel_children(session, execution.id)
             return ready
 
+        locks_others = execution.status == "canceled" or (execution.parent_id and execution.finished)
+        share = None if locks_others or progress.static_data is not None else Share("save", execution.id)
         try:
-            ready = await self._database.write(work, flush=flush)
+            ready = await self._database.write(work, flush=flush, share=share)
         except _NotHeld:
             raise LeaseLost from None
         execution.fence = execution.fence or 1
@@ -110,14 +114,10 @@ class ExecutionStore:
 
     async def renew(self, held: Sequence[Execution], lease_until: int) -> list[int]:
         """Extend leases. Returns the ids that are no longer this process's to run."""
-
-        def work(session: Session) -> list[int]:
-            leases = [{"id": each.id, "fence": each.fence, "lease_until": lease_until} for each in held]
-            return [
-                each.id for each, lease in zip(held, leases, strict=True) if not session.change("renew_lease", lease)
-            ]
-
-        return await self._database.write(work)
+        claims = sorted((each.id, each.fence) for each in held)
+        leases = [{"id": execution_id, "fence": fence, "lease_until": lease_until} for execution_id, fence in claims]
+        renewed = set(await self._database.write(lambda session: session.many("renew_lease", leases)))
+        return [claim[0] for claim in claims if claim not in renewed]
 
     async def release_expired(self, now: int) -> list[Ready]:
         """Make `new` again what is running on a lease that ended before `now`."""
@@ -131,12 +131,18 @@ class ExecutionStore:
         values = {"after_id": after_id, "limit": limit}
         return _ready(await self._database.scan(lambda session: session.rows("ready_executions", values)))
 
+    async def ready_of(self, tenant: str, after_id: int, last_id: int, limit: int) -> list[Ready]:
+        values = {"tenant": tenant, "after_id": after_id, "last_id": last_id, "limit": limit}
+        return _ready(await self._database.scan(lambda session: session.rows("ready_of_tenant", values)))
+
     async def cancel(self, execution_id: int) -> tuple[list[int], list[Ready]]:
         """Cancel an execution and the children it awaits. Returns their ids, and its parent if that was waiting."""
 
         def work(session: Session) -> tuple[list[int], list[Ready]]:
+            found = _first(session.rows("get_execution", {"id": execution_id}))
+            parent = _lock_parent(session, found[0]) if found else None
             canceled = _cancel(session, execution_id)
-            return [each.id for each in canceled], _wake_parent(session, canceled[0]) if canceled else []
+            return [each.id for each in canceled], _wake_parent(session, parent, execution_id) if canceled else []
 
         return await self._database.write(work, flush=True)
 
@@ -171,6 +177,12 @@ class ExecutionStore:
         values = {"parent_id": parent_id, "parent_call": parent_call}
         return _first(await self._database.read(lambda session: session.rows("find_child", values)))
 
+    async def children(self, parent_id: int, position: int, limit: int) -> list[Execution]:
+        """The first executions that the parent's node run at `position` started."""
+        values = {"id": parent_id, "limit": limit} | {kind: f"{kind}:{position}:%" for kind in ("awaited", "detached")}
+        rows = await self._database.scan(lambda session: session.rows("children_of_node_run", values))
+        return [Execution(*row[:-1]) for row in rows]
+
     async def node_runs(self, execution_id: int, position: int = 0, limit: int = NO_LIMIT) -> list[NodeRun]:
         values = {"id": execution_id, "position": position, "limit": limit}
         return [NodeRun(*row) for row in await self._database.read(lambda session: session.rows("node_runs", values))]
@@ -191,6 +203,15 @@ class ExecutionStore:
     async def count_unfinished(self) -> list[tuple[str, str, int, int]]:
         """Tenant, status, how many there are, and when the oldest was created."""
         return await self._database.scan(lambda session: session.rows("count_unfinished", {}))
+
+    async def count_ready(self) -> list[tuple[str, int, int]]:
+        """Tenant, how many of its executions are `new`, and the largest of their ids."""
+        return await self._database.scan(lambda session: session.rows("count_ready", {}))
+
+    async def final_statuses(self, execution_ids: Iterable[int]) -> dict[int, str]:
+        """Of those that have finished."""
+        values = [{"id": each} for each in execution_ids]
+        return dict(await self._database.scan(lambda session: session.many("final_status", values)))
 
     async def count_overdue(self, before: int) -> int:
         [(count,)] = await self._database.scan(lambda session: session.rows("count_overdue", {"before": before}))
@@ -219,10 +240,7 @@ def _insert(session: Session, execution: Execution, progress: Progress) -> bool:
 
 
 def _write_progress(session: Session, execution: Execution, progress: Progress) -> None:
-    for node_run in progress.node_runs:
-        values = asdict(node_run)
-        values["id"] = execution.id
-        session.change("insert_node_run", values)
+    session.many("insert_node_run", [asdict(node_run) | {"id": execution.id} for node_run in progress.node_runs])
     if progress.static_data is not None:
         owner = {"tenant": execution.tenant, "workflow_id": execution.workflow_id}
         session.change("put_static_data", owner | {"data": progress.static_data})
@@ -244,9 +262,14 @@ def _wait_is_over(session: Session, execution: Execution) -> bool:
     )
 
 
-def _wake_parent(session: Session, child: Execution) -> list[Ready]:
-    parent = _first(session.rows("lock_execution", {"id": child.parent_id}))
-    return _wake(session, parent[0].id) if parent and parent[0].awaited_child == child.id else []
+def _lock_parent(session: Session, child: Execution) -> Execution | None:
+    """The parent, if it has not finished. It is locked before its child, as a cancellation locks them."""
+    found = _first(session.rows("lock_execution", {"id": child.parent_id})) if child.parent_id else None
+    return found[0] if found else None
+
+
+def _wake_parent(session: Session, parent: Execution | None, child_id: int) -> list[Ready]:
+    return _wake(session, parent.id) if parent and parent.awaited_child == child_id else []
 
 
 def _cancel(session: Session, execution_id: int) -> list[Execution]:

@@ -1,4 +1,4 @@
-"""Large files of executions, kept outside the database."""
+"""Large files of executions, kept outside their rows."""
 
 import asyncio
 import os
@@ -28,12 +28,16 @@ class FileShelf(Protocol):
     async def remove(self, families: Sequence[tuple[str, int]]) -> None: ...
 
 
+def new_file_id(family: int) -> str:
+    return f"{family}/{os.urandom(16).hex()}"
+
+
 class FolderShelf:
     def __init__(self, root: Path) -> None:
         self._root = root
 
     async def put(self, tenant: str, family: int, content: bytes) -> str:
-        file_id = f"{family}/{os.urandom(16).hex()}"
+        file_id = new_file_id(family)
         await asyncio.to_thread(self._write, self._root / tenant / file_id, content)
         return file_id
 

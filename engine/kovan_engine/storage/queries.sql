@@ -36,8 +36,9 @@ UPDATE executions SET
     wake_at = NULL, claims_without_progress = claims_without_progress + 1
 WHERE id = :id AND status = 'new' RETURNING *;
 
--- name: renew_lease!
-UPDATE executions SET lease_until = :lease_until WHERE id = :id AND fence = :fence AND status = 'running';
+-- name: renew_lease
+UPDATE executions SET lease_until = :lease_until WHERE id = :id AND fence = :fence AND status = 'running'
+RETURNING id, fence;
 
 -- name: release_expired
 UPDATE executions SET status = 'new' WHERE status = 'running' AND lease_until < :now RETURNING id, tenant;
@@ -58,11 +59,26 @@ WHERE id = :id AND finished_at IS NULL RETURNING *;
 -- name: find_child
 SELECT * FROM executions WHERE parent_id = :parent_id AND parent_call = :parent_call;
 
+-- name: children_of_node_run
+-- `id + 0` keeps planners off the primary key, which would read every execution.
+SELECT * FROM executions WHERE parent_id = :id AND (parent_call LIKE :awaited OR parent_call LIKE :detached)
+ORDER BY id + 0 LIMIT :limit;
+
 -- name: unfinished_children
 SELECT id FROM executions WHERE parent_id = :id AND finished_at IS NULL AND substr(parent_call, 1, 7) = 'awaited';
 
 -- name: ready_executions
 SELECT id, tenant FROM executions WHERE status = 'new' AND id > :after_id ORDER BY id LIMIT :limit;
+
+-- name: ready_of_tenant
+SELECT id, tenant FROM executions
+WHERE status = 'new' AND id > :after_id AND id <= :last_id AND tenant || '' = :tenant ORDER BY id LIMIT :limit;
+
+-- name: count_ready
+SELECT tenant, COUNT(*), MAX(id) FROM executions WHERE status = 'new' GROUP BY tenant;
+
+-- name: final_status
+SELECT id, status FROM executions WHERE id = :id AND finished_at IS NOT NULL;
 
 -- name: count_unfinished
 SELECT tenant, status, COUNT(*), MIN(created_at) FROM executions
@@ -170,5 +186,18 @@ WHERE used_at < :before AND version NOT IN (SELECT version FROM live_workflows)
 -- name: delete_version!
 DELETE FROM workflow_versions WHERE version = :version AND used_at < :before;
 
--- name: family_member
-SELECT id FROM executions WHERE id = :family UNION ALL SELECT id FROM executions WHERE family = :family LIMIT 1;
+-- name: living_family
+SELECT id FROM executions WHERE id = :family UNION ALL SELECT family FROM executions WHERE family = :family LIMIT 1;
+
+-- name: put_file_piece!
+INSERT INTO files (file_id, position, tenant, family, stored_at, content)
+VALUES (:file_id, :position, :tenant, :family, :stored_at, :content);
+
+-- name: file_pieces
+SELECT content FROM files WHERE file_id = :file_id AND tenant = :tenant ORDER BY position;
+
+-- name: old_families
+SELECT tenant, family FROM files GROUP BY family, tenant HAVING MAX(stored_at) < :before;
+
+-- name: delete_files!
+DELETE FROM files WHERE family = :family AND tenant = :tenant;

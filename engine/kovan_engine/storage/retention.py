@@ -42,15 +42,16 @@ async def prune(database: Database, files: FileShelf, retention: Retention, now:
 
     before = now - UNREFERENCED_GRACE_MS
     versions = [{"version": each, "before": before} for each in await select("prunable_versions", {"before": before})]
-    await database.write(lambda session: session.change_many("delete_version", versions))
+    await database.write(lambda session: session.many("delete_version", versions))
     await files.remove(await database.scan(partial(_without_executions, await files.families(before))))
     return deleted
 
 
 def _delete_executions(executions: list[dict[str, int]], session: Session) -> None:
     for query in ("delete_execution", "drop_node_runs", "drop_resume_calls"):
-        session.change_many(query, executions)
+        session.many(query, executions)
 
 
 def _without_executions(families: list[tuple[str, int]], session: Session) -> list[tuple[str, int]]:
-    return [each for each in families if not session.rows("family_member", {"family": each[1]})]
+    alive = {family for (family,) in session.many("living_family", ({"family": each[1]} for each in families))}
+    return [each for each in families if each[1] not in alive]

@@ -15,8 +15,8 @@ class SchemaError(Exception):
     """The database cannot be brought to this release's schema."""
 
 
-async def ensure_schema(found_version: int, url: str) -> None:
-    """Migrate the database at the SQLAlchemy `url`, if it is behind. An empty one has version 0."""
+async def ensure_schema(found_version: int, target: str) -> None:
+    """Migrate the database (see `migrations.__main__`), if it is behind. An empty one has version 0."""
     if found_version > SCHEMA_VERSION:
         raise SchemaError(
             f"The database has schema version {found_version}, and this kovan knows only up to {SCHEMA_VERSION}. "
@@ -25,6 +25,6 @@ async def ensure_schema(found_version: int, url: str) -> None:
     if found_version < SCHEMA_VERSION:
         command = (sys.executable, "-P", "-m", "kovan_engine.storage.migrations")
         child = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stderr=PIPE)
-        _, complaint = await child.communicate(url.encode())
+        _, complaint = await child.communicate(target.encode())
         if child.returncode:
             raise SchemaError(f"The database could not be migrated, and is unchanged:\n{complaint.decode()[-1500:]}")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from kovan_engine.storage.database import Row, Session, StorageUnavailable, T, Values, load_queries
+from kovan_engine.storage.database import Row, Session, Share, StorageUnavailable, T, Values, load_queries
 from kovan_engine.storage.schema import VERSION_QUERY, ensure_schema
 
 # A checkpoint flushes the log, so this also bounds what a power cut takes from commits that asked for no flush.
@@ -44,8 +44,9 @@ class SqliteSession:
     def change(self, query: str, values: Values) -> int:
         return self.execute(self._queries[query], values).rowcount
 
-    def change_many(self, query: str, values: Iterable[Values]) -> None:
-        self.connection.executemany(self._queries[query], values)
+    def many(self, query: str, values: Iterable[Values]) -> list[Row]:
+        sql = self._queries[query]
+        return [row for each in values for row in self.execute(sql, each)]
 
 
 class SqliteDatabase:
@@ -74,7 +75,7 @@ class SqliteDatabase:
         await ensure_schema(version, f"sqlite:///{quote(str(path))}")
         return cls(path)
 
-    async def write(self, work: Callable[[Session], T], *, flush: bool = False) -> T:
+    async def write(self, work: Callable[[Session], T], *, flush: bool = False, share: Share | None = None) -> T:
         done: asyncio.Future[T] = self._loop.create_future()
         if not self._writes:
             self._loop.call_soon(self._commit_pending)

@@ -19,10 +19,11 @@ class WorkflowStore:
         def work(session: Session) -> None:
             now = {"now": now_ms()}
             rows = [asdict(version) | now for version in live]
+            session.rows("reserve_ids", {"count": 0})  # as a lock: several servers publish at once
             session.change("touch_live_versions", now)
             session.change("clear_live_workflows", {})
-            session.change_many("put_version", rows)
-            session.change_many("put_live_workflow", rows)
+            session.many("put_version", rows)
+            session.many("put_live_workflow", rows)
 
         await self._database.write(work)
 

@@ -38,6 +38,7 @@ class Responder(Struct, frozen=True, omit_defaults=True):
     property_name: str | None = None
     content_type: str | None = None
     file_name: str = "data"
+    server: str | None = None  # where the caller waits, if there are several
 
 
 class ResumeCall(Struct):

@@ -84,7 +84,7 @@ class Webhooks:
             return response_of(reply_with({"message": "Webhook call received"}), answering.status, cors)
         output = endpoint.methods.index(request.method)
         job = new_job(execution_id, deployed, endpoint.node.name, [item], "webhook", output)
-        job.execution.responder = answering.responder
+        job.execution.responder = self._core.callers.addressed(answering.responder)
         dispatch.check_room(deployed.stored.tenant)  # again: many bodies may have been on their way at once
         with Inbox(self._core.callers, execution_id, endpoint.node.name, request.transport) as inbox:
             await dispatch.submit(job)
@@ -107,7 +107,8 @@ class Webhooks:
         assert endpoint.answering
         item, claims = self._admit(request, endpoint, {})
         await self._complete(item, claims, request, endpoint, execution.family or execution.id)
-        name, call = endpoint.node.name, json_text.encode(ResumeCall(item, endpoint.answering.responder))
+        responder = self._core.callers.addressed(endpoint.answering.responder)
+        name, call = endpoint.node.name, json_text.encode(ResumeCall(item, responder))
         in_loop = name in endpoint.deployed.workflow.graph.descendants(name)
         with Inbox(self._core.callers, execution.id, name, request.transport) as inbox:
             try:

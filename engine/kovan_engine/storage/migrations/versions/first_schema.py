@@ -27,9 +27,12 @@ KEEP_FINAL_STATUS = {
 def upgrade() -> None:
     _create_workflow_tables()
     _create_execution_tables()
+    _create_files_table()
     op.create_table("schedule_ticks", _key("schedule"), Column("tick", BigInteger, nullable=False))
     op.create_table("counters", _key("name"), Column("value", BigInteger, nullable=False))
     op.execute("INSERT INTO counters (name, value) VALUES ('execution_id', 0)")
+    if op.get_bind().dialect.name == "postgresql":
+        _tune_postgresql()
 
 
 def _create_workflow_tables() -> None:
@@ -100,6 +103,27 @@ def _create_execution_tables() -> None:
         sqlite_where=pending,
         postgresql_where=pending,
     )
+
+
+def _create_files_table() -> None:
+    """It stays empty on SQLite, whose store keeps files in a folder."""
+    op.create_table(
+        "files",
+        _key("file_id"),
+        Column("position", BigInteger, primary_key=True, autoincrement=False),
+        Column("tenant", Text, nullable=False),
+        *(Column(name, BigInteger, nullable=False) for name in ("family", "stored_at")),
+        Column("content", LargeBinary, nullable=False),
+    )
+    op.create_index("files_by_family", "files", ["family", "tenant", "stored_at"])
+
+
+def _tune_postgresql() -> None:
+    # Most files are compressed already.
+    op.execute("ALTER TABLE files ALTER content SET STORAGE EXTERNAL")
+    # Each change of status leaves a dead entry in the index that finds unfinished executions. By default, a large
+    # table would collect hundreds of thousands before a vacuum.
+    op.execute("ALTER TABLE executions SET (autovacuum_vacuum_scale_factor = 0.01, vacuum_index_cleanup = on)")
 
 
 def _key(name: str) -> Column[str]:

@@ -1,0 +1,123 @@
+import asyncio
+import itertools
+import random
+import signal
+from collections import Counter
+
+import pytest
+
+from tests.support.backends import LEASE_S
+from tests.support.served_workflows import chain, node, webhook
+from tests.support.servers import Postgres, Redis
+from tests.support.serving import eventually, output_of, serving
+
+
+def workflows(outside):
+    child = chain(
+        "child",
+        node("executeWorkflowTrigger", "start", 1.1, inputSource="passthrough"),
+        outside.request("second", "{{ $json.path }}/second"),
+    )
+    parent = chain(
+        "parent",
+        webhook("load", "onReceived"),
+        outside.request("first", "{{ $json.body.n }}"),
+        node("wait", amount=0.2),
+        node("executeWorkflow", "call", workflowId={"value": "child"}),
+        node("wait", "stored", resume="webhook", limitWaitTime=True, resumeAmount=0, resumeUnit="seconds"),
+        outside.request("third", "{{ $json.path }}/third"),
+        errorWorkflow="alarm",
+    )
+    return [parent, child, chain("alarm", node("errorTrigger"))]
+
+
+async def wreak_havoc(served, postgres, redis, progress):
+    chance = random.Random(8)
+
+    async def replace_a_worker():
+        await served.workers.pop(chance.randrange(len(served.workers))).kill()
+        await served.add_worker()
+
+    async def freeze_a_worker():
+        frozen = served.workers[0]
+        frozen.signal(signal.SIGSTOP)
+        await asyncio.sleep(LEASE_S + 2)
+        frozen.signal(signal.SIGCONT)
+
+    async def flush_redis():
+        redis.client().flushall()
+
+    async def restart(server):
+        await asyncio.to_thread(server.stop)
+        await asyncio.to_thread(server.start)
+
+    for fault in (
+        replace_a_worker,
+        flush_redis,
+        freeze_a_worker,
+        lambda: restart(postgres),
+        replace_a_worker,
+        lambda: restart(redis),
+        lambda: restart(postgres),
+    ):
+        await progress()
+        await fault()
+    await progress()
+
+
+@pytest.mark.timeout(400)
+async def test_through_faults_each_acknowledged_execution_ends_once_and_no_node_repeats(tmp_path, outside):
+    numbers, acknowledged = itertools.count(), []
+
+    async def client():
+        for number in numbers:
+            status, _ = await served.hook("load", {"n": number})
+            assert status in (200, 503)
+            if status == 200:
+                acknowledged.append(number)
+            await asyncio.sleep(0.1)
+
+    async def progress():
+        target = outside.calls.total() + 30
+
+        async def reached():
+            return outside.calls.total() >= target
+
+        await eventually(reached, 60)
+
+    async def nothing_left():
+        return postgres.sql("SELECT 1 FROM executions WHERE finished_at IS NULL LIMIT 1") == []
+
+    with Postgres() as postgres, Redis() as redis:
+        settings = postgres.variables("postgres") | redis.variables("chaos")
+        lease = {"QUEUE_WORKER_LOCK_DURATION": str(LEASE_S * 1000)}
+        async with serving(tmp_path, workflows(outside), worker_count=2, **settings, **lease) as served:
+            async with asyncio.TaskGroup() as group:
+                clients = [group.create_task(client()) for _ in range(4)]
+                await wreak_havoc(served, postgres, redis, progress)
+                for each in clients:
+                    each.cancel()
+            await eventually(nothing_left, 90)
+            records, alarms = {}, []
+            async for execution in served.all_executions(workflowId="parent"):
+                record = (await served.api("GET", f"executions/{execution['id']}?includeData=true"))[1]
+                assert records.setdefault(output_of(record, "webhook")[0]["body"]["n"], record) is record
+            async for execution in served.all_executions(workflowId="alarm"):
+                record = (await served.api("GET", f"executions/{execution['id']}?includeData=true"))[1]
+                alarms.append(output_of(record, "errorTrigger")[0]["execution"]["id"])
+            for worker in served.workers:
+                await served.readiness(worker, 200)
+
+    assert set(acknowledged) <= set(records)
+    assert set(outside.calls.values()) == {1}
+    for number, record in records.items():
+        runs = record["data"]["resultData"]["runData"]
+        assert {len(each) for each in runs.values()} == {1}
+        if record["status"] == "success":
+            assert len(runs) == 6 and f"{number}/second/third" in outside.calls
+        else:
+            assert "may have had an outside effect" in record["error"]
+    assert sorted(alarms) == sorted(record["id"] for record in records.values() if record["status"] != "success")
+    assert Counter(record["status"] for record in records.values())["success"] > len(records) / 2
+    log = served.log.read_text()
+    assert "leases have ended" in log and "Traceback" not in log, log[-5000:]

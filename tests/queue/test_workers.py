@@ -1,0 +1,165 @@
+"""Leases, fences and the life of a worker."""
+
+import asyncio
+import json
+import signal
+
+from kovan.stores import open_store
+from kovan_engine.queue.leases import LeaseKeeper
+from kovan_engine.service.catalog import Deployed
+from kovan_engine.service.core import Core
+from kovan_engine.service.dispatch import StoreOnly
+from kovan_engine.service.executor import Executor
+from kovan_engine.service.jobs import new_job
+from kovan_engine.services import Services
+from kovan_engine.storage.records import now_ms
+from kovan_engine.workflow import Workflow
+from tests.support.backends import LEASE_S, address_in, new_database, new_queue
+from tests.support.served_workflows import assign, chain, node, webhook
+from tests.support.servers import Redis
+from tests.support.serving import FINAL, TOKEN, eventually, output_of, serving
+
+ALARM = chain("alarm", node("errorTrigger"))
+
+
+async def metrics(served, port):
+    headers = {"authorization": f"Bearer {TOKEN}"}
+    text = (await served.request("GET", f"http://127.0.0.1:{port}/metrics", headers=headers))[1].decode()
+    return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")}
+
+
+async def test_a_node_that_computes_for_longer_than_the_lease_keeps_it(tmp_path, queue):
+    spin = node(
+        "code", jsCode=f"const end = Date.now() + {(LEASE_S + 2) * 1000}; while (Date.now() < end); return {{}};"
+    )
+    async with serving(tmp_path, [chain("long", webhook("long"), spin)], **queue) as served:
+        assert await served.hook("long") == (200, {})
+        async with open_store(served.home, address_in(queue)) as store:
+            [listed] = await served.executions()
+            assert (await store.executions.get(int(listed["id"])))[0].fence == 2  # stored, and claimed once
+        finished = 'kovan_executions_finished_total{status="success",tenant="default"}'
+        assert (await metrics(served, served.workers[0].port))[finished] == 1
+
+
+async def test_a_lease_is_renewed_while_the_event_loop_is_busy(tmp_path):
+    address = address_in(new_database())
+    async with open_store(tmp_path, address) as store:
+        core = Core(store, lambda _: Services())
+        executor = Executor(core, StoreOnly(store.executions), lease_ms=60_000)
+        export = chain("sleeps", node("manualTrigger"), node("wait", amount=60))
+        await core.catalog.add(deployed := Deployed.of("default", "sleeps", Workflow.parse(export)))
+        await store.executions.add(new_job(1, deployed, "manualTrigger", None, "api").submission())
+        running = asyncio.create_task(executor.run_stored(1))
+
+        async def at_the_wait():
+            return (await store.executions.get(1))[0].last_node == "wait"
+
+        await eventually(at_the_wait)
+        keeper, started = LeaseKeeper(executor, address, 60_000), now_ms()
+        keeper.start()
+        while now_ms() < started + 2500:
+            pass
+        assert await store.executions.release_expired(started + 60_500) == []
+        await store.executions.cancel(1)
+        await asyncio.wait_for(running, 30)  # the next renewal stops it
+        await keeper.stop()
+
+
+async def test_a_frozen_worker_loses_its_lease_and_can_no_longer_write(tmp_path, queue, outside):
+    steps = [outside.request("before", "before"), node("wait", amount=1), outside.request("after", "after")]
+    workflows = [chain("run", webhook("run"), *steps, errorWorkflow="alarm"), ALARM]
+    async with serving(tmp_path, workflows, **queue) as served:
+        caller = asyncio.create_task(served.hook("run"))
+
+        async def at_the_wait():
+            return [each for each in await served.executions() if each["lastNode"] == "wait"]
+
+        await eventually(at_the_wait)
+        [frozen] = served.workers
+        frozen.signal(signal.SIGSTOP)
+        await served.add_worker()
+        assert await caller == (200, {"path": "after"})
+        record = await served.reaches("run", "success")
+        frozen.signal(signal.SIGCONT)
+        frozen.process.terminate()
+        assert await frozen.process.wait() == 0
+        assert await served.reaches("run", *FINAL) == record
+        assert outside.calls == {"before": 1, "after": 1}
+        assert await served.executions(workflowId="alarm") == []
+
+
+async def test_a_stopping_worker_finishes_what_it_can_and_hands_the_rest_over_at_once(tmp_path, queue, outside):
+    workflows = [
+        chain("quick", webhook("quick"), outside.request("effect", "held")),
+        chain("slow", webhook("slow"), outside.request("effect", "once"), node("wait", amount=4), assign(a=1)),
+    ]
+    queue |= {"QUEUE_WORKER_LOCK_DURATION": "600000", "N8N_GRACEFUL_SHUTDOWN_TIMEOUT": "2"}
+    async with serving(tmp_path, workflows, **queue) as served:
+        callers = asyncio.gather(served.hook("quick"), served.hook("slow"))
+        await asyncio.gather(outside.has("held"), outside.has("once"))
+        [stopping] = served.workers
+        stopping.process.terminate()
+        await served.readiness(stopping, 503)
+        outside.gate.set()
+        await served.add_worker()
+        assert await stopping.process.wait() == 0
+        assert await asyncio.wait_for(callers, 60) == [(200, {"path": "held"}), (200, {"a": 1})]
+        assert outside.calls == {"held": 1, "once": 1}
+
+
+async def test_without_redis_a_worker_is_not_ready_and_queued_work_is_rebuilt_from_postgresql(tmp_path):
+    workflows = [chain("later", webhook("later", "onReceived"), assign(n="={{ $json.body.n }}"))]
+    with Redis() as redis:
+        async with serving(tmp_path, workflows, worker_count=0, KOVAN_BACKLOG="40", **new_queue(redis)) as served:
+            for number in range(40):
+                assert (await served.hook("later", {"n": str(number)}))[0] == 200
+            status, refusal = await served.hook("later")
+            assert status == 503 and "KOVAN_BACKLOG" in refusal["message"]
+            found = await metrics(served, served.port)
+            assert found['kovan_executions{status="new",tenant="default"}'] == 40
+            assert found['kovan_backlog_oldest_seconds{tenant="default"}'] > 0
+
+            async def all_done(count):
+                return len(await served.executions(status="success")) == count
+
+            redis.stop()
+            await asyncio.to_thread(redis.start)
+            worker = await served.add_worker()
+            await eventually(lambda: all_done(40))
+
+            redis.stop()
+            await served.readiness(worker, 503)
+
+            async def accepted():
+                return (await served.hook("later", {"n": "without Redis"}))[0] == 200
+
+            await eventually(accepted)
+            await asyncio.to_thread(redis.start)
+            await served.readiness(worker, 200)
+            await eventually(lambda: all_done(41))
+            assert output_of(await served.reaches("later", "success"), "set") == [{"n": "without Redis"}]
+
+
+async def test_one_tenants_backlog_does_not_hold_up_another_and_parents_do_not_starve_children(tmp_path, queue):
+    (config := tmp_path / "kovan.toml").write_text("[tenants.acme]\n")
+    (tmp_path / "workflows/acme").mkdir(parents=True)
+    (tmp_path / "workflows/acme/slow.json").write_text(
+        json.dumps(chain("slow", webhook("slow", "onReceived"), node("wait", amount=60)))
+    )
+    start = node("executeWorkflowTrigger", "start", 1.1, inputSource="passthrough")
+    detached = {"options": {"waitForSubWorkflow": False}}
+    workflows = [
+        chain("parent", webhook("parent"), node("executeWorkflow", workflowId={"value": "child"})),
+        chain("child", start, node("executeWorkflow", workflowId={"value": "loose"}, **detached), assign(a=1)),
+        chain("loose", start),
+    ]
+    own = {"KOVAN_CONFIG": str(config), "N8N_CONCURRENCY_PRODUCTION_LIMIT": "2"}
+    async with serving(tmp_path, workflows, **queue, **own) as served:
+        await asyncio.gather(*(served.hook("acme/slow") for _ in range(100)))
+        assert await asyncio.gather(*(served.hook("parent") for _ in range(20))) == [(200, {"a": 1})] * 20
+
+        async def loose_ones_ran():
+            return len(await served.executions(workflowId="loose", status="success")) == 20
+
+        await eventually(loose_ones_ran)
+        assert [len(await served.executions(tenant="acme", status=each)) for each in ("running", "new")] == [2, 98]

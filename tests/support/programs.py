@@ -1,0 +1,74 @@
+"""Finds the programs that tests need, and installs those that are missing, as root or not."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+# Not the user's cache folder: PostgreSQL refuses to run as root, and `nobody` cannot enter root's home.
+INSTALLED = Path(tempfile.gettempdir(), f"kovan-test-servers-{os.getuid()}")
+
+
+@cache
+def program(name, package, *, in_conda=True):
+    """The path of a program. `package` has the same name in Debian and, with `in_conda`, in conda-forge."""
+    INSTALLED.mkdir(exist_ok=True)
+    assert INSTALLED.stat().st_uid == os.getuid(), f"{INSTALLED} belongs to another user"
+    INSTALLED.chmod(0o755)
+    with (INSTALLED / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (found := _find(name)):
+            _install(name, package, in_conda)
+            found = _find(name)
+    assert found, f"Installing {package} gave no {name}"
+    return found
+
+
+def _find(name):
+    own = INSTALLED / name
+    patterns = ("bin", "usr/bin", "usr/lib/postgresql/*/bin") if (own / "complete").exists() else ()
+    folders = [folder for pattern in patterns for folder in own.glob(pattern)]
+    folders += [*sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True), *os.get_exec_path()]
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    # Debian's redis-server is a link, and acts by the name it is called by.
+    return found and (Path(found).resolve() if name == "postgres" else Path(found))
+
+
+def _install(name, package, in_conda):
+    """Into a folder of its own, so that it needs no root and starts no system service."""
+    target = INSTALLED / name
+    shutil.rmtree(target, ignore_errors=True)
+    if in_conda and (conda := shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")):
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        run(conda, "create", "--yes", "--quiet", "--prefix", target, *channel, package, umask=0o022)
+    else:
+        assert shutil.which("apt-get"), f"The tests need {name}. Install it, or micromamba, which can fetch it."
+        _unpack_debian(package, target)
+    (target / "complete").touch()
+
+
+def _unpack_debian(package, target):
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in ("lists/partial", "archives/partial"):
+            Path(scratch, folder).mkdir(parents=True)
+        options = [f"Dir::State::lists={scratch}/lists", f"Dir::Cache={scratch}", "Debug::NoLocking=1"]
+        apt = ["apt-get", "--yes", "--quiet", *(word for option in options for word in ("-o", option))]
+        run(*apt, "update")
+        run(*apt, "install", "--download-only", "--no-install-recommends", package)
+        for archive in Path(scratch, "archives").glob("*.deb"):
+            run("dpkg", "--extract", archive, target, umask=0o022)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+    return done.stdout
+
+
+def environment_of(name):
+    """What a program needs that was unpacked from Debian's packages."""
+    libraries = os.pathsep.join(map(str, (INSTALLED / name).glob("usr/lib/*-linux-gnu")))
+    return os.environ | ({"LD_LIBRARY_PATH": libraries} if libraries else {})
