@@ -33,14 +33,17 @@ class Container:
                     tightest, self._memory = limit, (folder, files)
 
     def cores(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return math.ceil(self.cpu_quota() or _visible_cores())
+
+    def cpu_quota(self) -> float | None:
+        """In cores, if the container may use fewer than it sees."""
+        quotas = []
         for folder in self._groups("cpu"):
             v1 = f"{_read(f'{folder}/cpu.cfs_quota_us')} {_read(f'{folder}/cpu.cfs_period_us')}"
             with suppress(ValueError):
                 quota, period = map(int, (_read(f"{folder}/cpu.max") or v1).split())
-                if quota > 0:
-                    cores = min(cores, math.ceil(quota / period))
-        return cores
+                quotas.append(quota / period)
+        return min((quota for quota in quotas if 0 < quota < _visible_cores()), default=None)
 
     def memory(self) -> Memory:
         if self._memory is None:
@@ -65,6 +68,10 @@ class Container:
                 parts = [part for part in path.split("/") if part]
                 folders += [os.path.join(mount, *parts[:depth]) for depth in range(len(parts) + 1)]
         return folders
+
+
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _read(path: str) -> str:

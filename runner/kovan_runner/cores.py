@@ -1,5 +1,7 @@
 """Applies the tenants' shares to the cores, by pausing and demoting long tasks and holding back short ones."""
 
+import sys
+
 from kovan_runner import process
 from kovan_runner.scheduler import Scheduler
 from kovan_runner.tenants import TenantState
@@ -10,7 +12,10 @@ _MOST_STARVED_TICKS = 4
 
 
 class Cores:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, cpu_quota: float | None) -> None:
+        # Once a quota is spent the kernel stops the whole container, whatever its priorities.
+        # So no more long tasks run at once than the quota pays for.
+        self._most_computing = max(int(cpu_quota), 1) if cpu_quota else sys.maxsize
         self._scheduler = scheduler
         self._starved_ticks: dict[str, int] = {}
 
@@ -28,9 +33,10 @@ class Cores:
         if sum(map(len, hungry.values())) > scheduler.cores:
             scheduler.demote_long_tasks(tenants[0] if len(tenants) == 1 else None)
         for name, tasks in hungry.items():
+            running = min(allowed.get(name, len(tasks)), self._most_computing)
             # Within a tenant, the task that has had the least goes first.
             for rank, task in enumerate(sorted(tasks, key=lambda task: task.cpu_s)):
-                if task.sandbox and task.paused != (paused := rank >= allowed.get(name, len(tasks))):
+                if task.sandbox and task.paused != (paused := rank >= running):
                     task.paused = paused
                     process.set_paused(task.sandbox.child, paused)
         scheduler.restrict(allowed | dict.fromkeys(self._starving(tenants), 0))

@@ -30,7 +30,7 @@ class Supervisor:
         self._pools = pools
         self._container = container
         self._footprints: dict[Task, int] = {}
-        self._cores = Cores(scheduler)
+        self._cores = Cores(scheduler, container.cpu_quota())
         self._timer: asyncio.TimerHandle | None = None
         self._guard_rests_until = 0.0
         scheduler.on_busy = self._wake

@@ -1,13 +1,12 @@
 """The runner page, in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from kovan_runner.page import drawing, plots
 from kovan_runner.page.history import Sample, quantile
 from kovan_runner.statistics import SECONDS, Histogram, LimitHit, Statistics, TenantStatistics
+from tests.support.browsers import chromium
 from tests.support.runner_process import RunnerProcess, until, write_tenants
 
 TOKEN = "the page's tökən"
@@ -15,10 +14,8 @@ TOKEN = "the page's tökən"
 
 @pytest.fixture
 async def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "the browser tests need `chromium` on PATH"
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+    async with chromium() as started:
+        yield started
 
 
 async def test_the_page_needs_its_token(n8n):

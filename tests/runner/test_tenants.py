@@ -3,12 +3,15 @@
 import asyncio
 import os
 import signal
+import sys
 
 import psutil
 
 from kovan.embedded import Embedded
 from kovan_broker.errors import LimitExceeded
 from kovan_broker.requester import TaskRequest
+from kovan_runner.container import Container
+from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import RunnerProcess, until, write_tenants
 
 LOOP = "console.log(1); while (true);"
@@ -105,6 +108,18 @@ async def test_a_tenant_that_is_ahead_is_paused_for_another(n8n, other_n8n, tmp_
         await until(paused)
         await other_n8n.stop()
         await until(lambda: not paused())
+
+
+async def test_under_a_cpu_quota_long_tasks_take_turns(n8n, monkeypatch):
+    monkeypatch.setattr(Container, "cpu_quota", lambda _: 1.5)
+    server = FakeServer([sys.executable, "-Sc", "while True: pass"])
+    async with running(config_for({"acme": n8n}), server):
+        processes = []
+        for _ in range(2):
+            await n8n.submit("python", "")
+            processes.append(psutil.Process((await server.next_started()).process.pid))
+        for turn in ([True, False], [False, True]):
+            await until(lambda turn=turn: [each.status() == psutil.STATUS_STOPPED for each in processes] == turn)
 
 
 async def test_endless_loops_in_every_slot_of_the_runner_lock_no_tenant_out(n8n, other_n8n, tmp_path):

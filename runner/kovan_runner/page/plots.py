@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from kovan_broker.look import duration
 from kovan_runner.page.history import SPAN_S, STEP_S, Sample
 
 WIDTH, HEIGHT = 440, 120
@@ -15,15 +16,6 @@ class Plot(NamedTuple):
     paths: dict[str, str]  # by the name of the series
     levels: dict[float, str]  # the height and label of each grid line
     span_s: float
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "–"
-    for unit, size, below in (("ms", 0.001, 0.9995), ("s", 1, 120), ("min", 60, 7200), ("h", 3600, 172_800)):
-        if seconds < below:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds / 86400:.0f} days"
 
 
 def latency_plot(samples: Sequence[Sample]) -> Plot:
