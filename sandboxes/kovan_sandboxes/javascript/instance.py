@@ -21,6 +21,7 @@ HostCall = Callable[..., Any]
 
 _JSON, _BYTES, _ERROR = (kind << 32 for kind in range(3))
 _PART = struct.Struct("<III")
+_PYTHON_BYTES_PER_JSON_BYTE = 32  # at worst, once decoded
 _LOW_HALF = 0xFFFF_FFFF
 
 _running: list["Instance"] = []  # a host call may run a second instance
@@ -65,12 +66,14 @@ class Instance:
         api.check(api.instantiate(guest.linked, self._context, self._handle, self._trap), self._trap[0])
         self._entry = api.Extern()
         api.export_get(self._context, self._handle, entry.encode(), len(entry), ctypes.byref(self._entry))
+        self._longest_request = _LOW_HALF
         self._calls: Mapping[str, HostCall] = {}
         self._uncollected: json_text.Bytes = b""
         self._stopped_by: BaseException | None = None
 
     def limit_growth(self, size: int) -> None:
         api.store_limiter(self._store, self.memory.initial_size + size, -1, -1, -1, -1)
+        self._longest_request = size // _PYTHON_BYTES_PER_JSON_BYTE
 
     def run(self, calls: Mapping[str, HostCall], *arguments: int) -> None:
         """Call the entry point. Raises what a host call stopped it with, or `Crashed`."""
@@ -99,8 +102,11 @@ class Instance:
 
     def _call(self, values: Any) -> None:
         parts = _PART.iter_unpack(self.read(values[0] & _LOW_HALF, (values[2] & _LOW_HALF) * _PART.size))
+        encoded = self.read(*next(parts)[1:])
+        if len(encoded) > self._longest_request:
+            raise OutOfMemory
         try:
-            request = json_text.decode(self.read(*next(parts)[1:]))
+            request = json_text.decode(encoded)
             for position, start, length in parts:
                 request[position] = self.read(start, length)
             reply = self._calls[request[0]](*request[1:])

@@ -52,6 +52,10 @@ def engine(*, parallel: bool = False) -> int:
         macos_use_mach_ports=False,  # they do not survive a fork
     )
     use_slots(config)
+    # The guest gains nothing from AVX-512, and code that counts on it is refused by most other processors.
+    if os.uname().machine == "x86_64":
+        for part in (b"f", b"dq", b"vl", b"vbmi", b"bitalg", b"vnni"):
+            api.compiler_flag_set(config, b"has_avx512" + part, b"false")
     handle: int = api.engine_new(config)
     return handle
 

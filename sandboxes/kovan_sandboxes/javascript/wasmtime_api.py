@@ -50,6 +50,7 @@ def _declare(name: str, result: Any, *arguments: Any) -> Any:
 
 _P = c_void_p
 config_new = _declare("wasm_config_new", _P)
+compiler_flag_set = _declare("wasmtime_config_cranelift_flag_set", None, _P, c_char_p, c_char_p)
 engine_new = _declare("wasm_engine_new_with_config", _P, _P)
 module_new = _declare("wasmtime_module_new", _P, _P, c_char_p, c_size_t, _P)
 module_serialize = _declare("wasmtime_module_serialize", _P, _P, _P)

@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kovan_sandboxes.javascript.build import edits
+from kovan_sandboxes.javascript.build.bundle import node_modules
 from kovan_sandboxes.javascript.build.stages import SOURCES, execute, stage
 
 _ZIG = (sys.executable, "-m", "ziglang")
 _TARGET = ("-target", "wasm32-wasi", "-mcpu=generic+simd128+bulk_memory+sign_ext+nontrapping_fptoint")
 _C_FLAGS = ("-O3", "-g0", "-DNDEBUG", "-D_GNU_SOURCE", "-fno-strict-aliasing", "-fwrapv")
 _LINK_FLAGS = ("-mexec-model=reactor", "-O3", f"-Wl,-z,stack-size={4 << 20}")
+_OPTIMISER_FLAGS = ("--strip-dwarf", "-O3", "--debuginfo")  # which keeps the names of functions, for profiles
 _QUICKJS_UNITS = ("dtoa.c", "libunicode.c")  # our `engine.c` and `regexp.c` include the others
 _REQUIREMENTS = SOURCES / "requirements.txt"
 _GLUE = SOURCES / "c"
@@ -47,7 +49,12 @@ def engine_wasm() -> Path:
     def link(folder: Path) -> None:
         execute(*_ZIG, "cc", *_TARGET, *_LINK_FLAGS, *objects, "-o", folder / "engine.wasm")
 
-    return stage("engine", [*objects, *_LINK_FLAGS], link) / "engine.wasm"
+    linked = stage("engine", [*objects, *_LINK_FLAGS], link) / "engine.wasm"
+
+    def optimise(folder: Path) -> None:
+        execute(node_modules() / ".bin" / "wasm-opt", linked, *_OPTIMISER_FLAGS, "-o", folder / "engine.wasm")
+
+    return stage("optimised", [linked, *_OPTIMISER_FLAGS], optimise) / "engine.wasm"
 
 
 def _object(unit: Path, quickjs: Path) -> Path:

@@ -19,6 +19,7 @@
 #include "engine/last_match.c"
 #include "engine/regexp_methods.c"
 #include "engine/fast_objects.c"
+#include "engine/fast_arrays.c"
 #include "engine/fast_strings.c"
 #include "engine/globals_used.c"
 #include "engine/snapshot.c"

@@ -1,6 +1,7 @@
 //! Gives C the conversions between doubles and decimals of Zig's standard library: Ryu and Eisel-Lemire.
 //! QuickJS's own are as exact, and ten times slower.
-const fmt = @import("std").fmt;
+const std = @import("std");
+const fmt = std.fmt;
 
 /// The fewest digits that still mean this positive, finite value.
 export fn shortest_decimal(value: f64, exponent: *i32) u64 {
@@ -9,7 +10,6 @@ export fn shortest_decimal(value: f64, exponent: *i32) u64 {
     return decimal.mantissa;
 }
 
-/// The text must be a valid number.
 export fn parse_decimal(text: [*]const u8, length: usize) f64 {
-    return fmt.parseFloat(f64, text[0..length]) catch unreachable;
+    return fmt.parseFloat(f64, text[0..length]) catch std.math.nan(f64);
 }

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct __attribute__((packed)) {
     int32_t first_way, second_way; // from this guide
     CharacterSet begins_first, begins_second;
+    CharacterSet repeated; // by a pattern that starts with `x+`: if it fails at one of a run, it fails at the rest
     CharacterSet skipped; // for which all that the split can do is to consume the character and come back
 } Guide;
 
@@ -22,15 +23,16 @@ static void add_guides(struct DynBuf *code, bool is_unicode);
 
 static inline bool contains(const CharacterSet *set, uint32_t character) { return set->bits[character / 8] >> character % 8 & 1; }
 
-// Moves `*at` over what the guide skips. Gives the character there, or -1 if the guide knows nothing about it.
-static inline int skip_guided(const Guide *guide, const uint8_t **at, const uint8_t *end, bool is_wide) {
-    for (; *at < end; *at += 1 + is_wide) {
-        uint32_t character = is_wide ? *(const uint16_t *)*at : **at;
-        if (character > 0xff) break;
-        if (!contains(&guide->skipped, character)) return character;
-    }
-    return -1;
+static __attribute__((noinline)) const uint8_t *skip_set(const CharacterSet *set, const uint8_t *at, const uint8_t *end, bool is_wide) {
+    if (is_wide)
+        while (at < end && !at[1] && contains(set, *at)) at += 2;
+    else
+        while (at < end && contains(set, *at)) at++;
+    return at;
 }
+
+// The character at `at`, or -1 if a guide knows nothing about it.
+static inline int latin1_at(const uint8_t *at, const uint8_t *end, bool is_wide) { return at == end || (is_wide && at[1]) ? -1 : *at; }
 
 #include "libregexp.c"
 
@@ -136,8 +138,13 @@ static Guide guide_for(const uint8_t *code, int split, bool is_unicode) {
     int next = split + instruction_size(code + split), target = jump_target(code, split);
     int first = code[split] == REOP_split_next_first ? next : target, second = next + target - first;
     Guide guide = {first, second, beginnings(code, first, is_unicode), beginnings(code, second, is_unicode)};
+    int opening = split == RE_HEADER_LEN ? first + instruction_size(code + first) : 0;
+    if (opening && code[opening] != REOP_match) {
+        int closing = opening + instruction_size(code + opening);
+        if (code[closing] == REOP_split_goto_first && jump_target(code, closing) == opening) add_matched(&guide.repeated, code + opening, is_unicode);
+    }
     // The second way of the first split tries the next starting position, which `^` makes futile.
-    if (split == RE_HEADER_LEN && code[first + instruction_size(code + first)] == REOP_line_start) {
+    if (opening && code[opening] == REOP_line_start) {
         guide.begins_second = (CharacterSet){0};
     } else if (is_simple_loop(code, first, split)) {
         bool never_gives_back = always_matches(code + second);

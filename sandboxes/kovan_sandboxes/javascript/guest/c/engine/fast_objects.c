@@ -64,19 +64,36 @@ static inline bool define_new_value(JSContext *ctx, JSValueConst target, JSAtom 
     return property;
 }
 
-// `{...source}`
-static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst source) {
-    if (!JS_IsObject(target) || !JS_IsObject(source)) return false;
-    JSObject *copy = JS_VALUE_GET_OBJ(target), *original = JS_VALUE_GET_OBJ(source);
+// `copy` has no properties yet.
+static void take_shape_and_values(JSContext *ctx, JSObject *copy, JSObject *original) {
     JSShape *shape = original->shape;
-    if (copy->class_id != JS_CLASS_OBJECT || !copy->extensible || copy->is_prototype || copy->shape->prop_count ||
-        copy->shape->proto != shape->proto || !is_plain_record(ctx->rt, original))
-        return false;
     copy->prop = js_realloc(ctx, copy->prop, shape->prop_size * sizeof(JSProperty));
     for (int i = 0; i < shape->prop_count; i++) copy->prop[i].u.value = js_dup(original->prop[i].u.value);
     js_free_shape(ctx->rt, copy->shape);
     copy->shape = js_dup_shape(shape);
+}
+
+// `{...source}`
+static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst source) {
+    if (!JS_IsObject(target) || !JS_IsObject(source)) return false;
+    JSObject *copy = JS_VALUE_GET_OBJ(target), *original = JS_VALUE_GET_OBJ(source);
+    if (copy->class_id != JS_CLASS_OBJECT || !copy->extensible || copy->is_prototype || copy->shape->prop_count ||
+        copy->shape->proto != original->shape->proto || !is_plain_record(ctx->rt, original))
+        return false;
+    take_shape_and_values(ctx, copy, original);
     return true;
+}
+
+// `Object.keys`, `values` or `entries` of a plain record.
+static JSValue list_record(JSContext *ctx, JSValueConst value, int kind) {
+    JSObject *record = JS_VALUE_GET_OBJ(value);
+    JSValue list = js_allocate_fast_array(ctx, record->shape->prop_count);
+    for (int i = 0; i < record->shape->prop_count; i++) {
+        JSValue pair[] = {JS_MKPTR(JS_TAG_STRING, ctx->rt->atom_array[get_shape_prop(record->shape)[i].atom]), record->prop[i].u.value};
+        JS_VALUE_GET_OBJ(list)->u.array.u.values[i] =
+            kind == JS_ITERATOR_KIND_KEY_AND_VALUE ? js_create_array(ctx, 2, pair) : js_dup(pair[kind == JS_ITERATOR_KIND_VALUE]);
+    }
+    return list;
 }
 
 // One step of `for...of` over an array. `iterator[1]` is its `next` method.

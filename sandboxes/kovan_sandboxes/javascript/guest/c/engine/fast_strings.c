@@ -1,4 +1,4 @@
-// Short cuts for strings of one byte per character.
+// Short cuts for strings.
 
 static JSString *single_characters[256];
 
@@ -8,13 +8,13 @@ static inline JSValue single_character(JSContext *ctx, uint8_t character) {
     return js_dup(JS_MKPTR(JS_TAG_STRING, single_characters[character]));
 }
 
-static int find_byte(const uint8_t *bytes, int length, uint8_t sought, int index) {
-    for (; length - index >= 16; index += 16) {
-        int found = wasm_i8x16_bitmask(wasm_i8x16_eq(wasm_v128_load(bytes + index), wasm_i8x16_splat(sought)));
-        if (found) return index + __builtin_ctz(found);
+// It reads up to 15 bytes past the end, for which the heap always has room.
+static int find_unit(const uint8_t *bytes, int length, int is_wide, int sought, int index) {
+    for (; index < length; index += 16 >> is_wide) {
+        v128_t units = wasm_v128_load(bytes + (index << is_wide));
+        int found = wasm_i8x16_bitmask(is_wide ? wasm_i16x8_eq(units, wasm_i16x8_splat(sought)) : wasm_i8x16_eq(units, wasm_i8x16_splat(sought)));
+        if (found) return index += __builtin_ctz(found) >> is_wide, index < length ? index : -1;
     }
-    for (; index < length; index++)
-        if (bytes[index] == sought) return index;
     return -1;
 }
 

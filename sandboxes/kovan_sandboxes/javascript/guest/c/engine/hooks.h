@@ -1,6 +1,7 @@
 // What the edits to QuickJS call.
 struct JSString;
 struct JSStackFrame;
+struct JSObject;
 struct DynBuf;
 
 static JSContext *only_context;
@@ -33,12 +34,19 @@ static JSValue split_directly(JSContext *ctx, JSValueConst regexp, JSValueConst 
 
 static inline bool define_new_value(JSContext *ctx, JSValueConst target, JSAtom name, JSValue value, int flags);
 static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst source);
+static inline bool is_plain_record(JSRuntime *rt, struct JSObject *object);
+static void take_shape_and_values(JSContext *ctx, struct JSObject *copy, struct JSObject *original);
+static JSValue list_record(JSContext *ctx, JSValueConst value, int kind);
 static inline bool next_element(JSValue *iterator, JSValue *element);
 static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target, int argc,
                              JSValueConst *argv, int flags);
 
+static JSValue splice_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv);
+static bool unshift_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv);
+static bool append_directly(JSContext *ctx, JSValueConst target, int64_t length, JSValueConst source);
+
 static inline JSValue single_character(JSContext *ctx, uint8_t character);
-static int find_byte(const uint8_t *bytes, int length, uint8_t sought, int index);
+static int find_unit(const uint8_t *bytes, int length, int is_wide, int sought, int index);
 static inline int compare_bytes(const uint8_t *a, const uint8_t *b, int length);
 static JSValue change_ascii_case(JSContext *ctx, JSValueConst value, bool to_lower);
 

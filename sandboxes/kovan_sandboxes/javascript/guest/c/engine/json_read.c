@@ -9,9 +9,11 @@ typedef struct {
 // The members of the lists and objects that are still open.
 static struct {
     JSValue *values;
-    JSAtom *names;
+    JSAtom *names; // not counted: the tree of keys holds them, or else `untracked_names` does
     size_t count, capacity;
 } pending;
+
+static JSValue untracked_names = JS_UNDEFINED;
 
 // Stands for text that is not JSON. Only `read_document` turns it into an error.
 #define MALFORMED JS_UNINITIALIZED
@@ -39,6 +41,11 @@ static inline void hold(JSContext *ctx, JSAtom name, JSValue value) {
     pending.values[pending.count++] = value;
 }
 
+static no_inline void release_later(JSContext *ctx, JSAtom name) {
+    if (JS_IsUndefined(untracked_names)) untracked_names = JS_NewArray(ctx);
+    if (!__JS_AtomIsConst(name)) add_fast_array_element(ctx, JS_VALUE_GET_OBJ(untracked_names), JS_MKPTR(JS_TAG_STRING, ctx->rt->atom_array[name]), 0);
+}
+
 static int escaped_unit(const uint8_t **at) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     uint8_t letter = *(*at)++;
@@ -55,8 +62,10 @@ static int escaped_unit(const uint8_t **at) {
 
 static no_inline JSValue read_mixed_string(Reader *reader) {
     const uint8_t *at = reader->at, *end = skip_string(at, reader->end);
+    // A first byte above 0xc3 means a character that needs two bytes in a string.
+    const uint8_t *unusual = skip_plain(at, end, true);
     StringBuffer buffer;
-    if (string_buffer_init(reader->ctx, &buffer, end - at)) return JS_EXCEPTION;
+    if (string_buffer_init2(reader->ctx, &buffer, end - at, unusual < end && *unusual > 0xc3)) return JS_EXCEPTION;
     while (true) {
         const uint8_t *plain = at;
         at = skip_plain(at, reader->end, true);
@@ -79,7 +88,7 @@ static no_inline JSValue read_mixed_string(Reader *reader) {
 }
 
 // From just after the opening quote.
-static inline JSValue read_string(Reader *reader) {
+static inline __attribute__((always_inline)) JSValue read_string(Reader *reader) {
     const uint8_t *start = reader->at, *end = skip_plain(start, reader->end, true);
     if (unlikely(*end != '"' || end - start > JS_STRING_LEN_MAX)) return read_mixed_string(reader);
     reader->at = end + 1;
@@ -110,28 +119,31 @@ static JSValue read_number(Reader *reader) {
         while (is_digit(*at)) at++;
     }
     reader->at = at;
+    if (is_short && !decimals && first == start && digits <= INT32_MAX) return js_int32(digits);
     if (is_short) return js_number((first == start ? (double)digits : -(double)digits) / powers_of_ten[decimals]);
     return js_number(parse_decimal(start, at - start));
 }
 
 static JSValue abandon(JSContext *ctx, size_t first, JSValue failure) {
-    while (pending.count > first) {
-        JS_FreeValue(ctx, pending.values[--pending.count]);
-        JS_FreeAtom(ctx, pending.names[pending.count]);
-    }
+    while (pending.count > first) JS_FreeValue(ctx, pending.values[--pending.count]);
     return failure;
 }
 
 static inline bool take(Reader *reader, uint8_t mark) {
-    reader->at = skip_space(reader->at);
+    if (*reader->at != mark) reader->at = skip_space(reader->at);
     return *reader->at == mark && (reader->at++, true);
 }
 
-static JSValue read_list(Reader *reader, Key *owner) {
+// Most members are strings, which need no call.
+static inline JSValue read_member(Reader *reader, Key *owner) {
+    return *reader->at == '"' ? (reader->at++, read_string(reader)) : read_value(reader, owner);
+}
+
+static no_inline JSValue read_list(Reader *reader, Key *owner) {
     size_t first = pending.count;
     if (!take(reader, ']')) {
         do {
-            JSValue value = read_value(reader, owner);
+            JSValue value = read_member(reader, owner);
             if (is_failure(value)) return abandon(reader->ctx, first, value);
             hold(reader->ctx, JS_ATOM_NULL, value);
         } while (take(reader, ','));
@@ -151,10 +163,7 @@ static JSValue build_object(JSContext *ctx, size_t first, Key *last) {
         return JS_NewObjectFromShape(ctx, js_dup_shape(last->shape), JS_CLASS_OBJECT, (JSProperty *)(pending.values + first));
 
     JSValue object = JS_NewObject(ctx);
-    for (size_t i = first; i < first + count; i++) {
-        JS_DefinePropertyValue(ctx, object, pending.names[i], pending.values[i], JS_PROP_C_W_E);
-        JS_FreeAtom(ctx, pending.names[i]);
-    }
+    for (size_t i = first; i < first + count; i++) JS_DefinePropertyValue(ctx, object, pending.names[i], pending.values[i], JS_PROP_C_W_E);
     JSShape *shape = JS_VALUE_GET_OBJ(object)->shape;
     if (last && shape->is_hashed && shape->prop_count == count) last->shape = js_dup_shape(shape);
     return object;
@@ -176,7 +185,7 @@ static inline JSAtom read_key(Reader *reader, Key **key) {
     return name;
 }
 
-static JSValue read_object(Reader *reader, Key *owner) {
+static no_inline JSValue read_object(Reader *reader, Key *owner) {
     JSContext *ctx = reader->ctx;
     size_t first = pending.count;
     Key *key = key_inside(ctx, owner);
@@ -188,14 +197,13 @@ static JSValue read_object(Reader *reader, Key *owner) {
             }
             JSAtom name = read_key(reader, &key);
             if (name == JS_ATOM_NULL) return abandon(ctx, first, MALFORMED);
-            JSValue value = take(reader, ':') ? read_value(reader, key) : malformed(reader, reader->at, "Expected ':' after property name");
-            hold(ctx, key ? JS_DupAtom(ctx, name) : name, value);
+            JSValue value = take(reader, ':') ? read_member(reader, key) : malformed(reader, reader->at, "Expected ':' after property name");
+            if (!key) release_later(ctx, name);
+            hold(ctx, name, value);
             if (is_failure(value)) return abandon(ctx, first, value);
         } while (take(reader, ','));
         if (!take(reader, '}')) return abandon(ctx, first, malformed(reader, reader->at, "Expected ',' or '}' after property value"));
     }
-    if (key && key->shape)
-        for (size_t i = first; i < pending.count; i++) JS_FreeAtom(ctx, pending.names[i]);
     return build_object(ctx, first, key);
 }
 
@@ -237,6 +245,7 @@ static JSValue read_document(JSContext *ctx, const uint8_t *text, size_t length,
     Reader reader = {ctx, text, text + length};
     JSValue value = read_value(&reader, NULL);
     ctx->rt->malloc_gc_threshold = threshold;
+    set_value(ctx, &untracked_names, JS_UNDEFINED);
     if (is_whole && !is_failure(value) && skip_space(reader.at) != reader.end) {
         JS_FreeValue(ctx, value);
         value = malformed(&reader, skip_space(reader.at), "Unexpected non-whitespace character after JSON");

@@ -6,15 +6,15 @@ static inline const uint8_t *skip_space(const uint8_t *at) {
 }
 
 // The first quote, backslash or control character, or byte above ASCII if `ascii_only`, or else `end`.
+// It reads up to 15 bytes past `end`, for which the heap always has room.
 static inline const uint8_t *skip_plain(const uint8_t *at, const uint8_t *end, bool ascii_only) {
-    for (; end - at >= 16; at += 16) {
+    for (; at < end; at += 16) {
         v128_t bytes = wasm_v128_load(at), space = wasm_i8x16_splat(' ');
         v128_t marks = wasm_v128_or(wasm_i8x16_eq(bytes, wasm_i8x16_splat('"')), wasm_i8x16_eq(bytes, wasm_i8x16_splat('\\')));
         int found = wasm_i8x16_bitmask(wasm_v128_or(marks, ascii_only ? wasm_i8x16_lt(bytes, space) : wasm_u8x16_lt(bytes, space)));
-        if (found) return at + __builtin_ctz(found);
+        if (found) return at += __builtin_ctz(found), at < end ? at : end;
     }
-    while (at < end && *at != '"' && *at != '\\' && *at >= ' ' && (!ascii_only || *at < 0x80)) at++;
-    return at;
+    return end;
 }
 
 // From inside a string to its closing quote, or to the byte that spoils it.

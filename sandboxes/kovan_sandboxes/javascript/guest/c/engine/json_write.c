@@ -50,14 +50,22 @@ static void write_character(Writer *writer, uint32_t character) {
 static no_inline void write_wide_characters(Writer *writer, JSString *string) {
     const uint16_t *units = str16(string);
     for (size_t i = 0, length = string->len; i < length; i++) {
+        // Eight at a time, as long as they are plain ASCII. Narrowing makes any other unit 0 or 255.
+        reserve(writer, 16);
+        size_t count = length - i < 8 ? length - i : 8;
+        v128_t wide = wasm_v128_load(units + i);
+        wasm_v128_store(writer->at, wasm_u8x16_narrow_i16x8(wide, wide));
+        size_t plain = skip_plain(writer->at, writer->at + count, true) - writer->at;
+        writer->at += plain;
+        i += plain - (plain == count);
+        if (plain == count) continue;
         uint32_t unit = units[i];
-        if (unit >= ' ' && unit < 0x80 && unit != '"' && unit != '\\' && writer->at < writer->end) *writer->at++ = unit;
-        else if (is_hi_surrogate(unit) && i + 1 < length && is_lo_surrogate(units[i + 1])) write_character(writer, from_surrogate(unit, units[++i]));
+        if (is_hi_surrogate(unit) && i + 1 < length && is_lo_surrogate(units[i + 1])) write_character(writer, from_surrogate(unit, units[++i]));
         else write_character(writer, unit);
     }
 }
 
-static void write_string(Writer *writer, JSString *string) {
+static no_inline void write_any_string(Writer *writer, JSString *string) {
     write_literal(writer, "\"");
     if (string->is_wide_char) {
         write_wide_characters(writer, string);
@@ -71,6 +79,18 @@ static void write_string(Writer *writer, JSString *string) {
         }
     }
     write_literal(writer, "\"");
+}
+
+static inline void write_string(Writer *writer, JSString *string) {
+    const uint8_t *characters = (const uint8_t *)(string + 1);
+    size_t length = string->len;
+    bool is_short = length <= 16 && !string->is_wide_char && string->kind == JS_STRING_KIND_NORMAL;
+    if (!is_short || skip_plain(characters, characters + length, true) != characters + length) return write_any_string(writer, string);
+    reserve(writer, 18);
+    uint8_t *at = writer->at;
+    wasm_v128_store(at + 1, wasm_v128_load(characters));
+    at[0] = at[length + 1] = '"';
+    writer->at = at + length + 2;
 }
 
 static bool write_converted(Writer *writer, JSValue converted, const Ancestor *parent) {
@@ -129,7 +149,7 @@ static bool write_list(Writer *writer, JSValueConst list, const Ancestor *self) 
 }
 
 static inline bool write_member(Writer *writer, JSAtom name, JSValue value, const Ancestor *self) {
-    value = representation(writer->ctx, value, name);
+    if (JS_VALUE_GET_TAG(value) != JS_TAG_STRING && !JS_IsNumber(value)) value = representation(writer->ctx, value, name);
     if (JS_IsUndefined(value)) return true;
     if (writer->at[-1] != '{') write_literal(writer, ",");
     if (writer->indent) write_line_break(writer, self->depth);
