@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import os
 import re
 import sys
 from contextlib import closing
@@ -24,6 +25,7 @@ from kovan.errors import UsageError
 
 if TYPE_CHECKING:
     from kovan_engine.run import Run
+    from kovan_engine.workflow import Workflow
 
 EXIT_FAILED = 1
 _GLANCE_BYTES = 2**22
@@ -33,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a workflow export")
     parser.add_argument("--input", type=Path, metavar="ITEMS.json", help="the trigger's items: a list of objects")
     parser.add_argument("--execution", action="store_true", help="print the whole record, also after a failure")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write the execution as a page")
     parser.add_argument("--trigger", metavar="NODE", help="the node to start from, if there are several triggers")
     parser.add_argument("--workflow", metavar="NAME", help="the name or id of one workflow, if the file holds several")
     parser.add_argument("--quiet", action="store_true", help="write only a failure to standard error")
@@ -64,8 +67,10 @@ def _run_and_report(options: argparse.Namespace, hosted: Embedded) -> int:
     from kovan.run_display import show_json, show_summary, show_text
     from kovan.workflows import WorkflowFailed, WorkflowRefused
 
+    if options.report:
+        _check_report_path(options.report)
     try:
-        run = _run(options, hosted)
+        workflow, run = _run(options, hosted)
     except WorkflowRefused as refused:
         raise UsageError(str(refused)) from None
     if not options.quiet:
@@ -74,13 +79,15 @@ def _run_and_report(options: argparse.Namespace, hosted: Embedded) -> int:
         show_json(run.record())
     elif run.status == "success":
         show_json([{key: item[key] for key in ("json", "binary") if key in item} for item in run.output])
+    if options.report:
+        _write_report(options.report, workflow, run)
     if run.status != "success":
         show_text(f"kovan: {WorkflowFailed(run)}")
         return EXIT_FAILED
     return 0
 
 
-def _run(options: argparse.Namespace, hosted: Embedded) -> Run:
+def _run(options: argparse.Namespace, hosted: Embedded) -> tuple[Workflow, Run]:
     import uvloop
 
     from kovan.run_display import Progress
@@ -98,4 +105,23 @@ def _run(options: argparse.Namespace, hosted: Embedded) -> Run:
             folder = options.file.parent
             return await engine.run(workflow, items, trigger=options.trigger, hooks=hooks, folder=folder, check=False)
 
-    return uvloop.run(once())
+    return workflow, uvloop.run(once())
+
+
+def _check_report_path(path: Path) -> None:
+    """Before the workflow has had any effect."""
+    if path.suffix.lower() == ".json":
+        raise UsageError(f"The report is a page, and would replace {path}. Give it a name that ends in .html.")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(f"The report {path} cannot be written. Name a file in a folder that exists and is yours.")
+
+
+def _write_report(path: Path, workflow: Workflow, run: Run) -> None:
+    import asyncio
+
+    from kovan_engine.pages.report import report_of
+
+    try:
+        path.write_bytes(asyncio.run(report_of(workflow, run)))
+    except OSError as error:
+        raise UsageError(f"The report {path} cannot be written: {error.strerror}. Choose another place.") from None

@@ -7,6 +7,7 @@ from functools import partial
 
 from aiohttp import web
 
+from kovan_engine.pages.routes import Pages
 from kovan_engine.service.metrics import exposition
 from kovan_engine.service.server import Server
 from kovan_engine.triggers.replies import reply_with
@@ -47,6 +48,7 @@ def build_app(server: Server) -> web.Application:
     app.router.add_get(f"{PREFIX}/openapi.json", openapi)
     for operation in OPERATIONS:
         app.router.add_route(operation.method, PREFIX + operation.path, partial(serve_operation, server, operation))
+    app.router.add_routes(Pages(server).routes())
     return app
 
 
