@@ -4,7 +4,9 @@ from contextlib import closing
 import pytest
 
 from kovan_sandboxes.frames import Policy
-from kovan_sandboxes.javascript.host import catalogue
+from kovan_sandboxes.javascript import worker as worker_module
+from kovan_sandboxes.javascript.host import catalogue, packages
+from kovan_sandboxes.javascript.host_error import HostError
 from tests.support.guest import Worker, evaluate, run
 
 ALL = Policy(node_packages=("*",))
@@ -122,6 +124,14 @@ def test_only_listed_modules_are_allowed(worker, name):
 def test_allowing_a_package_allows_what_it_requires(worker):
     policy = Policy(node_builtins=(), node_packages=("mained",))
     assert worker.run("return require('mained')[1]", policy=policy).result == "nested!"
+
+
+def test_the_host_itself_refuses_a_file_that_no_allowed_name_led_to(monkeypatch):
+    monkeypatch.setattr(worker_module, "policy", Policy(node_packages=("plain",)))
+    with pytest.raises(HostError, match="disallowed"):
+        packages.load("/node_modules/shared/index.js")
+    with pytest.raises(HostError, match="disallowed"):
+        packages.resolve("shared", "/node_modules/plain/index.js")
 
 
 def test_what_one_task_may_require_does_not_carry_over(worker):

@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from kovan_sandboxes import json_text
 from kovan_sandboxes.javascript import worker
@@ -19,7 +20,13 @@ _MOST_BYTECODE = 64 << 20
 _PLAIN_REQUIRE = re.compile(r"""\brequire\(["']([^"'\n]{1,200})["']\)""")
 _NEEDS_NODE = "ERR_FEATURE_UNAVAILABLE_ON_PLATFORM"
 
-_bytecode: dict[str, bytes] = {}
+
+class _Compiled(NamedTuple):
+    bytecode: bytes
+    required_ids: list[str]
+
+
+_compiled: dict[str, _Compiled] = {}
 
 
 def resolve(request: str, parent: str | None) -> str:
@@ -30,17 +37,34 @@ def resolve(request: str, parent: str | None) -> str:
         refused := catalogue.refusal(request, worker.policy.node_builtins, worker.policy.node_packages)
     ):
         raise HostError(refused.message, code=_NEEDS_NODE if refused.reason == "needs Node" else None)
-    return _resolve(request, parent)
+    if parent is not None:
+        _check_reached(parent)
+    _reached().add(module_id := _resolve(request, parent))
+    return module_id
 
 
 def load(module_id: str) -> bytes:
     """Bytecode of `[ids of the modules that the file plainly requires, process => the file as a function]`."""
-    if module_id not in _bytecode:
-        compiled = worker.compile_script(_script(module_id).encode(), module_id)
-        if len(compiled) + sum(map(len, _bytecode.values())) > _MOST_BYTECODE:
-            _bytecode.clear()
-        _bytecode[module_id] = compiled
-    return _bytecode[module_id]
+    _check_reached(module_id)
+    if module_id not in _compiled:
+        compiled = _compile(module_id)
+        if sum(len(one.bytecode) for one in (compiled, *_compiled.values())) > _MOST_BYTECODE:
+            _compiled.clear()
+        _compiled[module_id] = compiled
+    bytecode, required_ids = _compiled[module_id]
+    _reached().update(required_ids)
+    return bytecode
+
+
+def _reached() -> set[str]:
+    """The ids that this task has come to by way of an allowed name. The guest's word is not taken for them."""
+    reached: set[str] = task.kept().setdefault(_reached, set())
+    return reached
+
+
+def _check_reached(module_id: str) -> None:
+    if module_id not in _reached():
+        raise HostError(f"Module '{module_id[:_LONGEST_NAME]}' is disallowed")
 
 
 @cache
@@ -77,7 +101,7 @@ def _file(folder: Folder | None, module_id: str) -> Path:
     return file
 
 
-def _script(module_id: str) -> str:
+def _compile(module_id: str) -> _Compiled:
     folder = _folder()
     file, name = _file(folder, module_id), module_id.lstrip("/")
     if file.suffix == ".node":
@@ -99,4 +123,5 @@ def _script(module_id: str) -> str:
     head = (
         f"[{json_text.encode(ids).decode()}, process => function (exports, require, module, __filename, __dirname) {{"
     )
-    return f"{head}{'//' if source.startswith('#!') else ''}{source}\n}}]"
+    script = f"{head}{'//' if source.startswith('#!') else ''}{source}\n}}]"
+    return _Compiled(worker.compile_script(script.encode(), module_id), list(ids.values()))

@@ -84,7 +84,8 @@ static size_t read_base64(const uint16_t *text, size_t length, uint8_t *out) {
 }
 
 enum { LATIN1, UTF16, HEX, BASE64 };
-static size_t (*const readers[])(const uint16_t *, size_t, uint8_t *) = {read_latin1, read_utf16, read_hex, read_base64};
+typedef size_t Reader(const uint16_t *text, size_t length, uint8_t *out);
+static Reader *const readers[] = {read_latin1, read_utf16, read_hex, read_base64};
 
 static JSValue from_units(JSContext *ctx, JSValueConst self, int argc, JSValueConst *argv, int encoding) {
     size_t length;

@@ -4,7 +4,8 @@
 #define LONGEST_DIGEST 64
 
 // In hashes.zig. Without a key it is a plain hash. Returns the digest's size.
-size_t zig_digest(uint32_t algorithm, const uint8_t *data, size_t size, const uint8_t *key, size_t key_size, uint8_t *out);
+size_t zig_digest(uint32_t algorithm, const uint8_t *data, size_t size, const uint8_t *key, size_t key_size,
+                  uint8_t *out);
 
 // (algorithm, data, key, asHex) gives hex text or an ArrayBuffer. Data and key are strings or Uint8Arrays.
 static JSValue digest(JSContext *ctx, JSValueConst self, int argc, JSValueConst *argv) {

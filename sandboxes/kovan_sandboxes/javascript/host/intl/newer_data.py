@@ -49,7 +49,7 @@ def date_part(source: str, text: str, locale: icu.Locale, zone: str) -> str:
         return text
     if source == "a" and locale.getLanguage() == "es":
         return text.replace("\xa0", "\u202f")
-    if text == "GMT" and (source[0] == "O" or _english_name(zone) != "Greenwich Mean Time"):
+    if text == "GMT" and (source[0] == "O" or not _is_greenwich(zone)):
         return "GMT+0" if len(source) == 1 else "GMT+00:00"
     if source == "zzzz" and locale.getLanguage() == "en":
         is_turkish = text == "GMT+03:00" and zone == "Europe/Istanbul"
@@ -57,5 +57,7 @@ def date_part(source: str, text: str, locale: icu.Locale, zone: str) -> str:
     return text
 
 
-def _english_name(zone: str) -> str:
-    return str(icu.TimeZone.createTimeZone(zone).getDisplayName(icu.Locale.getUS()))
+def _is_greenwich(zone: str) -> bool:
+    """Whether GMT is the zone's own name, and not just its offset."""
+    name = icu.TimeZone.createTimeZone(zone).getDisplayName(icu.Locale.getUS())
+    return zone == "+00:00" or name == "Greenwich Mean Time"

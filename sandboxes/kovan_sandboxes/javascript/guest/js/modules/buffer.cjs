@@ -6,15 +6,15 @@ const MAX_STRING_LENGTH = 2 ** 29 - 24;
 
 module.exports = {
   Buffer,
-  SlowBuffer: size => Buffer.alloc(size),
+  SlowBuffer: (size) => Buffer.alloc(size),
   INSPECT_MAX_BYTES: INSPECTED_BYTES,
   atob,
   btoa,
   constants: { MAX_LENGTH, MAX_STRING_LENGTH },
   kMaxLength: MAX_LENGTH,
   kStringMaxLength: MAX_STRING_LENGTH,
-  isAscii: data => bytesOf(data).every(byte => byte < 0x80),
-  isUtf8: data => native.isUtf8(bytesOf(data)),
+  isAscii: (data) => bytesOf(data).every((byte) => byte < 0x80),
+  isUtf8: (data) => native.isUtf8(bytesOf(data)),
 };
 
 refuse(module.exports, 'buffer', 'Blob File resolveObjectURL transcode');

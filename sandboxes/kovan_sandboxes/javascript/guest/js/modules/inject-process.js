@@ -1,7 +1,7 @@
 // The `process` that npm libraries see. User code has none.
 import { refuse } from '../platform/node-errors.js';
 
-const output = fd => ({ fd, isTTY: false, write: text => (console.log(`${text}`.trimEnd()), true) });
+const output = (fd) => ({ fd, isTTY: false, write: (text) => (console.log(`${text}`.trimEnd()), true) });
 
 export const process = {
   argv: [],

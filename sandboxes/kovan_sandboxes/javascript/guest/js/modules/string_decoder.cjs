@@ -1,7 +1,7 @@
 const { Buffer, bytesOf } = require('../platform/buffer.js');
 const { encodingNamed, wholeUtf8Length } = require('../platform/encodings.js');
 
-const wholeTriples = bytes => bytes.length - (bytes.length % 3);
+const wholeTriples = (bytes) => bytes.length - (bytes.length % 3);
 
 // How many bytes can be turned into text before more arrive.
 const WHOLE_LENGTHS = {

@@ -6,7 +6,7 @@ const querystring = require('./querystring.cjs');
 const { coded, refuse } = require('../platform/node-errors.js');
 
 // whatwg-url's error has neither Node's text nor its code.
-const invalid = input => Object.assign(coded(TypeError, 'ERR_INVALID_URL', 'Invalid URL'), { input: `${input}` });
+const invalid = (input) => Object.assign(coded(TypeError, 'ERR_INVALID_URL', 'Invalid URL'), { input: `${input}` });
 const NodeUrl = new Proxy(URL, {
   construct(Class, given, target) {
     try {
@@ -18,7 +18,7 @@ const NodeUrl = new Proxy(URL, {
 });
 URL.prototype.constructor = NodeUrl;
 
-const domainToASCII = domain => URL.parse(`http://${domain}`)?.hostname ?? '';
+const domainToASCII = (domain) => URL.parse(`http://${domain}`)?.hostname ?? '';
 
 // The package reads and writes queries with `qs`, which nests keys as Node does not.
 function parse(text, parsesQuery, slashesDenoteHost) {
@@ -29,7 +29,11 @@ function parse(text, parsesQuery, slashesDenoteHost) {
 
 function format(url, { auth = true, fragment = true, search = true } = {}) {
   if (url instanceof URL) {
-    const hidden = { ...(!auth && { username: '', password: '' }), ...(!fragment && { hash: '' }), ...(!search && { search: '' }) };
+    const hidden = {
+      ...(!auth && { username: '', password: '' }),
+      ...(!fragment && { hash: '' }),
+      ...(!search && { search: '' }),
+    };
     return Object.assign(new URL(url), hidden).href;
   }
   if (typeof url?.query !== 'object') return legacy.format(url);
@@ -43,9 +47,9 @@ module.exports = {
   parse,
   format,
   domainToASCII,
-  domainToUnicode: domain => punycode.toUnicode(domainToASCII(domain)),
-  fileURLToPath: url => decodeURIComponent(new URL(url).pathname),
-  pathToFileURL: path => Object.assign(new URL('file://'), { pathname: path.replace(/[%\\]/g, encodeURIComponent) }),
+  domainToUnicode: (domain) => punycode.toUnicode(domainToASCII(domain)),
+  fileURLToPath: (url) => decodeURIComponent(new URL(url).pathname),
+  pathToFileURL: (path) => Object.assign(new URL('file://'), { pathname: path.replace(/[%\\]/g, encodeURIComponent) }),
 };
 
 refuse(module.exports, 'url', 'URLPattern urlToHttpOptions');

@@ -3,16 +3,22 @@ const { native } = require('../core/native.js');
 const { refuse, wrongType } = require('../platform/node-errors.js');
 const { TextDecoder, TextEncoder } = require('../platform/text-codecs.js');
 
-const isOf = (...names) => value => names.includes(native.className(value));
-const isTagged = (...names) => value => names.includes(value?.[Symbol.toStringTag]);
+const isOf =
+  (...names) =>
+  (value) =>
+    names.includes(native.className(value));
+const isTagged =
+  (...names) =>
+  (value) =>
+    names.includes(value?.[Symbol.toStringTag]);
 
 const PLAIN_CLASSES = `ArrayBuffer SharedArrayBuffer DataView Date Map Set WeakMap WeakSet Promise RegExp Int8Array Uint8Array
   Uint8ClampedArray Int16Array Uint16Array Int32Array Uint32Array Float16Array Float32Array Float64Array BigInt64Array BigUint64Array`;
 const BOXES = ['BigInt', 'Boolean', 'Number', 'String', 'Symbol'];
 
 const types = {
-  ...Object.fromEntries(PLAIN_CLASSES.split(/\s+/).map(name => [`is${name}`, isOf(name)])),
-  ...Object.fromEntries(BOXES.map(name => [`is${name}Object`, isOf(name)])),
+  ...Object.fromEntries(PLAIN_CLASSES.split(/\s+/).map((name) => [`is${name}`, isOf(name)])),
+  ...Object.fromEntries(BOXES.map((name) => [`is${name}Object`, isOf(name)])),
   isAnyArrayBuffer: isOf('ArrayBuffer', 'SharedArrayBuffer'),
   isArgumentsObject: isOf('Arguments'),
   isArrayBufferView: ArrayBuffer.isView,
@@ -28,7 +34,7 @@ const types = {
   isNativeError: isOf('Error'),
   isProxy: isOf('Proxy'),
   isSetIterator: isOf('Set Iterator'),
-  isTypedArray: value => ArrayBuffer.isView(value) && !types.isDataView(value),
+  isTypedArray: (value) => ArrayBuffer.isView(value) && !types.isDataView(value),
 };
 
 function promisify(original) {
@@ -36,16 +42,18 @@ function promisify(original) {
   return (
     original[promisify.custom] ??
     function (...given) {
-      return new Promise((resolve, reject) => original.call(this, ...given, (error, value) => (error ? reject(error) : resolve(value))));
+      return new Promise((resolve, reject) =>
+        original.call(this, ...given, (error, value) => (error ? reject(error) : resolve(value))),
+      );
     }
   );
 }
 promisify.custom = Symbol.for('nodejs.util.promisify.custom');
 
-const callbackify = original =>
+const callbackify = (original) =>
   function (...given) {
     const callback = given.pop();
-    original.apply(this, given).then(value => callback(null, value), callback);
+    original.apply(this, given).then((value) => callback(null, value), callback);
   };
 
 function inherits(Child, Parent) {
@@ -56,15 +64,30 @@ function inherits(Child, Parent) {
 const debuglog = () => Object.assign(() => {}, { enabled: false });
 
 Object.assign(exports, {
-  ...{ TextDecoder, TextEncoder, callbackify, debuglog, format, formatWithOptions, inherits, inspect, promisify, types },
+  ...{
+    TextDecoder,
+    TextEncoder,
+    callbackify,
+    debuglog,
+    format,
+    formatWithOptions,
+    inherits,
+    inspect,
+    promisify,
+    types,
+  },
   _extend: Object.assign,
   debug: debuglog,
-  deprecate: original => original,
+  deprecate: (original) => original,
   isArray: Array.isArray,
   stripVTControlCharacters,
-  toUSVString: text => `${text}`.toWellFormed(),
+  toUSVString: (text) => `${text}`.toWellFormed(),
 });
-refuse(exports, 'util', 'MIMEParams MIMEType aborted diff getCallSites getSystemErrorMap getSystemErrorName parseArgs parseEnv styleText');
+refuse(
+  exports,
+  'util',
+  'MIMEParams MIMEType aborted diff getCallSites getSystemErrorMap getSystemErrorName parseArgs parseEnv styleText',
+);
 
 // Last, because it needs `types` as it loads.
 const { isDeepStrictEqual } = require('../../node_modules/assert/build/internal/util/comparisons.js');

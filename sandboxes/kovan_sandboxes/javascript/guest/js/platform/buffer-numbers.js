@@ -10,7 +10,8 @@ function checkRoom(buffer, offset, size) {
   if (typeof offset !== 'number') throw wrongType('offset', 'of type number', offset);
   if (buffer[offset] !== undefined && buffer[offset + size - 1] !== undefined) return;
   if (Math.floor(offset) !== offset) throw outOfRange('offset', 'an integer', offset);
-  if (buffer.length < size) throw coded(RangeError, 'ERR_BUFFER_OUT_OF_BOUNDS', 'Attempt to access memory outside buffer bounds');
+  if (buffer.length < size)
+    throw coded(RangeError, 'ERR_BUFFER_OUT_OF_BOUNDS', 'Attempt to access memory outside buffer bounds');
   throw outOfRange('offset', `>= 0 and <= ${buffer.length - size}`, offset);
 }
 
@@ -38,7 +39,8 @@ function writeInteger(buffer, value, offset, size, signed, little) {
   checkFits((value = +value), size, signed);
   checkRoom(buffer, offset, size);
   value = Math.trunc(value);
-  for (let i = 0; i < size; i++, value = Math.floor(value / 256)) buffer[little ? offset + i : offset + size - 1 - i] = value;
+  for (let i = 0; i < size; i++, value = Math.floor(value / 256))
+    buffer[little ? offset + i : offset + size - 1 - i] = value;
   return offset + size;
 }
 
@@ -94,8 +96,14 @@ function addByDataView(name, type, size, little) {
 
 addInteger('Int8', 1, true);
 addInteger('UInt8', 1, false);
-for (const [order, little] of [['LE', true], ['BE', false]]) {
-  for (const [kind, signed] of [['Int', true], ['UInt', false]]) {
+for (const [order, little] of [
+  ['LE', true],
+  ['BE', false],
+]) {
+  for (const [kind, signed] of [
+    ['Int', true],
+    ['UInt', false],
+  ]) {
     addInteger(`${kind}16${order}`, 2, signed, little);
     addInteger(`${kind}32${order}`, 4, signed, little);
     addSizedInteger(`${kind}${order}`, signed, little);

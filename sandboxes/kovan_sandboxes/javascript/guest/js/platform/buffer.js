@@ -24,7 +24,7 @@ Object.defineProperty(Buffer, Symbol.species, { value: Bytes, configurable: true
 
 const { fill, set, subarray } = Uint8Array.prototype;
 
-export const isArrayBuffer = value => value instanceof ArrayBuffer || value instanceof SharedArrayBuffer;
+export const isArrayBuffer = (value) => value instanceof ArrayBuffer || value instanceof SharedArrayBuffer;
 
 /** A Buffer over the same memory as an ArrayBuffer or any view of one; undefined for other values. */
 export function bytesOf(value) {
@@ -43,8 +43,8 @@ function checkSize(size) {
   return size;
 }
 
-const outOfBounds = name => coded(RangeError, 'ERR_BUFFER_OUT_OF_BOUNDS', `"${name}" is outside of buffer bounds`);
-const whole = value => Math.trunc(value) || 0;
+const outOfBounds = (name) => coded(RangeError, 'ERR_BUFFER_OUT_OF_BOUNDS', `"${name}" is outside of buffer bounds`);
+const whole = (value) => Math.trunc(value) || 0;
 
 function fromArrayBuffer(memory, offset, length) {
   offset = +offset || 0;
@@ -97,10 +97,10 @@ const statics = {
     return filler === undefined || size === 0 ? buffer : buffer.fill(filler, 0, buffer.length, encoding);
   },
 
-  allocUnsafe: size => new Bytes(checkSize(size)),
-  allocUnsafeSlow: size => new Bytes(checkSize(size)),
-  isBuffer: value => value instanceof Bytes,
-  isEncoding: name => typeof name === 'string' && findEncoding(name) !== undefined,
+  allocUnsafe: (size) => new Bytes(checkSize(size)),
+  allocUnsafeSlow: (size) => new Bytes(checkSize(size)),
+  isBuffer: (value) => value instanceof Bytes,
+  isEncoding: (name) => typeof name === 'string' && findEncoding(name) !== undefined,
   compare: (a, b) => native.compareBytes(checkBytes('buf1', a), checkBytes('buf2', b)),
 
   byteLength(value, encoding) {
@@ -139,7 +139,7 @@ function search(buffer, value, offset, encoding, forward) {
   if (needle.length === 0) return Math.min(Math.max(offset, 0), buffer.length);
 
   const step = encoding !== undefined && findEncoding(encoding) === UTF16 ? 2 : 1;
-  for (let from = forward ? Math.max(offset, 0) : offset; from >= 0; ) {
+  for (let from = forward ? Math.max(offset, 0) : offset; from >= 0;) {
     const found = forward
       ? native.findBytes(subarray.call(buffer, from), needle)
       : native.findLastBytes(subarray.call(buffer, 0, from + needle.length), needle);
@@ -202,7 +202,8 @@ const methods = {
   },
 
   fill(value, offset, end, encoding) {
-    if (typeof value === 'string' && typeof offset === 'string') [offset, end, encoding] = [undefined, undefined, offset];
+    if (typeof value === 'string' && typeof offset === 'string')
+      [offset, end, encoding] = [undefined, undefined, offset];
     else if (typeof value === 'string' && typeof end === 'string') [end, encoding] = [undefined, end];
     offset = offset === undefined ? 0 : checkInteger('offset', offset);
     end = end === undefined ? this.length : checkInteger('end', end, 0, this.length);
@@ -223,7 +224,8 @@ const methods = {
     sourceStart = whole(sourceStart);
     sourceEnd = whole(sourceEnd);
     if (targetStart < 0) throw outOfRange('targetStart', '>= 0', targetStart);
-    if (sourceStart < 0 || sourceStart > this.length) throw outOfRange('sourceStart', `>= 0 && <= ${this.length}`, sourceStart);
+    if (sourceStart < 0 || sourceStart > this.length)
+      throw outOfRange('sourceStart', `>= 0 && <= ${this.length}`, sourceStart);
     if (sourceEnd < 0) throw outOfRange('sourceEnd', '>= 0', sourceEnd);
     const room = target.byteLength - targetStart;
     if (room <= 0) return 0;
@@ -239,8 +241,16 @@ const methods = {
   compare(target, targetStart = 0, targetEnd = target?.length, sourceStart = 0, sourceEnd = this.length) {
     checkBytes('target', target);
     return native.compareBytes(
-      subarray.call(this, checkInteger('sourceStart', sourceStart), checkInteger('sourceEnd', sourceEnd, 0, this.length)),
-      subarray.call(target, checkInteger('targetStart', targetStart), checkInteger('targetEnd', targetEnd, 0, target.length)),
+      subarray.call(
+        this,
+        checkInteger('sourceStart', sourceStart),
+        checkInteger('sourceEnd', sourceEnd, 0, this.length),
+      ),
+      subarray.call(
+        target,
+        checkInteger('targetStart', targetStart),
+        checkInteger('targetEnd', targetEnd, 0, target.length),
+      ),
     );
   },
 

@@ -1,7 +1,8 @@
 // Reads date text as V8 does: ISO 8601 as far as it goes, then anything in which a day and a time can be found.
 import { DAY_MS, localZone } from './zones.js';
 
-const ISO_DAY = /^(\d{4}|(?!-0{6})[+-]\d{6})(?!\d)(?:(-)(?:(0[1-9]|1[0-2])(?!\d)(?:(-)(?:(0[1-9]|[12]\d|3[01])(?!\d))?)?)?)?/;
+const ISO_DAY =
+  /^(\d{4}|(?!-0{6})[+-]\d{6})(?!\d)(?:(-)(?:(0[1-9]|1[0-2])(?!\d)(?:(-)(?:(0[1-9]|[12]\d|3[01])(?!\d))?)?)?)?/;
 const ISO_TIME = /^T(\d\d):([0-5]\d)(?::([0-5]\d)(?:\.(\d+))?)?(?:(Z)|([+-])([01]\d|2[0-3]):?([0-5]\d))?$/i;
 const TOKEN = /\d+|[^\0-@\s]+|\s+|[^]/gy;
 const ISO_T = /^T(?![^\0-@\s])/i;
@@ -13,18 +14,18 @@ const ZONE_HOURS = {
   ...{ ut: 0, utc: 0, z: 0, gmt: 0, edt: -4, est: -5, cdt: -5, cst: -6, mdt: -6, mst: -7, pdt: -7, pst: -8 },
 };
 
-const isNumber = token => token[0] >= '0' && token[0] <= '9';
-const isSpace = token => token !== '' && token.trim() === '';
-const isWord = token => token >= 'A' && !isSpace(token);
-const isSign = token => token === '+' || token === '-';
-const valueOf = digits => +(digits.length > 9 ? digits.replace(/^0+/, '').slice(0, 9) : digits);
-const milliseconds = digits => +digits.slice(0, 3).padEnd(3, '0');
+const isNumber = (token) => token[0] >= '0' && token[0] <= '9';
+const isSpace = (token) => token !== '' && token.trim() === '';
+const isWord = (token) => token >= 'A' && !isSpace(token);
+const isSign = (token) => token === '+' || token === '-';
+const valueOf = (digits) => +(digits.length > 9 ? digits.replace(/^0+/, '').slice(0, 9) : digits);
+const milliseconds = (digits) => +digits.slice(0, 3).padEnd(3, '0');
 
 /** Digits, words, runs of space and single signs. A remark in brackets becomes one token that means nothing. */
 function tokenize(text) {
   if (!/[(\0]/.test(text)) return text.match(TOKEN) ?? [];
   const tokens = [];
-  for (let at = 0; at < text.length && text[at] !== '\0'; ) {
+  for (let at = 0; at < text.length && text[at] !== '\0';) {
     TOKEN.lastIndex = at;
     const token = TOKEN.exec(text)[0];
     tokens.push(token);

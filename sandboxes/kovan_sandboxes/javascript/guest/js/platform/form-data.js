@@ -1,10 +1,11 @@
 // FormData. Its values are always text, because a Code node has no Blob.
 import { tag } from './define.js';
 
-const text = value => `${value}`.toWellFormed();
+const text = (value) => `${value}`.toWellFormed();
 
 function entry(method, given) {
-  if (given.length < 2) throw new TypeError(`FormData.${method}: 2 arguments required, but only ${given.length} found.`);
+  if (given.length < 2)
+    throw new TypeError(`FormData.${method}: 2 arguments required, but only ${given.length} found.`);
   if (given.length > 2) throw new TypeError(`FormData.${method}: a file name needs a Blob as the value`);
   return given.map(text);
 }

@@ -33,7 +33,11 @@ export function wrongValue(name, value, reason = 'is invalid') {
 export function outOfRange(name, range, value) {
   const isLong = (typeof value === 'bigint' || Number.isInteger(value)) && Math.abs(Number(value)) > 2 ** 32;
   const text = isLong ? shown(value).replace(/\B(?=(\d{3})+n?$)/g, '_') : shown(value);
-  return coded(RangeError, 'ERR_OUT_OF_RANGE', `The value of "${name}" is out of range. It must be ${range}. Received ${text}`);
+  return coded(
+    RangeError,
+    'ERR_OUT_OF_RANGE',
+    `The value of "${name}" is out of range. It must be ${range}. Received ${text}`,
+  );
 }
 
 export function checkInteger(name, value, least = 0, most = Number.MAX_SAFE_INTEGER) {
@@ -51,7 +55,7 @@ export function checkString(name, value) {
 export const UNAVAILABLE = 'ERR_FEATURE_UNAVAILABLE_ON_PLATFORM';
 const MARK = Symbol.for('kovan.unavailable'); // by which `kovan check` knows a stand-in
 
-export const unavailable = what => coded(Error, UNAVAILABLE, `${what} is not available in kovan`);
+export const unavailable = (what) => coded(Error, UNAVAILABLE, `${what} is not available in kovan`);
 
 /** Gives `target` a stand-in for each of the functions that kovan lacks. */
 export function refuse(target, owner, names) {
@@ -72,7 +76,8 @@ export function poisoned(message) {
     throw coded(Error, UNAVAILABLE, message);
   }
   const known = { __proto__: null, __esModule: true, prototype: fail.prototype, then: undefined, [MARK]: true };
-  const get = (_, key) => (key in known ? known[key] : key === Symbol.toPrimitive ? fail : typeof key === 'symbol' ? undefined : standIn);
+  const get = (_, key) =>
+    key in known ? known[key] : key === Symbol.toPrimitive ? fail : typeof key === 'symbol' ? undefined : standIn;
   const standIn = new Proxy(fail, { get });
   return standIn;
 }

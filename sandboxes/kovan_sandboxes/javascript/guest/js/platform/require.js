@@ -29,7 +29,11 @@ const BUILT_IN = {
   ...{ assert, buffer, crypto, events, moment, path, process, punycode, querystring, stream, timers, url, util, zlib },
   'assert/strict': assert.strict,
   luxon: { ...luxon },
-  os: refuse({ EOL: '\n', endianness: () => 'LE', platform: () => process.platform }, 'os', 'cpus homedir hostname release tmpdir userInfo'),
+  os: refuse(
+    { EOL: '\n', endianness: () => 'LE', platform: () => process.platform },
+    'os',
+    'cpus homedir hostname release tmpdir userInfo',
+  ),
   'path/posix': path,
   'stream/promises': stream.promises,
   string_decoder: stringDecoder,
@@ -45,10 +49,18 @@ function load(id) {
   if (id in cache) return cache[id].exports;
 
   const [knownIds, wrapped] = native.runBytecode(callHost('modules.load', id));
-  const resolve = name => (Object.hasOwn(knownIds, name) ? knownIds[name] : callHost('modules.resolve', checkString('id', name), id));
-  const require = Object.assign(name => requireInPackage(name, resolve), { cache, resolve });
+  const resolve = (name) =>
+    Object.hasOwn(knownIds, name) ? knownIds[name] : callHost('modules.resolve', checkString('id', name), id);
+  const require = Object.assign((name) => requireInPackage(name, resolve), { cache, resolve });
   // It is cached before it runs, so that a cycle gets the exports made so far.
-  const module = (cache[id] = { id, filename: id, path: id.slice(0, id.lastIndexOf('/')), exports: {}, loaded: false, require });
+  const module = (cache[id] = {
+    id,
+    filename: id,
+    path: id.slice(0, id.lastIndexOf('/')),
+    exports: {},
+    loaded: false,
+    require,
+  });
   try {
     wrapped(process).call(module.exports, module.exports, require, module, id, module.path);
   } catch (error) {

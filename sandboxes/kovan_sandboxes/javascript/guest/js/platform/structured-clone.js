@@ -3,11 +3,11 @@ import { native } from '../core/native.js';
 const ERRORS = { __proto__: null, EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError };
 const VIEWS = Object.fromEntries(
   Object.getOwnPropertyNames(globalThis)
-    .filter(name => /^(\w+\dArray|Uint8ClampedArray|DataView)$/.test(name))
-    .map(name => [name, globalThis[name]]),
+    .filter((name) => /^(\w+\dArray|Uint8ClampedArray|DataView)$/.test(name))
+    .map((name) => [name, globalThis[name]]),
 );
 
-const uncloneable = what => new DOMException(`${what} could not be cloned.`, 'DataCloneError');
+const uncloneable = (what) => new DOMException(`${what} could not be cloned.`, 'DataCloneError');
 
 function hide(target, key, value) {
   Object.defineProperty(target, key, { value, writable: true, configurable: true });

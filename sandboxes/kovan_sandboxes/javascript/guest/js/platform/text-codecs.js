@@ -36,7 +36,11 @@ function decodeUtf16(bytes, atEnd, bigEndian) {
   let text = native.toUtf16(bigEndian ? Buffer.from(units).swap16() : units);
   if ((text.charCodeAt(text.length - 1) & 0xfc00) === 0xd800) text = text.slice(0, -1);
   const isCut = atEnd && 2 * text.length < bytes.length;
-  return [text.toWellFormed() + (isCut ? '\ufffd' : ''), atEnd ? bytes.length : 2 * text.length, !isCut && text.isWellFormed()];
+  return [
+    text.toWellFormed() + (isCut ? '\ufffd' : ''),
+    atEnd ? bytes.length : 2 * text.length,
+    !isCut && text.isWellFormed(),
+  ];
 }
 
 const UNICODE = {
@@ -46,7 +50,7 @@ const UNICODE = {
   'utf-16be': (bytes, atEnd) => decodeUtf16(bytes, atEnd, true),
 };
 
-const knownLabels = new Map([['utf8', 'utf-8'], ...Object.keys(UNICODE).map(name => [name, name])]);
+const knownLabels = new Map([['utf8', 'utf-8'], ...Object.keys(UNICODE).map((name) => [name, name])]);
 
 function encodingOf(label) {
   const key = label.trim().toLowerCase();
@@ -87,12 +91,18 @@ export class TextDecoder {
     if (this.#unused.length) bytes = Buffer.concat([this.#unused, bytes]);
     const atEnd = !options?.stream;
     const unicode = UNICODE[this.#encoding];
-    const [text, used, valid] = unicode ? unicode(bytes, atEnd, this.#fatal) : callHost('text.decode', this.#encoding, bytes, atEnd);
+    const [text, used, valid] = unicode
+      ? unicode(bytes, atEnd, this.#fatal)
+      : callHost('text.decode', this.#encoding, bytes, atEnd);
     const dropsMark = unicode && this.#atStart && !this.#ignoreBOM && text[0] === '\ufeff';
     this.#unused = used < bytes.length ? new Uint8Array(bytes.subarray(used)) : NOTHING;
     this.#atStart = atEnd || (this.#atStart && !text);
     if (this.#fatal && !valid) {
-      throw coded(TypeError, 'ERR_ENCODING_INVALID_ENCODED_DATA', `The encoded data was not valid for encoding ${this.#encoding}`);
+      throw coded(
+        TypeError,
+        'ERR_ENCODING_INVALID_ENCODED_DATA',
+        `The encoded data was not valid for encoding ${this.#encoding}`,
+      );
     }
     return dropsMark ? text.slice(1) : text;
   }

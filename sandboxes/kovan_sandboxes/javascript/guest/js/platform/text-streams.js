@@ -11,7 +11,7 @@ class CodecStream {
     const pass = (output, controller) => void (output.length && controller.enqueue(output));
     this.#stream = new TransformStream({
       transform: (chunk, controller) => pass(convert(chunk, false), controller),
-      flush: controller => pass(convert(undefined, true), controller),
+      flush: (controller) => pass(convert(undefined, true), controller),
     });
   }
 

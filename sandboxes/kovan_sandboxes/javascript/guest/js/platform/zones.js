@@ -46,7 +46,7 @@ class Zone {
 
 export const UTC = { name: 'UTC', offsetAt: () => 0, offsetAtWall: () => 0 };
 
-const zones = new Map(['UTC', 'utc', 'Etc/UTC'].map(name => [name, UTC]));
+const zones = new Map(['UTC', 'utc', 'Etc/UTC'].map((name) => [name, UTC]));
 const { now } = Date;
 
 /** The zone of this name, in any letter case, or null. */

@@ -7,13 +7,15 @@ import { checkString, coded } from '../../platform/node-errors.js';
 import { NO_BYTES, toBytes } from './data.js';
 import { secretBytes } from './keys.js';
 
-const invalidState = operation => coded(Error, 'ERR_CRYPTO_INVALID_STATE', `Invalid state for operation ${operation}`);
+const invalidState = (operation) =>
+  coded(Error, 'ERR_CRYPTO_INVALID_STATE', `Invalid state for operation ${operation}`);
 const wrongFinalBlock = () =>
   coded(Error, 'ERR_OSSL_WRONG_FINAL_BLOCK_LENGTH', 'error:1C80006B:Provider routines::wrong final block length');
 
 function unpadded(block) {
   const size = block.at(-1);
-  if (size >= 1 && size <= block.length && block.subarray(-size).every(byte => byte === size)) return block.subarray(0, -size);
+  if (size >= 1 && size <= block.length && block.subarray(-size).every((byte) => byte === size))
+    return block.subarray(0, -size);
   throw coded(Error, 'ERR_OSSL_BAD_DECRYPT', 'error:1C800064:Provider routines::bad decrypt');
 }
 
@@ -36,7 +38,13 @@ export class Cipher {
   constructor(name, key, iv, options, encrypts) {
     const lowerName = checkString('cipher', name).toLowerCase();
     const secrets = [secretBytes(key, options?.encoding), iv === null ? NO_BYTES : toBytes('iv', iv)];
-    [this.#blockSize, this.#authenticates] = callHost('crypto.cipherOpen', this.#number, lowerName, ...secrets, encrypts);
+    [this.#blockSize, this.#authenticates] = callHost(
+      'crypto.cipherOpen',
+      this.#number,
+      lowerName,
+      ...secrets,
+      encrypts,
+    );
     this.#encrypts = encrypts;
     this.#tagLength = options?.authTagLength;
     if (lowerName.endsWith('poly1305')) this.#plainPieces = [];
@@ -95,7 +103,13 @@ export class Cipher {
 
   #settleTag() {
     const expected = this.#encrypts ? null : (this.#tag ?? NO_BYTES);
-    this.#tag = callHost('crypto.cipherFinish', this.#number, expected, this.#associated, Buffer.concat(this.#plainPieces ?? []));
+    this.#tag = callHost(
+      'crypto.cipherFinish',
+      this.#number,
+      expected,
+      this.#associated,
+      Buffer.concat(this.#plainPieces ?? []),
+    );
   }
 
   get #isPadded() {
@@ -119,4 +133,4 @@ export class Cipher {
 export const createCipheriv = (name, key, iv, options) => new Cipher(name, key, iv, options, true);
 export const createDecipheriv = (name, key, iv, options) => new Cipher(name, key, iv, options, false);
 export const getCiphers = () => Object.keys(callHost('crypto.ciphers'));
-export const getCipherInfo = name => callHost('crypto.ciphers')[name.toLowerCase()];
+export const getCipherInfo = (name) => callHost('crypto.ciphers')[name.toLowerCase()];

@@ -27,13 +27,15 @@ export class Message {
   }
 
   get whole() {
-    return this.#pieces.length === 1 ? this.#pieces[0] : Buffer.concat(this.#pieces.map(piece => toBytes('data', piece)));
+    return this.#pieces.length === 1
+      ? this.#pieces[0]
+      : Buffer.concat(this.#pieces.map((piece) => toBytes('data', piece)));
   }
 }
 
 /** Node's asynchronous form of a function: the same work, with its outcome given to a callback. */
 export const withCallback =
-  work =>
+  (work) =>
   (...given) => {
     const callback = given.pop();
     if (typeof callback !== 'function') throw wrongType('callback', 'of type function', callback);
@@ -48,6 +50,6 @@ export const withCallback =
 
 /** For functions that are asynchronous only when they are given a callback. */
 export const maybeWithCallback =
-  work =>
+  (work) =>
   (...given) =>
     typeof given.at(-1) === 'function' ? withCallback(work)(...given) : work(...given);

@@ -18,7 +18,11 @@ export const constants = {
 };
 
 function signatureTerms(algorithm, data, { padding, saltLength, dsaEncoding }) {
-  return [toBytes('data', data), algorithm == null ? null : algorithmNamed(algorithm).name, { padding, saltLength, dsaEncoding }];
+  return [
+    toBytes('data', data),
+    algorithm == null ? null : algorithmNamed(algorithm).name,
+    { padding, saltLength, dsaEncoding },
+  ];
 }
 
 export function sign(algorithm, data, key) {
@@ -27,7 +31,12 @@ export function sign(algorithm, data, key) {
 }
 
 export function verify(algorithm, data, key, signature) {
-  return callHost('crypto.verify', materialOf(createPublicKey(key)), ...signatureTerms(algorithm, data, key), toBytes('signature', signature));
+  return callHost(
+    'crypto.verify',
+    materialOf(createPublicKey(key)),
+    ...signatureTerms(algorithm, data, key),
+    toBytes('signature', signature),
+  );
 }
 
 export class Sign extends Sink {

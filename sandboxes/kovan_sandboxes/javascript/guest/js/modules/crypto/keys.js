@@ -8,7 +8,8 @@ import { toBytes } from './data.js';
 import { randomBytes } from './random.js';
 
 const STRUCTURES = { public: ['spki', 'pkcs1'], private: ['pkcs8', 'pkcs1', 'sec1'] };
-const passphraseOf = ({ passphrase, encoding }) => (passphrase == null ? null : toBytes('passphrase', passphrase, encoding));
+const passphraseOf = ({ passphrase, encoding }) =>
+  passphrase == null ? null : toBytes('passphrase', passphrase, encoding);
 
 /** A key's secret bytes, or its DER. */
 export let materialOf;
@@ -30,7 +31,7 @@ export class KeyObject {
   }
 
   static {
-    materialOf = key => key.#material;
+    materialOf = (key) => key.#material;
   }
 
   get type() {
@@ -72,7 +73,7 @@ export class KeyObject {
 
 tag(KeyObject, 'KeyObject');
 
-const asKeyObject = value => (value instanceof KeyObject ? value : webKeys.get(value));
+const asKeyObject = (value) => (value instanceof KeyObject ? value : webKeys.get(value));
 const wrongKind = (key, expected) =>
   coded(TypeError, 'ERR_CRYPTO_INVALID_KEY_OBJECT_TYPE', `Invalid key object type ${key.type}, expected ${expected}.`);
 
@@ -80,7 +81,11 @@ export function secretBytes(value, encoding) {
   const key = asKeyObject(value);
   if (key && key.type !== 'secret') throw wrongKind(key, 'secret');
   if (!key && typeof value !== 'string' && !bytesOf(value)) {
-    throw wrongType('key', 'of type string or an instance of ArrayBuffer, Buffer, TypedArray, DataView, KeyObject, or CryptoKey', value);
+    throw wrongType(
+      'key',
+      'of type string or an instance of ArrayBuffer, Buffer, TypedArray, DataView, KeyObject, or CryptoKey',
+      value,
+    );
   }
   return key ? materialOf(key) : toBytes('key', value, encoding);
 }
@@ -95,21 +100,31 @@ function asymmetricKey(given, type) {
   if (key) return new KeyObject(type, callHost('crypto.keyImport', materialOf(key), false, null, false));
   if (options.format === 'jwk') return new KeyObject(type, callHost('crypto.fromJwk', options.key, isPrivate));
   const data = toBytes('key', options.key, options.encoding);
-  return new KeyObject(type, callHost('crypto.keyImport', data, options.format !== 'der', passphraseOf(options), isPrivate));
+  return new KeyObject(
+    type,
+    callHost('crypto.keyImport', data, options.format !== 'der', passphraseOf(options), isPrivate),
+  );
 }
 
-export const createPrivateKey = given => asymmetricKey(given, 'private');
-export const createPublicKey = given => asymmetricKey(given, 'public');
+export const createPrivateKey = (given) => asymmetricKey(given, 'private');
+export const createPublicKey = (given) => asymmetricKey(given, 'public');
 export const createSecretKey = (key, encoding) => new KeyObject('secret', new Bytes(toBytes('key', key, encoding)));
 
 export function generateKeySync(type, { length }) {
   if (type !== 'hmac' && type !== 'aes') throw wrongValue('type', type, 'must be a supported key type');
-  if (type === 'aes' && ![128, 192, 256].includes(length)) throw wrongValue('options.length', length, 'must be one of: 128, 192, 256');
+  if (type === 'aes' && ![128, 192, 256].includes(length))
+    throw wrongValue('options.length', length, 'must be one of: 128, 192, 256');
   return new KeyObject('secret', randomBytes(checkInteger('options.length', length, 8) >> 3));
 }
 
 export function generateKeyPairSync(type, options = {}) {
-  const { modulusLength = null, publicExponent = 65537, namedCurve = null, publicKeyEncoding, privateKeyEncoding } = options;
+  const {
+    modulusLength = null,
+    publicExponent = 65537,
+    namedCurve = null,
+    publicKeyEncoding,
+    privateKeyEncoding,
+  } = options;
   const der = callHost('crypto.keyGenerate', checkString('type', type), modulusLength, publicExponent, namedCurve);
   const privateKey = new KeyObject('private', der);
   const publicKey = createPublicKey(privateKey);

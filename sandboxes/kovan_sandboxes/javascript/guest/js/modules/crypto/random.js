@@ -20,18 +20,23 @@ function fill(bytes) {
   return bytes;
 }
 
-export const randomBytes = size => fill(new Bytes(checkInteger('size', size, 0, 2 ** 31 - 1)));
+export const randomBytes = (size) => fill(new Bytes(checkInteger('size', size, 0, 2 ** 31 - 1)));
 
 export function randomFillSync(target, offset = 0, size = undefined) {
   const bytes = bytesOf(target);
   if (!bytes) throw wrongType('buf', 'an instance of ArrayBuffer or ArrayBufferView', target);
   const unit = target.BYTES_PER_ELEMENT ?? 1;
   const start = checkInteger('offset', offset * unit, 0, bytes.length);
-  fill(bytes.subarray(start, size === undefined ? size : start + checkInteger('size', size * unit, 0, bytes.length - start)));
+  fill(
+    bytes.subarray(
+      start,
+      size === undefined ? size : start + checkInteger('size', size * unit, 0, bytes.length - start),
+    ),
+  );
   return target;
 }
 
-export const getRandomValues = target => randomFillSync(target);
+export const getRandomValues = (target) => randomFillSync(target);
 
 export function randomUUID() {
   const bytes = draw(16);

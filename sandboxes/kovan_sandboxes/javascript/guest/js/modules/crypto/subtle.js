@@ -8,16 +8,27 @@ import { constants, diffieHellman, privateDecrypt, publicEncrypt, sign, verify }
 import { createPrivateKey, createPublicKey, createSecretKey, generateKeyPairSync, webKeys } from './keys.js';
 import { randomBytes } from './random.js';
 
-const PAIR_TYPES = { 'RSASSA-PKCS1-v1_5': 'rsa', 'RSA-PSS': 'rsa', 'RSA-OAEP': 'rsa', ECDSA: 'ec', ECDH: 'ec', Ed25519: 'ed25519', X25519: 'x25519' };
-const NAMES = [...Object.keys(PAIR_TYPES), ...'AES-CBC AES-CTR AES-GCM HKDF HMAC PBKDF2 SHA-1 SHA-256 SHA-384 SHA-512'.split(' ')];
+const PAIR_TYPES = {
+  'RSASSA-PKCS1-v1_5': 'rsa',
+  'RSA-PSS': 'rsa',
+  'RSA-OAEP': 'rsa',
+  ECDSA: 'ec',
+  ECDH: 'ec',
+  Ed25519: 'ed25519',
+  X25519: 'x25519',
+};
+const NAMES = [
+  ...Object.keys(PAIR_TYPES),
+  ...'AES-CBC AES-CTR AES-GCM HKDF HMAC PBKDF2 SHA-1 SHA-256 SHA-384 SHA-512'.split(' '),
+];
 const PUBLIC_USAGES = ['encrypt', 'verify', 'wrapKey'];
 
-const memoryOf = bytes => new Uint8Array(bytes).buffer;
-const bytesIn = data => toBytes('data', data);
+const memoryOf = (bytes) => new Uint8Array(bytes).buffer;
+const bytesIn = (data) => toBytes('data', data);
 
 function normalized(algorithm) {
   const given = typeof algorithm === 'string' ? { name: algorithm } : algorithm;
-  const name = NAMES.find(known => known.toLowerCase() === `${given.name}`.toLowerCase());
+  const name = NAMES.find((known) => known.toLowerCase() === `${given.name}`.toLowerCase());
   if (!name) throw new DOMException(`The algorithm ${given.name} is not available in kovan`, 'NotSupportedError');
   return { ...given, name, ...(given.hash && { hash: normalized(given.hash) }) };
 }
@@ -42,7 +53,10 @@ const secretBits = ({ name, length, hash }) => length ?? (name === 'HMAC' && /38
 function signingTerms(usage, algorithm, webKey) {
   const { name, hash, saltLength } = algorithm;
   const padding = name === 'RSA-PSS' ? constants.RSA_PKCS1_PSS_PADDING : undefined;
-  return [(hash ?? webKey.algorithm.hash)?.name, { key: keyFor(usage, webKey, algorithm), padding, saltLength, dsaEncoding: 'ieee-p1363' }];
+  return [
+    (hash ?? webKey.algorithm.hash)?.name,
+    { key: keyFor(usage, webKey, algorithm), padding, saltLength, dsaEncoding: 'ieee-p1363' },
+  ];
 }
 
 function transform(usage, algorithm, webKey, data) {
@@ -51,17 +65,24 @@ function transform(usage, algorithm, webKey, data) {
   const { name, iv, counter, additionalData, tagLength = 128, label } = algorithm;
   try {
     if (name === 'RSA-OAEP') {
-      return (encrypts ? publicEncrypt : privateDecrypt)({ key, oaepHash: webKey.algorithm.hash.name, oaepLabel: label }, data);
+      return (encrypts ? publicEncrypt : privateDecrypt)(
+        { key, oaepHash: webKey.algorithm.hash.name, oaepLabel: label },
+        data,
+      );
     }
     const tagSize = name === 'AES-GCM' ? tagLength / 8 : 0;
     const create = encrypts ? createCipheriv : createDecipheriv;
-    const cipher = create(`aes-${webKey.algorithm.length}-${name.slice(4)}`, key, iv ?? counter, { authTagLength: tagSize });
+    const cipher = create(`aes-${webKey.algorithm.length}-${name.slice(4)}`, key, iv ?? counter, {
+      authTagLength: tagSize,
+    });
     if (additionalData) cipher.setAAD(additionalData);
     if (tagSize && !encrypts) cipher.setAuthTag(data.subarray(-tagSize));
     const pieces = [cipher.update(encrypts ? data : data.subarray(0, data.length - tagSize)), cipher.final()];
     return Buffer.concat(tagSize && encrypts ? [...pieces, cipher.getAuthTag()] : pieces);
   } catch (cause) {
-    throw Object.assign(new DOMException('The operation failed for an operation-specific reason', 'OperationError'), { cause });
+    throw Object.assign(new DOMException('The operation failed for an operation-specific reason', 'OperationError'), {
+      cause,
+    });
   }
 }
 
@@ -70,7 +91,9 @@ function derive(usage, algorithm, webKey, bits) {
   const { name, hash, salt, info, iterations } = algorithm;
   if (name === 'PBKDF2') return memoryOf(pbkdf2Sync(key.export(), salt, iterations, bits / 8, hash.name));
   if (name === 'HKDF') return hkdfSync(hash.name, key, salt, info, bits / 8);
-  return memoryOf(diffieHellman({ privateKey: key, publicKey: algorithm.public }).subarray(0, bits ? bits / 8 : undefined));
+  return memoryOf(
+    diffieHellman({ privateKey: key, publicKey: algorithm.public }).subarray(0, bits ? bits / 8 : undefined),
+  );
 }
 
 function readKey(format, data, { name }) {
@@ -96,7 +119,9 @@ export const subtle = {
 
   async sign(algorithm, webKey, data) {
     const [hash, terms] = signingTerms('sign', normalized(algorithm), webKey);
-    return memoryOf(webKey.type === 'secret' ? createHmac(hash, terms.key).update(bytesIn(data)).digest() : sign(hash, data, terms));
+    return memoryOf(
+      webKey.type === 'secret' ? createHmac(hash, terms.key).update(bytesIn(data)).digest() : sign(hash, data, terms),
+    );
   },
 
   async verify(algorithm, webKey, signature, data) {
@@ -120,12 +145,27 @@ export const subtle = {
   async generateKey(given, extractable, usages) {
     const algorithm = normalized(given);
     const { name, modulusLength, namedCurve } = algorithm;
-    if (!PAIR_TYPES[name]) return subtle.importKey('raw', randomBytes(secretBits(algorithm) / 8), algorithm, extractable, usages);
+    if (!PAIR_TYPES[name])
+      return subtle.importKey('raw', randomBytes(secretBits(algorithm) / 8), algorithm, extractable, usages);
     const publicExponent = algorithm.publicExponent?.reduce((number, byte) => number * 256 + byte);
-    const { publicKey, privateKey } = generateKeyPairSync(PAIR_TYPES[name], { modulusLength, namedCurve, publicExponent });
+    const { publicKey, privateKey } = generateKeyPairSync(PAIR_TYPES[name], {
+      modulusLength,
+      namedCurve,
+      publicExponent,
+    });
     return {
-      publicKey: new CryptoKey(publicKey, algorithm, true, usages.filter(usage => PUBLIC_USAGES.includes(usage))),
-      privateKey: new CryptoKey(privateKey, algorithm, extractable, usages.filter(usage => !PUBLIC_USAGES.includes(usage))),
+      publicKey: new CryptoKey(
+        publicKey,
+        algorithm,
+        true,
+        usages.filter((usage) => PUBLIC_USAGES.includes(usage)),
+      ),
+      privateKey: new CryptoKey(
+        privateKey,
+        algorithm,
+        extractable,
+        usages.filter((usage) => !PUBLIC_USAGES.includes(usage)),
+      ),
     };
   },
 };

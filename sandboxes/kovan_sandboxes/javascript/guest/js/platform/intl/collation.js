@@ -10,7 +10,7 @@ class Comparer extends Service {
     super(kind, request);
     const { numeric } = this.facts.resolved;
     const keys = new Map();
-    const keyOf = text => keys.get(text) ?? keys.set(text, this.ask('sort_key', text)).get(text);
+    const keyOf = (text) => keys.get(text) ?? keys.set(text, this.ask('sort_key', text)).get(text);
     const ranks = this.ask('ranks');
     this.bound = (a, b) => collate(a, b, ranks, numeric) ?? compareBytes(keyOf(`${a}`), keyOf(`${b}`));
   }
@@ -19,12 +19,18 @@ class Comparer extends Service {
 const open = opener('Collator', Comparer);
 let usual;
 
-export const Collator = constructorOf('Collator', open, { compare: (comparer, a, b) => comparer.bound(a, b) }, 'compare');
+export const Collator = constructorOf(
+  'Collator',
+  open,
+  { compare: (comparer, a, b) => comparer.bound(a, b) },
+  'compare',
+);
 
 define(String.prototype, {
   localeCompare(other, locales = undefined, options = undefined) {
     if (this == null) throw typeError('String.prototype.localeCompare called on null or undefined');
-    const compare = locales === undefined && options === undefined ? (usual ??= open().bound) : open(locales, options).bound;
+    const compare =
+      locales === undefined && options === undefined ? (usual ??= open().bound) : open(locales, options).bound;
     return compare(this, other);
   },
 });

@@ -21,7 +21,7 @@ const KEYS = {
 };
 
 // V8 hides the narrow space that ICU puts before AM and PM, but only in whole texts.
-const plainSpaces = text => text.replaceAll('\u202f', ' ');
+const plainSpaces = (text) => text.replaceAll('\u202f', ' ');
 
 class DateFormatter extends Service {
   constructor(kind, request) {
@@ -51,8 +51,8 @@ class DateFormatter extends Service {
   }
 }
 
-const openerFor = fields =>
-  opener('DateTimeFormat', DateFormatter, options => {
+const openerFor = (fields) =>
+  opener('DateTimeFormat', DateFormatter, (options) => {
     options.timeZone ??= localZone().name;
     options.fields = fields;
   });
@@ -64,7 +64,8 @@ function timeOf(date) {
 }
 
 function rangeParts(formatter, start, end) {
-  if (start === undefined || end === undefined) throw typeError(`Invalid ${start === undefined ? 'startDate' : 'endDate'} : undefined`);
+  if (start === undefined || end === undefined)
+    throw typeError(`Invalid ${start === undefined ? 'startDate' : 'endDate'} : undefined`);
   return formatter.ask('range_parts', timeOf(start), timeOf(end));
 }
 
@@ -76,14 +77,18 @@ export const DateTimeFormat = constructorOf(
     formatToParts: (formatter, date) => formatter.parts(timeOf(date)),
     formatRange(formatter, start, end) {
       const parts = rangeParts(formatter, start, end);
-      return parts.every(part => part.source === 'shared') ? plainSpaces(joined(parts)) : joined(parts);
+      return parts.every((part) => part.source === 'shared') ? plainSpaces(joined(parts)) : joined(parts);
     },
     formatRangeToParts: rangeParts,
   },
   'format',
 );
 
-for (const [name, fields] of [['toLocaleString', 'all'], ['toLocaleDateString', 'date'], ['toLocaleTimeString', 'time']]) {
+for (const [name, fields] of [
+  ['toLocaleString', 'all'],
+  ['toLocaleDateString', 'date'],
+  ['toLocaleTimeString', 'time'],
+]) {
   const open = openerFor(fields);
   define(Date.prototype, {
     [name](locales = undefined, options = undefined) {

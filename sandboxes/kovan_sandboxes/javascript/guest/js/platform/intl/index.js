@@ -18,8 +18,8 @@ const members = {
   PluralRules,
   RelativeTimeFormat,
   Segmenter,
-  getCanonicalLocales: locales => callIcu('intl.canonical', tagsOf(locales)),
-  supportedValuesOf: key => callIcu('intl.values', `${key}`),
+  getCanonicalLocales: (locales) => callIcu('intl.canonical', tagsOf(locales)),
+  supportedValuesOf: (key) => callIcu('intl.values', `${key}`),
   [Symbol.toStringTag]: 'Intl',
 };
 

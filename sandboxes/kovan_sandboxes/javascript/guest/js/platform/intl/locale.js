@@ -28,7 +28,9 @@ export class Locale {
   }
 
   static {
-    for (const name of 'baseName calendar caseFirst collation hourCycle language numberingSystem numeric region script'.split(' ')) {
+    for (const name of 'baseName calendar caseFirst collation hourCycle language numberingSystem numeric region script'.split(
+      ' ',
+    )) {
       define(this.prototype, {
         get [name]() {
           return this.#service.facts.resolved[name] ?? undefined;
@@ -36,7 +38,7 @@ export class Locale {
       });
     }
     for (const name of 'calendars collations hourCycles numberingSystems textInfo timeZones weekInfo'.split(' ')) {
-      const read = locale => structuredClone(locale.#service.recall('information')[name] ?? undefined);
+      const read = (locale) => structuredClone(locale.#service.recall('information')[name] ?? undefined);
       define(this.prototype, {
         get [name]() {
           return read(this);

@@ -35,7 +35,7 @@ class NumberFormatter extends Service {
       const kept = digits.slice(0, most - places);
       digits = digits[kept.length] < '5' ? kept : `${BigInt(kept) + 1n}`.padStart(kept.length, '0');
       places = most;
-      while (places > least && digits.endsWith('0')) (digits = digits.slice(0, -1)), places--;
+      while (places > least && digits.endsWith('0')) ((digits = digits.slice(0, -1)), places--);
     } else if (places < least) {
       digits += '0'.repeat(least - places);
       places = least;
@@ -54,7 +54,8 @@ class NumberFormatter extends Service {
 const open = opener('NumberFormat', NumberFormatter);
 
 function ends(start, end) {
-  if (start === undefined || end === undefined) throw typeError(`Invalid ${start === undefined ? 'start' : 'end'} : undefined`);
+  if (start === undefined || end === undefined)
+    throw typeError(`Invalid ${start === undefined ? 'start' : 'end'} : undefined`);
   return [numeral(start), numeral(end)];
 }
 
@@ -87,7 +88,7 @@ for (const { prototype } of [Number, BigInt]) {
 for (const prototype of [Array.prototype, Object.getPrototypeOf(Uint8Array.prototype)]) {
   define(prototype, {
     toLocaleString(locales = undefined, options = undefined) {
-      return Array.from(this, value => value?.toLocaleString(locales, options)).join();
+      return Array.from(this, (value) => value?.toLocaleString(locales, options)).join();
     },
   });
 }

@@ -3,8 +3,11 @@ import { withUserLine } from '../../core/errors.js';
 import { callHost } from '../../core/host.js';
 import { define, tag } from '../define.js';
 
-const asText = value => `${value}`;
-const CONVERSIONS = { __proto__: null, useGrouping: value => (typeof value === 'boolean' ? value : value ? `${value}` : false) };
+const asText = (value) => `${value}`;
+const CONVERSIONS = {
+  __proto__: null,
+  useGrouping: (value) => (typeof value === 'boolean' ? value : value ? `${value}` : false),
+};
 for (const [convert, names] of [
   [Boolean, 'hour12 ignorePunctuation numeric'],
   [Number, 'fractionalSecondDigits roundingIncrement minimumIntegerDigits minimumFractionDigits maximumFractionDigits'],
@@ -26,8 +29,8 @@ export function callIcu(...request) {
   }
 }
 
-export const typeError = message => withUserLine(new TypeError(message));
-export const rangeError = message => withUserLine(new RangeError(message));
+export const typeError = (message) => withUserLine(new TypeError(message));
+export const rangeError = (message) => withUserLine(new RangeError(message));
 
 /** The tags of Intl.Locale objects. */
 export const localeTags = new WeakMap();
@@ -72,7 +75,8 @@ export function opener(kind, Kind = Service, adjust = () => {}) {
   const opened = new Map();
   return (locales, options) => {
     if (options === null) throw typeError('Cannot convert undefined or null to object');
-    let key = typeof locales === 'string' ? `=${locales}` : locales === undefined ? '' : JSON.stringify(tagsOf(locales));
+    let key =
+      typeof locales === 'string' ? `=${locales}` : locales === undefined ? '' : JSON.stringify(tagsOf(locales));
     for (const name in options) {
       const value = options[name];
       if (name in CONVERSIONS) key += typeof value === 'string' ? `\0${name}=${value}` : `\0${name}:${value}`;
@@ -108,7 +112,7 @@ export function constructorOf(kind, open, methods, bound) {
     return instance[state];
   };
 
-  const all = { ...methods, resolvedOptions: service => structuredClone(service.facts.resolved) };
+  const all = { ...methods, resolvedOptions: (service) => structuredClone(service.facts.resolved) };
   for (const [name, method] of Object.entries(all)) {
     define(
       Class.prototype,
@@ -127,7 +131,7 @@ export function constructorOf(kind, open, methods, bound) {
     );
   }
   tag(Class, `Intl.${kind}`);
-  return define(Class, { supportedLocalesOf: locales => callIcu('intl.supported', tagsOf(locales)) });
+  return define(Class, { supportedLocalesOf: (locales) => callIcu('intl.supported', tagsOf(locales)) });
 }
 
-export const joined = parts => parts.map(part => part.value).join('');
+export const joined = (parts) => parts.map((part) => part.value).join('');

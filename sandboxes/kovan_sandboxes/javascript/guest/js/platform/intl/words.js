@@ -4,7 +4,7 @@ import { numeral } from './numbers.js';
 import { Service, callIcu, constructorOf, opener, rangeError, tagsOf, typeError } from './service.js';
 
 function elementsOf(list = []) {
-  return [...list].map(element => {
+  return [...list].map((element) => {
     if (typeof element !== 'string') throw typeError(`Iterable yielded ${String(element)} which is not a string`);
     return element;
   });
@@ -16,7 +16,8 @@ export const ListFormat = constructorOf('ListFormat', opener('ListFormat'), {
 });
 
 function finite(value) {
-  if (!Number.isFinite(+value)) throw rangeError(`Value need to be finite number for Intl.RelativeTimeFormat.prototype.format()`);
+  if (!Number.isFinite(+value))
+    throw rangeError(`Value need to be finite number for Intl.RelativeTimeFormat.prototype.format()`);
   return numeral(+value);
 }
 
@@ -38,7 +39,7 @@ function segment(segmenter, text) {
   const input = `${text}`;
   const ends = segmenter.ask('boundaries', input.toWellFormed());
   const byWord = segmenter.facts.resolved.granularity === 'word';
-  const segmentAt = number => {
+  const segmentAt = (number) => {
     const index = Math.abs(ends[number - 1] ?? 0);
     const found = { segment: input.slice(index, Math.abs(ends[number])), index, input };
     if (byWord) found.isWordLike = ends[number] < 0;
@@ -49,7 +50,7 @@ function segment(segmenter, text) {
     {
       containing(index) {
         const unit = Math.trunc(index) || 0;
-        return unit >= 0 && unit < input.length ? segmentAt(ends.findIndex(end => Math.abs(end) > unit)) : undefined;
+        return unit >= 0 && unit < input.length ? segmentAt(ends.findIndex((end) => Math.abs(end) > unit)) : undefined;
       },
       [Symbol.iterator]: () => ends.keys().map(segmentAt),
     },
@@ -61,7 +62,10 @@ export const Segmenter = constructorOf('Segmenter', opener('Segmenter'), { segme
 const { toLowerCase, toUpperCase } = String.prototype;
 const HAS_USUAL_CASE = /^(?!az|el|lt|tr|hy)[a-z]{2}(-[a-z]{2})?$/i;
 
-for (const [name, usual] of [['toLocaleLowerCase', toLowerCase], ['toLocaleUpperCase', toUpperCase]]) {
+for (const [name, usual] of [
+  ['toLocaleLowerCase', toLowerCase],
+  ['toLocaleUpperCase', toUpperCase],
+]) {
   define(String.prototype, {
     [name](locales = undefined) {
       const [first] = tagsOf(locales);

@@ -10,7 +10,9 @@ const STEPS = { __proto__: null };
 Object.entries({
   ...{ year: [12, 0, 0], quarter: [3, 0, 0], month: [1, 0, 0], week: [0, 7, 0], day: [0, 1, 0] },
   ...{ hour: [0, 0, 3_600_000], minute: [0, 0, 60_000], second: [0, 0, 1000], millisecond: [0, 0, 1] },
-}).forEach(([unit, [months, days, ms]], place) => (STEPS[unit] = STEPS[`${unit}s`] = { months, days, ms, bit: 1 << place }));
+}).forEach(
+  ([unit, [months, days, ms]], place) => (STEPS[unit] = STEPS[`${unit}s`] = { months, days, ms, bit: 1 << place }),
+);
 
 const onWall = (start, wall) => at(instantOf(wall, start._zone, start.o), start._zone, start.loc);
 
@@ -34,7 +36,15 @@ function moved(start, amounts, sign) {
   const count = c.year * 12 + c.month - 1 + months;
   const month = (count % 12) + 1;
   const year = (count - month + 1) / 12;
-  const wall = wallTime(year, month, Math.min(c.day, daysIn(year, month)) + days, c.hour, c.minute, c.second, c.millisecond);
+  const wall = wallTime(
+    year,
+    month,
+    Math.min(c.day, daysIn(year, month)) + days,
+    c.hour,
+    c.minute,
+    c.second,
+    c.millisecond,
+  );
   return at(instantOf(wall, zone, start.o) + ms, zone, start.loc);
 }
 
@@ -73,7 +83,10 @@ shortcut(prototype, 'diff', function (other, unit = 'milliseconds', options = un
   const size = typeof unit === 'string' && unit.endsWith('s') && STEPS[unit]?.ms;
   if (!size || options !== undefined || this.invalid || !(other instanceof DateTime) || other.invalid) return undefined;
   if (this.ts % 1 || other.ts % 1) return undefined;
-  return Duration.fromObject({ [unit]: (this.ts - other.ts) / size }, { locale: this.locale, numberingSystem: this.numberingSystem });
+  return Duration.fromObject(
+    { [unit]: (this.ts - other.ts) / size },
+    { locale: this.locale, numberingSystem: this.numberingSystem },
+  );
 });
 
 // `diff` by days, and `as`, turn milliseconds into one other unit.

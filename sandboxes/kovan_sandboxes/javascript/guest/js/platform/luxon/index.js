@@ -5,7 +5,7 @@ import './arithmetic.js';
 import './reading.js';
 import './writing.js';
 
-IANAZone.isValidZone = name => Boolean(name) && zoneNamed(`${name}`) !== null;
+IANAZone.isValidZone = (name) => Boolean(name) && zoneNamed(`${name}`) !== null;
 
 IANAZone.prototype.offset = function (time) {
   return this.valid && time >= -8.64e15 && time <= 8.64e15 ? zoneNamed(this.zoneName).offsetAt(time) / 60_000 : NaN;

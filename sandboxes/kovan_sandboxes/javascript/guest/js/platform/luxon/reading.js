@@ -6,7 +6,7 @@ const ISO = /^(\d{4})-(\d\d)-(\d\d)(?:T(\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?
 const SQL = new RegExp(ISO.source.replace('T', ' '));
 const ZONE_OPTIONS = { __proto__: null, zone: 1, setZone: 1, specificOffset: 1 };
 
-const isPlain = options => options === undefined || hasOnly(options, ZONE_OPTIONS);
+const isPlain = (options) => options === undefined || hasOnly(options, ZONE_OPTIONS);
 
 let now; // Asking the clock is a host call, and this use of it only settles times that occur twice.
 
@@ -18,10 +18,22 @@ function read(form, text, options) {
   const found = typeof text === 'string' && isPlain(options) && form.exec(text);
   if (!found) return undefined;
   const millisecond = found[7] ? Math.floor(+`0.${found[7]}` * 1000) : 0;
-  const wall = checkedWallTime(+found[1], +found[2], +found[3], +(found[4] ?? 0), +(found[5] ?? 0), +(found[6] ?? 0), millisecond);
+  const wall = checkedWallTime(
+    +found[1],
+    +found[2],
+    +found[3],
+    +(found[4] ?? 0),
+    +(found[5] ?? 0),
+    +(found[6] ?? 0),
+    millisecond,
+  );
   if (!found[8] && !found[9]) return onWall(wall, zoneOf(options?.zone));
   const offset = found[8] ? 0 : (found[9] === '-' ? -1 : 1) * (found[10] * 60 + +found[11]);
-  return at(wall - offset * 60_000, options?.setZone ? FixedOffsetZone.instance(offset) : zoneOf(options?.zone), USUAL_LOCALE);
+  return at(
+    wall - offset * 60_000,
+    options?.setZone ? FixedOffsetZone.instance(offset) : zoneOf(options?.zone),
+    USUAL_LOCALE,
+  );
 }
 
 shortcut(DateTime, 'fromISO', (text, options) => read(ISO, text, options));

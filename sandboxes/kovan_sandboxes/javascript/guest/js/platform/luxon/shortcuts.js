@@ -67,7 +67,9 @@ Made.prototype = DateTime.prototype;
 /** Only for times in whole milliseconds, at offsets of whole minutes, and far from the ends of Date's range. */
 export function at(time, zone, locale) {
   const offset = zone.offset(time);
-  return time > -1e14 && time < 1e14 && time % 1 === 0 && offset % 1 === 0 ? new Made(time, zone, locale, offset) : undefined;
+  return time > -1e14 && time < 1e14 && time % 1 === 0 && offset % 1 === 0
+    ? new Made(time, zone, locale, offset)
+    : undefined;
 }
 
 /** The instant that a wall clock shows, at the offset `guess` if that fits. Undefined for a time that is skipped. */
@@ -80,7 +82,8 @@ export function instantOf(wall, zone, guess) {
 const { UTC } = Date;
 const MONTH_DAYS = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 
-export const daysIn = (year, month) => (month === 2 && year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 29 : MONTH_DAYS[month - 1]);
+export const daysIn = (year, month) =>
+  month === 2 && year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 29 : MONTH_DAYS[month - 1];
 
 /** NaN for the first century, which Date.UTC would move. */
 export const wallTime = (year, month, day, hour, minute, second, millisecond) =>

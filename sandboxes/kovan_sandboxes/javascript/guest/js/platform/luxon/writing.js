@@ -12,26 +12,35 @@ const hasFourDigitYear = ({ invalid, c }) => !invalid && c.year >= 1000 && c.yea
 // The one small number on which each token's text depends. luxon is asked for the text once for each value.
 const KEYS = { __proto__: null };
 for (const [tokens, key] of [
-  ['y yy yyyy', moment => moment.c.year],
-  ['M MM MMM MMMM L LL LLL LLLL', moment => moment.c.month],
-  ['d dd', moment => moment.c.day],
-  ['c ccc cccc E EEE EEEE', moment => moment.weekday],
-  ['H HH h hh a', moment => moment.c.hour],
-  ['m mm', moment => moment.c.minute],
-  ['s ss', moment => moment.c.second],
-  ['S SSS', moment => moment.c.millisecond],
-  ['Z ZZ ZZZ', moment => moment.o],
+  ['y yy yyyy', (moment) => moment.c.year],
+  ['M MM MMM MMMM L LL LLL LLLL', (moment) => moment.c.month],
+  ['d dd', (moment) => moment.c.day],
+  ['c ccc cccc E EEE EEEE', (moment) => moment.weekday],
+  ['H HH h hh a', (moment) => moment.c.hour],
+  ['m mm', (moment) => moment.c.minute],
+  ['s ss', (moment) => moment.c.second],
+  ['S SSS', (moment) => moment.c.millisecond],
+  ['Z ZZ ZZZ', (moment) => moment.o],
 ]) {
   for (const token of tokens.split(' ')) KEYS[token] = key;
 }
 
 // In Latin digits these need not even be asked for.
 const THREE_DIGITS = Array.from({ length: 1000 }, (_, number) => `${number}`.padStart(3, '0'));
-const PLAIN_NUMBERS = { __proto__: null, MM: TWO_DIGITS, LL: TWO_DIGITS, dd: TWO_DIGITS, HH: TWO_DIGITS, mm: TWO_DIGITS, ss: TWO_DIGITS, SSS: THREE_DIGITS };
+const PLAIN_NUMBERS = {
+  __proto__: null,
+  MM: TWO_DIGITS,
+  LL: TWO_DIGITS,
+  dd: TWO_DIGITS,
+  HH: TWO_DIGITS,
+  mm: TWO_DIGITS,
+  ss: TWO_DIGITS,
+  SSS: THREE_DIGITS,
+};
 
 /** A format's pieces, or null if one of them depends on more than a key. */
 function piecesOf(format, locale) {
-  const pieces = (format.match(TOKEN) ?? []).map(token => ({
+  const pieces = (format.match(TOKEN) ?? []).map((token) => ({
     token,
     key: /^[A-Za-z]/.test(token) ? KEYS[token] : () => 0,
     texts: (locale.fastNumbers && PLAIN_NUMBERS[token]) || (/^[^A-Za-z']/.test(token) ? [token] : {}),
@@ -43,7 +52,14 @@ const formatsByLocale = new Map();
 
 const toFormat = shortcut(prototype, 'toFormat', function (format, options) {
   const { loc } = this;
-  if (options !== undefined || this.invalid || typeof format !== 'string' || loc.intl !== loc.locale || loc.outputCalendar) return undefined;
+  if (
+    options !== undefined ||
+    this.invalid ||
+    typeof format !== 'string' ||
+    loc.intl !== loc.locale ||
+    loc.outputCalendar
+  )
+    return undefined;
   const formats = formatsByLocale.get(loc.intl) ?? formatsByLocale.set(loc.intl, new Map()).get(loc.intl);
   let pieces = formats.get(format);
   if (pieces === undefined) formats.set(format, (pieces = isGregorian(loc) ? piecesOf(format, loc) : null));
@@ -57,9 +73,10 @@ const toFormat = shortcut(prototype, 'toFormat', function (format, options) {
   return text;
 });
 
-const isGregorian = ({ intl }) => intl === 'en-US' || new Intl.DateTimeFormat(intl).resolvedOptions().calendar === 'gregory';
+const isGregorian = ({ intl }) =>
+  intl === 'en-US' || new Intl.DateTimeFormat(intl).resolvedOptions().calendar === 'gregory';
 
-const isoDate = c => `${c.year}-${TWO_DIGITS[c.month]}-${TWO_DIGITS[c.day]}`;
+const isoDate = (c) => `${c.year}-${TWO_DIGITS[c.month]}-${TWO_DIGITS[c.day]}`;
 
 shortcut(prototype, 'toISODate', function (options) {
   return options === undefined && hasFourDigitYear(this) ? isoDate(this.c) : undefined;
