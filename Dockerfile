@@ -41,7 +41,7 @@ RUN useradd --uid 1000 --user-group --no-create-home runner \
     && ln -s entrypoint /usr/local/bin/task-runner-launcher \
     && ln -s /usr/bin/busybox /usr/local/bin/wget \
     && find / -xdev -type f -perm /6000 -exec chmod a-s {} +
-ENV PATH=/opt/kovan/bin:$PATH LANG=C.UTF-8 KOVAN_HOME=/data N8N_LISTEN_ADDRESS=0.0.0.0
+ENV PATH=/opt/kovan/bin:$PATH LANG=C.UTF-8 KOVAN_HOME=/data N8N_LISTEN_ADDRESS=0.0.0.0 QUEUE_HEALTH_CHECK_ACTIVE=true
 USER 1000:1000
 WORKDIR /home/runner
 EXPOSE 5680
