@@ -68,7 +68,7 @@ class HostedBroker:
                 await (await self._starting).close()
         finally:
             if self._child:
-                await asyncio.to_thread(_reap, self._child)
+                await _reap(self._child)
 
     async def _serve(self) -> "BrokerServer":
         # aiohttp is slow to import. By now the child is starting, so the two overlap.
@@ -87,7 +87,7 @@ class HostedBroker:
             except OSError as problem:
                 self._give_up_on_waiting(f"The runner could not be started: {problem}")
             else:
-                status = await _exit_of(self._child)
+                status = await _exit_of(self._child, poll_s=0.1)
                 if status >= 0:  # it gave up by itself, and the next would too
                     self._give_up_on_waiting(f"The runner ended with status {status}")
                 else:
@@ -100,16 +100,17 @@ class HostedBroker:
         self.broker.fail_waiting(partial(NoRunner, cause, "See its message on stderr, or run `kovan doctor`."))
 
 
-async def _exit_of(child: Process) -> int:
+async def _exit_of(child: Process, *, poll_s: float) -> int:
     """Polled, because a waiting thread would hold up the interpreter's exit and pidfds are Linux's alone."""
     while (status := child.poll()) is None:
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(poll_s)
     return status
 
 
-def _reap(child: Process) -> None:
+async def _reap(child: Process) -> None:
+    """A command's exit waits for this, and `Popen.wait` with a timeout would look ever less often."""
     try:
-        child.wait(EXIT_TIMEOUT_S)
-    except subprocess.TimeoutExpired:
+        await asyncio.wait_for(_exit_of(child, poll_s=0.001), EXIT_TIMEOUT_S)
+    except TimeoutError:
         child.kill()
         child.wait()
