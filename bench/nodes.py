@@ -17,6 +17,7 @@ from aiohttp import web
 
 from bench.data_nodes import WORKFLOWS as DATA_NODES
 from bench.data_nodes import items, only
+from bench.format_nodes import WORKFLOWS as FORMAT_NODES
 from bench.peer.processes import free_port
 from kovan.workflows import Engine, Workflow
 from kovan_engine.registry import node_type_names
@@ -85,6 +86,7 @@ WORKFLOWS = {
     "Error Trigger": starting_at("errorTrigger", 1),
     "HTTP Request, to loopback": only("httpRequest", 4.2, url=f"http://127.0.0.1:{PORT}/"),
     **DATA_NODES,
+    **FORMAT_NODES,
 }
 
 

@@ -46,7 +46,10 @@ for _extension, _type in _TYPES.items():
 
 def describe(content: bytes, path: str | None, mime_type: str | None) -> dict[str, Any]:
     extension = posixpath.splitext(path or "")[1]
-    mime_type = mime_type or _table.types_map[True].get(extension.lower()) or _sniff(content)
+    mime_type = mime_type or _table.types_map[True].get(extension.lower())
+    if not mime_type:
+        mime_type, usual_extension = _sniff(content)
+        extension = extension or usual_extension
     if mime_type and not extension:
         bare_type = mime_type.partition(";")[0].strip()
         extension = _USUAL_EXTENSIONS.get(bare_type) or _table.guess_extension(bare_type) or ""
@@ -56,8 +59,10 @@ def describe(content: bytes, path: str | None, mime_type: str | None) -> dict[st
     return {key: value for key, value in facts.items() if value}
 
 
-def _sniff(content: bytes) -> str | None:
+def _sniff(content: bytes) -> tuple[str | None, str]:
+    if content.startswith(b"<?xml "):
+        return "application/xml", ".xml"
     import filetype
 
-    found: str | None = filetype.guess_mime(content)
-    return found
+    found = filetype.guess(content)
+    return (found.mime, f".{found.extension}") if found else (None, "")

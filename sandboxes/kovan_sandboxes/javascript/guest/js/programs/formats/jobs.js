@@ -1,0 +1,24 @@
+// What the programs of the format nodes share. Each takes `{shared, jobs}`, with one job for each item.
+
+const failure = (error) => ({ error: String(error?.message ?? error), remedy: error?.remedy });
+
+/** A program that answers each job with `{value}`, or with `{error}` if `work` throws. */
+export const forEachJob = (work) => ({ shared, jobs }) =>
+  jobs.map((job) => {
+    try {
+      return { value: work({ ...shared, ...job }) };
+    } catch (error) {
+      return failure(error);
+    }
+  });
+
+/** The same for async work, one job after the other. */
+export const awaitEachJob = (work) => async ({ shared, jobs }) => {
+  const answers = [];
+  for (const job of jobs) answers.push(await work({ ...shared, ...job }).then((value) => ({ value }), failure));
+  return answers;
+};
+
+export function fail(message, remedy) {
+  throw Object.assign(new Error(message), { remedy });
+}

@@ -1,0 +1,46 @@
+// Version 1 of the Date & Time node, whose formats are moment's.
+import { DateTime } from 'luxon';
+import moment from 'moment';
+import { asTimestamp, revive, toMilliseconds } from './formats/date-values.js';
+import { fail, forEachJob } from './formats/jobs.js';
+
+// Loaded on first use: it adds `tz` to the one moment that Code nodes share.
+const zoned = () => require('moment-timezone');
+
+function format({ value: given, toFormat, zone, options: { fromFormat, fromTimezone, toTimezone } }) {
+  const revived = revive(given, zone);
+  const value = asTimestamp(DateTime.isDateTime(revived) ? revived.toISO() : revived);
+  if (value === undefined) return undefined;
+  const guessed = fromFormat === undefined ? moment(value) : null;
+  if (guessed?.isValid() === false) {
+    fail('The date input format could not be recognized. Please set the "From Format" field');
+  }
+  const text = fromFormat ? [value, fromFormat] : [value];
+  if (!fromTimezone && !toTimezone) {
+    return (Number.isInteger(value) ? moment(toMilliseconds(value)) : (guessed ?? moment(...text))).format(toFormat);
+  }
+  const [from, to] = [fromTimezone || zone, toTimezone || zone];
+  for (const name of [from, to]) {
+    if (!zoned().tz.zone(name)) fail(`The timezone ${name} is not valid. Please check the timezone.`);
+  }
+  const date = Number.isInteger(value) ? zoned()(toMilliseconds(value)) : zoned().tz(...text, from);
+  return date.tz(to).format(toFormat);
+}
+
+function calculate({ value: given, operation, duration, timeUnit, zone, options: { fromFormat } }) {
+  const value = revive(given, zone);
+  const date = fromFormat ? moment(value, fromFormat, true) : moment(new Date(value));
+  if (!date.isValid()) {
+    fail(
+      fromFormat
+        ? 'Date input cannot be parsed. Please recheck the value and the "From Format" field.'
+        : 'Unrecognized date input. Please specify a format in the "From Format" field.',
+    );
+  }
+  return date[operation === 'add' ? 'add' : 'subtract'](duration, timeUnit).toISOString();
+}
+
+export default forEachJob((job) => {
+  moment.suppressDeprecationWarnings = true;
+  return job.action === 'format' ? format(job) : calculate(job);
+});

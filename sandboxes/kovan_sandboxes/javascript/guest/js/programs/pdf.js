@@ -1,0 +1,48 @@
+// The text and properties of PDF files.
+import { ReadableStream } from 'web-streams-polyfill';
+import { AbortController, AbortSignal } from '../modules/abort-controller.cjs';
+import { awaitEachJob } from './formats/jobs.js';
+import { getDocument, VerbosityLevel, version, worker } from './formats/pdf-library.js';
+
+// What pdf.js chooses by itself under Node, without its warnings.
+const HEADLESS = {
+  disableFontFace: true,
+  isEvalSupported: false,
+  isImageDecoderSupported: false,
+  isOffscreenCanvasSupported: false,
+  useSystemFonts: false,
+  useWorkerFetch: false,
+  verbosity: VerbosityLevel.ERRORS,
+};
+
+/** A new line begins wherever the baseline moves. */
+async function textOf(page) {
+  const { items } = await page.getTextContent();
+  const baseline = (index) => items[index]?.transform[5];
+  page.cleanup();
+  return items.map(({ str }, index) => (baseline(index - 1) && baseline(index - 1) !== baseline(index) ? `\n${str}` : str)).join('');
+}
+
+export default awaitEachJob(async ({ file, options: { password, maxPages, joinPages = true } }) => {
+  // With `pdfjsWorker` at hand, it parses in this thread.
+  Object.assign(globalThis, { AbortController, AbortSignal, ReadableStream, pdfjsWorker: worker });
+  const loading = getDocument({ ...HEADLESS, password, data: Uint8Array.fromBase64(file) });
+  try {
+    const document = await loading.promise;
+    const { info = null, metadata } = await document.getMetadata().catch(() => ({}));
+    const count = document.numPages;
+    const wanted = maxPages === 0 ? 0 : Math.min(maxPages || count, count);
+    const pages = [];
+    while (pages.length + 1 <= wanted) pages.push(await textOf(await document.getPage(pages.length + 1)));
+    return {
+      numpages: count,
+      numrender: count,
+      info,
+      metadata: metadata ? Object.fromEntries(metadata) : undefined,
+      text: joinPages ? pages.join('\n\n') : pages,
+      version,
+    };
+  } finally {
+    await loading.destroy();
+  }
+});

@@ -1,0 +1,45 @@
+// Writes rows as a workbook of one sheet. Gives the file as base64, and how many cells were marked as text.
+import { utils, write } from '@e965/xlsx';
+import { forEachJob } from './formats/jobs.js';
+
+// Text that a spreadsheet program would run if it met it in CSV: anything after `=`, and after another sign a call,
+// an outside reference or a cell. Signed numbers, phone numbers, list dashes and @names are left alone.
+const FORMULA = /^\s*(?:=.|[+\-@].*(?:[a-z]\d*\(|!['$a-z])|[+-]+\$?[a-z]{1,3}\$?\d+(?:$|[-+*\/&^:=<>]))/is;
+const LEAST_ROUNDED_INTEGER = 1e11;
+
+function flatten(value, prefix, row) {
+  for (const [key, inner] of Object.entries(value)) {
+    if (typeof inner === 'object' && inner !== null) flatten(inner, `${prefix}${key}.`, row);
+    else row[prefix + key] = inner;
+  }
+  return row;
+}
+
+/** CSV has no types, so formulas get the apostrophe that means text. Long whole numbers keep their digits. */
+function prepareForCsv(sheet) {
+  let marked = 0;
+  for (const cell of sheet['!data'].flat()) {
+    if (cell?.t === 'n' && Number.isInteger(cell.v)) {
+      if (Math.abs(cell.v) >= LEAST_ROUNDED_INTEGER) cell.w = `${cell.v}`;
+    } else if (cell?.t === 's' && /[=+\-@]/.test(cell.v)) {
+      // A lone carriage return does not get its cell quoted, so what follows it begins a row.
+      const lines = cell.v.includes('\n') ? [cell.v] : cell.v.split('\r');
+      cell.w = lines.map((line) => (FORMULA.test(line) ? `'${line}` : line)).join('\r');
+      if (cell.w !== cell.v) marked++;
+    }
+  }
+  return marked;
+}
+
+export default forEachJob(({ rows, format, options }) => {
+  const flat = rows.map((row) => flatten(row, '', {}));
+  const sheet = utils.json_to_sheet(flat, { dense: true, skipHeader: options.headerRow === false });
+  const marked = format === 'csv' ? prepareForCsv(sheet) : 0;
+  const name = options.sheetName || 'Sheet';
+  const writing = { bookType: format, FS: options.delimiter || undefined, compression: options.compression };
+  const book = { SheetNames: [name], Sheets: { [name]: sheet } };
+  if (format === 'csv') {
+    return { file: Buffer.from(`\ufeff${write(book, { ...writing, type: 'string' })}`).toString('base64'), marked };
+  }
+  return { file: Buffer.from(write(book, { ...writing, type: 'binary' }), 'latin1').toString('base64'), marked };
+});
