@@ -21,6 +21,7 @@
 #include "engine/fast_objects.c"
 #include "engine/fast_arrays.c"
 #include "engine/fast_strings.c"
+#include "engine/lazy_copy.c"
 #include "engine/globals_used.c"
 #include "engine/snapshot.c"
 
@@ -28,6 +29,7 @@ static const JSCFunctionListEntry engine_natives[] = {
     JS_CFUNC_DEF("decode", 2, decode),
     JS_CFUNC_DEF("encode", 1, encode),
     JS_CFUNC_DEF("elementOffsets", 1, element_offsets),
+    JS_CFUNC_DEF("lazyCopy", 2, lazy_copy),
     JS_CFUNC_DEF("setWording", 1, set_wording),
     JS_CFUNC_DEF("failedOperand", 0, get_failed_operand),
     JS_CFUNC_DEF("lastMatch", 0, get_last_match),

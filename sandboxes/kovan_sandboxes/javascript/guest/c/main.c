@@ -57,12 +57,9 @@ static NATIVE(evaluate) {
 }
 
 static const JSCFunctionListEntry natives[] = {
-    JS_CFUNC_DEF("callHost", 1, call_host),
-    JS_CFUNC_DEF("setEntry", 1, set_entry),
-    JS_CFUNC_DEF("runJobs", 0, run_jobs),
-    JS_CFUNC_DEF("isPending", 1, is_pending),
-    JS_CFUNC_DEF("outcome", 1, outcome),
-    JS_CFUNC_DEF("evaluate", 3, evaluate),
+    JS_CFUNC_DEF("callHost", 1, call_host), JS_CFUNC_DEF("setEntry", 1, set_entry),
+    JS_CFUNC_DEF("runJobs", 0, run_jobs),   JS_CFUNC_DEF("isPending", 1, is_pending),
+    JS_CFUNC_DEF("outcome", 1, outcome),    JS_CFUNC_DEF("evaluate", 3, evaluate),
 };
 
 static JSContext *new_context(void) {
@@ -108,12 +105,14 @@ EXPORT("initialize") void initialize(void) {
     size_t length;
     uint8_t *bytecode = JS_GetUint8Array(context, &length, tell_host("bytecode", 0, JS_UNDEFINED));
     JSValue script = JS_ReadObject(context, bytecode, length, JS_READ_OBJ_BYTECODE);
-    if (succeeded(script) && succeeded(JS_EvalFunction(context, script)) && succeeded(run_jobs(context, native, 0, NULL)))
+    if (succeeded(script) && succeeded(JS_EvalFunction(context, script)) &&
+        succeeded(run_jobs(context, native, 0, NULL)))
         engine_freeze(context);
 }
 
 EXPORT("run") void run(uint64_t seed, uint64_t memory_limit, uint64_t native_stack) {
-    if (native_stack / NATIVE_PER_LINKED < STACK_LIMIT) JS_SetMaxStackSize(JS_GetRuntime(context), native_stack / NATIVE_PER_LINKED);
+    if (native_stack / NATIVE_PER_LINKED < STACK_LIMIT)
+        JS_SetMaxStackSize(JS_GetRuntime(context), native_stack / NATIVE_PER_LINKED);
     engine_thaw(context, seed, memory_limit < SIZE_MAX ? memory_limit : SIZE_MAX);
     succeeded(JS_Call(context, entry, JS_UNDEFINED, 0, NULL));
 }

@@ -26,12 +26,14 @@ static double small_sine(double x, double tail, bool has_tail) {
                         rest[] = {8.33333333332248946124e-03, -1.98412698298579493134e-04, 2.75573137070700676789e-06,
                                   -2.50507602534068634195e-08, 1.58969099521155010221e-10};
     double square = x * x, cube = square * x, series = polynomial(square, rest, 5);
-    return has_tail ? x - ((square * (0.5 * tail - cube * series) - tail) - cube * first) : x + cube * (first + square * series);
+    return has_tail ? x - ((square * (0.5 * tail - cube * series) - tail) - cube * first)
+                    : x + cube * (first + square * series);
 }
 
 static double small_cosine(double x, double tail) {
-    static const double terms[] = {4.16666666666666019037e-02,  -1.38888888888741095749e-03, 2.48015872894767294178e-05,
-                                   -2.75573143513906633035e-07, 2.08757232129817482790e-09,  -1.13596475577881948265e-11};
+    static const double terms[] = {4.16666666666666019037e-02, -1.38888888888741095749e-03,
+                                   2.48015872894767294178e-05, -2.75573143513906633035e-07,
+                                   2.08757232129817482790e-09, -1.13596475577881948265e-11};
     uint32_t high = (Words){fabs(x)}.high;
     double quarter = high < 0x3fd33333 ? 0 : high > 0x3fe90000 ? 0.28125 : (Words){.high = high - 0x00200000}.value;
     double square = x * x, series = square * polynomial(square, terms, 6);
@@ -62,12 +64,14 @@ double v8_cos(double x) { return is_moderate(x) ? turned_sine(fabs(x), 1) : cos(
 double v8_log(double x) {
     static const double ln2_head = 6.93147180369123816490e-01, ln2_tail = 1.90821492927058770002e-10,
                         even[] = {3.999999999940941908e-01, 2.222219843214978396e-01, 1.531383769920937332e-01},
-                        odd[] = {6.666666666666735130e-01, 2.857142874366239149e-01, 1.818357216161805012e-01, 1.479819860511658591e-01};
+                        odd[] = {6.666666666666735130e-01, 2.857142874366239149e-01, 1.818357216161805012e-01,
+                                 1.479819860511658591e-01};
     if (!isnormal(x) || x < 0) return log(x);
     int32_t fraction = (Words){x}.high & 0xfffff;
     int power = ilogb(x) + (fraction + 0x95f64 >= 0x100000);
     double f = scalbn(x, -power) - 1;
-    if (((fraction + 2) & 0xfffff) < 3) return power * ln2_head - ((f * f * (0.5 - 0.33333333333333333 * f) - power * ln2_tail) - f);
+    if (((fraction + 2) & 0xfffff) < 3)
+        return power * ln2_head - ((f * f * (0.5 - 0.33333333333333333 * f) - power * ln2_tail) - f);
     double s = f / (2 + f), square = s * s, fourth = square * square, half_f_squared = 0.5 * f * f;
     double series = square * polynomial(fourth, odd, 4) + fourth * polynomial(fourth, even, 3);
     if (((fraction - 0x6147a) | (0x6b851 - fraction)) > 0)
@@ -78,7 +82,8 @@ double v8_log(double x) {
 double v8_log10(double x) {
     if (!isnormal(x) || x < 0) return log10(x);
     int power = ilogb(x) + (x < 1);
-    return (power * 3.69423907715893078616e-13 + 4.34294481903251816668e-01 * v8_log(scalbn(x, -power))) + power * 3.01029995663611771306e-01;
+    return (power * 3.69423907715893078616e-13 + 4.34294481903251816668e-01 * v8_log(scalbn(x, -power))) +
+           power * 3.01029995663611771306e-01;
 }
 
 double v8_sinh(double x) {
@@ -108,7 +113,8 @@ double v8_asinh(double x) {
     double size = fabs(x), square = x * x;
     if (!(size > 0x1p-28) || isinf(x)) return x;
     if (size > 0x1p28) return copysign(v8_log(size) + LN2, x);
-    return copysign(size > 2 ? v8_log(2 * size + 1 / (sqrt(square + 1) + size)) : log1p(size + square / (1 + sqrt(1 + square))), x);
+    return copysign(
+        size > 2 ? v8_log(2 * size + 1 / (sqrt(square + 1) + size)) : log1p(size + square / (1 + sqrt(1 + square))), x);
 }
 
 double v8_acosh(double x) {

@@ -15,15 +15,18 @@ typedef struct __attribute__((packed)) {
     int32_t first_way, second_way; // from this guide
     CharacterSet begins_first, begins_second;
     CharacterSet repeated; // by a pattern that starts with `x+`: if it fails at one of a run, it fails at the rest
-    CharacterSet skipped; // for which all that the split can do is to consume the character and come back
+    CharacterSet skipped;  // for which all that the split can do is to consume the character and come back
 } Guide;
 
 struct DynBuf;
 static void add_guides(struct DynBuf *code, bool is_unicode);
 
-static inline bool contains(const CharacterSet *set, uint32_t character) { return set->bits[character / 8] >> character % 8 & 1; }
+static inline bool contains(const CharacterSet *set, uint32_t character) {
+    return set->bits[character / 8] >> character % 8 & 1;
+}
 
-static __attribute__((noinline)) const uint8_t *skip_set(const CharacterSet *set, const uint8_t *at, const uint8_t *end, bool is_wide) {
+static __attribute__((noinline)) const uint8_t *skip_set(const CharacterSet *set, const uint8_t *at, const uint8_t *end,
+                                                         bool is_wide) {
     if (is_wide)
         while (at < end && !at[1] && contains(set, *at)) at += 2;
     else
@@ -32,7 +35,9 @@ static __attribute__((noinline)) const uint8_t *skip_set(const CharacterSet *set
 }
 
 // The character at `at`, or -1 if a guide knows nothing about it.
-static inline int latin1_at(const uint8_t *at, const uint8_t *end, bool is_wide) { return at == end || (is_wide && at[1]) ? -1 : *at; }
+static inline int latin1_at(const uint8_t *at, const uint8_t *end, bool is_wide) {
+    return at == end || (is_wide && at[1]) ? -1 : *at;
+}
 
 #include "libregexp.c"
 
@@ -56,7 +61,8 @@ static void add_folded_range(CharacterSet *set, uint32_t low, uint32_t high, boo
     static uint16_t folded[2][256];
     uint16_t *table = folded[is_unicode];
     if (!table[0xff])
-        for (int character = 0; character <= 0xff; character++) table[character] = lre_canonicalize(character, is_unicode);
+        for (int character = 0; character <= 0xff; character++)
+            table[character] = lre_canonicalize(character, is_unicode);
     for (int character = 0; character <= 0xff; character++)
         if (table[character] >= low && table[character] <= high) set->bits[character / 8] |= 1 << character % 8;
 }
@@ -77,20 +83,24 @@ static int jump_target(const uint8_t *code, int position) {
 // If this instruction matches exactly one character, adds those that it matches.
 static bool add_matched(CharacterSet *set, const uint8_t *at, bool is_unicode) {
     int opcode = *at, count = 1;
-    bool is_long = opcode == REOP_char32 || opcode == REOP_char32_i || opcode == REOP_range32 || opcode == REOP_range32_i;
+    bool is_long =
+        opcode == REOP_char32 || opcode == REOP_char32_i || opcode == REOP_range32 || opcode == REOP_range32_i;
     bool folds = opcode == REOP_char_i || opcode == REOP_char32_i || opcode == REOP_range_i || opcode == REOP_range32_i;
     bool is_range = opcode >= REOP_range && opcode <= REOP_range32_i;
     if (opcode >= REOP_dot && opcode <= REOP_not_space) {
         CharacterSet listed = {0};
         if (opcode == REOP_dot) add_range(&listed, '\n', '\n'), add_range(&listed, '\r', '\r');
-        else if (opcode != REOP_any) add_range(&listed, '\t', '\r'), add_range(&listed, ' ', ' '), add_range(&listed, 0xa0, 0xa0);
+        else if (opcode != REOP_any)
+            add_range(&listed, '\t', '\r'), add_range(&listed, ' ', ' '), add_range(&listed, 0xa0, 0xa0);
         for (int i = 0; i < 32; i++) set->bits[i] |= opcode == REOP_space ? listed.bits[i] : ~listed.bits[i];
         return true;
     }
     if (!is_range && (opcode < REOP_char || opcode > REOP_char32_i)) return false;
     if (is_range) count = get_u16(at + 1), at += 2;
     for (at++; count--; at += is_long ? 8 : 4) {
-        uint32_t low = is_long ? get_u32(at) : get_u16(at), high = !is_range ? low : is_long ? get_u32(at + 4) : get_u16(at + 2);
+        uint32_t low = is_long ? get_u32(at) : get_u16(at), high = !is_range ? low
+                                                                   : is_long ? get_u32(at + 4)
+                                                                             : get_u16(at + 2);
         if (low > 0x3ff) break; // no Latin-1 character folds to one above
         if (folds) add_folded_range(set, low, high, is_unicode);
         else add_range(set, low, high);
@@ -141,14 +151,17 @@ static Guide guide_for(const uint8_t *code, int split, bool is_unicode) {
     int opening = split == RE_HEADER_LEN ? first + instruction_size(code + first) : 0;
     if (opening && code[opening] != REOP_match) {
         int closing = opening + instruction_size(code + opening);
-        if (code[closing] == REOP_split_goto_first && jump_target(code, closing) == opening) add_matched(&guide.repeated, code + opening, is_unicode);
+        if (code[closing] == REOP_split_goto_first && jump_target(code, closing) == opening)
+            add_matched(&guide.repeated, code + opening, is_unicode);
     }
     // The second way of the first split tries the next starting position, which `^` makes futile.
     if (opening && code[opening] == REOP_line_start) {
         guide.begins_second = (CharacterSet){0};
     } else if (is_simple_loop(code, first, split)) {
         bool never_gives_back = always_matches(code + second);
-        for (int i = 0; i < 32; i++) guide.skipped.bits[i] = guide.begins_first.bits[i] & (never_gives_back ? 0xff : ~guide.begins_second.bits[i]);
+        for (int i = 0; i < 32; i++)
+            guide.skipped.bits[i] =
+                guide.begins_first.bits[i] & (never_gives_back ? 0xff : ~guide.begins_second.bits[i]);
     } else if (is_simple_loop(code, second, split)) {
         for (int i = 0; i < 32; i++) guide.skipped.bits[i] = guide.begins_second.bits[i] & ~guide.begins_first.bits[i];
     }
@@ -165,7 +178,8 @@ static void add_guides(DynBuf *code, bool is_unicode) {
         guide.second_way -= code->size;
         dbuf_put(code, (const uint8_t *)&guide, sizeof guide);
     }
-    for (int position = RE_HEADER_LEN, guide = end; position < end; position += instruction_size(code->buf + position)) {
+    for (int position = RE_HEADER_LEN, guide = end; position < end;
+         position += instruction_size(code->buf + position)) {
         if (code->buf[position] != REOP_split_goto_first && code->buf[position] != REOP_split_next_first) continue;
         code->buf[position] = REOP_guided_split;
         put_u32(code->buf + position + 1, guide - (position + 1));

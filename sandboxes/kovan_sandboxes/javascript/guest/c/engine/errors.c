@@ -21,7 +21,8 @@ static void set_error_subject(const char *kind, JSValue value) {
 }
 
 static JSValue reworded(JSContext *ctx, const char *message) {
-    JSValue arguments[] = {JS_NewString(ctx, message), JS_NewString(ctx, subject_kind ? subject_kind : ""), subject_kind ? subject : JS_UNDEFINED};
+    JSValue arguments[] = {JS_NewString(ctx, message), JS_NewString(ctx, subject_kind ? subject_kind : ""),
+                           subject_kind ? subject : JS_UNDEFINED};
     JSValue result = JS_EXCEPTION;
     subject_kind = NULL;
     if (!is_rewording && !JS_IsUndefined(wording) && !js_check_stack_overflow(ctx->rt, 64 << 10)) {

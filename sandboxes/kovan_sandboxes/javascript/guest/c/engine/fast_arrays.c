@@ -2,12 +2,14 @@
 
 static bool is_plain_array(JSContext *ctx, JSValueConst value) {
     JSObject *array = JS_VALUE_GET_OBJ(value);
-    return JS_IsObject(value) && array->shape == ctx->array_shape && array->class_id == JS_CLASS_ARRAY && array->fast_array &&
-           array->extensible && ctx->std_array_prototype && array->prop[0].u.value == js_int32(array->u.array.count);
+    return JS_IsObject(value) && array->shape == ctx->array_shape && array->class_id == JS_CLASS_ARRAY &&
+           array->fast_array && array->extensible && ctx->std_array_prototype &&
+           array->prop[0].u.value == js_int32(array->u.array.count);
 }
 
 // Puts copies of `added` in place of `removed` elements, which the caller has taken over or freed.
-static void replace_elements(JSContext *ctx, JSValueConst target, size_t start, size_t removed, JSValueConst *added, size_t count) {
+static void replace_elements(JSContext *ctx, JSValueConst target, size_t start, size_t removed, JSValueConst *added,
+                             size_t count) {
     JSObject *array = JS_VALUE_GET_OBJ(target);
     size_t after = array->u.array.count - start - removed, length = start + count + after;
     if (length > array->u.array.u1.size) expand_fast_array(ctx, array, length);
@@ -36,7 +38,8 @@ static bool unshift_directly(JSContext *ctx, JSValueConst target, int argc, JSVa
 // Appends all of `source` to `target`, if that is `length` long.
 static bool append_directly(JSContext *ctx, JSValueConst target, int64_t length, JSValueConst source) {
     JSObject *from = JS_VALUE_GET_OBJ(source);
-    if (!is_plain_array(ctx, target) || !is_plain_array(ctx, source) || target == source || JS_VALUE_GET_OBJ(target)->u.array.count != length)
+    if (!is_plain_array(ctx, target) || !is_plain_array(ctx, source) || target == source ||
+        JS_VALUE_GET_OBJ(target)->u.array.count != length)
         return false;
     replace_elements(ctx, target, length, 0, from->u.array.u.values, from->u.array.count);
     return true;

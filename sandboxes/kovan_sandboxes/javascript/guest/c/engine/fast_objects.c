@@ -8,7 +8,9 @@ static struct {
     JSShape *from, *to;
 } transitions[TRANSITIONS];
 
-static inline int transition_index(JSShape *from, JSAtom name) { return ((uintptr_t)from + name * 0x9e37u) * 0x9e3779b1u >> 22; }
+static inline int transition_index(JSShape *from, JSAtom name) {
+    return ((uintptr_t)from + name * 0x9e37u) * 0x9e3779b1u >> 22;
+}
 
 static inline JSProperty *follow_transition(JSContext *ctx, JSObject *object, JSAtom name, int flags) {
     JSShape *from = object->shape;
@@ -17,7 +19,8 @@ static inline JSProperty *follow_transition(JSContext *ctx, JSObject *object, JS
     JSShape *to = transitions[index].to;
     JSShapeProperty *added = &get_shape_prop(to)[from->prop_count];
     if (added->atom != name || added->flags != flags) return NULL;
-    if (to->prop_size != from->prop_size) object->prop = js_realloc(ctx, object->prop, to->prop_size * sizeof(JSProperty));
+    if (to->prop_size != from->prop_size)
+        object->prop = js_realloc(ctx, object->prop, to->prop_size * sizeof(JSProperty));
     object->shape = js_dup_shape(to);
     JS_REF_COUNT(from)--;
     return &object->prop[from->prop_count];
@@ -26,7 +29,8 @@ static inline JSProperty *follow_transition(JSContext *ctx, JSObject *object, JS
 static no_inline JSProperty *record_transition(JSContext *ctx, JSObject *object, JSAtom name, int flags) {
     JSShape *from = object->shape;
     // A shape that nothing else has is a dictionary in the making, which QuickJS extends in place.
-    if (object->is_prototype || !from->is_hashed || from->prop_count >= LONGEST_TRANSITION || __JS_AtomIsTaggedInt(name))
+    if (object->is_prototype || !from->is_hashed || from->prop_count >= LONGEST_TRANSITION ||
+        __JS_AtomIsTaggedInt(name))
         return add_property_slowly(ctx, object, name, flags);
     js_dup_shape(from);
     JSProperty *property = add_property_slowly(ctx, object, name, flags);
@@ -57,7 +61,8 @@ static inline bool define_new_value(JSContext *ctx, JSValueConst target, JSAtom 
     if (!JS_IsObject(target) || !object->extensible) return false;
     if (object->class_id == JS_CLASS_ARRAY)
         return (flags & JS_PROP_C_W_E) == JS_PROP_C_W_E && object->fast_array && !object->is_prototype &&
-               name == __JS_AtomFromUInt32(object->u.array.count) && get_shape_prop(object->shape)->flags & JS_PROP_WRITABLE &&
+               name == __JS_AtomFromUInt32(object->u.array.count) &&
+               get_shape_prop(object->shape)->flags & JS_PROP_WRITABLE &&
                add_fast_array_element(ctx, object, value, flags) > 0;
     JSProperty *property = object->is_exotic ? NULL : follow_transition(ctx, object, name, flags & JS_PROP_C_W_E);
     if (property) property->u.value = value;
@@ -89,9 +94,11 @@ static JSValue list_record(JSContext *ctx, JSValueConst value, int kind) {
     JSObject *record = JS_VALUE_GET_OBJ(value);
     JSValue list = js_allocate_fast_array(ctx, record->shape->prop_count);
     for (int i = 0; i < record->shape->prop_count; i++) {
-        JSValue pair[] = {JS_MKPTR(JS_TAG_STRING, ctx->rt->atom_array[get_shape_prop(record->shape)[i].atom]), record->prop[i].u.value};
-        JS_VALUE_GET_OBJ(list)->u.array.u.values[i] =
-            kind == JS_ITERATOR_KIND_KEY_AND_VALUE ? js_create_array(ctx, 2, pair) : js_dup(pair[kind == JS_ITERATOR_KIND_VALUE]);
+        JSValue pair[] = {JS_MKPTR(JS_TAG_STRING, ctx->rt->atom_array[get_shape_prop(record->shape)[i].atom]),
+                          record->prop[i].u.value};
+        JS_VALUE_GET_OBJ(list)->u.array.u.values[i] = kind == JS_ITERATOR_KIND_KEY_AND_VALUE
+                                                          ? js_create_array(ctx, 2, pair)
+                                                          : js_dup(pair[kind == JS_ITERATOR_KIND_VALUE]);
     }
     return list;
 }
@@ -113,8 +120,8 @@ static inline bool next_element(JSValue *iterator, JSValue *element) {
 }
 
 // The interpreter's own entry saves many registers, which a call to C need not pay for.
-static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target, int argc,
-                             JSValueConst *argv, int flags) {
+static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target,
+                             int argc, JSValueConst *argv, int flags) {
     JSObject *object = JS_VALUE_GET_OBJ(function);
     if (!JS_IsObject(function) || object->class_id != JS_CLASS_C_FUNCTION)
         return JS_CallInternal(ctx, function, this_value, new_target, argc, argv, flags);

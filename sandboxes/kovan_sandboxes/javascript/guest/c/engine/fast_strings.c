@@ -12,7 +12,8 @@ static inline JSValue single_character(JSContext *ctx, uint8_t character) {
 static int find_unit(const uint8_t *bytes, int length, int is_wide, int sought, int index) {
     for (; index < length; index += 16 >> is_wide) {
         v128_t units = wasm_v128_load(bytes + (index << is_wide));
-        int found = wasm_i8x16_bitmask(is_wide ? wasm_i16x8_eq(units, wasm_i16x8_splat(sought)) : wasm_i8x16_eq(units, wasm_i8x16_splat(sought)));
+        int found = wasm_i8x16_bitmask(is_wide ? wasm_i16x8_eq(units, wasm_i16x8_splat(sought))
+                                               : wasm_i8x16_eq(units, wasm_i8x16_splat(sought)));
         if (found) return index += __builtin_ctz(found) >> is_wide, index < length ? index : -1;
     }
     return -1;

@@ -20,6 +20,7 @@ static JSValue stack_with_header(JSContext *ctx, JSValueConst error);
 static void write_stack_header(JSContext *ctx, struct DynBuf *stack, JSValueConst error);
 
 static JSValue parse_json_string(JSContext *ctx, JSValueConst string);
+static JSValue copy_lazily(JSContext *ctx, JSValueConst value);
 static JSValue stringify_plainly(JSContext *ctx, JSValueConst value, int indent);
 
 static void sort_as_v8(JSContext *ctx, void *slots, size_t count, void *comparison);
@@ -38,8 +39,8 @@ static inline bool is_plain_record(JSRuntime *rt, struct JSObject *object);
 static void take_shape_and_values(JSContext *ctx, struct JSObject *copy, struct JSObject *original);
 static JSValue list_record(JSContext *ctx, JSValueConst value, int kind);
 static inline bool next_element(JSValue *iterator, JSValue *element);
-static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target, int argc,
-                             JSValueConst *argv, int flags);
+static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target,
+                             int argc, JSValueConst *argv, int flags);
 
 static JSValue splice_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv);
 static bool unshift_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv);
@@ -71,6 +72,9 @@ static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t length) {
     }
 }
 
-static __attribute__((noinline)) void *copy_any(void *to, const void *from, size_t length) { return copy_bytes(to, from, length), to; }
+static __attribute__((noinline)) void *copy_any(void *to, const void *from, size_t length) {
+    return copy_bytes(to, from, length), to;
+}
 
-#define memcpy(to, from, length) (__builtin_constant_p(length) ? __builtin_memcpy(to, from, length) : copy_any(to, from, length))
+#define memcpy(to, from, length)                                                                                       \
+    (__builtin_constant_p(length) ? __builtin_memcpy(to, from, length) : copy_any(to, from, length))

@@ -43,7 +43,9 @@ static inline void hold(JSContext *ctx, JSAtom name, JSValue value) {
 
 static no_inline void release_later(JSContext *ctx, JSAtom name) {
     if (JS_IsUndefined(untracked_names)) untracked_names = JS_NewArray(ctx);
-    if (!__JS_AtomIsConst(name)) add_fast_array_element(ctx, JS_VALUE_GET_OBJ(untracked_names), JS_MKPTR(JS_TAG_STRING, ctx->rt->atom_array[name]), 0);
+    if (!__JS_AtomIsConst(name))
+        add_fast_array_element(ctx, JS_VALUE_GET_OBJ(untracked_names),
+                               JS_MKPTR(JS_TAG_STRING, ctx->rt->atom_array[name]), 0);
 }
 
 static int escaped_unit(const uint8_t **at) {
@@ -81,7 +83,8 @@ static no_inline JSValue read_mixed_string(Reader *reader) {
     if (*end != '"') {
         string_buffer_free(&buffer);
         if (*end == '\\') return malformed(reader, end + 1, NULL);
-        return malformed(reader, end, end == reader->end ? "Unterminated string" : "Bad control character in string literal");
+        return malformed(reader, end,
+                         end == reader->end ? "Unterminated string" : "Bad control character in string literal");
     }
     reader->at = end + 1;
     return string_buffer_end(&buffer);
@@ -148,7 +151,8 @@ static no_inline JSValue read_list(Reader *reader, Key *owner) {
             hold(reader->ctx, JS_ATOM_NULL, value);
         } while (take(reader, ','));
         if (!take(reader, ']'))
-            return abandon(reader->ctx, first, malformed(reader, reader->at, "Expected ',' or ']' after array element"));
+            return abandon(reader->ctx, first,
+                           malformed(reader, reader->at, "Expected ',' or ']' after array element"));
     }
     JSValue list = JS_NewArrayFrom(reader->ctx, pending.count - first, pending.values + first);
     pending.count = first;
@@ -160,10 +164,12 @@ static JSValue build_object(JSContext *ctx, size_t first, Key *last) {
     size_t count = pending.count - first;
     pending.count = first;
     if (last && last->shape)
-        return JS_NewObjectFromShape(ctx, js_dup_shape(last->shape), JS_CLASS_OBJECT, (JSProperty *)(pending.values + first));
+        return JS_NewObjectFromShape(ctx, js_dup_shape(last->shape), JS_CLASS_OBJECT,
+                                     (JSProperty *)(pending.values + first));
 
     JSValue object = JS_NewObject(ctx);
-    for (size_t i = first; i < first + count; i++) JS_DefinePropertyValue(ctx, object, pending.names[i], pending.values[i], JS_PROP_C_W_E);
+    for (size_t i = first; i < first + count; i++)
+        JS_DefinePropertyValue(ctx, object, pending.names[i], pending.values[i], JS_PROP_C_W_E);
     JSShape *shape = JS_VALUE_GET_OBJ(object)->shape;
     if (last && shape->is_hashed && shape->prop_count == count) last->shape = js_dup_shape(shape);
     return object;
@@ -192,17 +198,20 @@ static no_inline JSValue read_object(Reader *reader, Key *owner) {
     if (!take(reader, '}')) {
         do {
             if (!take(reader, '"')) {
-                const char *complaint = pending.count > first ? "Expected double-quoted property name" : "Expected property name or '}'";
+                const char *complaint =
+                    pending.count > first ? "Expected double-quoted property name" : "Expected property name or '}'";
                 return abandon(ctx, first, malformed(reader, reader->at, complaint));
             }
             JSAtom name = read_key(reader, &key);
             if (name == JS_ATOM_NULL) return abandon(ctx, first, MALFORMED);
-            JSValue value = take(reader, ':') ? read_member(reader, key) : malformed(reader, reader->at, "Expected ':' after property name");
+            JSValue value = take(reader, ':') ? read_member(reader, key)
+                                              : malformed(reader, reader->at, "Expected ':' after property name");
             if (!key) release_later(ctx, name);
             hold(ctx, name, value);
             if (is_failure(value)) return abandon(ctx, first, value);
         } while (take(reader, ','));
-        if (!take(reader, '}')) return abandon(ctx, first, malformed(reader, reader->at, "Expected ',' or '}' after property value"));
+        if (!take(reader, '}'))
+            return abandon(ctx, first, malformed(reader, reader->at, "Expected ',' or '}' after property value"));
     }
     return build_object(ctx, first, key);
 }

@@ -10,8 +10,10 @@ static inline const uint8_t *skip_space(const uint8_t *at) {
 static inline const uint8_t *skip_plain(const uint8_t *at, const uint8_t *end, bool ascii_only) {
     for (; at < end; at += 16) {
         v128_t bytes = wasm_v128_load(at), space = wasm_i8x16_splat(' ');
-        v128_t marks = wasm_v128_or(wasm_i8x16_eq(bytes, wasm_i8x16_splat('"')), wasm_i8x16_eq(bytes, wasm_i8x16_splat('\\')));
-        int found = wasm_i8x16_bitmask(wasm_v128_or(marks, ascii_only ? wasm_i8x16_lt(bytes, space) : wasm_u8x16_lt(bytes, space)));
+        v128_t marks =
+            wasm_v128_or(wasm_i8x16_eq(bytes, wasm_i8x16_splat('"')), wasm_i8x16_eq(bytes, wasm_i8x16_splat('\\')));
+        int found = wasm_i8x16_bitmask(
+            wasm_v128_or(marks, ascii_only ? wasm_i8x16_lt(bytes, space) : wasm_u8x16_lt(bytes, space)));
         if (found) return at += __builtin_ctz(found), at < end ? at : end;
     }
     return end;

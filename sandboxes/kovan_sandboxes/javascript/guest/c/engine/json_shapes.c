@@ -28,7 +28,8 @@ static Key *key_inside(JSContext *ctx, Key *key) {
 }
 
 static inline bool is_written_at(const Key *key, const uint8_t *at, const uint8_t *end) {
-    if ((size_t)(end - at) < key->length + 8) return (size_t)(end - at) >= key->length && !memcmp(at, key->text, key->length);
+    if ((size_t)(end - at) < key->length + 8)
+        return (size_t)(end - at) >= key->length && !memcmp(at, key->text, key->length);
     size_t done = 0;
     for (; key->length - done > 8; done += 8)
         if (get_u64(at + done) != get_u64(key->text + done)) return false;

@@ -34,7 +34,8 @@ static inline void write_bytes(Writer *writer, const void *bytes, size_t length)
 #define write_literal(writer, text) write_bytes(writer, text, sizeof text - 1)
 
 static void write_character(Writer *writer, uint32_t character) {
-    static const char letters['\\' + 1] = {['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['"'] = '"', ['\\'] = '\\'};
+    static const char letters['\\' + 1] = {['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r',
+                                           ['\t'] = 't', ['"'] = '"',  ['\\'] = '\\'};
     reserve(writer, 6);
     if (character < sizeof letters && letters[character]) {
         *writer->at++ = '\\';
@@ -60,7 +61,8 @@ static no_inline void write_wide_characters(Writer *writer, JSString *string) {
         i += plain - (plain == count);
         if (plain == count) continue;
         uint32_t unit = units[i];
-        if (is_hi_surrogate(unit) && i + 1 < length && is_lo_surrogate(units[i + 1])) write_character(writer, from_surrogate(unit, units[++i]));
+        if (is_hi_surrogate(unit) && i + 1 < length && is_lo_surrogate(units[i + 1]))
+            write_character(writer, from_surrogate(unit, units[++i]));
         else write_character(writer, unit);
     }
 }
@@ -85,7 +87,8 @@ static inline void write_string(Writer *writer, JSString *string) {
     const uint8_t *characters = (const uint8_t *)(string + 1);
     size_t length = string->len;
     bool is_short = length <= 16 && !string->is_wide_char && string->kind == JS_STRING_KIND_NORMAL;
-    if (!is_short || skip_plain(characters, characters + length, true) != characters + length) return write_any_string(writer, string);
+    if (!is_short || skip_plain(characters, characters + length, true) != characters + length)
+        return write_any_string(writer, string);
     reserve(writer, 18);
     uint8_t *at = writer->at;
     wasm_v128_store(at + 1, wasm_v128_load(characters));
@@ -109,7 +112,8 @@ static void write_line_break(Writer *writer, int depth) {
 
 static inline bool may_have_to_json(JSObject *object) {
     for (; object; object = object->shape->proto)
-        if ((object->is_exotic && object->class_id != JS_CLASS_ARRAY) || find_own_property1(object, JS_ATOM_toJSON)) return true;
+        if ((object->is_exotic && object->class_id != JS_CLASS_ARRAY) || find_own_property1(object, JS_ATOM_toJSON))
+            return true;
     return false;
 }
 
@@ -149,7 +153,8 @@ static bool write_list(Writer *writer, JSValueConst list, const Ancestor *self) 
 }
 
 static inline bool write_member(Writer *writer, JSAtom name, JSValue value, const Ancestor *self) {
-    if (JS_VALUE_GET_TAG(value) != JS_TAG_STRING && !JS_IsNumber(value)) value = representation(writer->ctx, value, name);
+    if (JS_VALUE_GET_TAG(value) != JS_TAG_STRING && !JS_IsNumber(value))
+        value = representation(writer->ctx, value, name);
     if (JS_IsUndefined(value)) return true;
     if (writer->at[-1] != '{') write_literal(writer, ",");
     if (writer->indent) write_line_break(writer, self->depth);
@@ -182,7 +187,8 @@ static bool write_members(Writer *writer, JSValueConst value, const Ancestor *se
         JSShape *shape = js_dup_shape(object->shape);
         for (int i = 0; written && i < shape->prop_count; i++) {
             JSAtom name = get_shape_prop(shape)[i].atom;
-            JSValue member = object->shape == shape ? js_dup(object->prop[i].u.value) : JS_GetProperty(ctx, value, name);
+            JSValue member =
+                object->shape == shape ? js_dup(object->prop[i].u.value) : JS_GetProperty(ctx, value, name);
             written = write_member(writer, name, member, self);
         }
         js_free_shape(ctx->rt, shape);
@@ -190,7 +196,8 @@ static bool write_members(Writer *writer, JSValueConst value, const Ancestor *se
     }
     JSPropertyEnum *names;
     uint32_t count;
-    if (JS_GetOwnPropertyNamesInternal(ctx, &names, &count, object, JS_GPN_STRING_MASK | JS_GPN_ENUM_ONLY)) return false;
+    if (JS_GetOwnPropertyNamesInternal(ctx, &names, &count, object, JS_GPN_STRING_MASK | JS_GPN_ENUM_ONLY))
+        return false;
     for (uint32_t i = 0; written && i < count; i++)
         written = write_member(writer, names[i].atom, JS_GetProperty(ctx, value, names[i].atom), self);
     JS_FreePropertyEnum(ctx, names, count);
@@ -251,7 +258,8 @@ static bool write_value(Writer *writer, JSValueConst value, const Ancestor *pare
         if (isfinite(JS_VALUE_GET_FLOAT64(value))) {
             JSDTOATempMem scratch;
             reserve(writer, 32);
-            writer->at += js_dtoa((char *)writer->at, JS_VALUE_GET_FLOAT64(value), 10, 0, JS_DTOA_FORMAT_FREE, &scratch);
+            writer->at +=
+                js_dtoa((char *)writer->at, JS_VALUE_GET_FLOAT64(value), 10, 0, JS_DTOA_FORMAT_FREE, &scratch);
             return true;
         }
     }

@@ -49,11 +49,14 @@ static void rewind_if_global(JSContext *ctx, JSValueConst regexp) {
     if (is_global(regexp)) set_value(ctx, &JS_VALUE_GET_OBJ(regexp)->prop[0].u.value, js_int32(0));
 }
 
-static int slot_index(Search *search, int slot) { return (search->slots[slot] - str8(search->text)) >> search->text->is_wide_char; }
+static int slot_index(Search *search, int slot) {
+    return (search->slots[slot] - str8(search->text)) >> search->text->is_wide_char;
+}
 
 static bool find_from(Search *search, int index) {
     JSString *text = search->text;
-    if (index > text->len || lre_exec(search->slots, str8(search->bytecode), str8(text), index, text->len, text->is_wide_char, search->ctx) != 1)
+    if (index > text->len || lre_exec(search->slots, str8(search->bytecode), str8(text), index, text->len,
+                                      text->is_wide_char, search->ctx) != 1)
         return false;
     search->start = slot_index(search, 0);
     search->end = slot_index(search, 1);
@@ -63,7 +66,8 @@ static bool find_from(Search *search, int index) {
 
 static bool find_next(Search *search) {
     bool is_unicode = lre_get_flags(str8(search->bytecode)) & (LRE_FLAG_UNICODE | LRE_FLAG_UNICODE_SETS);
-    return find_from(search, search->end > search->start ? search->end : string_advance_index(search->text, search->end, is_unicode));
+    return find_from(search, search->end > search->start ? search->end
+                                                         : string_advance_index(search->text, search->end, is_unicode));
 }
 
 static JSValue group_text(Search *search, int group) {
@@ -71,7 +75,9 @@ static JSValue group_text(Search *search, int group) {
     return js_sub_string(search->ctx, search->text, slot_index(search, 2 * group), slot_index(search, 2 * group + 1));
 }
 
-static void append(JSContext *ctx, JSValueConst list, JSValue element) { add_fast_array_element(ctx, JS_VALUE_GET_OBJ(list), element, 0); }
+static void append(JSContext *ctx, JSValueConst list, JSValue element) {
+    add_fast_array_element(ctx, JS_VALUE_GET_OBJ(list), element, 0);
+}
 
 static JSValue test_directly(JSContext *ctx, JSValueConst regexp, JSValueConst subject) {
     Search search;
@@ -98,7 +104,8 @@ static JSValue computed_replacement(Search *search, JSValueConst replacement) {
     for (int group = 0; group < count; group++) values[group] = group_text(search, group);
     if (JS_IsString(replacement)) {
         JSValue groups = JS_NewArrayFrom(ctx, count, values);
-        JSValueConst arguments[] = {values[0], search->subject, js_int32(search->start), groups, JS_UNDEFINED, replacement};
+        JSValueConst arguments[] = {values[0], search->subject, js_int32(search->start),
+                                    groups,    JS_UNDEFINED,    replacement};
         result = js_string___GetSubstitution(ctx, JS_UNDEFINED, countof(arguments), arguments);
         JS_FreeValue(ctx, groups);
         return result;
@@ -125,8 +132,8 @@ static JSValue replace_directly(JSContext *ctx, JSValueConst regexp, JSValueCons
     do {
         string_buffer_concat(&output, search.text, copied, search.start);
         JSValue computed = literal ? JS_UNDEFINED : computed_replacement(&search, replacement);
-        if (JS_IsException(computed) ||
-            (literal ? string_buffer_concat(&output, literal, 0, literal->len) : string_buffer_concat_value_free(&output, computed)))
+        if (JS_IsException(computed) || (literal ? string_buffer_concat(&output, literal, 0, literal->len)
+                                                 : string_buffer_concat_value_free(&output, computed)))
             return string_buffer_free(&output), end_search(&search, JS_EXCEPTION);
         copied = search.end;
     } while (repeats && find_next(&search));

@@ -12,7 +12,8 @@ static uint8_t *run_next, *run_end;
 
 static size_t block_capacity(const void *memory) {
     BlockHeader *header = js_rc(memory);
-    return (header->block_size_idx == LARGE ? malloc_usable_size(header) : header->block_size_idx * GRAIN) - sizeof *header;
+    return (header->block_size_idx == LARGE ? malloc_usable_size(header) : header->block_size_idx * GRAIN) -
+           sizeof *header;
 }
 
 static size_t with_header(size_t size) {
@@ -85,7 +86,9 @@ static void *resize_block(JSRuntime *rt, void *memory, size_t size) {
     return moved;
 }
 
-static void *resize_bytes(JSRuntime *rt, void *opaque, void *bytes, size_t size) { return resize_block(rt, bytes, size); }
+static void *resize_bytes(JSRuntime *rt, void *opaque, void *bytes, size_t size) {
+    return resize_block(rt, bytes, size);
+}
 
 JSValue adopt_bytes(JSContext *ctx, uint8_t *bytes, size_t length) {
     return JS_NewUint8Array(ctx, bytes, length, resize_bytes, NULL, false);

@@ -36,7 +36,8 @@ static void make_room(JSContext *ctx) {
     for (int i = 0; i < SPARE_ENTRIES; i++) append(ctx, symbols, JS_NewSymbol(ctx, "", false));
     JS_FreeValue(ctx, symbols);
     if (rt->atom_count + SPARE_ENTRIES >= rt->atom_count_resize) JS_ResizeAtomHash(rt, rt->atom_hash_size * 2);
-    if (2 * (rt->shape_hash_count + SPARE_ENTRIES) > rt->shape_hash_size) resize_shape_hash(rt, rt->shape_hash_bits + 1);
+    if (2 * (rt->shape_hash_count + SPARE_ENTRIES) > rt->shape_hash_size)
+        resize_shape_hash(rt, rt->shape_hash_bits + 1);
 }
 
 void engine_freeze(JSContext *ctx) {

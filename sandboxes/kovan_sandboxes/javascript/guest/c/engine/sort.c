@@ -14,14 +14,17 @@ typedef struct {
     Run runs[64];
 } Sorter;
 
-static inline bool precedes(Sorter *sorter, ValueSlot *a, ValueSlot *b) { return js_array_cmp_generic(a, b, sorter->comparison) < 0; }
+static inline bool precedes(Sorter *sorter, ValueSlot *a, ValueSlot *b) {
+    return js_array_cmp_generic(a, b, sorter->comparison) < 0;
+}
 
 // Whether `key` belongs after `slot`. Among equals it goes last with `after_equals`, or else first.
 static inline bool goes_after(Sorter *sorter, ValueSlot *key, ValueSlot *slot, bool after_equals) {
     return after_equals ? !precedes(sorter, key, slot) : precedes(sorter, slot, key);
 }
 
-static ptrdiff_t bisect(Sorter *sorter, ValueSlot *key, ValueSlot *slots, ptrdiff_t low, ptrdiff_t high, bool after_equals) {
+static ptrdiff_t bisect(Sorter *sorter, ValueSlot *key, ValueSlot *slots, ptrdiff_t low, ptrdiff_t high,
+                        bool after_equals) {
     while (low < high) {
         ptrdiff_t middle = low + (high - low) / 2;
         if (goes_after(sorter, key, slots + middle, after_equals)) low = middle + 1;
@@ -34,7 +37,8 @@ static ptrdiff_t bisect(Sorter *sorter, ValueSlot *key, ValueSlot *slots, ptrdif
 static ptrdiff_t gallop(Sorter *sorter, ValueSlot *key, Run run, ptrdiff_t hint, bool after_equals) {
     bool is_after = goes_after(sorter, key, run.start + hint, after_equals);
     ptrdiff_t near = 0, far = 1, limit = is_after ? run.length - hint : hint + 1;
-    while (far < limit && goes_after(sorter, key, run.start + hint + (is_after ? far : -far), after_equals) == is_after) {
+    while (far < limit &&
+           goes_after(sorter, key, run.start + hint + (is_after ? far : -far), after_equals) == is_after) {
         near = far;
         far = far * 2 + 1;
     }
@@ -49,7 +53,9 @@ typedef struct {
     bool from_the_top;
 } Merge;
 
-static inline ValueSlot *next_of(Merge *merge, Run *run) { return run->start + (merge->from_the_top ? run->length - 1 : 0); }
+static inline ValueSlot *next_of(Merge *merge, Run *run) {
+    return run->start + (merge->from_the_top ? run->length - 1 : 0);
+}
 
 static inline ValueSlot *consume(Merge *merge, Run *run, ptrdiff_t count) {
     run->length -= count;
@@ -77,7 +83,8 @@ static void interleave(Sorter *sorter, Merge *merge) {
     while (true) {
         Run *leader = NULL;
         for (int streak = 0; streak < sorter->gallop_after;) {
-            Run *winner = precedes(sorter, next_of(merge, upper), next_of(merge, lower)) ? &merge->resting : &merge->held;
+            Run *winner =
+                precedes(sorter, next_of(merge, upper), next_of(merge, lower)) ? &merge->resting : &merge->held;
             if (place(merge, winner, 1)) return;
             streak = winner == leader ? streak + 1 : 1;
             leader = winner;
@@ -86,8 +93,10 @@ static void interleave(Sorter *sorter, Merge *merge) {
         ptrdiff_t lower_lead, upper_lead;
         do {
             sorter->gallop_after = max_int(1, sorter->gallop_after - 1);
-            if (place(merge, lower, lower_lead = lead(sorter, merge, lower, upper, true)) || place(merge, upper, 1)) return;
-            if (place(merge, upper, upper_lead = lead(sorter, merge, upper, lower, false)) || place(merge, lower, 1)) return;
+            if (place(merge, lower, lower_lead = lead(sorter, merge, lower, upper, true)) || place(merge, upper, 1))
+                return;
+            if (place(merge, upper, upper_lead = lead(sorter, merge, upper, lower, false)) || place(merge, lower, 1))
+                return;
         } while (lower_lead >= GALLOP_AFTER || upper_lead >= GALLOP_AFTER);
         sorter->gallop_after++;
     }

@@ -29,7 +29,10 @@ function format(value) {
 // As JSON an error is `{}`. `log` keeps to that, as n8n's does; the methods that n8n lacks say what went wrong.
 const formatProblem = (value) => format(value instanceof Error ? String(value) : value);
 
-const sender = (name) => (...values) => notify('logNodeOutput', values.map(name === 'log' ? format : formatProblem));
+const sender =
+  (name) =>
+  (...values) =>
+    notify('logNodeOutput', values.map(name === 'log' ? format : formatProblem));
 
 export const console = Object.fromEntries([
   ...SENT.map((name) => [name, sender(name)]),

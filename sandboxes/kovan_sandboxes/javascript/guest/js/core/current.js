@@ -27,5 +27,7 @@ export function startTask(settings, policy) {
 
 /** What `make` gives, made once for each item at `place`. */
 export function forThisItem(place, name, make) {
-  return ((place.memo ??= Object.create(null))[name] ??= make(place));
+  const memo = (place.memo ??= new Map());
+  if (!memo.has(name)) memo.set(name, make(place));
+  return memo.get(name);
 }

@@ -19,7 +19,11 @@ export function describeError(thrown) {
   if (typeof thrown?.message !== 'string') return { message: asJson(thrown) ?? 'Unknown error', description: null };
   const stack = typeof thrown.stack === 'string' ? thrown.stack : '';
   const [header] = stack.split(/\n\s+at /, 1);
-  const frames = stack.slice(header.length).split('\n').map((row) => FRAME.exec(row)).filter(Boolean);
+  const frames = stack
+    .slice(header.length)
+    .split('\n')
+    .map((row) => FRAME.exec(row))
+    .filter(Boolean);
   const origin = frames.find(([, , file]) => file !== 'native');
   if (origin?.[2] === 'kovan' && !countedAsUsers.has(thrown) && !lineOfSyntaxError(thrown)) {
     return { message: thrown.message, description: thrown.description ?? null };
@@ -32,7 +36,9 @@ export function describeError(thrown) {
     message: lineNumber ? `${text} [line ${lineNumber}]` : text,
     description: type.toLowerCase() === 'error' ? null : type,
     lineNumber,
-    stack: stack ? [header, ...frames.filter(([, , file]) => file !== 'kovan').map(([row]) => row)].join('\n') : undefined,
+    stack: stack
+      ? [header, ...frames.filter(([, , file]) => file !== 'kovan').map(([row]) => row)].join('\n')
+      : undefined,
   };
 }
 

@@ -7,10 +7,12 @@ const UNSUPPORTED = `httpRequestWithAuthentication requestWithAuthenticationPagi
   getBinaryStream binaryToBuffer getBinaryMetadata getStoragePath getBinaryPath writeContentToFile copyInputItems
   returnJsonArray normalizeItems getSSHClient createDeferredPromise constructExecutionMetaData`.split(/\s+/);
 
-const relayed = (name) => async (...values) => {
-  const answer = await request(`helpers.${name}`, values);
-  return answer?.type === 'Buffer' && Array.isArray(answer.data) ? Buffer.from(answer.data) : answer;
-};
+const relayed =
+  (name) =>
+  async (...values) => {
+    const answer = await request(`helpers.${name}`, values);
+    return answer?.type === 'Buffer' && Array.isArray(answer.data) ? Buffer.from(answer.data) : answer;
+  };
 
 const unsupported = (name) => () => {
   throw misuse(`The function "helpers.${name}" is not supported in the Code Node`);

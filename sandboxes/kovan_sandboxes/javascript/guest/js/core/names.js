@@ -50,7 +50,8 @@ export function namesFrom(place) {
 }
 
 function withGetters(target, getters) {
-  for (const name in getters) Object.defineProperty(target, name, { get: getters[name], enumerable: true, configurable: true });
+  for (const name in getters)
+    Object.defineProperty(target, name, { get: getters[name], enumerable: true, configurable: true });
   return target;
 }
 

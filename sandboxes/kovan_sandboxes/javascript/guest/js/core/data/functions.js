@@ -4,13 +4,15 @@ import jmespath from 'jmespath';
 import { misuse } from '../errors.js';
 import { recall } from './view.js';
 
-const GUARDED_WORDS = /\\|\b(?:__proto__|prototype|constructor|getPrototypeOf|mainModule|binding|_load|arguments|caller)\b/;
+const GUARDED_WORDS =
+  /\\|\b(?:__proto__|prototype|constructor|getPrototypeOf|mainModule|binding|_load|arguments|caller)\b/;
 
 export function search(data, query) {
   if (typeof data !== 'object' || typeof query !== 'string') {
     throw misuse('expected two arguments (Object, string) for this function');
   }
-  if (GUARDED_WORDS.test(query)) throw misuse('Cannot access this property in a jmespath query due to security concerns');
+  if (GUARDED_WORDS.test(query))
+    throw misuse('Cannot access this property in a jmespath query due to security concerns');
   return jmespath.search(Array.isArray(data) ? data : { ...data }, query);
 }
 

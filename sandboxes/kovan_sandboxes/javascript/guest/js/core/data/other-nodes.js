@@ -4,20 +4,17 @@ import { misuse } from '../errors.js';
 import { native } from '../native.js';
 import { endIndex, firstIndex } from './input.js';
 import { overlay } from './overlay.js';
-import { ask, askForBytes } from './view.js';
+import { ask } from './view.js';
 
-// Up to this size, decoding an answer again for each item is quicker than reading through an overlay.
-const SMALL_ANSWER = 4096;
 const WINDOW = 1000;
 
 const answers = new Map();
 
+const freshCopy = (original) => native.lazyCopy(original, overlay);
+
 function copyOf(key, query) {
-  if (!answers.has(key)) answers.set(key, { bytes: askForBytes(...query), original: undefined });
-  const answer = answers.get(key);
-  if (current.copies === 'renewed' && answer.bytes.length <= SMALL_ANSWER) return native.decode(answer.bytes);
-  answer.original ??= native.decode(answer.bytes);
-  return current.copies === 'renewed' ? overlay(answer.original) : answer.original;
+  if (!answers.has(key)) answers.set(key, ask(...query));
+  return current.copies === 'renewed' ? freshCopy(answers.get(key)) : answers.get(key);
 }
 
 const newOutput = () => ({ all: undefined, ends: [] });
@@ -52,42 +49,31 @@ function windowAround(index, isFirstLook) {
 
 /** Items by the index of an input item. `fetch(start, count)` gives `{items, refs}`, as the view's `paired` does. */
 class Lookup {
-  found = new Map();
-  own = new Map(); // items that only one index leads to, which its own run of the code may have as they are
+  entries = new Map();
 
   constructor(fetch) {
     this.fetch = fetch;
   }
 
   at(index) {
-    if (current.copies !== 'renewed') return this.read(this.found, index).item;
-    if (index === current.index) {
-      const entry = this.read(this.own, index);
-      if (entry.uses === 1) return entry.item;
-    }
-    const entry = this.read(index === current.index ? this.own : this.found, index);
-    return forThisItem(current, entry.key, () => overlay(entry.item));
+    if (!this.entries.has(index)) this.load(...windowAround(index, !this.entries.size));
+    if (!this.entries.has(index)) this.load(index, 1);
+    const { item, key, error } = this.entries.get(index);
+    if (error) throw misuse(error.message, error.description);
+    return current.copies === 'renewed' ? forThisItem(current, key, () => freshCopy(item)) : item;
   }
 
-  read(entries, index) {
-    if (!entries.has(index)) this.load(entries, ...windowAround(index, !entries.size));
-    if (!entries.has(index)) this.load(entries, index, 1);
-    const entry = entries.get(index);
-    if (entry.error) throw misuse(entry.error.message, entry.error.description);
-    return entry;
-  }
-
-  load(entries, start, count) {
+  load(start, count) {
     const { items, refs = [...items.keys()] } = this.fetch(start, count);
-    const distinct = items.map((item) => ({ item, uses: 0, key: Symbol(), error: undefined }));
+    const distinct = items.map((item) => ({ item, key: ++lastKey, error: undefined }));
     refs.forEach((ref, offset) => {
-      const entry = distinct[ref] ?? { uses: 0, error: ref };
-      entry.uses++;
-      if (!entries.has(start + offset)) entries.set(start + offset, entry);
+      if (!this.entries.has(start + offset))
+        this.entries.set(start + offset, typeof ref === 'number' ? distinct[ref] : { error: ref });
     });
   }
 }
 
+let lastKey = 0;
 const lookups = new Map();
 
 function lookup(key, fetch) {

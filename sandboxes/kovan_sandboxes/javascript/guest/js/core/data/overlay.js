@@ -41,7 +41,9 @@ class RecordOverlay {
 
   ownKeys() {
     const added = Object.keys(this.own).filter((key) => !Object.hasOwn(this.original, key));
-    return Object.keys(this.original).concat(added).filter((key) => this.own[key] !== DELETED);
+    return Object.keys(this.original)
+      .concat(added)
+      .filter((key) => this.own[key] !== DELETED);
   }
 
   getOwnPropertyDescriptor(target, key) {
@@ -65,7 +67,9 @@ class ListOverlay {
   get(target, key) {
     if (!this.original) return target[key];
     const value = this.original[key];
-    return typeof value === 'object' && Object.hasOwn(this.original, key) ? (this.elements[key] ??= overlay(value)) : value;
+    return typeof value === 'object' && Object.hasOwn(this.original, key)
+      ? (this.elements[key] ??= overlay(value))
+      : value;
   }
 
   has(target, key) {

@@ -3,15 +3,13 @@ import { misuse } from '../errors.js';
 import { callHost } from '../host.js';
 import { native } from '../native.js';
 
-export function askForBytes(...query) {
+export function ask(...query) {
   try {
-    return callHost('ask', query);
+    return native.decode(callHost('ask', query));
   } catch (error) {
     throw misuse(error.message, error.description);
   }
 }
-
-export const ask = (...query) => native.decode(askForBytes(...query));
 
 const answers = new Map();
 

@@ -41,7 +41,8 @@ function described(value) {
 
 function notIterable(value) {
   const [operand] = native.failedOperand() ?? [];
-  if (!operand || operand === UNNAMED) return `${described(value)} is not iterable (cannot read property Symbol(Symbol.iterator))`;
+  if (!operand || operand === UNNAMED)
+    return `${described(value)} is not iterable (cannot read property Symbol(Symbol.iterator))`;
   if (!operand.endsWith('(...)')) return `${operand} is not iterable`;
   return `${operand.slice(0, -'(...)'.length)} is not a function or its return value is not iterable`;
 }
@@ -65,7 +66,8 @@ export function reword(message, kind, subject) {
   if (kind === 'pattern') return patternMessage(message, subject);
   if (message === 'not a function' || message === 'not a constructor') return notCallable(message, kind, subject);
   if (message === 'value is not iterable') return notIterable(subject);
-  if (message.startsWith("cannot read property 'Symbol.iterator'")) return notIterable(message.endsWith('null') ? null : undefined);
+  if (message.startsWith("cannot read property 'Symbol.iterator'"))
+    return notIterable(message.endsWith('null') ? null : undefined);
   if (message === NOT_AN_OBJECT) return notDestructurable(subject);
   const [pattern, replacement] = PATTERNS.find(([candidate]) => candidate.test(message)) ?? [];
   return pattern ? message.replace(pattern, replacement) : (FIXED.get(message) ?? message);

@@ -26,7 +26,9 @@ const PATTERN = new Map([
 export function syntaxMessage(message, [token, before]) {
   if (/\bawait\s+$/.test(before)) return 'await is only valid in async functions and the top level bodies of modules';
   if (/\bimport\s+$/.test(before)) return 'Cannot use import statement outside a module';
-  if (!/^(?:expecting '|expecting field|unexpected token in|invalid property name|variable name expected)/.test(message)) {
+  if (
+    !/^(?:expecting '|expecting field|unexpected token in|invalid property name|variable name expected)/.test(message)
+  ) {
     return CODE.get(message) ?? message;
   }
   if (!token) return 'Unexpected end of input';
@@ -38,6 +40,7 @@ export function syntaxMessage(message, [token, before]) {
 
 export function patternMessage(message, [source, flags = '']) {
   const unfinished = source.endsWith('\\') ? '\\ at end of pattern' : 'Unterminated character class';
-  const problem = message === 'unexpected end' ? unfinished : (PATTERN.get(message) ?? message[0].toUpperCase() + message.slice(1));
+  const problem =
+    message === 'unexpected end' ? unfinished : (PATTERN.get(message) ?? message[0].toUpperCase() + message.slice(1));
   return `Invalid regular expression: /${source}/${flags}: ${problem}`;
 }
