@@ -15,7 +15,7 @@ SMALL = Policy(memory_mib=32)
         "require('crypto').pbkdf2Sync('p', 's', 1, 2e9, 'sha1')",
         "require('crypto').createHash('shake128', { outputLength: 2e9 }).digest()",
         "const key = Buffer.alloc(16); for (;;) require('crypto').createCipheriv('aes-128-cbc', key, key)",
-        "new Intl.Segmenter().segment('a'.repeat(4e6))",
+        "new Intl.Segmenter().segment('a'.repeat(6e5))",
     ],
 )
 def test_work_in_the_host_is_held_to_the_tasks_memory_limit(code):

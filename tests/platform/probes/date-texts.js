@@ -15,6 +15,9 @@ const texts = written.replaceAll('\n', '').split('|');
 for (const day of ['2023-02-31T', '1969-12-31 ']) {
   for (const time of ['00:07', '23:59:59', '12:00:00.050', '12:00:00.999999']) texts.push(...['', 'Z', '+05:30', '-19:59'].map(zone => day + time + zone));
 }
+for (const day of ['Tue, 05 Mar 2024', 'Sun, 31 Feb 1969', 'Mon, 01 May 9999']) {
+  texts.push(...['GMT', '+0000', '+0030', '+0530', '+1945', '-0000', '-0100', '-1900', '-0330'].map(zone => `${day} 23:59:59 ${zone}`));
+}
 while (texts.length < 1600) {
   texts.push(Array.from({ length: 2 + random(4) }, (_, index) => (index ? pick(joints) : '') + pick(pieces.split(' '))).join(''));
 }

@@ -51,7 +51,7 @@ for (let round = 0; round < 400; round++) {
   probe(`chain ${round}`, () => {
     const start = round % 2 ? DateTime.fromMillis(time, { zone }) : DateTime.fromJSDate(new Date(time), { zone });
     const end = chain.reduce((moment, [name, ...given]) => moment[name](...given), start);
-    return [end.toISO(), end.ts, end.toISODate(), end.toFormat(format), JSON.stringify(end.diff(start, unit).toObject()), end.diff(start).as('months'), DateTime.fromISO(end.toISO(), { setZone: true }).ts,
+    return [end.toISO(), end.ts, end.toISODate(), end.toFormat(format), JSON.stringify(end.diff(start, unit).toObject()), end.diff(start).as('months'), end.diff(start, 'days').days, DateTime.fromISO(end.toISO(), { setZone: true }).ts,
       end.diff(start, `${unit}s`.replace('ss', 's').split(',')[0]).toISO(), DateTime.fromSQL(end.toISO()?.replace('T', ' ') ?? '', { zone }).ts].join('|');
   });
 }

@@ -55,11 +55,26 @@ static bool is_plain_iso(const char *text, const char *end) {
     return text == end;
 }
 
+static bool take_name(const char **text, const char *names) {
+    for (; *names; names += 3)
+        if (!strncmp(*text, names, 3)) return *text += 3;
+    return false;
+}
+
+// They also agree on the form of mail and HTTP headers.
+static bool is_plain_header(const char *text, const char *end) {
+    return take_name(&text, "MonTueWedThuFriSatSun") && take(&text, ", ") && take_between(&text, "01", "31") &&
+           take(&text, " ") && take_name(&text, "JanFebMarAprMayJunJulAugSepOctNovDec") && take(&text, " ") &&
+           take_between(&text, "10", "99") && take(&text, "99 ") && take_between(&text, "00", "23") &&
+           take(&text, ":59:59 ") && (take(&text, "GMT") || take(&text, "+1959") || take(&text, "-1900")) &&
+           text == end;
+}
+
 JSValue platform_parse_date(JSContext *ctx, JSValueConst text) {
     size_t length;
     const char *characters = JS_ToCStringLen(ctx, &length, text);
     if (!characters) return JS_EXCEPTION;
-    bool plain = is_plain_iso(characters, characters + length);
+    bool plain = is_plain_iso(characters, characters + length) || is_plain_header(characters, characters + length);
     JS_FreeCString(ctx, characters);
     return plain || !JS_IsObject(parse_date) ? JS_UNDEFINED : JS_Call(ctx, parse_date, JS_UNDEFINED, 1, &text);
 }

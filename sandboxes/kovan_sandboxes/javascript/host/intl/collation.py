@@ -1,4 +1,4 @@
-"""Intl.Collator, which `localeCompare` uses too."""
+"""Intl.Collator, which is also behind `localeCompare`."""
 
 from array import array
 from collections.abc import Sequence

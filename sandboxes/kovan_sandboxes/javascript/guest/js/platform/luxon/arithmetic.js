@@ -79,17 +79,29 @@ shortcut(prototype, 'startOf', function (unit, options) {
   return onWall(this, unit === 'day' ? midnight : midnight - ((((midnight / DAY_MS + 3) % 7) + 7) % 7) * DAY_MS);
 });
 
+const dayNumber = ({ ts, o }) => Math.floor((ts + o * 60_000) / DAY_MS);
+
+/** Whole calendar days, and the part of the next one. Undefined or NaN if a step lands on a skipped time. */
+function daysBetween(earlier, later) {
+  let days = dayNumber(later) - dayNumber(earlier);
+  let reached = moved(earlier, { days }, 1);
+  let beyond;
+  if (reached?.ts > later.ts) [beyond, reached] = [reached, moved(earlier, { days: --days }, 1)];
+  if (!(reached?.ts <= later.ts)) return undefined;
+  beyond ??= moved(reached, { days: 1 }, 1);
+  return days + (later.ts - reached.ts) / (beyond?.ts - reached.ts);
+}
+
 shortcut(prototype, 'diff', function (other, unit = 'milliseconds', options = undefined) {
-  const size = typeof unit === 'string' && unit.endsWith('s') && STEPS[unit]?.ms;
-  if (!size || options !== undefined || this.invalid || !(other instanceof DateTime) || other.invalid) return undefined;
-  if (this.ts % 1 || other.ts % 1) return undefined;
-  return Duration.fromObject(
-    { [unit]: (this.ts - other.ts) / size },
-    { locale: this.locale, numberingSystem: this.numberingSystem },
-  );
+  if (options !== undefined || this.invalid || !(other instanceof DateTime) || other.invalid) return undefined;
+  if (typeof unit !== 'string' || !unit.endsWith('s') || this.ts % 1 || other.ts % 1) return undefined;
+  let amount = (this.ts - other.ts) / STEPS[unit]?.ms;
+  if (unit === 'days') amount = other.ts > this.ts ? 0 - daysBetween(this, other) : daysBetween(other, this);
+  if (!Number.isFinite(amount)) return undefined;
+  return Duration.fromObject({ [unit]: amount }, { locale: this.locale, numberingSystem: this.numberingSystem });
 });
 
-// `diff` by days, and `as`, turn milliseconds into one other unit.
+// `as` turns milliseconds into one other unit.
 shortcut(Duration.prototype, 'shiftTo', function (unit, another) {
   const { values, loc, conversionAccuracy, matrix } = this;
   const size = another === undefined && matrix[unit]?.milliseconds;
