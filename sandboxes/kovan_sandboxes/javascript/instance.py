@@ -79,7 +79,7 @@ class Instance:
         """Call the entry point. Raises what a host call stopped it with, or `Crashed`."""
         self._calls = calls
         values = api.RawValues()
-        values[: 2 * len(arguments) : 2] = arguments
+        values[: 2 * len(arguments) : 2] = list(arguments)
         _running.append(self)
         error = api.func_call(self._context, self._entry.of, values, len(arguments), self._trap)
         _running.pop()

@@ -10,16 +10,12 @@ from kovan_sandboxes.javascript.memory_slot import ADDRESS_SPACE, GUARD, MemoryS
 # The slots that instances have now. A new instance takes the last, and wasmtime knows each by its position.
 slots_in_use: list[MemorySlot] = []
 
-_Words = POINTER(c_size_t)
 
-
-@PYFUNCTYPE(c_size_t, c_size_t, _Words, _Words)
 def _describe(position: int, size: Any, capacity: Any) -> int:
     size[0], capacity[0] = slots_in_use[position].size, ADDRESS_SPACE
     return slots_in_use[position].address
 
 
-@PYFUNCTYPE(c_size_t, c_size_t, c_size_t)
 def _grow(position: int, size: int) -> Any:
     try:
         slots_in_use[position].grow(size)
@@ -28,7 +24,6 @@ def _grow(position: int, size: int) -> Any:
     return 0
 
 
-@PYFUNCTYPE(c_size_t, c_size_t, _Words, _Words)
 def _create(_data: int, request: Any, memory: Any) -> Any:
     minimum, _maximum, reserved, guard = request[1:5]
     if reserved > ADDRESS_SPACE or guard > GUARD:
@@ -38,7 +33,9 @@ def _create(_data: int, request: Any, memory: Any) -> Any:
     return _grow(position, minimum) if minimum > slots_in_use[position].size else 0
 
 
-_DESCRIBE, _GROW, _CREATE = (ctypes.cast(each, ctypes.c_void_p).value for each in (_describe, _grow, _create))
+_WithTwoLists = PYFUNCTYPE(c_size_t, c_size_t, POINTER(c_size_t), POINTER(c_size_t))
+_CALLBACKS = _WithTwoLists(_describe), PYFUNCTYPE(c_size_t, c_size_t, c_size_t)(_grow), _WithTwoLists(_create)
+_DESCRIBE, _GROW, _CREATE = (ctypes.cast(callback, ctypes.c_void_p).value for callback in _CALLBACKS)
 
 
 def use_slots(config: int) -> None:

@@ -9,7 +9,7 @@ from msgspec import Raw
 from kovan_sandboxes import frames, json_text
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.javascript.bytecode import crash
-from kovan_sandboxes.javascript.instance import HostCall, Instance, Stop
+from kovan_sandboxes.javascript.instance import HostCall, Stop
 from kovan_sandboxes.view.access import TaskAccess
 
 
@@ -22,10 +22,9 @@ class RunnerGone(Stop):
 
 
 class TaskCalls(dict[str, HostCall]):
-    def __init__(self, task: frames.Task, channel: Channel, instance: Instance) -> None:
+    def __init__(self, task: frames.Task, channel: Channel) -> None:
         self._task = task
         self._channel = channel
-        self._instance = instance
         self._access = TaskAccess(task, channel)
         self.has_ended = False
         super().__init__(
@@ -57,11 +56,11 @@ class TaskCalls(dict[str, HostCall]):
             raise RunnerGone from None
         return answer and [answer.number, answer.succeeded, Raw(answer.body or b"null")]
 
-    def _done(self, data: memoryview) -> None:
-        self._end(frames.Done(self._bounded(data), self._peak_memory()))
+    def _done(self, data: memoryview, peak_memory: int) -> None:
+        self._end(frames.Done(self._bounded(data), peak_memory))
 
-    def _failed(self, error: memoryview) -> None:
-        self._end(frames.Failed(bytes(self._bounded(error)), self._peak_memory()))
+    def _failed(self, error: memoryview, peak_memory: int) -> None:
+        self._end(frames.Failed(bytes(self._bounded(error)), peak_memory))
 
     def _end(self, frame: frames.Frame) -> None:
         if not self.has_ended:
@@ -72,9 +71,6 @@ class TaskCalls(dict[str, HostCall]):
         if len(output) > self._task.policy.output_mib << 20:
             raise OutputTooLarge
         return output
-
-    def _peak_memory(self) -> int:
-        return self._instance.memory.size - self._instance.memory.initial_size
 
 
 @cache

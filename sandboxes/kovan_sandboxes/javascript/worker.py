@@ -57,7 +57,7 @@ def _rehearse() -> None:
 
 
 def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:
-    calls = TaskCalls(task, channel, instance)
+    calls = TaskCalls(task, channel)
     memory_limit = task.policy.memory_mib << 20
     instance.limit_growth(memory_limit)
     ending: frames.Frame

@@ -69,5 +69,5 @@ def _object(unit: Path, quickjs: Path) -> Path:
         else:
             execute(*_ZIG, "cc", *_TARGET, *_C_FLAGS, "-I", quickjs, "-I", _GLUE, "-c", unit, "-o", folder / "unit.o")
 
-    inputs = [unit, quickjs, *included, *_TARGET, *_C_FLAGS, importlib.metadata.version("ziglang")]
+    inputs: list[Path | str] = [unit, quickjs, *included, *_TARGET, *_C_FLAGS, importlib.metadata.version("ziglang")]
     return stage(unit.name, inputs, compile_unit) / "unit.o"

@@ -20,6 +20,7 @@ _Noreturn void host_out_of_memory(void);
 
 // heap.c, which is also the C library's `malloc`
 void heap_freeze(void);
+size_t heap_peak(void);
 
 // math.c
 double v8_sin(double), v8_cos(double), v8_log(double), v8_log10(double);

@@ -26,6 +26,8 @@ static Block *bins[BINS];
 static Block *top;         // everything from here on is free
 static uintptr_t pristine; // everything from here on is still zero
 
+static uintptr_t task_start;
+
 static Block *offset(Block *block, ptrdiff_t bytes) { return (Block *)((uint8_t *)block + bytes); }
 static Block *block_of(void *memory) { return offset(memory, -HEADER); }
 
@@ -171,4 +173,7 @@ void heap_freeze(void) {
         while (bins[bin]) unlink_block(bins[bin]);
     size_t gap = -((uintptr_t)top + SMALL_TASK) % HUGE_PAGE & -ALIGNMENT;
     if (gap) extend_top(top, gap);
+    task_start = (uintptr_t)top;
 }
+
+size_t heap_peak(void) { return pristine - task_start; }

@@ -30,6 +30,8 @@ static NATIVE(run_jobs) {
     return state < 0 ? JS_EXCEPTION : JS_UNDEFINED;
 }
 
+static NATIVE(peak_memory) { return JS_NewUint32(ctx, heap_peak()); }
+
 static NATIVE(is_pending) { return JS_NewBool(ctx, JS_PromiseState(ctx, argv[0]) == JS_PROMISE_PENDING); }
 
 // outcome(promise): its value, or its reason thrown.
@@ -57,9 +59,10 @@ static NATIVE(evaluate) {
 }
 
 static const JSCFunctionListEntry natives[] = {
-    JS_CFUNC_DEF("callHost", 1, call_host), JS_CFUNC_DEF("setEntry", 1, set_entry),
-    JS_CFUNC_DEF("runJobs", 0, run_jobs),   JS_CFUNC_DEF("isPending", 1, is_pending),
-    JS_CFUNC_DEF("outcome", 1, outcome),    JS_CFUNC_DEF("evaluate", 3, evaluate),
+    JS_CFUNC_DEF("callHost", 1, call_host),   JS_CFUNC_DEF("setEntry", 1, set_entry),
+    JS_CFUNC_DEF("runJobs", 0, run_jobs),     JS_CFUNC_DEF("peakMemory", 0, peak_memory),
+    JS_CFUNC_DEF("isPending", 1, is_pending), JS_CFUNC_DEF("outcome", 1, outcome),
+    JS_CFUNC_DEF("evaluate", 3, evaluate),
 };
 
 static JSContext *new_context(void) {

@@ -21,13 +21,18 @@ static void set_error_subject(const char *kind, JSValue value) {
 }
 
 static JSValue reworded(JSContext *ctx, const char *message) {
+    JSStackFrame *frame = ctx->rt->current_stack_frame;
+    if (!subject_kind && frame && JS_GetClassID(frame->cur_func) == JS_CLASS_C_FUNCTION)
+        set_error_subject(
+            "call",
+            js_create_array(ctx, 2, (JSValue[]){frame->cur_func, frame->arg_count ? frame->arg_buf[0] : JS_UNDEFINED}));
     JSValue arguments[] = {JS_NewString(ctx, message), JS_NewString(ctx, subject_kind ? subject_kind : ""),
                            subject_kind ? subject : JS_UNDEFINED};
     JSValue result = JS_EXCEPTION;
     subject_kind = NULL;
     if (!is_rewording && !JS_IsUndefined(wording) && !js_check_stack_overflow(ctx->rt, 64 << 10)) {
         is_rewording = true;
-        failed_frame = ctx->rt->current_stack_frame;
+        failed_frame = frame;
         result = JS_Call(ctx, wording, JS_UNDEFINED, countof(arguments), vc(arguments));
         is_rewording = false;
     }

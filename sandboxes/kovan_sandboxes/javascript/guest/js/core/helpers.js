@@ -1,3 +1,4 @@
+import { facts } from './data/view.js';
 import { misuse } from './errors.js';
 import { request } from './event-loop.js';
 
@@ -7,12 +8,19 @@ const UNSUPPORTED = `httpRequestWithAuthentication requestWithAuthenticationPagi
   getBinaryStream binaryToBuffer getBinaryMetadata getStoragePath getBinaryPath writeContentToFile copyInputItems
   returnJsonArray normalizeItems getSSHClient createDeferredPromise constructExecutionMetaData`.split(/\s+/);
 
-const relayed =
-  (name) =>
-  async (...values) => {
-    const answer = await request(`helpers.${name}`, values);
-    return answer?.type === 'Buffer' && Array.isArray(answer.data) ? Buffer.from(answer.data) : answer;
-  };
+// n8n knows a Buffer only as a list of numbers. kovan's engine also takes base64, which is far quicker.
+const packed = (value) =>
+  Buffer.isBuffer(value) && facts().base64Buffers ? { type: 'Buffer', base64: value.toString('base64') } : value;
+
+function unpacked(answer) {
+  if (answer?.type !== 'Buffer') return answer;
+  if (typeof answer.base64 === 'string' && facts().base64Buffers) return Buffer.from(answer.base64, 'base64');
+  return Array.isArray(answer.data) ? Buffer.from(answer.data) : answer;
+}
+
+function relayed(name) {
+  return async (...values) => unpacked(await request(`helpers.${name}`, values.map(packed)));
+}
 
 const unsupported = (name) => () => {
   throw misuse(`The function "helpers.${name}" is not supported in the Code Node`);

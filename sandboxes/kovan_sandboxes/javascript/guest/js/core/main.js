@@ -23,9 +23,9 @@ function runTask() {
     const run = MODES.get(settings.nodeMode);
     if (!run) throw new Error(`The JavaScript sandbox has no mode named "${settings.nodeMode}"`);
     if (!settings.code) throw new Error('No code to execute');
-    callHost('done', native.encode(withStoredData(run(settings))));
+    callHost('done', native.encode(withStoredData(run(settings))), native.peakMemory());
   } catch (error) {
-    callHost('failed', native.encode(describeError(error)));
+    callHost('failed', native.encode(describeError(error)), native.peakMemory());
   }
 }
 

@@ -50,7 +50,7 @@ export function namesFrom(place) {
 }
 
 function withGetters(target, getters) {
-  for (const name in getters)
+  for (const name of Object.keys(getters))
     Object.defineProperty(target, name, { get: getters[name], enumerable: true, configurable: true });
   return target;
 }

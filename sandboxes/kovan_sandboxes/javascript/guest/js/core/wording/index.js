@@ -1,5 +1,6 @@
 // Rewords QuickJS's errors as V8 words them, because workflows branch on the text. `c/engine/errors.c` calls this.
 import { native } from '../native.js';
+import { callMessage } from './calls.js';
 import { jsonMessage } from './json.js';
 import { patternMessage, syntaxMessage } from './syntax.js';
 
@@ -48,7 +49,7 @@ function notIterable(value) {
 }
 
 function notCallable(message, kind, value) {
-  const [operand, , isNew] = kind ? [described(value)] : (native.failedOperand() ?? []);
+  const [operand, , isNew] = kind === 'value' ? [described(value)] : (native.failedOperand() ?? []);
   return operand ? `${operand} is not a ${isNew ? 'constructor' : 'function'}` : message;
 }
 
@@ -64,11 +65,13 @@ export function reword(message, kind, subject) {
   if (kind === 'json') return jsonMessage(message, ...subject);
   if (kind === 'token') return syntaxMessage(message, subject);
   if (kind === 'pattern') return patternMessage(message, subject);
+  if (kind === 'operands') return `Cannot use 'in' operator to search for '${subject[0]}' in ${subject[1]}`;
   if (message === 'not a function' || message === 'not a constructor') return notCallable(message, kind, subject);
   if (message === 'value is not iterable') return notIterable(subject);
   if (message.startsWith("cannot read property 'Symbol.iterator'"))
     return notIterable(message.endsWith('null') ? null : undefined);
   if (message === NOT_AN_OBJECT) return notDestructurable(subject);
   const [pattern, replacement] = PATTERNS.find(([candidate]) => candidate.test(message)) ?? [];
-  return pattern ? message.replace(pattern, replacement) : (FIXED.get(message) ?? message);
+  if (pattern) return message.replace(pattern, replacement);
+  return FIXED.get(message) ?? (kind === 'call' ? callMessage(message, subject) : undefined) ?? message;
 }
