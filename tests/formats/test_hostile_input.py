@@ -8,7 +8,7 @@ import pytest_asyncio
 
 from kovan.workflows import Engine
 from tests.support.engines import shared_loop
-from tests.support.formats import extract, rows_of, run_node, workbook
+from tests.support.formats import extract, file_item, rows_of, run_node, workbook
 
 pytestmark = shared_loop
 SMALL = {1: {"A": "a", "B": "b"}, 2: {"A": 1, "B": 2}}
@@ -77,7 +77,9 @@ async def test_a_cell_in_the_far_corner_names_the_range_option(engine):
     assert rows_of(await extract(engine, saved, "xlsx", range="A1:B9")) == [{"a": 1, "b": 2}]
 
 
-@pytest.mark.parametrize("text", ["," * 21_000_000, "a" + "\n1" * 1_000_001], ids=["cells", "rows"])
+@pytest.mark.parametrize(
+    "text", ["," * 21_000_000, "a" + "\n1" * 1_000_001, "," * 20_000], ids=["cells", "rows", "columns"]
+)
 async def test_csv_past_its_limits_is_refused(engine, text):
     assert "1,000,000 rows or 10,000,000 cells" in (await extract(engine, text, headerRow=False)).error["message"]
 
@@ -93,3 +95,8 @@ async def test_a_sparse_table_cannot_grow_quadratically(engine):
         "over 2,000,000 cells"
         in (await run_node(engine, items, "html", operation="convertToHtmlTable")).error["message"]
     )
+
+
+async def test_many_items_cannot_multiply_one_large_file(engine):
+    items = [file_item(b"a" * (16 << 20))] * 1000
+    assert "256 MiB together" in (await run_node(engine, items, "readPDF")).error["message"]

@@ -99,3 +99,15 @@ async def test_plain_csv_is_cut_as_the_library_cuts_it(engine):  # noqa: F811
         results.append(rows_of(await run_node(engine, items, "extractFromFile", options=options)))
     assert len(results[0]) == 600
     assert results[0] == results[1]
+
+
+@shared_loop
+async def test_a_workbook_given_as_csv_is_named(engine):  # noqa: F811
+    assert "XLSX" in (await extract(engine, workbook(TABLE))).error["message"]
+
+
+@shared_loop
+async def test_one_column_of_lists_can_be_read_as_it_is(engine):  # noqa: F811
+    saved = "tags\na;b\nc;d\ne;f"
+    assert "or to 1 to read the file as it is" in (await extract(engine, saved)).error["message"]
+    assert rows_of(await extract(engine, saved, fromLine=1))[0] == {"tags": "a;b"}

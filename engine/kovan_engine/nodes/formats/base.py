@@ -16,6 +16,8 @@ from kovan_engine.values.text import to_text
 T = TypeVar("T")
 Fields = dict[str, Any]
 
+MAX_FILES_MIB = 256
+
 
 class FormatNode(NodeType):
     def use(self, defaults: Fields, *, required: Collection[str] = (), options: Collection[str] = ()) -> None:
@@ -31,6 +33,22 @@ class FormatNode(NodeType):
         self.parameters |= self.shown
         self.require(*required)
         self.compiled = self.compile(self.shown)
+
+
+class HeldFiles:
+    """Reads the files that a node holds all at once. Many items may name the same large one."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._size = 0
+
+    async def read(self, index: int, name: str) -> bytes:
+        if self._size <= MAX_FILES_MIB << 20:
+            content = await self._call.read_file(index, name)
+            self._size += len(content)
+        if self._size > MAX_FILES_MIB << 20:
+            raise NodeError(f"The items' files are over {MAX_FILES_MIB} MiB together. Use Loop Over Items first.")
+        return content
 
 
 def in_options(*names: str) -> tuple[str, ...]:

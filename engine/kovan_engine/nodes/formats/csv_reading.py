@@ -8,7 +8,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 from kovan_engine.errors import NodeError
@@ -21,16 +22,31 @@ from kovan_engine.values.text import to_text
 OPTIONS = ("delimiter", "encoding", "enableBOM", "relaxQuotes", "maxRowCount", "fromLine", "skipRecordsWithErrors")
 MAX_ROWS = 1_000_000
 MAX_CELLS = 10_000_000
+MAX_COLUMNS = 16_384
+
+_TOO_LARGE = (
+    f"The CSV has over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells, or over {MAX_COLUMNS:,} columns. "
+    'Split it, or set the option "Max Number of Rows to Load".'
+)
 
 Record = tuple[int, list[str]]  # its last line, and its cells
 
 _SAMPLE = 1 << 16
 _SAMPLE_ROWS = 20
 _MAX_TITLE_ROWS = 10
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _DECLARED_DELIMITER = re.compile(r"sep=([^\r\n\"])\r?\n")  # Excel's
 
 csv.field_size_limit(2**31 - 1)
+
+
+@dataclass
+class Room:
+    """What all the files of one node run may still add."""
+
+    rows: int = MAX_ROWS
+    cells: int = MAX_CELLS
 
 
 class CsvFile:
@@ -42,6 +58,8 @@ class CsvFile:
         self._most_rows = _count(options, "maxRowCount", -1)
         if unusable := [name for name in ("delimiter", "fromLine", "maxRowCount") if options.get(name) in ("", 0)]:
             raise NodeError(f"The option {unusable[0]} may not be empty or 0. Give it a value, or remove it.")
+        if content.startswith(_WORKBOOK_SIGNATURES):
+            raise NodeError("The file is a workbook or an archive, not CSV. Choose XLSX, XLS or ODS instead.")
         encoding = options.get("encoding")
         self.text = decode(content, widest_latin1(content) if encoding == "latin1" else encoding)
         if "\0" in self.text[:_SAMPLE]:
@@ -50,8 +68,9 @@ class CsvFile:
         if declared:
             self._first_line = max(self._first_line, 2)
         self._body = self.text[_start_of_line(self.text, self._first_line) :]
-        given = options.get("delimiter")
-        self._delimiter = to_text(given) if truthy(given) else declared[1] if declared else _delimiter_of(self._body)
+        given = options.get("delimiter") or (declared and declared[1])
+        may_have_title = self._has_header and "fromLine" not in options
+        self._delimiter = to_text(given) if given else _delimiter_of(self._body, may_have_title=may_have_title)
         first_end = _LINE_END.search(self._body)
         # A lone carriage return ends rows only in a file that uses it from the start.
         self._line_ends = ["\r\n", "\n", *(["\r"] if first_end and first_end[0] == "\r" else [])]
@@ -70,36 +89,40 @@ class CsvFile:
             "mostRecords": -1 if self._most_rows < 0 or self._skips_errors else self._most_rows + self._has_header,
         }
 
-    def rows(self, cut: Fields | None = None) -> list[Any]:
+    def rows(self, cut: Fields | None, room: Room) -> list[Any]:
         """`cut` is the program's answer, for a file that is not plain."""
         records = iter(cut["records"]) if cut else self._records()
         skipped, header = cut["skipped"] if cut else 0, None
         rows: list[Any] = []
-        opening = list(islice(records, _MAX_TITLE_ROWS + 2))
         if self._has_header:
-            while opening and not any(opening[0][1]):
-                del opening[0]
+            records = dropwhile(lambda record: not any(record[1]), records)
+        opening = list(islice(records, _MAX_TITLE_ROWS + 2))
+        if any(len(cells) > MAX_COLUMNS for _, cells in opening):
+            raise NodeError(_TOO_LARGE)
+        if self._has_header:
             if "fromLine" not in self._options:
                 _refuse_title(opening)
             header = _Header(opening.pop(0)[1]) if opening else None
         width = header.width if header else len(opening[0][1]) if opening else 0
         keeps_empty = truthy(self._options.get("includeEmptyCells"))
-        for source in (opening, records):
-            for line, cells in source:
-                if len(rows) == self._most_rows:
-                    break
-                if len(cells) == width:
-                    rows.append(header.row(cells, keeps_empty) if header else _numbered(cells, keeps_empty))
-                elif self._skips_errors:
-                    skipped += 1
-                elif len(cells) > 1 or cells[0].strip():
-                    expected = "columns length is" if header else "expect"
-                    raise NodeError(
-                        f"Invalid Record Length: {expected} {width}, got {len(cells)} on line {line}",
-                        'Check the option "Delimiter", or turn on "Skip Records With Errors".',
-                    )
-                if len(rows) > MAX_ROWS or len(rows) * width > MAX_CELLS:
+        most = min(room.rows, room.cells // max(width, 1))
+        for line, cells in chain(opening, records):
+            if len(rows) == self._most_rows:
+                break
+            if len(cells) == width:
+                if len(rows) == most:
                     raise NodeError(_TOO_LARGE)
+                rows.append(header.row(cells, keeps_empty) if header else _numbered(cells, keeps_empty))
+            elif self._skips_errors:
+                skipped += 1
+            elif len(cells) > 1 or cells[0].strip():
+                expected = "columns length is" if header else "expect"
+                raise NodeError(
+                    f"Invalid Record Length: {expected} {width}, got {len(cells)} on line {line}",
+                    'Check the option "Delimiter", or turn on "Skip Records With Errors".',
+                )
+        room.rows -= len(rows)
+        room.cells -= len(rows) * width
         if self._skips_errors and 0 < _count(self._skipping, "maxSkippedRecords", -1) < skipped:
             raise NodeError("Max number of skipped records exceeded", f"{skipped} records have errors.")
         return rows
@@ -113,12 +136,6 @@ class CsvFile:
             raise NodeError(_TOO_LARGE)
         reader = csv.reader(io.StringIO(self._body, newline=""), delimiter=self._delimiter)
         return ((reader.line_num + self._first_line - 1, cells) for cells in reader if cells)
-
-
-_TOO_LARGE = (
-    f"The file has over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
-    'Split it, or set the option "Max Number of Rows to Load".'
-)
 
 
 class _Header:
@@ -157,19 +174,16 @@ def _refuse_title(opening: list[Record]) -> None:
             )
 
 
-def _delimiter_of(text: str) -> str:
+def _delimiter_of(text: str, *, may_have_title: bool) -> str:
     """A comma, unless another separator cuts the first rows more evenly into two or more cells."""
 
     def evenness(delimiter: str) -> tuple[int, int]:
         reader = csv.reader(io.StringIO(text[:_SAMPLE], newline=""), delimiter=delimiter)
         widths = [len(cells) for cells in islice(filter(None, reader), _SAMPLE_ROWS)]
         width = next((width for width in widths if width > 1), 0)
-        # A lone value with a semicolon in it, in a file of one column, is no table.
-        return (
-            (widths.count(width), width)
-            if widths[:1] == [width] or widths.count(width) * 2 > len(widths) > 2
-            else (0, 0)
-        )
+        # A few semicolons in a file of one column make no table.
+        is_table = widths[:1] == [width] or (may_have_title and widths.count(width) * 2 > len(widths) > 2)
+        return (widths.count(width), width) if is_table else (0, 0)
 
     return max(",;\t", key=evenness)
 

@@ -9,7 +9,17 @@ from kovan_engine.items import Items, Outputs
 from kovan_engine.node import Node
 from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats import csv_reading, sheets
-from kovan_engine.nodes.formats.base import Fields, FormatNode, ask, attempt_each, gather, in_options, paired, text_of
+from kovan_engine.nodes.formats.base import (
+    Fields,
+    FormatNode,
+    HeldFiles,
+    ask,
+    attempt_each,
+    gather,
+    in_options,
+    paired,
+    text_of,
+)
 from kovan_engine.nodes.formats.contents import files_without, parsed, text_in
 from kovan_engine.nodes.formats.encodings import check_encoding, detect
 from kovan_engine.values.paths import set_path
@@ -50,8 +60,10 @@ class ExtractFromFile(FormatNode):
         if self._operation in sheets.FORMATS:
             return [await sheets.read_tables(call, values, self._operation)]
 
+        held = HeldFiles(call)
+
         async def read(index: int) -> Any:
-            content = await call.read_file(index, text_of(values, "binaryPropertyName", index))
+            content = await held.read(index, text_of(values, "binaryPropertyName", index))
             return await call.compute(
                 lambda: self._value_of(content, values.get("options", index)), len(content) // 100
             )
@@ -92,8 +104,10 @@ class ReadPdf(FormatNode):
 
 
 async def _read_pdfs(call: Call, values: Values) -> list[Any]:
+    held = HeldFiles(call)
+
     async def job(index: int) -> Fields:
-        content = await call.read_file(index, text_of(values, "binaryPropertyName", index))
+        content = await held.read(index, text_of(values, "binaryPropertyName", index))
         return {"file": base64.b64encode(content).decode(), "options": values.get("options", index)}
 
     return await ask(call, "pdf", await attempt_each(call, job))

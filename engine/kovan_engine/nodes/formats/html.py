@@ -11,6 +11,7 @@ from kovan_engine.nodes.formats import html_table
 from kovan_engine.nodes.formats.base import (
     Fields,
     FormatNode,
+    HeldFiles,
     ask,
     attempt_each,
     gather,
@@ -70,13 +71,13 @@ class Html(FormatNode):
         self.compiled = self.compile(self.shown | {"wanted": wanted, "options": options})
 
     async def _extract(self, call: Call, values: Values) -> Items:
-        style = self._style()
+        style, held = self._style(), HeldFiles(call)
         read = get_path if style["path"] else member
 
         async def job(index: int) -> Fields:
             name = text_of(values, "dataPropertyName", index)
             if self._from_file:
-                source = (await call.read_file(index, name)).decode(errors="replace")
+                source = (await held.read(index, name)).decode(errors="replace")
             elif (source := read(call.received[0][index]["json"], name)) is UNDEFINED:
                 raise NodeError(f'No property named "{name}" exists!', "Name the field that holds the HTML.")
             if not (wanted := values.get("wanted", index)):

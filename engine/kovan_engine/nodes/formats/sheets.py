@@ -13,7 +13,7 @@ from kovan_engine.files import descriptor_of
 from kovan_engine.items import Items, error_item
 from kovan_engine.nodes.data.base import as_fields, fields_of
 from kovan_engine.nodes.formats import csv_reading
-from kovan_engine.nodes.formats.base import Fields, ask, attempt_each, gather, paired, paired_to_all, text_of
+from kovan_engine.nodes.formats.base import Fields, HeldFiles, ask, attempt_each, gather, paired, paired_to_all, text_of
 from kovan_engine.nodes.formats.csv_reading import CsvFile
 from kovan_engine.nodes.formats.encodings import decode
 from kovan_engine.values.kinds import replace_dates
@@ -36,10 +36,11 @@ def write_options(file_format: str) -> tuple[str, ...]:
 
 async def read_tables(call: Call, values: Values, file_format: str) -> Items:
     """An item for each row of each item's file. `file_format` may be "autodetect" or, for any workbook, ""."""
+    held, room = HeldFiles(call), csv_reading.Room()
 
     async def load(index: int) -> CsvFile | Fields:
         name, options = text_of(values, "binaryPropertyName", index), values.get("options", index)
-        content = await call.read_file(index, name)
+        content = await held.read(index, name)
         is_csv = file_format == "csv" or (file_format == "autodetect" and _says_csv(descriptor(index)))
         reader = CsvFile if is_csv else _workbook_job
         return await call.compute(lambda: reader(content, options), len(content) // _BYTES_PER_ITEM)
@@ -62,7 +63,7 @@ async def read_tables(call: Call, values: Values, file_format: str) -> Items:
         headless = values.get("options.headerRow", index) is False
 
         def items() -> Items:
-            found = file.rows(answer) if isinstance(file, CsvFile) else answer or []
+            found = file.rows(answer, room) if isinstance(file, CsvFile) else answer or []
             pair = {"item": index}
             return [{"json": {"row": row} if headless else row, "pairedItem": pair} for row in found]
 
