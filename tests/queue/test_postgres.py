@@ -6,11 +6,13 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from kovan.errors import UsageError
 from kovan.stores import open_store
+from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.executions import LeaseLost
 from kovan_engine.storage.postgres.files import PIECE_BYTES
 from kovan_engine.storage.postgres.lockstep import statements
-from kovan_engine.storage.records import Execution, ExecutionFilter, NodeRun, Progress, Submission
+from kovan_engine.storage.records import Execution, ExecutionFilter, NodeRun, Progress, Ready, Submission
 from tests.support.backends import address_in, new_database
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, output_of, serving
@@ -61,6 +63,25 @@ async def test_a_cancellation_and_a_childs_end_never_deadlock(store, caplog):
         status, _ = await asyncio.gather(end(child), store.executions.cancel(number))
         assert (await store.executions.get(child.id))[0].status == status
     assert "tried again" not in caplog.text
+
+
+@pytest.mark.parametrize(("version", "complaint"), [("999", "newer kovan"), ("ae1027a6acf", "Another program")])
+async def test_a_schema_that_is_not_this_releases_is_refused(store, tmp_path, version, complaint):
+    async with store.database.connection() as connection:
+        await connection.execute("UPDATE alembic_version SET version_num = $1", version)
+    with pytest.raises(UsageError, match=complaint):
+        async with open_store(tmp_path, store.database.address):
+            pass
+
+
+async def test_a_process_that_stops_in_a_transaction_loses_its_locks(store, tmp_path):
+    await running(store, 1)
+    async with open_store(tmp_path, replace(store.database.address, idle_transaction_s=0.5)) as frozen:
+        with pytest.raises(StorageUnavailable):
+            async with frozen.database.connection() as connection:
+                await connection.execute("BEGIN; UPDATE executions SET status = 'waiting'")
+                assert await store.executions.release_expired(101) == [Ready(1, "default")]
+                await connection.execute("COMMIT")
 
 
 async def test_any_text_stays_text(store):

@@ -1,7 +1,9 @@
 """Leases, fences and the life of a worker."""
 
 import asyncio
+import io
 import json
+import random
 import signal
 
 from kovan.stores import open_store
@@ -111,12 +113,16 @@ async def test_without_redis_a_worker_is_not_ready_and_queued_work_is_rebuilt_fr
     workflows = [chain("later", webhook("later", "onReceived"), assign(n="={{ $json.body.n }}"))]
     with Redis() as redis:
         async with serving(tmp_path, workflows, worker_count=0, KOVAN_BACKLOG="40", **new_queue(redis)) as served:
-            for number in range(40):
-                assert (await served.hook("later", {"n": str(number)}))[0] == 200
+
+            async def accepted(name):
+                return (await served.hook("later", {"n": name}))[0] == 200
+
+            for _ in range(40):
+                await eventually(lambda: accepted("before the flush"))
             status, refusal = await served.hook("later")
             assert status == 503 and "KOVAN_BACKLOG" in refusal["message"]
             found = await metrics(served, served.port)
-            assert found['kovan_executions{status="new",tenant="default"}'] == 40
+            assert found['kovan_executions{status="new",tenant="default"}'] == found["kovan_queue_depth"] == 40
             assert found['kovan_backlog_oldest_seconds{tenant="default"}'] > 0
 
             async def all_done(count):
@@ -129,15 +135,28 @@ async def test_without_redis_a_worker_is_not_ready_and_queued_work_is_rebuilt_fr
 
             redis.stop()
             await served.readiness(worker, 503)
-
-            async def accepted():
-                return (await served.hook("later", {"n": "without Redis"}))[0] == 200
-
-            await eventually(accepted)
+            await eventually(lambda: accepted("without Redis"))
             await asyncio.to_thread(redis.start)
             await served.readiness(worker, 200)
             await eventually(lambda: all_done(41))
             assert output_of(await served.reaches("later", "success"), "set") == [{"n": "without Redis"}]
+
+
+async def test_a_worker_uses_its_own_credentials_and_sends_large_files_back(tmp_path, queue, outside):
+    key = {"name": "key", "type": "httpQueryAuth", "data": {"name": "key", "value": "sesame"}}
+    request = outside.request("call", "guarded") | {"credentials": {"httpQueryAuth": {"id": "1", "name": "key"}}}
+    request["parameters"] |= {"authentication": "genericCredentialType", "genericAuthType": "httpQueryAuth"}
+    workflows = [
+        chain("call", webhook("call"), request),
+        chain("echo", webhook("echo", responseData="firstEntryBinary")),
+    ]
+    async with serving(tmp_path, workflows, worker_count=0, **queue) as served:
+        await served.add_worker(KOVAN_CREDENTIALS=json.dumps(key))
+        assert await served.hook("call") == (200, {"path": "guarded"})
+        assert outside.queries == [{"key": "sesame"}]
+        assert "sesame" not in str(await served.reaches("call", "success")) + served.log.read_text()
+        content = random.Random(1).randbytes(40 * 2**20)
+        assert await served.request("POST", "/webhook/echo", data=io.BytesIO(content)) == (200, content)
 
 
 async def test_one_tenants_backlog_does_not_hold_up_another_and_parents_do_not_starve_children(tmp_path, queue):

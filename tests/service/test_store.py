@@ -79,6 +79,12 @@ async def test_a_tick_and_a_call_of_a_child_start_one_execution_each(store):
     assert not await store.executions.add(submission(5, parent_id=1, parent_call="awaited:1"))
 
 
+async def test_children_are_found_by_the_node_run_that_started_them(store):
+    for number, call in enumerate(("detached:1:0:1", "awaited:11:1:1", "awaited:1:1:1", "awaited:1:2:1"), 2):
+        await store.executions.add(submission(number, parent_id=1, parent_call=call))
+    assert [each.id for each in await store.executions.children(1, position=1, limit=2)] == [2, 4]
+
+
 async def test_a_resume_call_before_the_wait_is_stored_wakes_it_at_once(store):
     execution = await running(store, 1)
     assert await store.executions.offer_resume(1, "wait", b"[1]", repeatable=False) == []
@@ -104,6 +110,13 @@ async def test_only_due_waits_wake_and_late_ones_are_counted(store):
     assert await store.executions.count_overdue(15) == 1
     assert await store.executions.wake_due(15, 10) == [Ready(1, "default")]
     assert await store.executions.wake_due(15, 10) == []
+
+
+async def test_a_woken_execution_counts_as_ready_since_it_woke_and_not_against_the_backlog(store):
+    await store.executions.save(replace(await running(store, 1), status="waiting", wake_at=10), STATE)
+    await store.executions.wake_due(5000, 10)
+    assert await store.executions.count_unfinished() == [("default", "new", 1, 5000)]
+    assert await store.executions.count_ready() == [("default", 0, 1)]
 
 
 async def test_two_processes_never_get_the_same_id(store):

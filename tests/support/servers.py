@@ -1,5 +1,6 @@
 """A real PostgreSQL and a real Redis on free loopback ports. They are installed if they are missing."""
 
+import asyncio
 import os
 import pwd
 import secrets
@@ -9,9 +10,11 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import asyncpg
 import redis
 
 from tests.support.programs import environment_of, program, run
@@ -99,11 +102,20 @@ class Postgres(_Server):
         }
 
     def sql(self, *statements, database="postgres"):
-        """The rows of all, as text."""
-        address = f"host=127.0.0.1 port={self.port} user=kovan password={self.password} dbname={database}"
-        commands = (word for statement in statements for word in ("--command", statement))
-        flags = ("--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1")
-        return run(self.program.with_name("psql"), *flags, *commands, address, **self.options).splitlines()
+        """The rows of the last, if that is a SELECT. It blocks, so that fixtures and tests alike can call it."""
+
+        async def send():
+            address = {"host": "127.0.0.1", "port": self.port, "user": "kovan", "password": self.password}
+            connection = await asyncpg.connect(**address, database=database, ssl=False)
+            try:
+                for each in statements:
+                    found = await (connection.fetch if each.startswith("SELECT") else connection.execute)(each)
+                return found
+            finally:
+                await connection.close()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, send()).result()
 
 
 class Redis(_Server):

@@ -113,6 +113,7 @@ class Served(Process):
 
     async def add_worker(self, **environment):
         own = {"WEBHOOK_URL": self.url, "QUEUE_HEALTH_CHECK_ACTIVE": "true", "QUEUE_HEALTH_CHECK_PORT": "0"}
+        own["KOVAN_HOME"] = str(self.home / "none")  # it shares no file with the server
         self.workers.append(worker := Process(self.log))
         await worker.run(self.environment | own | environment, "worker")
         await self.readiness(worker, 200)

@@ -16,7 +16,7 @@ from kovan_engine.queue.address import RedisAddress
 T = TypeVar("T")
 REDIS_FAILURES = (RedisError, OSError)
 # How long one blocking read lasts. Its return shows that the connection is alive.
-BLOCK_S = 2
+BLOCK_S = 4
 RETRY_AFTER_S = 0.25
 
 log = logging.getLogger("kovan.queue")

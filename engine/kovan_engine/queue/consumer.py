@@ -16,9 +16,9 @@ from kovan_engine.storage.executions import ExecutionStore
 
 # A job is held for one round trip, so only a worker's death lets this lock end.
 JOB_LOCK_MS = 3_000
-STALL_CHECK_S = 2
+STALL_CHECK_S = 3
 RECHECK_PAGE = 1000
-SILENT_AFTER_S = 5 * BLOCK_S
+SILENT_AFTER_S = 4 * BLOCK_S
 
 log = logging.getLogger("kovan.queue")
 
@@ -90,7 +90,7 @@ class Consumer:
             finally:
                 await job.moveToCompleted(None, self._token)
             return
-        ids, room = job.data["ids"], (self._slots - len(self.running) if self._able() else 0)
+        ids, room = job.data.get("ids", []), (self._slots - len(self.running) if self._able() else 0)
         for execution_id in ids[:room]:
             self.running.add(started := asyncio.create_task(self._executor.run_stored(execution_id)))
             started.add_done_callback(self._release)

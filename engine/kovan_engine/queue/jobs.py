@@ -34,11 +34,15 @@ class Jobs:
         self.options: Any = {"connection": redis, "prefix": prefix, "skipVersionCheck": True}
         self._queues: dict[str, Queue] = {}
         self._outbox: Outbox[int] = Outbox("Adding jobs to Redis", self._add_all)
+        self._rechecks: Outbox[int] = Outbox("Adding rechecks to Redis", self._add_rechecks)
 
     def announce(self, ready: Iterable[Ready]) -> None:
         """It neither waits for Redis nor fails with it."""
         for each in ready:
             self._outbox.put(each.tenant, each.id)
+
+    def ask_for_recheck(self, tenant: str, last_id: int) -> None:
+        self._rechecks.put(tenant, last_id)
 
     async def add(self, tenant: str, execution_ids: Sequence[int], *, first: bool = False) -> None:
         queue, options = self._queue(tenant), {"removeOnComplete": True, "lifo": first}
@@ -49,14 +53,16 @@ class Jobs:
         elif parts:
             await queue.addBulk([{"name": RUN, "data": part, "opts": options} for part in parts])
 
-    async def add_recheck(self, tenant: str, last_id: int) -> None:
-        await self._queue(tenant).add(RECHECK, {"lastId": last_id}, {"removeOnComplete": True, "jobId": RECHECK})
-
     async def flush(self) -> None:
-        await self._outbox.flush()
+        await asyncio.gather(self._outbox.flush(), self._rechecks.flush())
 
     async def _add_all(self, by_tenant: Mapping[str, list[int]]) -> None:
         await asyncio.gather(*(self.add(tenant, ids) for tenant, ids in by_tenant.items()))
+
+    async def _add_rechecks(self, by_tenant: Mapping[str, list[int]]) -> None:
+        options: Any = {"removeOnComplete": True, "jobId": RECHECK}
+        for tenant, last_ids in by_tenant.items():
+            await self._queue(tenant).add(RECHECK, {"lastId": max(last_ids)}, options)
 
     def _queue(self, tenant: str) -> Queue:
         if tenant not in self._queues:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from kovan_engine.queue.connection import Trouble
 from kovan_engine.service.executor import Executor
-from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.executions import ExecutionStore
 from kovan_engine.storage.postgres.address import PostgresAddress
 from kovan_engine.storage.postgres.database import PostgresDatabase
@@ -53,7 +52,7 @@ class LeaseKeeper:
                     runner.run(self._renew(store))
                     self._renewed_at = time.monotonic()
                     self._trouble.ends()
-                except StorageUnavailable as error:
+                except Exception as error:  # whatever it is, the worker is not ready until a renewal works
                     self._trouble.begins(error)
             runner.run(database.close())
 

@@ -10,13 +10,14 @@ import msgspec
 from redis.asyncio import Redis
 
 from kovan_engine.queue.connection import BLOCK_S, Outbox
-from kovan_engine.triggers.replies import Reply
+from kovan_engine.triggers.replies import Reply, refusal
 from kovan_sandboxes import json_text
 
 KEPT_S = 60  # for a server that is gone
 TRIES = 12
 # A larger body gets an entry of its own, since Redis limits the size of one.
 SHARED_BYTES = 64 * 1024
+LARGEST_MIB = 500
 
 
 class Letter(msgspec.Struct, array_like=True):
@@ -40,6 +41,8 @@ class Replies:
         self._outbox: Outbox[Letter] = Outbox("Sending replies through Redis", self._send, TRIES)
 
     def send(self, server: str, execution_id: int, node: str, reply: Reply) -> None:
+        if len(reply.body) > LARGEST_MIB * 2**20:
+            reply = refusal(500, f"The reply is larger than {LARGEST_MIB} MiB, which is the limit in queue mode.")
         heading = json_text.encode([node, reply.kind, reply.status, reply.headers])
         self._outbox.put(server, Letter(execution_id, heading, reply.body))
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from kovan_engine.triggers.replies import Reply, Responder, refusal
 TURNS_BEFORE_RELEASING = 2
 TURNS_FOR_A_REPLY = 5
 STORE_WITHIN_S = 5
+SILENT_AFTER_S = 15
 
 log = logging.getLogger("kovan.queue")
 
@@ -34,18 +36,20 @@ class QueueDispatch:
         self._address = core.callers.server = os.urandom(8).hex()
         self._link = link
         self._backlog = backlog
-        self._ready: Counter[str] = Counter()
+        self._ready: Counter[str] = Counter()  # the last count in the store, and what was accepted since
+        self._accepted: Counter[str] = Counter()
+        self._stored: Counter[str] = Counter()
         self._counting: asyncio.Task[None] | None = None
         self._turns_in_touch = 0
+        self._looked_at = 0.0
         self._turns_unanswered: dict[int, int] = {}
         self._streams: set[tuple[int, str]] = set()
-        self._rechecks = Trouble("Adding a recheck to Redis")
         self._draining = False
 
     @property
     def ready(self) -> bool:
         """It can accept executions without Redis."""
-        return self._turns_in_touch > 0
+        return self._turns_in_touch > 0 and time.monotonic() - self._looked_at < SILENT_AFTER_S
 
     async def start(self) -> None:
         self._receiving = asyncio.create_task(self._receive_replies())
@@ -62,6 +66,7 @@ class QueueDispatch:
     async def submit(self, job: Job) -> None:
         execution = job.execution
         self._ready[execution.tenant] += 1
+        self._accepted[execution.tenant] += 1
         # Between turns the count only grows, though workers may be keeping up.
         if 2 * self._ready[execution.tenant] >= self._backlog and not self._counting:
             self._counting = asyncio.create_task(self._count_again())
@@ -72,6 +77,8 @@ class QueueDispatch:
             raise CommitUncertain(
                 f"PostgreSQL did not answer. If it has stored execution {execution.id} all the same, that will run."
             ) from None
+        finally:
+            self._stored[execution.tenant] += 1
         self._link.jobs.announce([Ready(execution.id, execution.tenant)])
 
     async def wake(self, ready: Sequence[Ready]) -> None:
@@ -98,11 +105,9 @@ class QueueDispatch:
             self._turns_in_touch = 0
             raise
         self._turns_in_touch += 1
-        try:
-            await asyncio.gather(*(self._link.jobs.add_recheck(*each) for each in last_ids.items()))
-            self._rechecks.ends()
-        except REDIS_FAILURES as error:
-            self._rechecks.begins(error)
+        self._looked_at = time.monotonic()
+        for tenant, last_id in last_ids.items():
+            self._link.jobs.ask_for_recheck(tenant, last_id)
 
     async def drain(self, grace_s: float) -> None:
         """Wait for the replies that callers wait for."""
@@ -115,8 +120,9 @@ class QueueDispatch:
 
     async def _count_ready(self) -> dict[str, int]:
         """Returns the largest id of each tenant that has executions ready."""
+        stored_before = self._stored.copy()
         found = await self._store.count_ready()
-        self._ready = Counter({tenant: count for tenant, count, _ in found})
+        self._ready = Counter({tenant: count for tenant, count, _ in found}) + (self._accepted - stored_before)
         return {tenant: last_id for tenant, _, last_id in found}
 
     async def _count_again(self) -> None:

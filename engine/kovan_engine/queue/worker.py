@@ -13,7 +13,7 @@ from kovan_engine.service.executor import Executor
 from kovan_engine.service.jobs import Job
 from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.postgres.address import PostgresAddress
-from kovan_engine.storage.records import Ready
+from kovan_engine.storage.records import Ready, now_ms
 from kovan_engine.triggers.replies import Reply, Responder
 
 HAND_OVER_S = 2
@@ -59,7 +59,7 @@ class Worker:
         await self._leases.stop()
         with suppress(StorageUnavailable, TimeoutError):
             async with asyncio.timeout(HAND_OVER_S):
-                await self._store.renew(unfinished, lease_until=0)
+                await self._store.renew(unfinished, lease_until=now_ms())
 
     def check_room(self, tenant: str) -> None:
         """What an accepted execution starts is never refused."""

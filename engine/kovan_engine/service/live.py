@@ -14,6 +14,8 @@ from kovan_engine.triggers.parameters import evaluate_outside
 from kovan_engine.triggers.timed import TimedTrigger
 from kovan_engine.triggers.webhook import Webhook
 
+LONGEST_ID = 500  # PostgreSQL's index entries are limited, and one refusal would stop every workflow
+
 log = logging.getLogger("kovan.service")
 
 _Triggers = tuple[list[Endpoint], list[Schedule]]
@@ -43,6 +45,8 @@ class LiveWorkflows:
             for deployed in file.workflows:
                 stored = deployed.stored
                 try:
+                    if len(stored.workflow_id) > LONGEST_ID:
+                        raise ValueError(f"The workflow's `id` has more than {LONGEST_ID} characters. Shorten it.")
                     if other := live.get((stored.tenant, stored.workflow_id)):
                         raise PathTaken(f"{other[0]} has the id {stored.workflow_id!r} too. Change or remove `id`.")
                     own = self._triggers.get(stored.version) or await self._triggers_of(deployed)

@@ -48,14 +48,17 @@ async def exposition(tally: Tally, store: ExecutionStore | None) -> bytes:
     if store is None:
         return generate_latest(SimpleNamespace(collect=lambda: [finished, durations]))
     unfinished = GaugeMetricFamily("kovan_executions", "Stored and not finished", labels=["tenant", "status"])
-    oldest = GaugeMetricFamily("kovan_backlog_oldest_seconds", "Age of the oldest `new` execution", labels=["tenant"])
-    for tenant, status, count, created_at in await store.count_unfinished():
+    oldest = GaugeMetricFamily("kovan_backlog_oldest_seconds", "The longest wait for a slot", labels=["tenant"])
+    depth = 0
+    for tenant, status, count, ready_at in await store.count_unfinished():
         unfinished.add_metric([tenant, status], count)
         if status == "new":
-            oldest.add_metric([tenant], (now_ms() - created_at) / 1000)
+            depth += count
+            oldest.add_metric([tenant], max(now_ms() - ready_at, 0) / 1000)
     overdue = await store.count_overdue(now_ms() - OVERDUE_AFTER_MS)
     families = [
         *(finished, refused, durations, unfinished, oldest),
+        GaugeMetricFamily("kovan_queue_depth", "Executions of all tenants that wait for a slot", depth),
         GaugeMetricFamily("kovan_waits_overdue", "Waits that ended over 5 s ago and have not gone on", overdue),
         GaugeMetricFamily("kovan_workflows", "Live workflows", tally.workflows),
         GaugeMetricFamily("kovan_workflow_files_refused", "Workflow files with a problem", tally.bad_files),

@@ -201,17 +201,17 @@ class ExecutionStore:
         return [Execution(*row[:-1]) for row in await self._database.scan(lambda session: session.rows(query, values))]
 
     async def count_unfinished(self) -> list[tuple[str, str, int, int]]:
-        """Tenant, status, how many there are, and when the oldest was created."""
+        """Tenant, status, how many there are, and for `new` ones since when the oldest has been ready."""
         return await self._database.scan(lambda session: session.rows("count_unfinished", {}))
 
     async def count_ready(self) -> list[tuple[str, int, int]]:
-        """Tenant, how many of its executions are `new`, and the largest of their ids."""
+        """For each tenant with `new` executions: how many have never run, and the largest id of all."""
         return await self._database.scan(lambda session: session.rows("count_ready", {}))
 
     async def final_statuses(self, execution_ids: Iterable[int]) -> dict[int, str]:
         """Of those that have finished."""
         values = [{"id": each} for each in execution_ids]
-        return dict(await self._database.scan(lambda session: session.many("final_status", values)))
+        return dict(await self._database.read(lambda session: session.many("final_status", values)))
 
     async def count_overdue(self, before: int) -> int:
         [(count,)] = await self._database.scan(lambda session: session.rows("count_overdue", {"before": before}))
@@ -249,7 +249,7 @@ def _write_progress(session: Session, execution: Execution, progress: Progress) 
 
 
 def _wake(session: Session, execution_id: int) -> list[Ready]:
-    return _ready(session.rows("wake_execution", {"id": execution_id}))
+    return _ready(session.rows("wake_execution", {"id": execution_id, "now": now_ms()}))
 
 
 def _wait_is_over(session: Session, execution: Execution) -> bool:

@@ -44,11 +44,11 @@ RETURNING id, fence;
 UPDATE executions SET status = 'new' WHERE status = 'running' AND lease_until < :now RETURNING id, tenant;
 
 -- name: wake_execution
-UPDATE executions SET status = 'new' WHERE id = :id AND status = 'waiting' RETURNING id, tenant;
+UPDATE executions SET status = 'new', lease_until = :now WHERE id = :id AND status = 'waiting' RETURNING id, tenant;
 
 -- name: wake_due
 -- `status || ''` keeps planners off the index by status, which would read every waiting execution.
-UPDATE executions SET status = 'new' WHERE status || '' = 'waiting' AND id IN (
+UPDATE executions SET status = 'new', lease_until = :now WHERE status || '' = 'waiting' AND id IN (
     SELECT id FROM executions WHERE wake_at <= :now AND status || '' = 'waiting' ORDER BY wake_at LIMIT :limit
 ) RETURNING id, tenant;
 
@@ -75,13 +75,13 @@ SELECT id, tenant FROM executions
 WHERE status = 'new' AND id > :after_id AND id <= :last_id AND tenant || '' = :tenant ORDER BY id LIMIT :limit;
 
 -- name: count_ready
-SELECT tenant, COUNT(*), MAX(id) FROM executions WHERE status = 'new' GROUP BY tenant;
+SELECT tenant, COUNT(*) - COUNT(started_at), MAX(id) FROM executions WHERE status = 'new' GROUP BY tenant;
 
 -- name: final_status
 SELECT id, status FROM executions WHERE id = :id AND finished_at IS NOT NULL;
 
 -- name: count_unfinished
-SELECT tenant, status, COUNT(*), MIN(created_at) FROM executions
+SELECT tenant, status, COUNT(*), MIN(COALESCE(lease_until, created_at)) FROM executions
 WHERE status IN ('new', 'running', 'waiting') GROUP BY tenant, status;
 
 -- name: count_overdue

@@ -51,6 +51,7 @@ class Execution(Struct):
     effect_node: str | None = None
     # Grows with every claim, and a write must name the current one. 0 means that the row is not stored yet.
     fence: int = 0
+    # On a `new` execution that has run before, it is the time since which it has been ready.
     lease_until: int | None = None
     claims_without_progress: int = 0
 

@@ -2,9 +2,12 @@
 
 import ssl
 import tempfile
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+
+MEMORY_FOLDER = Path("/dev/shm")
 
 
 class Tls(Struct, frozen=True):
@@ -20,7 +23,8 @@ class Tls(Struct, frozen=True):
         if not self.verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if self.certificate:
-            with tempfile.NamedTemporaryFile("w") as file:  # OpenSSL loads these from files only
+            # OpenSSL loads these from files only. Memory keeps the key off the disk, which may be read-only too.
+            with tempfile.NamedTemporaryFile("w", dir=MEMORY_FOLDER if MEMORY_FOLDER.is_dir() else None) as file:
                 print(self.certificate, self.key or "", sep="\n", file=file, flush=True)
                 context.load_cert_chain(file.name)
         return context

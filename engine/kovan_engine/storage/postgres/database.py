@@ -14,7 +14,7 @@ import msgspec
 from kovan_engine.storage.database import CommitUncertain, Session, Share, StorageUnavailable, T
 from kovan_engine.storage.postgres.address import PostgresAddress
 from kovan_engine.storage.postgres.lockstep import Work, run_in_step
-from kovan_engine.storage.schema import VERSION_QUERY, ensure_schema
+from kovan_engine.storage.schema import VERSION_QUERY, SchemaError, ensure_schema
 
 LARGEST_BATCH = 64
 # A batch that takes longer, because it is large or waits for a lock, no longer holds up the next.
@@ -60,8 +60,10 @@ class PostgresDatabase:
         try:
             async with database.connection() as connection:
                 versioned = await connection.fetchval("SELECT to_regclass('alembic_version') IS NOT NULL")
-                version = int(await connection.fetchval(VERSION_QUERY)) if versioned else 0
-            await ensure_schema(version, msgspec.json.encode(address).decode())
+                version = await connection.fetchval(VERSION_QUERY) if versioned else "0"
+            if not str(version).isdecimal():
+                raise SchemaError("Another program's tables are in this schema. Give kovan one of its own.")
+            await ensure_schema(int(version), msgspec.json.encode(address).decode())
         except BaseException:
             await database.close()
             raise
@@ -77,7 +79,9 @@ class PostgresDatabase:
                 " set_config('idle_in_transaction_session_timeout', $3, false),"
                 " set_config('default_transaction_isolation', 'read committed', false),"
                 # Plans are kept, and one that was made while a table was empty must not read all of it later.
-                " set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false)",
+                " set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false),"
+                " (SELECT set_config(name, 'lz4', false) FROM pg_settings"
+                "  WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))",
                 address.quoted_schema,
                 str(int(address.statement_timeout_s * 1000)),
                 str(int(address.idle_transaction_s * 1000)),
@@ -116,7 +120,12 @@ class PostgresDatabase:
 
     async def scan(self, work: Callable[[Session], T]) -> T:
         async with self._scans, self.connection() as connection:
-            result: T = (await run_in_step(connection, [work]))[0]
+            # The best index for a list depends on the values: most executions have one status, and few the others.
+            await connection.execute("BEGIN READ ONLY; SET LOCAL plan_cache_mode = force_custom_plan")
+            try:
+                result: T = (await run_in_step(connection, [work]))[0]
+            finally:
+                await connection.execute("ROLLBACK")
             return result
 
     async def close(self) -> None:
