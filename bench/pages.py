@@ -44,6 +44,7 @@ async def visit(page, url):
 async def report(engine, export):
     workflow = Workflow.parse(export)
     run = await engine.run(workflow, check=False)
+    assert run.status == "success" or run.last_node == "Write invoice", run.error
     began = time.perf_counter()
     size = len(await report_of(workflow, run))
     return f"{(time.perf_counter() - began) * 1000:.0f} ms", f"{size / 1000:.0f} kB"
@@ -56,7 +57,10 @@ async def main(root):
         await report(engine, orders())
         print(ROW.format("", "first: server", "drawn", "again: server", "drawn", "page", "report", "file"))
         for name, export in CASES.items():
-            url = f"{served.url}/executions/{await run_until(served, export['id'])}"
+            execution_id = await run_until(served, export["id"])
+            _, ended = await served.api("GET", f"executions/{execution_id}")
+            assert ended["status"] == "success" or ended["lastNode"] == "Write invoice", ended["error"]
+            url = f"{served.url}/executions/{execution_id}"
             first, *later = [await visit(visitor.page, url) for _ in range(1 + VISITS)]
             again = [statistics.median(each) for each in zip(*later, strict=True)]
             times = (f"{each:.0f} ms" for each in (*first[:2], *again[:2]))

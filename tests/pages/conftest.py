@@ -1,5 +1,7 @@
 """One server and one browser for each file of tests, and a new browser profile for each test."""
 
+import json
+
 import pytest_asyncio
 
 from tests.support.browsers import chromium
@@ -20,11 +22,11 @@ async def served(request, tmp_path_factory):
     """Serves the file's `WORKFLOWS`, which are listed by tenant's folder."""
     root = tmp_path_factory.mktemp("served")
     (root / "kovan.toml").write_text(TENANTS)
+    for tenant, workflows in request.module.WORKFLOWS.items():
+        (folder := root / "workflows" / tenant).mkdir(parents=True, exist_ok=True)
+        for number, workflow in enumerate(workflows):
+            (folder / f"{number}.json").write_text(json.dumps(workflow))
     async with serving(root, KOVAN_CONFIG=str(root / "kovan.toml")) as server:
-        for folder, workflows in request.module.WORKFLOWS.items():
-            for workflow in workflows:
-                server.write(workflow, folder)
-        await server.restart()
         yield server
 
 

@@ -1,6 +1,8 @@
 """Signing in, tenants, the list, and what workflows and other sites cannot do to the pages."""
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from playwright.async_api import expect
 
 from kovan_engine.pages import sessions
@@ -23,7 +25,7 @@ WAITS = chain(node("Wait", "wait", 1.1, {"amount": 1, "unit": "days"}))
 ECHO = served_workflows.node("respondToWebhook", respondWith="text", responseBody="={{ $json.query.html }}")
 WORKFLOWS = {
     "": [
-        named("markup", with_markup(MARKUP)),
+        with_markup(MARKUP) | {"id": "markup"},
         named("waits", WAITS),
         named("fine", chain()),
         served_workflows.chain("echo", webhook("echo", "responseNode", "GET"), ECHO),
@@ -59,6 +61,35 @@ async def test_signing_in_leads_to_no_other_place(served):
         form = {"token": TOKEN, "next": wanted}
         async with served.http.post(f"{served.url}/executions/sign-in", data=form, allow_redirects=False) as response:
             assert response.headers["location"] == "./"
+
+
+async def test_the_pages_work_behind_a_proxy_that_adds_a_prefix(visitor, served):
+    async def forward(request):
+        if not request.path.startswith("/under/"):
+            return web.Response(status=404)
+        url, body = served.url + request.raw_path.removeprefix("/under"), await request.read()
+        options = {"headers": request.headers, "data": body or None, "allow_redirects": False}
+        async with served.http.request(request.method, url, **options) as response:
+            return web.Response(status=response.status, headers=response.headers, body=await response.read())
+
+    page, execution_id = visitor.page, await run_until(served, "waits", "waiting")
+    async with RawTestServer(forward) as proxy:
+        await page.goto(str(proxy.make_url("/under/")))
+        await page.get_by_label("API token").fill(TOKEN)
+        await page.keyboard.press("Enter")
+        await page.get_by_role("link", name=f"waits #{execution_id}").click()
+        await page.get_by_role("button", name="Cancel").click()
+        await expect(visitor.summary.locator(".status")).to_have_text("Canceled")
+
+
+async def test_an_open_page_and_its_session_outlive_a_restart(visitor, served):
+    execution_id = await visitor.open("waits", "waiting")
+    await served.kill()
+    await expect(visitor.page.get_by_role("status")).to_contain_text("The server does not answer")
+    await served.start()
+    await served.api("POST", f"executions/{execution_id}/cancel")
+    await expect(visitor.summary.locator(".status")).to_have_text("Canceled")
+    await expect(visitor.page.get_by_role("status")).to_be_empty()
 
 
 async def test_a_session_that_is_altered_or_over_opens_nothing(served, monkeypatch):

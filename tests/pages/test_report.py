@@ -6,6 +6,11 @@ import sys
 
 from playwright.async_api import expect
 
+from kovan_engine.execution import execute
+from kovan_engine.pages.report import report_of
+from kovan_engine.run import Reason, Run
+from kovan_engine.services import Services
+from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, code, shared_loop
 from tests.support.shown_workflows import many_runs, orders, with_markup
 from tests.support.visitors import Visitor
@@ -62,6 +67,15 @@ async def test_text_stays_text_and_files_can_be_saved(browser, tmp_path):
     await expect(visitor.page.locator("#injected")).to_have_count(0)
     await visitor.choose(markup)
     assert (await visitor.download(visitor.pane.locator(".file a").first))[1] == b"hi"
+
+
+async def test_a_hint_for_every_item_does_not_flood_the_page():
+    workflow = Workflow.parse(chain())
+    run = await execute(workflow, Run.start(workflow), Services())
+    run.reasons = [Reason("hint", "Start", f"Item {number} was left out", 0) for number in range(1000)]
+    html = (await report_of(workflow, run)).decode()
+    # Each is both in the list and with its node.
+    assert (html.count("was left out"), html.count("has 990 more")) == (20, 2)
 
 
 async def test_a_bad_place_is_refused_before_anything_runs(tmp_path):

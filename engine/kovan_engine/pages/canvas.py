@@ -13,7 +13,9 @@ SIZE = 64  # of a node's square
 COLUMN, ROW = 220, 160
 MARGIN_X, MARGIN_TOP, MARGIN_BOTTOM = 72, 36, 102
 RETURN_BELOW = 76  # how far under the nodes an edge runs back
-FIT_WIDTH, FIT_HEIGHT, SMALLEST_SCALE = 1330, 520, 0.7
+FIT_HEIGHT = 520
+SMALLEST_SCALE = 0.7  # below it names cannot be read, so the drawing scrolls instead
+LABEL_SPOTS = (0.5, 0.78, 0.22, 0.65, 0.35)  # along an edge, the best first
 FARTHEST = 1e6
 
 Point = tuple[float, float]
@@ -35,7 +37,7 @@ class Edge(NamedTuple):
     path: str
     start: Point
     end: Point
-    middle: Point
+    label: Point
     name: str
     items: int
 
@@ -43,7 +45,8 @@ class Edge(NamedTuple):
 class Canvas(NamedTuple):
     width: float
     height: float
-    scale: float
+    widest: int  # on the screen, in pixels
+    narrowest: int
     boxes: list[Box]  # in run order, which the Tab key follows
     edges: list[Edge]
 
@@ -55,8 +58,9 @@ def canvas_of(record: Record, explained: set[str]) -> Canvas:
     edges = [_edge(record, link, points) for links in record.workflow.graph.outgoing.values() for link in links]
     width = max(x for x, _ in points.values()) + SIZE + MARGIN_X
     height = max(y for _, y in points.values()) + SIZE + MARGIN_BOTTOM
-    scale = max(min(1, FIT_WIDTH / width, FIT_HEIGHT / height), SMALLEST_SCALE)
-    return Canvas(width, height, scale, boxes, sorted(edges, key=lambda edge: edge.items > 0))
+    scale = max(min(1, FIT_HEIGHT / height), SMALLEST_SCALE)
+    edges.sort(key=lambda edge: edge.items > 0)
+    return Canvas(width, height, round(width * scale), round(width * SMALLEST_SCALE), boxes, edges)
 
 
 def _points(workflow: Workflow) -> dict[str, Point]:
@@ -110,17 +114,30 @@ def _edge(record: Record, link: Link, points: dict[str, Point]) -> Edge:
     y2 = top2 + _port_offset(link.input, len(workflow.graph.incoming[link.target]))
     if x2 > x1:
         bend = max((x2 - x1) / 2, 30)
-        path, middle = f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}", ((x1 + x2) / 2, (y1 + y2) / 2)
+        path = f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}"
+        spots = [(_bezier(t, x1, x1 + bend, x2 - bend, x2), _bezier(t, y1, y1, y2, y2)) for t in LABEL_SPOTS]
+        # Only a long edge can pass under a node.
+        others = points.values() if x2 - x1 > COLUMN else ()
+        label = next((spot for spot in spots if not any(_covers(node, spot) for node in others)), spots[0])
     else:
         # Between the two rows if there is room, else under both.
         has_room = abs(top2 - top1) > SIZE + RETURN_BELOW + 20
         level = (min if has_room else max)(top1, top2) + SIZE + RETURN_BELOW
         right, left = x1 + 52, x2 - 52
         path = _rounded([(x1, y1), (right, y1), (right, level), (left, level), (left, y2), (x2, y2)])
-        middle = ((x1 + x2) / 2, level)
+        label = ((x1 + x2) / 2, level)
     past = record.history.nodes.get(link.sender)
     name = symbols.output_name(sender, link.output)
-    return Edge(path, (x1, y1), (x2, y2), middle, name, past.items[link.output] if past else 0)
+    return Edge(path, (x1, y1), (x2, y2), label, name, past.items[link.output] if past else 0)
+
+
+def _bezier(t: float, a: float, b: float, c: float, d: float) -> float:
+    return round((1 - t) ** 3 * a + 3 * (1 - t) ** 2 * t * b + 3 * (1 - t) * t**2 * c + t**3 * d)
+
+
+def _covers(node: Point, spot: Point) -> bool:
+    """Whether a label at `spot` would touch the node or its name."""
+    return abs(spot[0] - node[0] - SIZE / 2) < SIZE and -10 < spot[1] - node[1] < SIZE + 50
 
 
 def _port_offset(index: int, count: int) -> int:

@@ -5,22 +5,33 @@ from collections.abc import Iterator
 from kovan_engine.pages.record import Record
 from kovan_engine.run import NodeRun, Reason
 
+MOST_FOR_A_NODE = 10  # some nodes give a hint for each item
+
 
 def notes_of(record: Record) -> list[Reason]:
-    if record.run.status == "success":
-        return record.run.reasons
-    return [*_outstanding(record), *record.run.reasons]
+    outstanding = () if record.run.status == "success" else _outstanding(record)
+    return _abridged([*outstanding, *record.run.reasons])
 
 
 def notes_of_node_run(node: str, node_run: NodeRun, known: list[Reason], input_sizes: list[int]) -> list[Reason]:
     """The engine gathers its reasons when an execution ends or waits. Until then, a node run's hints stand in."""
     notes = [note for note in known if note.node == node]
-    told = {note.message for note in notes}
-    hints = {hint["message"]: hint["kind"] for hint in node_run.get("hints", ())}
-    notes += [Reason(kind, node, message) for message, kind in hints.items() if message not in told]
+    if not any(note.run is not None for note in notes):
+        hints = {hint["message"]: hint["kind"] for hint in node_run.get("hints", ())}
+        notes += _abridged([Reason(kind, node, message) for message, kind in hints.items()])
     if len(input_sizes) > 1 and all(input_sizes):
         notes.append(Reason("all-inputs", node, "It ran because items had come to each of its inputs."))
     return notes
+
+
+def _abridged(notes: list[Reason]) -> list[Reason]:
+    by_node: dict[str, list[Reason]] = {}
+    for note in notes:
+        by_node.setdefault(note.node, []).append(note)
+    for node, own in by_node.items():
+        if more := own[MOST_FOR_A_NODE:]:
+            own[MOST_FOR_A_NODE:] = [Reason("more", node, f"The execution's record has {len(more):,} more.")]
+    return [note for own in by_node.values() for note in own]
 
 
 def _outstanding(record: Record) -> Iterator[Reason]:
