@@ -110,3 +110,16 @@ def test_the_syntax_program_finds_errors_and_runs_nothing():
     assert outcome.result["errors"] == [None, {"message": "Unexpected token '='", "line": 3}, None]
     assert {"$json", "items", "item", "Buffer", "Math"} <= set(outcome.result["globals"])
     assert outcome.logs == []
+
+
+def test_undefined_removes_a_key_from_the_view():
+    assert evaluate("$json.a = undefined; return Object.keys($json)", [{"a": 1, "b": 2}]) == ["b"]
+
+
+def test_a_view_is_written_with_its_own_changes_and_those_to_the_real_input():
+    code = """
+        items[0].json.real = 1; $json.tags[0].n = 5; delete $json.id; $input.all()[1].json.tags.push('x');
+        return [$input.all().map(item => item.json), items[0].json];
+    """
+    view = [{"tags": [{"n": 5}], "real": 1}, {"id": 1, "tags": [{"n": 1}, "x"]}]
+    assert evaluate(code, ROWS[:2]) == [view, {"id": 0, "tags": [{"n": 0}], "real": 1}]

@@ -52,10 +52,10 @@ def engine(*, parallel: bool = False) -> int:
         macos_use_mach_ports=False,  # they do not survive a fork
     )
     use_slots(config)
-    # The guest gains nothing from AVX-512, and code that counts on it is refused by most other processors.
+    # The guest gains nothing from these, and code that counts on them is refused by most other processors.
     if os.uname().machine == "x86_64":
-        for part in (b"f", b"dq", b"vl", b"vbmi", b"bitalg", b"vnni"):
-            api.compiler_flag_set(config, b"has_avx512" + part, b"false")
+        for feature in b"avx512f avx512dq avx512vl avx512vbmi avx512bitalg avx512vnni avx_vnni apx".split():
+            api.compiler_flag_set(config, b"has_" + feature, b"false")
     handle: int = api.engine_new(config)
     return handle
 

@@ -38,5 +38,8 @@ static const JSCFunctionListEntry engine_natives[] = {
 
 void engine_install(JSContext *ctx, JSValueConst native) {
     only_context = ctx;
+    JSValue flatten = JS_NewSymbol(ctx, "flatten", false);
+    flatten_symbol = JS_ValueToAtom(ctx, flatten);
+    JS_SetPropertyStr(ctx, native, "flatten", flatten);
     JS_SetPropertyFunctionList(ctx, native, engine_natives, countof(engine_natives));
 }

@@ -11,6 +11,7 @@ static inline void *take_block(JSRuntime *rt, size_t size);
 static void *take_zeroed_block(JSRuntime *rt, size_t count, size_t each);
 static inline void return_block(JSRuntime *rt, void *memory);
 static void *resize_block(JSRuntime *rt, void *memory, size_t size);
+static size_t next_collection(JSRuntime *rt);
 static size_t block_capacity(const void *memory);
 
 static void set_error_subject(const char *kind, JSValue value);

@@ -117,8 +117,21 @@ static inline bool may_have_to_json(JSObject *object) {
     return false;
 }
 
+// The handler of one of our own proxies has a method with this name, which gives a plain object with the same JSON.
+static JSAtom flatten_symbol;
+
+static no_inline JSValue flattened(JSContext *ctx, JSValue proxy) {
+    JSProxyData *parts = JS_VALUE_GET_OBJ(proxy)->u.opaque;
+    JSObject *handler_class = JS_IsObject(parts->handler) ? JS_VALUE_GET_OBJ(parts->handler)->shape->proto : NULL;
+    if (handler_class && find_own_property1(handler_class, flatten_symbol))
+        set_value(ctx, &proxy, JS_Invoke(ctx, parts->handler, flatten_symbol, 1, vc(&parts->target)));
+    return proxy;
+}
+
 // Takes over `value`, and gives what stands for it in JSON: `undefined` if nothing does.
 static inline JSValue representation(JSContext *ctx, JSValue value, JSAtom name) {
+    if (unlikely(JS_IsObject(value) && JS_VALUE_GET_OBJ(value)->class_id == JS_CLASS_PROXY))
+        value = flattened(ctx, value);
     if (JS_IsObject(value) ? unlikely(may_have_to_json(JS_VALUE_GET_OBJ(value))) : unlikely(JS_IsBigInt(value))) {
         JSValue method = JS_GetProperty(ctx, value, JS_ATOM_toJSON);
         if (JS_IsException(method) || JS_IsFunction(ctx, method)) {

@@ -1,7 +1,7 @@
 // Readies the runtime to be copied. Each page of the snapshot that a task writes to costs it a fault and a copy.
 #define IMMORTAL (1 << 29)
 #define SPARE_ENTRIES 500
-#define FIRST_COLLECTION (32 << 20)
+#define LEAST_GROWTH (32 << 20)
 
 static struct list_head frozen_objects;
 
@@ -67,8 +67,19 @@ void engine_freeze(JSContext *ctx) {
     forget_free_blocks();
 }
 
+static size_t frozen_size, task_limit;
+
+// Cycles are collected when the task's heap has grown by half, but never so late that it reaches the limit first.
+static size_t next_collection(JSRuntime *rt) {
+    size_t size = rt->malloc_state.malloc_size, used = size > frozen_size ? size - frozen_size : 0;
+    size_t wanted = used / 2 > LEAST_GROWTH ? used / 2 : LEAST_GROWTH;
+    size_t affordable = (task_limit > used ? task_limit - used : 0) / 4 + task_limit / 64;
+    return size + (wanted < affordable || !task_limit ? wanted : affordable);
+}
+
 void engine_thaw(JSContext *ctx, uint64_t seed, size_t memory_limit) {
     ctx->random_state = seed | 1;
-    size_t allowance = memory_limit / 4 < FIRST_COLLECTION ? memory_limit / 4 : FIRST_COLLECTION;
-    JS_SetGCThreshold(ctx->rt, ctx->rt->malloc_state.malloc_size + allowance);
+    frozen_size = ctx->rt->malloc_state.malloc_size;
+    task_limit = memory_limit;
+    JS_SetGCThreshold(ctx->rt, next_collection(ctx->rt));
 }

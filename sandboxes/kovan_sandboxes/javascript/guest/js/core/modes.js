@@ -10,12 +10,15 @@ import { compile } from './user-code.js';
 
 const failedItem = (error) => ({ json: { error: describeError(error).message } });
 
+// Assigning `undefined` removes a key from a view. Plain objects do as well for code that could not tell.
+const seesDeletedKeys = (code) => /[^=!]=\s*undefined\b/.test(code) && /keys|entries|values|hasOwn|\bin\b/.test(code);
+
 /** Gives a function that runs the code for the current item. */
 function prepare({ code, nodeMode, additionalProperties }, realName) {
   installGlobals(nodeMode);
   Object.assign(globalThis, additionalProperties);
   const run = compile(code);
-  useRealInput(native.usesGlobal(run, realName) || code.includes(`this.${realName}`));
+  useRealInput(native.usesGlobal(run, realName) || code.includes(`this.${realName}`) || seesDeletedKeys(code));
   const readsClock = code.includes('$now') || code.includes('$today');
   const readsJson = code.includes('$json');
   return () => {

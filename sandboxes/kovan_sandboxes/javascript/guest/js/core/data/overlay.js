@@ -1,4 +1,6 @@
 // A copy-on-write view: it shows what is written to the original, and keeps its own writes to itself.
+import { native } from '../native.js';
+
 const DELETED = Symbol('deleted');
 
 export function overlay(value) {
@@ -51,6 +53,12 @@ class RecordOverlay {
     return exists ? { value: this.get(target, key), writable: true, enumerable: true, configurable: true } : undefined;
   }
 
+  [native.flatten]() {
+    const flat = { ...this.original, ...this.own };
+    for (const key in this.own) if (flat[key] === DELETED) flat[key] = undefined;
+    return flat;
+  }
+
   // A frozen target would forbid every answer above, so the view refuses to be frozen.
   preventExtensions() {
     return false;
@@ -74,6 +82,10 @@ class ListOverlay {
 
   has(target, key) {
     return key in (this.original ?? target);
+  }
+
+  [native.flatten](target) {
+    return this.original ? Object.assign([...this.original], this.elements) : target;
   }
 
   copyInto(target) {
