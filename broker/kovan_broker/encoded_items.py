@@ -48,7 +48,7 @@ def of_input(text: Raw) -> list[EncodedItem] | None:
 
 def of_result(text: Raw) -> list[EncodedItem] | None:
     """What `results.all_items` gives for the usual results: items, or rows with no reserved key. None for the rest."""
-    return _read(Raw(b"[%b]" % memoryview(text)) if is_object(text) else text, _PlainRow)
+    return _read(Raw(b"".join((b"[", memoryview(text), b"]"))) if is_object(text) else text, _PlainRow)
 
 
 def is_object(value: Raw) -> bool:
