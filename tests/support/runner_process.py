@@ -59,7 +59,7 @@ class RunnerProcess:
         with contextlib.suppress(ProcessLookupError):
             self.process.kill()
         await self.exit_status()
-        assert not self.events("internal_error")
+        assert not self.events("internal_error"), self.lines[1:]
 
     def events(self, name):
         return [entry for line in self.lines if line.startswith("{") and (entry := json.loads(line))["event"] == name]
