@@ -25,7 +25,7 @@ _PROT_NONE, _READ_WRITE = 0, mmap.PROT_READ | mmap.PROT_WRITE
 _MAP_FIXED = 0x10
 _PAGE = mmap.PAGESIZE
 _PAGEMAP_ENTRY, _PRESENT = 8, 1 << 63
-_WORTH_BRIDGING = 6  # copying this many unused pages is quicker than one more system call
+_WORTH_BRIDGING = 16  # copying this many unused pages is quicker than one more system call
 
 _libc = ctypes.PyDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t

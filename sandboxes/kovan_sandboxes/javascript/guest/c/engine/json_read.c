@@ -15,6 +15,8 @@ static struct {
 
 static JSValue untracked_names = JS_UNDEFINED;
 
+#define LARGE_INPUT (1 << 20)
+
 // Stands for text that is not JSON. Only `read_document` turns it into an error.
 #define MALFORMED JS_UNINITIALIZED
 
@@ -248,12 +250,14 @@ static JSValue throw_malformed(Reader *reader, const uint8_t *text) {
 
 // Reads one value, and with `is_whole` refuses anything after it.
 static JSValue read_document(JSContext *ctx, const uint8_t *text, size_t length, bool is_whole) {
-    // Nothing that is read here is garbage, so a collection would find none.
+    // Nothing that is read here is garbage, so a collection would find none, during it or straight after a large input.
     size_t threshold = ctx->rt->malloc_gc_threshold;
     ctx->rt->malloc_gc_threshold = SIZE_MAX;
     Reader reader = {ctx, text, text + length};
     JSValue value = read_value(&reader, NULL);
-    ctx->rt->malloc_gc_threshold = threshold;
+    ctx->rt->malloc_gc_threshold = !is_whole && length > LARGE_INPUT && ctx->rt->malloc_state.malloc_size > threshold
+                                       ? next_collection(ctx->rt)
+                                       : threshold;
     set_value(ctx, &untracked_names, JS_UNDEFINED);
     if (is_whole && !is_failure(value) && skip_space(reader.at) != reader.end) {
         JS_FreeValue(ctx, value);
