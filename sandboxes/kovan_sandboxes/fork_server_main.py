@@ -42,7 +42,7 @@ def main(language: Language, preload: str, libraries: str, wasm_alone: str, cach
     os.environ.clear()  # the interpreter adds LC_CTYPE
     gc.disable()  # collecting now would leave holes, which each child would fill and so copy
     packages = frozenset(filter(None, preload.split(",")))
-    options = Options(language, packages, libraries or None, bool(wasm_alone), cache_folder or None, zone or "UTC")
+    options = Options(language, packages, libraries or None, bool(wasm_alone), cache_folder or None, zone)
     try:
         serve, enter, report = _prepare(options)
     except Exception as error:

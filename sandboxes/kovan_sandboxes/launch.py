@@ -33,8 +33,12 @@ def as_arguments(language: str, preload: frozenset[str], libraries: Folder, wasm
     is_javascript = language == "javascript"
     npm_folder = os.path.realpath(libraries) if libraries and is_javascript else ""
     alone = "wasm-alone" if wasm_alone and is_javascript else ""
-    cache_folder, zone = os.environ.get("XDG_CACHE_HOME", ""), os.environ.get("TZ", "")
-    return language, ",".join(sorted(preload)), npm_folder, alone, cache_folder, zone
+    return language, ",".join(sorted(preload)), npm_folder, alone, os.environ.get("XDG_CACHE_HOME", ""), own_zone()
+
+
+def own_zone() -> str:
+    """The zone that a fork server has unless it is given another."""
+    return os.environ.get("TZ") or "UTC"
 
 
 def start(options: tuple[str, ...]) -> Process:

@@ -4,7 +4,11 @@ import json
 import random
 import sys
 
+from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.python import preload
 from kovan_sandboxes.python.results import to_json
+from tests.support.hosts import started
+from tests.support.python_tasks import run_python
 
 ROWS = [{"id": 1, "name": "Ana", "address": {"city": "Porto"}}, {"id": 2, "name": "Björn", "address": None}]
 
@@ -170,10 +174,21 @@ async def test_continue_on_fail_keeps_the_good_items(python):
     ]
 
 
-async def test_local_time_follows_the_policy(python_on_each_host):
-    code = "import datetime, os\nreturn [str(datetime.datetime.fromtimestamp(1720000000)), dict(os.environ)]"
-    outcome = await python_on_each_host(code, policy={"process_timezone": "Europe/Berlin"})
-    assert outcome.result == ["2024-07-03 11:46:40", {}]
+async def test_local_time_follows_the_policy_also_under_a_zones_older_rules(host, monkeypatch):
+    monkeypatch.setattr(preload, "_sandboxes_open_files", lambda: not host)
+    policy = {"process_timezone": "Europe/Berlin"}
+    code = (
+        "import datetime, os\nreturn [*map(datetime.datetime.fromtimestamp, (1720000000, 173000000)), {**os.environ}]"
+    )
+    with await started("python", *host, preload=preload.preload_for(code, Policy(**policy))) as server:
+        assert (await run_python(server, code, policy=policy)).result == [
+            "2024-07-03 11:46:40",
+            "1975-06-26 08:33:20",
+            {},
+        ]
+        if host:
+            refused = await run_python(server, code, policy={"process_timezone": "Asia/Tokyo"})
+            assert "did not load the zone Asia/Tokyo" in refused.error["message"]
 
 
 async def test_an_f_string_of_newer_pythons_works_or_says_which_python_it_needs(python):

@@ -16,7 +16,7 @@ class Options(msgspec.Struct, frozen=True):
     """The argument of a worker's `prepare`."""
 
     language: Language
-    preload: frozenset[str] = frozenset()  # Python packages to import before any fork
+    preload: frozenset[str] = frozenset()  # what to load before any fork (python/preload.py)
     libraries: str | None = None  # the operator's npm folder
     wasm_alone: bool = False  # whether JavaScript may run on a host that has no seccomp
     cache_folder: str | None = None  # the runner's XDG_CACHE_HOME

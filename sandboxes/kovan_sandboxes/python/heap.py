@@ -1,7 +1,7 @@
 """Arranges glibc's heap for short lives. Elsewhere, as on musl, these do nothing.
 
-Half of a large task's time would go on first touches of 4 KiB pages. So its objects come from the heap,
-and the heap is extended beforehand with huge pages, where the kernel gives them on request.
+Much of a large task's time would go on first touches of 4 KiB pages. So the heap, which holds its frame, its long
+strings and its result, is extended beforehand with huge pages, where the kernel gives them on request.
 """
 
 import ctypes
@@ -14,42 +14,16 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _DEFAULT_MMAP_MAX = 65536
 _MOST_RESERVED = 1 << 30
 _HUGE_PAGE = 2 << 20
-_RAW_DOMAIN = 0
-_FIELDS_WITHOUT_PATH = 5
-_FILLER, _PIN_EVERY = 400, 1 << 16
-
-_pins: dict[int, bytes] = {}
 
 _malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", _c))
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", _c))
 _advise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(("madvise", _c))
 
 
-def arrange() -> None:
-    """Call once, before the bulk of the imports, in a process that ends by `os._exit`."""
-    if not _IS_GLIBC:
-        return
-    # glibc reserves 64 MiB of addresses for each further arena, so a few threads would pass the memory limit.
-    _c.mallopt(_M_ARENA_MAX, 1)
-    # CPython maps the blocks that hold its small objects itself. From now on it gets them from malloc.
-    with open("/proc/self/maps") as maps:
-        anonymous = [fields[0].split("-") for fields in map(str.split, maps) if len(fields) == _FIELDS_WITHOUT_PATH]
-    raw = (ctypes.c_void_p * 5)()
-    ctypes.pythonapi.PyMem_GetAllocator(_RAW_DOMAIN, raw)
-    context, malloc, _calloc, _realloc, free = raw
-    ctypes.pythonapi.PyObject_SetArenaAllocator((ctypes.c_void_p * 3)(context, malloc, free))
-    _pin([range(int(start, 16), int(end, 16)) for start, end in anonymous])
-
-
-def _pin(mapped: list[range]) -> None:
-    """An earlier block must never become empty, or it would go to `free`. Leave objects in those that have room."""
-    fillers = []
-    while True:
-        fillers.append(filler := bytes(_FILLER))
-        if (stretch := id(filler) // _PIN_EVERY) not in _pins:
-            if not any(id(filler) in addresses for addresses in mapped):
-                return
-            _pins[stretch] = filler
+def use_one_arena() -> None:
+    """glibc reserves 64 MiB of addresses for each further arena, so a few threads would pass the memory limit."""
+    if _IS_GLIBC:
+        _c.mallopt(_M_ARENA_MAX, 1)
 
 
 def reserve(size: int) -> None:

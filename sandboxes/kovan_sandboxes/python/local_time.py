@@ -12,14 +12,10 @@ _current = ""
 def use_zone(name: str, *, may_open: bool) -> None:
     """`putenv` reaches the C library, and leaves `os.environ` empty."""
     global _current
-    if name != _current:
-        path = os.path.join(_ZONES, name)
-        os.putenv("TZ", f":{path}" if may_open else _present_rule(path))
-        time.tzset()
-        _current = name
-
-
-def _present_rule(path: str) -> str:
-    """A zone file ends with its present rule, which the C library takes as it is, without opening a file."""
-    with open(path, "rb") as zone:
-        return zone.read().splitlines()[-1].decode()
+    if name == _current:
+        return
+    if not may_open:  # the C library would say nothing, and use UTC
+        raise RuntimeError(f"This host has no Landlock, and the fork server did not load the zone {name}")
+    os.putenv("TZ", f":{os.path.join(_ZONES, name)}")
+    time.tzset()
+    _current = name

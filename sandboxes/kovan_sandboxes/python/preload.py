@@ -1,25 +1,44 @@
-"""Picks the packages that a task's fork server imports beforehand."""
+"""Picks what a task's fork server loads beforehand: packages by name, and at most one time zone, as `TZ=name`."""
 
 import re
+from functools import cache
 
+from kovan_sandboxes import launch
 from kovan_sandboxes.frames import Policy
 
 # Under `*`, a task must not be able to have any installed module imported outside the sandbox.
 _HEAVY = ("numpy", "pandas")
 _BRINGS = {"pandas": ("numpy",)}  # so that naming both needs no further fork server
+_ZONE = "TZ="
 
 
 def preload_for(code: str | bytes | memoryview, policy: Policy) -> frozenset[str]:
-    """The allowed packages that `code` names. It may also be JSON text that holds the code."""
-    dialect = frozenset({"RestrictedPython"} if policy.python_dialect == "restricted" else ())
+    """What the policy needs, and the allowed packages that `code`, or JSON text that holds it, names."""
+    of_policy = frozenset({"RestrictedPython"} if policy.python_dialect == "restricted" else ())
+    if policy.process_timezone != launch.own_zone() and not _sandboxes_open_files():
+        of_policy |= {_ZONE + policy.process_timezone}
     listed = [name for name in policy.python_packages if name != "*"]
     if len(listed) < len(policy.python_packages):
         listed += _HEAVY
     if not listed:
-        return dialect
+        return of_policy
     text = code.encode(errors="replace") if isinstance(code, str) else code
     named = [name for name in listed if re.search(re.escape(name.encode()) + rb"\b", text)]
-    return dialect.union(named, *(_BRINGS.get(name, ()) for name in named))
+    return of_policy.union(named, *(_BRINGS.get(name, ()) for name in named))
+
+
+def zone_apart(preload: frozenset[str]) -> tuple[frozenset[str], str | None]:
+    """The packages of a preload, and its zone."""
+    zones = {entry for entry in preload if entry.startswith(_ZONE)}
+    return preload - zones, zones.pop().removeprefix(_ZONE) if zones else None
+
+
+@cache
+def _sandboxes_open_files() -> bool:
+    """If not, the C library cannot read a zone's rules once it is confined."""
+    from kovan_sandboxes.confinement import landlock
+
+    return bool(landlock.version())
 
 
 def with_dependencies(packages: frozenset[str]) -> set[str]:

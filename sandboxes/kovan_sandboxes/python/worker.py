@@ -11,12 +11,12 @@ from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import landlock, libc, limits
 from kovan_sandboxes.confinement.needs import Needs, Options
 from kovan_sandboxes.python import absent_host, heap, local_time, warming
-from kovan_sandboxes.python.preload import with_dependencies
+from kovan_sandboxes.python.preload import with_dependencies, zone_apart
 from kovan_sandboxes.python.task import CodeTask
 
 _THREAD_STACK = 1 << 20
 _YOUNG_OBJECTS = 2000  # between collections, as in Python 3.13
-_MEMORY_PER_INPUT_BYTE = 10  # the frame, the decoded items and the result
+_MEMORY_PER_INPUT_BYTE = 6  # the frame, the long strings in it and the result
 # Packed beforehand: one saves a fresh child the work, and the other is sent when no memory is left.
 _READY = bytes(frames.pack(frames.Ready()))
 _OUT_OF_MEMORY = bytes(frames.pack(frames.LimitPassed("memory")))
@@ -28,14 +28,15 @@ _length = ctypes.create_string_buffer(frames.LENGTH.size)
 
 def prepare(options: Options) -> Needs:
     global _may_open
-    heap.arrange()
+    heap.use_one_arena()
     gc.set_threshold(_YOUNG_OBJECTS)
     _thread.stack_size(_THREAD_STACK)
-    local_time.use_zone(options.zone, may_open=True)
+    packages, zone = zone_apart(options.preload)
+    local_time.use_zone(zone or options.zone, may_open=True)
     absent_host.hide()
-    warming.warm(options.preload)
+    warming.warm(packages)
     _may_open = bool(landlock.version())
-    return Needs(packages=("jmespath", *(() if _may_open else with_dependencies(options.preload))))
+    return Needs(packages=("jmespath", *(() if _may_open else with_dependencies(packages))))
 
 
 def serve(channel: Channel) -> None:
