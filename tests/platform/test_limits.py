@@ -14,7 +14,7 @@ SMALL = Policy(memory_mib=32)
         "require('crypto').scryptSync('p', 's', 8, { N: 2 ** 20, maxmem: 2e9 })",
         "require('crypto').pbkdf2Sync('p', 's', 1, 2e9, 'sha1')",
         "require('crypto').createHash('shake128', { outputLength: 2e9 }).digest()",
-        "const key = Buffer.alloc(16); for (;;) require('crypto').createCipheriv('aes-128-cbc', key, key)",
+        "const key = Buffer.alloc(16); for (;;) require('crypto').createCipheriv('aes-128-ctr', key, key).update('')",
         "new Intl.Segmenter().segment('a'.repeat(6e5))",
     ],
 )
@@ -24,7 +24,7 @@ def test_work_in_the_host_is_held_to_the_tasks_memory_limit(code):
 
 
 def test_ciphers_that_one_task_leaves_open_are_gone_for_the_next():
-    most = "for (let i = 0, k = Buffer.alloc(16); i < 1500; i++) require('crypto').createCipheriv('aes128', k, k)"
+    most = "for (let i = 0, k = Buffer.alloc(16); i < 1500; i++) require('crypto').createCipheriv('aes-128-ctr', k, k).update('')"
     for _ in range(2):
         assert run(most, policy=Policy(memory_mib=8)).error is None
 

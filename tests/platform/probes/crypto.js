@@ -34,6 +34,9 @@ for (const name of 'aes-128-cbc aes-256-ecb aes-192-ctr aes-256-cfb aes-128-cfb8
 }
 const run = (cipher, data) => hex(Buffer.concat([cipher.update(data), cipher.final()]));
 probe(() => crypto.createCipheriv('aes-256-cbc', 'short', bytes(16)));
+for (const name of ['aes-128-cbc', 'aes-128-ctr']) probe(`${name} with its key, IV and output wiped`, () => { const [key, iv] = [bytes(16), bytes(16, 3)], cipher = crypto.createCipheriv(name, key, iv); key.fill(0); iv.fill(0); cipher.update(bytes(37)).fill(0); return run(cipher, bytes(20)); });
+for (const pads of [true, false]) for (const step of [1, 16, 23, 64]) probe(`CBC in steps of ${step}, padding ${pads}`, () => { const inSteps = (create, data) => { const cipher = create('aes-128-cbc', bytes(16), bytes(16, 5)).setAutoPadding(pads), out = []; for (let at = 0; at < data.length; at += step) out.push(cipher.update(data.subarray(at, at + step))); return [...out, cipher.final()]; }; const sealed = inSteps(crypto.createCipheriv, bytes(48)); return [...sealed, ...inSteps(crypto.createDecipheriv, Buffer.concat(sealed))].map(hex).join(); });
+probe(() => hex(crypto.createCipheriv('aes-128-cbc', bytes(16), bytes(16)).final()));
 probe(() => crypto.createCipheriv('aes-128-cbc', bytes(16), bytes(12)));
 probe(() => run(crypto.createCipheriv('AES-128-ECB', 'sixteen letters!', '').setAutoPadding(false), bytes(16)));
 probe(() => run(crypto.createDecipheriv('aes-128-cbc', bytes(16), bytes(16)), bytes(32)));

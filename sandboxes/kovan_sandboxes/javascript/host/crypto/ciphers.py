@@ -1,4 +1,4 @@
-"""Symmetric ciphers. An open one is kept for its task, under a number that the guest chooses."""
+"""Symmetric ciphers. An open stream is kept for its task, under a number that the guest chooses."""
 
 from collections.abc import Callable
 from hmac import compare_digest
@@ -67,45 +67,49 @@ def descriptions() -> dict[str, dict[str, Any]]:
     }
 
 
-def open_cipher(number: int, name: str, key: bytes, iv: bytes, encrypts: bool) -> tuple[int, bool]:
-    """Gives the block size, and whether the cipher has an authentication tag. The guest pads."""
+def check(name: str, key_length: int, iv_length: int) -> dict[str, Any]:
     if not (kind := _KINDS.get(name)):
         raise HostError(
             f"Unknown cipher: kovan's crypto.getCiphers() has no {name[:50]}", code="ERR_CRYPTO_UNKNOWN_CIPHER"
         )
-    if not (8 <= len(iv) <= 128 if kind.mode == "gcm" else len(iv) == kind.iv_length):
+    if not (8 <= iv_length <= 128 if kind.mode == "gcm" else iv_length == kind.iv_length):
         raise HostError("Invalid initialization vector", "TypeError", "ERR_CRYPTO_INVALID_IV")
-    if len(key) != kind.key_length:
+    if key_length != kind.key_length:
         raise HostError("Invalid key length", "RangeError", "ERR_CRYPTO_INVALID_KEYLEN")
-    task.reserve(len(task.kept()) * _OPEN_CIPHER_BYTES, "Keeping so many ciphers unfinished")
-    cipher: Cipher[Any]
-    if kind.mode == "stream":
-        cipher = Cipher(algorithms.ChaCha20(key, iv if len(iv) == 16 else b"\1\0\0\0" + iv), None)
-    elif kind.mode == "gcm":
-        cipher = Cipher(kind.algorithm(key), modes.GCM(iv, min_tag_length=4))
-    else:
-        cipher = Cipher(kind.algorithm(key), _MODES[kind.mode](iv) if iv else modes.ECB())
-    task.kept()[number] = (cipher.encryptor() if encrypts else cipher.decryptor(), key, iv, kind.mode)
-    return kind.block_size, kind.mode == "gcm" or name == _POLY1305
+    return {"name": name, "blockSize": kind.block_size, "authenticates": kind.mode == "gcm" or name == _POLY1305}
 
 
-def update(number: int, data: bytes, associated: bytes, closes: bool) -> bytes:
+def transform_blocks(name: str, key: bytes, iv: bytes, encrypts: bool, data: bytes) -> bytes:
+    """The guest pads, and carries the chain from one call to the next in `iv`."""
     task.reserve(2 * len(data), "The data for the cipher")
-    context, _, _, mode = task.kept().pop(number) if closes else task.kept()[number]
-    if associated and mode == "gcm":
-        context.authenticate_additional_data(associated)
-    return bytes(context.update(data))
+    return bytes(_context(name, key, iv, encrypts).update(data))
+
+
+def update(number: int, data: bytes, *opening: Any) -> bytes:
+    """A stream's first data comes with all that is needed to open it."""
+    task.reserve(2 * len(data), "The data for the cipher")
+    streams = task.kept()
+    if opening:
+        name, key, iv, encrypts, associated = opening
+        task.reserve(len(streams) * _OPEN_CIPHER_BYTES, "Keeping so many ciphers unfinished")
+        context = _context(name, key, iv, encrypts)
+        if _KINDS[name].mode == "gcm":
+            context.authenticate_additional_data(associated)
+        streams[number] = context, name, key, iv
+    return bytes(streams[number][0].update(data))
 
 
 def finish(number: int, tag: bytes | None, associated: bytes, plain: bytes) -> bytes:
-    """Close a cipher that authenticates. It gives its tag, or checks `tag` if it decrypts.
+    """Close a stream. One that authenticates gives its tag, or checks `tag` if it decrypts.
 
-    The library has Poly1305's form only for whole messages, so that one needs the `plain` text again.
+    The library has Poly1305's form only for whole messages, so that one needs `associated` and `plain` again.
     """
-    context, key, iv, mode = task.kept().pop(number)
+    context, name, key, iv = task.kept().pop(number)
     try:
-        if mode == "gcm":
+        if _KINDS[name].mode == "gcm":
             return bytes(context.finalize() + context.tag if tag is None else context.finalize_with_tag(tag))
+        if name != _POLY1305:
+            return b""
         task.reserve(2 * len(plain), "The data for the cipher")
         own = aead.ChaCha20Poly1305(key).encrypt(iv, plain, associated)[-16:]
         if tag is not None and (not tag or not compare_digest(own[: len(tag)], tag)):
@@ -113,3 +117,15 @@ def finish(number: int, tag: bytes | None, associated: bytes, plain: bytes) -> b
     except (InvalidTag, ValueError):
         raise HostError("Unsupported state or unable to authenticate data") from None
     return own
+
+
+def _context(name: str, key: bytes, iv: bytes, encrypts: bool) -> Any:
+    kind = _KINDS[name]
+    cipher: Cipher[Any]
+    if kind.mode == "stream":
+        cipher = Cipher(algorithms.ChaCha20(key, iv if len(iv) == 16 else b"\1\0\0\0" + iv), None)
+    elif kind.mode == "gcm":
+        cipher = Cipher(kind.algorithm(key), modes.GCM(iv, min_tag_length=4))
+    else:
+        cipher = Cipher(kind.algorithm(key), _MODES[kind.mode](iv) if iv else modes.ECB())
+    return cipher.encryptor() if encrypts else cipher.decryptor()

@@ -14,24 +14,29 @@ const WHOLE_LENGTHS = {
   },
 };
 
+const NOTHING = Buffer.alloc(0);
+
 // Not a class, because libraries inherit from it in the old way.
 function StringDecoder(encoding) {
   this.encoding = encodingNamed(encoding || undefined).name;
-  this.unused = Buffer.alloc(0);
+  this.unused = NOTHING;
 }
 
 StringDecoder.prototype.write = function (data) {
   if (typeof data === 'string') return data;
-  const bytes = this.unused.length ? Buffer.concat([this.unused, bytesOf(data)]) : bytesOf(data);
+  let bytes = data instanceof Uint8Array ? data : bytesOf(data);
+  if (this.unused.length) bytes = Buffer.concat([this.unused, bytes]);
   const length = WHOLE_LENGTHS[this.encoding]?.(bytes) ?? bytes.length;
-  this.unused = Buffer.from(bytes.subarray(length));
-  return bytes.toString(this.encoding, 0, length);
+  const isWhole = length === bytes.length;
+  this.unused = isWhole ? NOTHING : Buffer.from(bytes.subarray(length));
+  return encodingNamed(this.encoding).write(isWhole ? bytes : bytes.subarray(0, length));
 };
 
 StringDecoder.prototype.end = function (data) {
-  const text = (data === undefined ? '' : this.write(data)) + this.unused.toString(this.encoding);
-  this.unused = Buffer.alloc(0);
-  return text;
+  const text = data === undefined ? '' : this.write(data);
+  const { unused } = this;
+  this.unused = NOTHING;
+  return unused.length ? text + unused.toString(this.encoding) : text;
 };
 
 module.exports = { StringDecoder };

@@ -1,16 +1,106 @@
-// Symmetric ciphers. The host transforms whole blocks; padding and encodings are done here.
+// Symmetric ciphers. The host transforms the bytes; padding and encodings are done here.
+// A host call costs more than a short message, so a cipher makes none until it has data.
 import { StringDecoder } from 'string_decoder';
 import { callHost } from '../../core/host.js';
-import { Buffer, Bytes, bytesOf } from '../../platform/buffer.js';
-import { encodingNamed } from '../../platform/encodings.js';
+import { Buffer, Bytes } from '../../platform/buffer.js';
 import { checkString, coded } from '../../platform/node-errors.js';
 import { NO_BYTES, toBytes } from './data.js';
 import { secretBytes } from './keys.js';
 
 const invalidState = (operation) =>
   coded(Error, 'ERR_CRYPTO_INVALID_STATE', `Invalid state for operation ${operation}`);
-const wrongFinalBlock = () =>
-  coded(Error, 'ERR_OSSL_WRONG_FINAL_BLOCK_LENGTH', 'error:1C80006B:Provider routines::wrong final block length');
+
+/** Subclasses give `transform(bytes)` and `finish()`. */
+export class Cipher {
+  #isDone = false;
+  #decoder;
+
+  update(data, inputEncoding, outputEncoding) {
+    if (this.#isDone) throw new Error('Trying to add data in unsupported state');
+    return this.#output(this.transform(toBytes('data', data, inputEncoding)), outputEncoding, 'write');
+  }
+
+  final(outputEncoding) {
+    if (this.#isDone) throw coded(Error, 'ERR_CRYPTO_INVALID_STATE', 'Invalid state');
+    this.#isDone = true;
+    return this.#output(this.finish(), outputEncoding, 'end');
+  }
+
+  setAutoPadding() {
+    return this;
+  }
+
+  setAAD() {
+    throw invalidState('setAAD');
+  }
+
+  setAuthTag() {
+    throw invalidState('setAuthTag');
+  }
+
+  getAuthTag() {
+    throw invalidState('getAuthTag');
+  }
+
+  #output(bytes, encoding, step) {
+    if (!encoding || encoding === 'buffer') return new Bytes(bytes);
+    return (this.#decoder ??= new StringDecoder(encoding))[step](bytes);
+  }
+}
+
+/** CBC and ECB. The host keeps nothing, and each `update` also works out what `final` would give after it. */
+class BlockCipher extends Cipher {
+  #kind;
+  #key;
+  #iv;
+  #encrypts;
+  #pads = true;
+  #held = NO_BYTES;
+  #lastBlock;
+
+  constructor(kind, key, iv, encrypts) {
+    super();
+    this.#kind = kind;
+    this.#key = key;
+    this.#iv = iv;
+    this.#encrypts = encrypts;
+  }
+
+  setAutoPadding(pads) {
+    this.#pads = Boolean(pads);
+    return this;
+  }
+
+  transform(given) {
+    const { name, blockSize } = this.#kind;
+    const bytes = this.#held.length ? Buffer.concat([this.#held, given]) : given;
+    const rest = bytes.length % blockSize;
+    const input = new Uint8Array(bytes.length - rest + blockSize);
+    input.set(bytes);
+    input.fill(blockSize - rest, bytes.length);
+    const output = callHost('crypto.cipherBlocks', name, this.#key, this.#iv, this.#encrypts, input);
+
+    const mayEndInPadding = !rest && this.#pads && !this.#encrypts && bytes.length > 0;
+    const ready = bytes.length - (mayEndInPadding ? blockSize : rest);
+    if (ready && this.#iv.length) this.#iv = part(this.#encrypts ? output : input, ready - blockSize, blockSize);
+    this.#held = part(input, ready, bytes.length - ready);
+    this.#lastBlock = part(output, ready, blockSize);
+    return part(output, 0, ready);
+  }
+
+  finish() {
+    if (!this.#lastBlock) this.transform(NO_BYTES);
+    if (this.#pads && this.#encrypts) return this.#lastBlock;
+    if (this.#held.length !== (this.#pads ? this.#kind.blockSize : 0)) {
+      const message = 'error:1C80006B:Provider routines::wrong final block length';
+      throw coded(Error, 'ERR_OSSL_WRONG_FINAL_BLOCK_LENGTH', message);
+    }
+    return this.#pads ? unpadded(this.#lastBlock) : NO_BYTES;
+  }
+}
+
+// Quicker than `subarray`, which looks up a species.
+const part = (bytes, start, length) => new Uint8Array(bytes.buffer, bytes.byteOffset + start, length);
 
 function unpadded(block) {
   const size = block.at(-1);
@@ -21,48 +111,37 @@ function unpadded(block) {
 
 let lastNumber = 0;
 
-export class Cipher {
+/** The modes that give a byte for each byte. The host keeps their state, from the first data on. */
+class StreamCipher extends Cipher {
   #number = ++lastNumber;
+  #kind;
+  #key;
+  #iv;
   #encrypts;
-  #blockSize;
-  #authenticates;
   #tagLength;
-  #pads = true;
-  #held = NO_BYTES;
   #associated = NO_BYTES;
   #plainPieces; // only for Poly1305
   #tag;
-  #state = 'new';
-  #decoder;
+  #isOpen = false;
 
-  constructor(name, key, iv, options, encrypts) {
-    const lowerName = checkString('cipher', name).toLowerCase();
-    const secrets = [secretBytes(key, options?.encoding), iv === null ? NO_BYTES : toBytes('iv', iv)];
-    [this.#blockSize, this.#authenticates] = callHost(
-      'crypto.cipherOpen',
-      this.#number,
-      lowerName,
-      ...secrets,
-      encrypts,
-    );
+  constructor(kind, key, iv, encrypts, tagLength) {
+    super();
+    this.#kind = kind;
+    this.#key = key;
+    this.#iv = iv;
     this.#encrypts = encrypts;
-    this.#tagLength = options?.authTagLength;
-    if (lowerName.endsWith('poly1305')) this.#plainPieces = [];
-  }
-
-  setAutoPadding(pads) {
-    this.#pads = Boolean(pads);
-    return this;
+    this.#tagLength = tagLength;
+    if (kind.name.endsWith('poly1305')) this.#plainPieces = [];
   }
 
   setAAD(data, options) {
-    if (!this.#authenticates || this.#state !== 'new') throw invalidState('setAAD');
+    if (!this.#kind.authenticates || this.#isOpen) return super.setAAD();
     this.#associated = Buffer.concat([this.#associated, toBytes('buffer', data, options?.encoding)]);
     return this;
   }
 
   setAuthTag(tag, encoding) {
-    if (!this.#authenticates || this.#encrypts || this.#tag || this.#state === 'done') throw invalidState('setAuthTag');
+    if (!this.#kind.authenticates || this.#encrypts || this.#tag) return super.setAuthTag();
     const bytes = new Bytes(toBytes('buffer', tag, encoding));
     if (!(this.#tagLength ? [this.#tagLength] : [4, 8, 12, 13, 14, 15, 16]).includes(bytes.length)) {
       throw coded(TypeError, 'ERR_CRYPTO_INVALID_AUTH_TAG', `Invalid authentication tag length: ${bytes.length}`);
@@ -72,65 +151,43 @@ export class Cipher {
   }
 
   getAuthTag() {
-    if (!this.#encrypts || !this.#tag?.length) throw invalidState('getAuthTag');
+    if (!this.#encrypts || !this.#tag?.length) return super.getAuthTag();
     return new Bytes(this.#tag.subarray(0, this.#tagLength));
   }
 
-  update(data, inputEncoding, outputEncoding) {
-    if (this.#state === 'done') throw new Error('Trying to add data in unsupported state');
-    const given = toBytes('data', data, inputEncoding);
-    const bytes = this.#held.length ? Buffer.concat([this.#held, given]) : given;
-    let held = bytes.length % this.#blockSize;
-    // The last block may turn out to be padding.
-    if (!held && this.#isPadded && !this.#encrypts) held = Math.min(this.#blockSize, bytes.length);
-    this.#held = new Bytes(bytes.subarray(bytes.length - held));
-    return this.#output(this.#transform(bytes.subarray(0, bytes.length - held)), outputEncoding, 'write');
-  }
-
-  final(outputEncoding) {
-    if (this.#state === 'done') throw coded(Error, 'ERR_CRYPTO_INVALID_STATE', 'Invalid state');
-    let last = this.#held;
-    if (this.#isPadded && this.#encrypts) {
-      const size = this.#blockSize - last.length;
-      last = Buffer.concat([last, Buffer.alloc(size, size)]);
-    }
-    if (last.length !== (this.#isPadded ? this.#blockSize : 0)) throw wrongFinalBlock();
-    last = this.#transform(last, !this.#authenticates);
-    this.#state = 'done';
-    if (this.#authenticates) this.#settleTag();
-    return this.#output(this.#isPadded && !this.#encrypts ? unpadded(last) : last, outputEncoding, 'end');
-  }
-
-  #settleTag() {
-    const expected = this.#encrypts ? null : (this.#tag ?? NO_BYTES);
-    this.#tag = callHost(
-      'crypto.cipherFinish',
-      this.#number,
-      expected,
-      this.#associated,
-      Buffer.concat(this.#plainPieces ?? []),
-    );
-  }
-
-  get #isPadded() {
-    return this.#pads && this.#blockSize > 1;
-  }
-
-  #transform(bytes, closes = false) {
-    const associated = this.#state === 'new' ? this.#associated : NO_BYTES;
-    const result = bytesOf(callHost('crypto.cipherUpdate', this.#number, bytes, associated, closes));
-    this.#state = 'started';
-    this.#plainPieces?.push(new Bytes(this.#encrypts ? bytes : result));
+  transform(bytes) {
+    const opening = this.#isOpen ? [] : [this.#kind.name, this.#key, this.#iv, this.#encrypts, this.#associated];
+    const result = callHost('crypto.cipherUpdate', this.#number, bytes, ...opening);
+    this.#isOpen = true;
+    this.#plainPieces?.push(this.#encrypts ? new Uint8Array(bytes) : result);
     return result;
   }
 
-  #output(bytes, encoding, step) {
-    if (!encoding || encoding === 'buffer') return bytes;
-    return (this.#decoder ??= new StringDecoder(encodingNamed(encoding).name))[step](bytes);
+  finish() {
+    if (!this.#isOpen) this.transform(NO_BYTES);
+    const expected = this.#encrypts ? null : (this.#tag ??= NO_BYTES);
+    const plain = this.#plainPieces ? Buffer.concat(this.#plainPieces) : NO_BYTES;
+    this.#tag = callHost('crypto.cipherFinish', this.#number, expected, this.#associated, plain);
+    return NO_BYTES;
   }
 }
 
-export const createCipheriv = (name, key, iv, options) => new Cipher(name, key, iv, options, true);
-export const createDecipheriv = (name, key, iv, options) => new Cipher(name, key, iv, options, false);
+const checkedKinds = new Map();
+
+function create(name, givenKey, givenIv, options, encrypts) {
+  checkString('cipher', name);
+  // Copies, because code may wipe its own once the cipher is made.
+  const key = new Uint8Array(secretBytes(givenKey, options?.encoding));
+  const iv = givenIv === null ? NO_BYTES : new Uint8Array(toBytes('iv', givenIv));
+  const use = `${key.length} ${iv.length} ${name}`;
+  let kind = checkedKinds.get(use);
+  if (!kind) checkedKinds.set(use, (kind = callHost('crypto.cipherCheck', name.toLowerCase(), key.length, iv.length)));
+  return kind.blockSize > 1
+    ? new BlockCipher(kind, key, iv, encrypts)
+    : new StreamCipher(kind, key, iv, encrypts, options?.authTagLength);
+}
+
+export const createCipheriv = (name, key, iv, options) => create(name, key, iv, options, true);
+export const createDecipheriv = (name, key, iv, options) => create(name, key, iv, options, false);
 export const getCiphers = () => Object.keys(callHost('crypto.ciphers'));
 export const getCipherInfo = (name) => callHost('crypto.ciphers')[name.toLowerCase()];
