@@ -23,11 +23,14 @@ Observer = Callable[[Task, str, str | None, protocol.Usage, float], None]
 
 
 class Link(Protocol):
-    """The way to one runner. Neither method waits."""
+    """The way to one runner."""
 
     def send(self, message: protocol.FromBroker) -> None: ...
 
     def close(self, code: int, reason: str) -> None: ...
+
+    async def wait_for_room(self) -> None:
+        """Return once little enough is unsent, or the connection has ended."""
 
 
 @dataclass(slots=True)
@@ -144,8 +147,8 @@ class Broker:
                     self._links[runner].send(message)
                 case Finish(task, outcome):
                     self._settle(task, outcome)
-                case Ask(task, question):
-                    self._start_answering(task, question)
+                case Ask(runner, task, question):
+                    self._start_answering(self._links[runner], task, question)
                 case Close(runner, code, reason):
                     self._links[runner].close(code, reason)
         if self._timer is None:
@@ -178,14 +181,17 @@ class Broker:
         self.matcher.cancel(task, "the requester failed")
         self._settle(task, failure)
 
-    def _start_answering(self, task: Task, question: protocol.DataRequest | protocol.Rpc) -> None:
+    def _start_answering(self, link: Link, task: Task, question: protocol.DataRequest | protocol.Rpc) -> None:
         caller = self._callers[task]
-        answering = self._loop.create_task(self._answer(task, caller.host, question))
+        answering = self._loop.create_task(self._answer(link, task, caller.host, question))
         for owner in (caller.answering, self._answering):
             owner.add(answering)
             answering.add_done_callback(owner.discard)
 
-    async def _answer(self, task: Task, host: Host, question: protocol.DataRequest | protocol.Rpc) -> None:
+    async def _answer(self, link: Link, task: Task, host: Host, question: protocol.DataRequest | protocol.Rpc) -> None:
+        # A short question can have a huge answer, so a runner that reads slowly gets none made ahead.
+        if isinstance(question, protocol.DataRequest) or question.name != protocol.LOG_CALL:
+            await link.wait_for_room()
         try:
             answer = await _ask(host, question)
         except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):

@@ -47,6 +47,7 @@ class Close:
 class Ask:
     """Put the question to the task's host, and give the reply to `Matcher.answer`."""
 
+    runner: Runner
     task: Task
     question: protocol.DataRequest | protocol.Rpc
 
@@ -224,7 +225,7 @@ class Matcher:
             self._release(task)
             self._actions.append(Finish(task, message))
         elif isinstance(message, protocol.DataRequest | protocol.Rpc):
-            self._actions.append(Ask(task, message))
+            self._actions.append(Ask(runner, task, message))
         elif isinstance(message, protocol.NodeTypesRequest):
             # Descriptions only fill in parameter defaults, which the data response already has.
             self._actions.append(Send(runner, protocol.NodeTypes(task.id, message.request_id)))

@@ -22,6 +22,7 @@ from kovan_sandboxes import json_text
 MAX_AUTH_BODY = 4096
 MAX_RUNNER_ID = 256
 CLOSE_TIMEOUT_S = 1
+MAX_UNSENT_ANSWERS = 16 << 20  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +44,23 @@ class _SocketLink:
         self._outbox: list[protocol.FromBroker] = []
         self._closing: tuple[int, str] | None = None
         self._wanted = asyncio.Event()
+        self._unsent_answers = 0
+        self._room = asyncio.Event()
+        self._ended = False
 
     def send(self, message: protocol.FromBroker) -> None:
         self._outbox.append(message)
+        self._unsent_answers += _answer_size(message)
         self._wanted.set()
+
+    async def wait_for_room(self) -> None:
+        while self._unsent_answers > MAX_UNSENT_ANSWERS and not self._ended:
+            self._room.clear()
+            await self._room.wait()
+
+    def end(self) -> None:
+        self._ended = True
+        self._room.set()
 
     def close(self, code: int, reason: str) -> None:
         log.info("Closing a runner's connection", reason=reason)
@@ -67,6 +81,13 @@ class _SocketLink:
         messages, self._outbox = self._outbox, []
         for frame in self._codec.encode(messages):
             await self._connection.send_frame(frame, kind)
+        if self._unsent_answers:
+            self._unsent_answers -= sum(map(_answer_size, messages))
+            self._room.set()
+
+
+def _answer_size(message: protocol.FromBroker) -> int:
+    return len(message.data) if isinstance(message, protocol.DataResponse | protocol.RpcResponse) else 0
 
 
 class BrokerServer:
@@ -177,6 +198,7 @@ class BrokerServer:
             if self._attached.get(key) is runner:
                 del self._attached[key]
             writing.cancel()
+            link.end()
             log.info("A runner has gone", runner=runner.id)
 
     async def _read_frame(

@@ -43,6 +43,7 @@ class _Wanted(msgspec.Struct):
 class Calls:
     def __init__(self, task: "Task") -> None:
         self._holding = False
+        self._querying = False
         self._task = task
         self._made = 0
         self._logged_bytes = 0
@@ -79,8 +80,21 @@ class Calls:
         except (ValueError, RecursionError):
             self._task.fail(failures.misbehaved("a malformed data request"))
             return
-        key = self._await(partial(self._answer, frame.number))
-        self._task.send(protocol.DataRequest(self._task.id, key, params), len(params))
+        if self._begin_query():
+            key = self._await(partial(self._answer_query, frame.number))
+            self._task.send(protocol.DataRequest(self._task.id, key, params), len(params))
+
+    def _begin_query(self) -> bool:
+        """A sandbox waits for each query. Many at once would cost the requester a copy of the execution for each."""
+        if self._querying:
+            self._task.fail(failures.misbehaved("a request for data before its last was answered"))
+            return False
+        self._querying = True
+        return True
+
+    def _answer_query(self, number: int, succeeded: bool, body: Json) -> None:
+        self._querying = False
+        self._answer(number, succeeded, body)
 
     def _log(self, frame: frames.Call) -> None:
         if frame.number:
@@ -92,7 +106,8 @@ class Calls:
     def _call(self, frame: frames.Call) -> None:
         task, answered = self._task, partial(self._answer, frame.number)
         if frame.name == protocol.VIEW_CALL and not task.session.speaks_n8n:
-            self._relay(frame.name, frame.params, answered)
+            if self._begin_query():
+                self._relay(frame.name, frame.params, partial(self._answer_query, frame.number))
         elif refusal := egress.helper_refusal(frame.name, task.config):
             answered(False, refusal)
         elif egress.needs_host_checks(frame.name, task.config):

@@ -66,6 +66,22 @@ async def test_a_task_asks_calls_and_ends(served, kovan):
     assert (done.result, done.static_data, done.custom_data) == (["\ud83d"], {"global": {}}, None)
 
 
+async def test_answers_are_made_no_faster_than_the_runner_reads_them(served):
+    class Generous(Host):
+        async def data(self, params):
+            self.calls.append(params)
+            return b'"%s"' % (b"x" * 4_000_000)
+
+    runner, running = await served.runner("shared"), start(served, host=(host := Generous()))
+    task = await runner.take_task()
+    await runner.send(*(protocol.DataRequest(task.task_id, str(number), b"1") for number in range(30)))
+    await until(lambda: host.calls)
+    assert len(host.calls) < 20
+    assert len({(await runner.expect(protocol.DataResponse)).request_id for _ in range(30)}) == 30
+    await runner.finish(task, [])
+    await running
+
+
 async def test_calls_in_the_results_frame_reach_the_host_first(served):
     runner, running = await served.runner("shared"), start(served, host=(host := Host()))
     task = await runner.take_task()

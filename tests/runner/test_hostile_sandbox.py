@@ -172,9 +172,19 @@ async def test_answers_that_a_sandbox_never_reads_are_bounded(n8n):
     n8n.answer_call, server = answer, FakeServer()
     async with running(config_for({"acme": n8n}, buffer_mib=1), server) as runner:
         task = await n8n.submit("python", "")
-        (await server.next_started()).write(call("helpers.binaryToString", b"[]") * 100)
+        # 15 MB of answers: the kernel's socket buffer takes up to 4 MiB before the runner has to keep any.
+        (await server.next_started()).write(call("helpers.binaryToString", b"[]") * 300)
         assert "limits.buffer_mib" in (await task).message
         assert runner.statistics().tenants[0].buffered_bytes == 0
+
+
+async def test_a_sandbox_cannot_have_its_requester_build_many_copies_of_the_data_at_once(n8n):
+    asking = frames.DataRequest(1, b'{"dataOfNodes":"all","env":false,"prevNode":false,"input":{"include":true}}')
+    server = FakeServer()
+    async with running(config_for({"acme": n8n}), server):
+        task = await n8n.submit("python", "")
+        (await server.next_started()).write(frames.pack(asking) * 2)
+        assert "before its last was answered" in (await task).message
 
 
 async def test_large_results_take_turns_in_a_tenants_buffer_and_not_in_anothers(n8n, other_n8n):
