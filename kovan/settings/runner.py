@@ -77,7 +77,8 @@ def load_runner_settings(
     return RunnerSettings(
         RunnerConfig(tenants=tenants, shared_broker=shared, any_tenant=any_tenant, **fields),
         [*variables.in_force.values(), *from_file],
-        {name: reason for name, reason in unused.items() if variables.is_set(name)},
+        {name: reason for name, reason in unused.items() if variables.is_set(name)}
+        | ({} if child else variables.misspelt(known=unused)),
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from kovan.errors import UsageError
@@ -11,6 +11,7 @@ T = TypeVar("T")
 D = TypeVar("D")
 
 HIDDEN = "(hidden)"
+_PREFIXES = ("KOVAN_", "N8N_RUNNERS_", "NODE_FUNCTION_")
 _FLAGS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 
 
@@ -62,6 +63,18 @@ class Variables:
     def is_set(self, name: str) -> bool:
         return bool(self._environment.get(name) or self._environment.get(f"{name}_FILE"))
 
+    def misspelt(self, known: Iterable[str]) -> dict[str, str]:
+        """Variables that were not read, but look like one that was. Others may be meant for n8n or another command."""
+        read = {_without_prefix(name): name for name in self.in_force}
+        found = {}
+        for name in self._environment:
+            if name.startswith(_PREFIXES) and (plain := name.removesuffix("_FILE")) not in (*self.in_force, *known):
+                import difflib
+
+                for close in difflib.get_close_matches(_without_prefix(plain), read, n=1, cutoff=0.85):
+                    found[name] = f"it is not a setting of the runner. Did you mean {read[close]}?"
+        return found
+
     def _find(self, name: str) -> tuple[str, str]:
         text, path = self._environment.get(name, "").strip(), self._environment.get(f"{name}_FILE")
         if path:
@@ -90,6 +103,10 @@ def one_of(text: str, choices: tuple[str, ...]) -> str:
         if choice.lower() == text.lower():
             return choice
     raise ValueError(f"one of {', '.join(choices)}")
+
+
+def _without_prefix(name: str) -> str:
+    return next((name.removeprefix(prefix) for prefix in _PREFIXES if name.startswith(prefix)), name)
 
 
 def _number(text: str, minimum: float, maximum: float, *, whole: bool) -> float:

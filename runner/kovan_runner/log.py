@@ -13,7 +13,10 @@ class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created)) + f".{int(record.msecs):03}Z"
         entry = {"time": moment, "level": record.levelname.lower(), "event": record.getMessage()}
-        return json_text.encode(entry | getattr(record, "fields", {})).decode()
+        fields = _places_of(record.exc_info[1]) if record.exc_info else getattr(record, "fields", {})
+        if record.name == "asyncio":  # its further lines quote the arguments and results of what failed
+            entry["event"] = entry["event"].partition("\n")[0].partition("(")[0]
+        return json_text.encode(entry | fields).decode()
 
 
 def configure(level: str) -> None:
@@ -37,8 +40,13 @@ debugging = partial(_logger.isEnabledFor, logging.DEBUG)
 
 
 def internal_error(fault: BaseException | None) -> None:
-    """A bug in kovan. The exception's text could quote a task, so only its class and places are written."""
+    """A bug in kovan."""
+    error("internal_error", **_places_of(fault))
+
+
+def _places_of(fault: BaseException | None) -> dict[str, object]:
+    """An exception's text could quote a task, so only its class and places are written."""
     import traceback
 
     places = traceback.extract_tb(fault.__traceback__) if fault else []
-    error("internal_error", kind=type(fault).__name__, at=[f"{place.filename}:{place.lineno}" for place in places])
+    return {"kind": type(fault).__name__, "at": [f"{place.filename}:{place.lineno}" for place in places]}

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import logging
 import subprocess
 import sys
 from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from kovan_runner.log import JsonLines
 from tests.support.runner_process import RunnerProcess
 
 SECRET = "a-private-word"
@@ -34,6 +36,18 @@ async def test_metrics_count_by_tenant_and_language(n8n):
     assert 0 < value("kovan_task_cpu_seconds_total", language="javascript") < 2
     assert value("kovan_task_peak_memory_bytes_sum", language="python") > 50_000_000
     assert (value("kovan_connected"), value("kovan_tasks_running")) == (1, 0)
+
+
+def test_a_librarys_report_of_an_exception_gives_its_place_and_not_its_text():
+    try:
+        raise ValueError(SECRET)
+    except ValueError:
+        told = f"Exception in callback finish({SECRET!r})\nhandle: {SECRET}"
+        line = JsonLines().format(logging.LogRecord("asyncio", logging.ERROR, "", 0, told, (), sys.exc_info()))
+    entry = json.loads(line)
+    assert (entry["event"], entry["kind"]) == ("Exception in callback finish", "ValueError")
+    assert __file__ in entry["at"][0]
+    assert SECRET not in line
 
 
 async def test_the_log_is_json_shows_settings_and_holds_no_code_items_or_tokens(n8n):

@@ -80,6 +80,16 @@ def test_a_variable_that_changes_nothing_is_reported():
     assert list(load(N8N_RUNNERS_INSECURE_MODE="true").without_effect) == ["N8N_RUNNERS_INSECURE_MODE"]
 
 
+def test_a_misspelt_variable_is_reported_and_one_for_another_program_is_not():
+    others = dict.fromkeys(("N8N_RUNNERS_TASK_REQUEST_TIMEOUT", "N8N_RUNNERS_MODE", "KOVAN_HOME", "KOVAN_PORT"), "1")
+    reported = load(KOVAN_MEMORY_MB="64", KOVAN_HTTP_HOST="a.test", KOVAN_TASK_TIMEOUT="5", **others).without_effect
+    assert {name: reason.split()[-1] for name, reason in reported.items()} == {
+        "KOVAN_MEMORY_MB": "KOVAN_MEMORY_MIB?",
+        "KOVAN_HTTP_HOST": "KOVAN_HTTP_HOSTS?",
+        "KOVAN_TASK_TIMEOUT": "N8N_RUNNERS_TASK_TIMEOUT?",
+    }
+
+
 def test_the_launchers_file_sets_allow_lists_and_its_stock_values_yield_to_variables(tmp_path):
     javascript = {"NODE_FUNCTION_ALLOW_BUILTIN": "crypto,zlib", "NODE_FUNCTION_ALLOW_EXTERNAL": "moment"}
     python = {"N8N_RUNNERS_STDLIB_ALLOW": "", "N8N_RUNNERS_EXTERNAL_ALLOW": "", "N8N_RUNNERS_TASK_TIMEOUT": "5"}
