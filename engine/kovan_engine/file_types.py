@@ -35,8 +35,10 @@ _TYPES = {
     ".ogg": "audio/ogg",
     ".m4a": "audio/mp4",
     ".wav": "audio/wav",
+    ".opus": "audio/ogg",
+    ".srt": "application/x-subrip",
 }
-_USUAL_EXTENSIONS = {"application/xml": ".xml", "audio/mpeg": ".mpga"}
+_USUAL_EXTENSIONS = {"application/xml": ".xml", "audio/mpeg": ".mpga", "audio/mp3": ".mp3", "audio/ogg": ".oga"}
 
 # An instance of our own, because the module's functions also read the host's tables, which vary.
 _table = mimetypes.MimeTypes()

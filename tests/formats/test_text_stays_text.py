@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.support.engines import engine, shared_loop  # noqa: F401
-from tests.support.formats import content_of, rows_of, run_node
+from tests.support.formats import content_of, extract, rows_of, run_node
 
 pytestmark = shared_loop
 
@@ -57,3 +57,15 @@ async def test_a_table_shows_active_markup_as_text(engine, text):  # noqa: F811
 async def test_a_table_keeps_markup_when_asked(engine):  # noqa: F811
     [row] = rows_of(await table_of(engine, "<a href='/'>a</a>", allowMarkup=True))
     assert "<a href='/'>a</a></td>" in row["table"]
+
+
+@pytest.mark.parametrize("file_format", ["xls", "xlsx", "ods"])
+async def test_long_text_comes_back_whole(engine, file_format):  # noqa: F811
+    rows = [{"a": "ë" * 256, "b": "x" * 4000, "c": "=1+1"}]
+    written = await run_node(engine, [{"json": row} for row in rows], "convertToFile", operation=file_format)
+    assert rows_of(await extract(engine, content_of(written), file_format)) == rows
+
+
+async def test_text_too_long_for_xls_fails_instead_of_being_cut(engine):  # noqa: F811
+    run = await run_node(engine, [{"json": {"a": "x" * 4001}}], "convertToFile", operation="xls")
+    assert "Write XLSX" in run.error["message"]

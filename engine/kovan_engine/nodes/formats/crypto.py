@@ -53,6 +53,7 @@ class Crypto(FormatNode):
         *("action", "type", "dataPropertyName", *_SECRET_PARAMETERS.values()),
         *(name for defaults in _ACTIONS.values() for name in defaults),
     )
+    late_choices = ("action", "mode")
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

@@ -46,6 +46,7 @@ class DateAndTime(FormatNode):
         *(name for defaults in (*_OPERATIONS.values(), *_OLD_ACTIONS.values()) for name in defaults),
     )
     uses_sandbox = True
+    late_choices = ("action",)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

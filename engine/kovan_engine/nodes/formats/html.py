@@ -30,6 +30,7 @@ _WANTED = {"key": "", "cssSelector": "", "returnValue": "text", "attribute": "",
 class Html(FormatNode):
     versions = (1, 1.1, 1.2)
     known = ("operation", "html", *_EXTRACTION, *in_options("trimValues", "cleanUpText", *html_table.OPTIONS))
+    late_choices = ("sourceData",)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

@@ -38,6 +38,7 @@ _TO_HTML = (
 class Markdown(FormatNode):
     known = ("mode", "html", "markdown", "destinationKey", *in_options(*_FROM_HTML, *_TO_HTML))
     uses_sandbox = True
+    late_choices = ("mode",)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

@@ -4,7 +4,7 @@ import base64
 from typing import Any
 
 from kovan_engine.call import Call
-from kovan_engine.errors import NodeError
+from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.items import Item, Outputs
 from kovan_engine.node import Node
 from kovan_engine.nodes.data.base import copy_of
@@ -25,11 +25,15 @@ _ONE_FIELD_OPTIONS = ("dataIsBase64", "jsonParse", "keepAsBase64")
 class MoveBinaryData(FormatNode):
     versions = (1, 1.1)
     known = ("mode", "setAllData", "convertAllData", "sourceKey", "destinationKey", *in_options(*_OPTIONS))
+    late_choices = ("mode",)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self._to_json = self.choice("mode", "binaryToJson", "jsonToBinary") == "binaryToJson"
-        self._whole = truthy(self.parameters.get("setAllData" if self._to_json else "convertAllData", True))
+        switch = "setAllData" if self._to_json else "convertAllData"
+        self._whole = self.parameters.get(switch, True)
+        if not isinstance(self._whole, bool):
+            raise Unsupported(f"{switch} must be true or false, not an expression.")
         defaults = {"sourceKey": "data", "destinationKey": "data"}
         if self._whole:
             del defaults["destinationKey" if self._to_json else "sourceKey"]

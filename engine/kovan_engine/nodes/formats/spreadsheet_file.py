@@ -10,6 +10,7 @@ from kovan_engine.nodes.formats.base import FormatNode, in_options
 class SpreadsheetFile(FormatNode):
     versions = (1, 2)
     known = ("operation", "binaryPropertyName", "fileFormat", *in_options(*sheets.READ_OPTIONS, *sheets.WRITE_OPTIONS))
+    late_choices = ("fileFormat",)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

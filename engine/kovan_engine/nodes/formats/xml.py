@@ -20,6 +20,7 @@ _OPTIONS = {
 class Xml(FormatNode):
     known = ("mode", "dataPropertyName", *in_options(*_KEYS, *_OPTIONS["xmlToJson"], *_OPTIONS["jsonToxml"]))
     uses_sandbox = True
+    late_choices = ("mode",)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

@@ -7,7 +7,8 @@ import { fail, forEachJob } from './formats/jobs.js';
 // moment and Date agree on these, and Date is many times faster. Later days need a check against the month.
 const PLAIN_INSTANT = /^\d{4}-\d\d-(?:[01]\d|2[0-8])T[0-2]\d:\d\d:\d\d(?:\.\d{3})?(?:Z|[+-](?:0\d|1[0-3]):[0-5]\d)$/;
 
-const unreadable = () => fail('Invalid date format', 'Give an ISO date or a timestamp, or set the option "From Date Format".');
+const unreadable = () =>
+  fail('Invalid date format', 'Give an ISO date or a timestamp, or set the option "From Date Format".');
 
 /** Without a zone to show it in, text keeps the whole hours of an offset east of UTC. */
 function zoneOf(text) {
@@ -46,7 +47,8 @@ const OPERATIONS = {
   },
   roundDate(job) {
     const date = read(job.date, job);
-    return (job.mode === 'roundUp' ? date.plus({ [job.to]: 1 }).startOf(job.to) : date.startOf(job.toNearest)).toString();
+    const rounded = job.mode === 'roundUp' ? date.plus({ [job.to]: 1 }).startOf(job.to) : date.startOf(job.toNearest);
+    return rounded.toString();
   },
   getTimeBetweenDates(job) {
     const span = read(job.endDate, job).diff(read(job.startDate, job), job.units);

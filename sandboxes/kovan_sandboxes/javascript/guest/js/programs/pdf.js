@@ -19,8 +19,9 @@ const HEADLESS = {
 async function textOf(page) {
   const { items } = await page.getTextContent();
   const baseline = (index) => items[index]?.transform[5];
+  const beginsLine = (index) => baseline(index - 1) && baseline(index - 1) !== baseline(index);
   page.cleanup();
-  return items.map(({ str }, index) => (baseline(index - 1) && baseline(index - 1) !== baseline(index) ? `\n${str}` : str)).join('');
+  return items.map(({ str }, index) => (beginsLine(index) ? `\n${str}` : str)).join('');
 }
 
 export default awaitEachJob(async ({ file, options: { password, maxPages, joinPages = true } }) => {

@@ -4,6 +4,7 @@ import { fail, forEachJob } from './formats/jobs.js';
 
 const MOST_CELLS = 10_000_000;
 const MOST_TITLE_ROWS = 10;
+const VALUES_ONLY = { dense: true, cellFormula: false, cellHTML: false };
 
 const area = ({ s, e }) => (e.r - s.r + 1) * (e.c - s.c + 1);
 const isFilled = (cell) => cell?.v !== undefined && cell.v !== '';
@@ -52,7 +53,7 @@ function rangeOf(sheet, { range: given, headerRow: hasHeader }) {
 }
 
 export default forEachJob(({ text, file, options }) => {
-  const reading = { dense: true, raw: options.rawData, sheets: options.sheetName || 0, cellFormula: false, cellHTML: false };
+  const reading = { ...VALUES_ONLY, raw: options.rawData, sheets: options.sheetName || 0 };
   const book = read(text ?? Uint8Array.fromBase64(file), { ...reading, type: text === undefined ? 'array' : 'string' });
   if (!book.SheetNames.length) fail('Spreadsheet does not have any sheets!');
   const name = options.sheetName || book.SheetNames[0];

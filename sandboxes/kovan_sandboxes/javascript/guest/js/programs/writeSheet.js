@@ -1,11 +1,12 @@
 // Writes rows as a workbook of one sheet. Gives the file as base64, and how many cells were marked as text.
 import { utils, write } from '@e965/xlsx';
-import { forEachJob } from './formats/jobs.js';
+import { fail, forEachJob } from './formats/jobs.js';
 
 // Text that a spreadsheet program would run if it met it in CSV: anything after `=`, and after another sign a call,
 // an outside reference or a cell. Signed numbers, phone numbers, list dashes and @names are left alone.
 const FORMULA = /^\s*(?:=.|[+\-@].*(?:[a-z]\d*\(|!['$a-z])|[+-]+\$?[a-z]{1,3}\$?\d+(?:$|[-+*\/&^:=<>]))/is;
 const LEAST_ROUNDED_INTEGER = 1e11;
+const LONGEST_XLS_TEXT = 4000;
 
 function flatten(value, prefix, row) {
   for (const [key, inner] of Object.entries(value)) {
@@ -31,12 +32,20 @@ function prepareForCsv(sheet) {
   return marked;
 }
 
+/** In XLS, the library cuts other strings at 255 characters, and never finishes a shared one that outgrows a record. */
+function needsSharedStrings(sheet) {
+  const longest = sheet['!data'].flat().reduce((most, cell) => Math.max(most, cell?.v?.length ?? 0), 0);
+  if (longest > LONGEST_XLS_TEXT) fail(`A cell has over ${LONGEST_XLS_TEXT} characters, too many for XLS. Write XLSX.`);
+  return longest > 255;
+}
+
 export default forEachJob(({ rows, format, options }) => {
   const flat = rows.map((row) => flatten(row, '', {}));
   const sheet = utils.json_to_sheet(flat, { dense: true, skipHeader: options.headerRow === false });
   const marked = format === 'csv' ? prepareForCsv(sheet) : 0;
   const name = options.sheetName || 'Sheet';
   const writing = { bookType: format, FS: options.delimiter || undefined, compression: options.compression };
+  writing.bookSST = format === 'xls' && needsSharedStrings(sheet);
   const book = { SheetNames: [name], Sheets: { [name]: sheet } };
   if (format === 'csv') {
     return { file: Buffer.from(`\ufeff${write(book, { ...writing, type: 'string' })}`).toString('base64'), marked };
