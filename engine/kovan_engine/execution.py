@@ -9,7 +9,15 @@ from kovan_engine.call import TURN_S, Call
 from kovan_engine.errors import NodeError
 from kovan_engine.items import Outputs, paired_to_position
 from kovan_engine.node import NodeType
-from kovan_engine.outputs import looks_failed, never_empty, pair_unpaired, route_errors, show_errors
+from kovan_engine.outputs import (
+    check_growth,
+    looks_failed,
+    never_empty,
+    pair_unpaired,
+    route_errors,
+    show_errors,
+    too_deep,
+)
 from kovan_engine.reasons import explain, keep_hints
 from kovan_engine.run import NodeRun, Run
 from kovan_engine.scheduler import EndlessLoop, Scheduler, Step
@@ -39,6 +47,7 @@ class Execution:
         self._cancellation: NodeError | None = None
         self._task: asyncio.Task[Any] | None = None
         self._in_node = False
+        self._next_checks: dict[str, int] = {}  # by node, the run whose output is measured next
         self._traces: dict[str, Any] = {}  # what the task view has learnt of this run's paired items
 
     def cancel(self, message: str = "The execution was cancelled manually") -> None:
@@ -154,7 +163,9 @@ class Execution:
         outputs: Outputs | None
         was_given_items = not step.entry.sources and step.entry.items is not None
         if self.run.use_pins and node.name in self.workflow.pins and not (node.disabled or was_given_items):
-            outputs = [self.workflow.pins[node.name]]
+            # As in n8n, pinned items keep the pairing that they got in an earlier run.
+            earlier = self.run.run_data.get(node.name) if step.entry.sources else None
+            outputs = [earlier[-1]["data"]["main"][0] if earlier else self.workflow.pins[node.name]]
         else:
             if node.disabled:
                 outputs = [paired_to_position(step.inputs[0])]
@@ -162,6 +173,9 @@ class Execution:
                 outputs = None
             else:
                 outputs = await self._run_with_retries(built, call)
+                if outputs and step.run_index >= self._next_checks.get(node.name, 1):
+                    passes = check_growth(outputs, self._services.max_loop_output_mib)
+                    self._next_checks[node.name] = step.run_index + passes
             if outputs is not None and node.on_error == "continueErrorOutput":
                 outputs = route_errors(outputs, built.outputs, step.inputs)
         if outputs:
@@ -184,9 +198,14 @@ class Execution:
             return await (built.resume(call) if resumed else built.run(call))
         except NodeError:
             raise
+        except RecursionError:
+            raise too_deep() from None
         except Exception as error:
-            logging.getLogger("kovan.engine").exception("Node %r of type %s broke", node.name, node.type)
-            raise NodeError(f"The node could not handle its input: {error!r}") from error
+            logging.getLogger("kovan.engine").debug("Node %r of type %s broke", node.name, node.type, exc_info=True)
+            raise NodeError(
+                f"The node could not handle its input or a parameter ({type(error).__name__}: {error})",
+                "Check that each item is an object, and that each expression gives what its field takes.",
+            ) from error
         finally:
             self._in_node = False
 

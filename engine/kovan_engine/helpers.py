@@ -1,19 +1,25 @@
 """The `helpers.*` functions of user code. Their arguments are untrusted."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
 from kovan_engine.files import Descriptor, descriptor_of
+from kovan_engine.values.text import charset_codec
 
 _HTTP_HELPERS = ("helpers.httpRequest", "helpers.request")
+_NODE_ENCODINGS = {"binary": "latin-1", "ucs2": "utf-16le", "utf16le": "utf-16le", "utf16be": "utf-16be"}
 
 
-async def call_helper(call: Call, name: str, arguments: Any) -> Any:
-    """A Buffer crosses as `{type: "Buffer", data: [byte, ...]}`, and only as a whole argument or result."""
+async def call_helper(call: Call, name: str, arguments: Any, *, base64_buffers: bool) -> Any:
+    """A Buffer crosses only as a whole argument or result.
+
+    It is `{type: "Buffer", base64}` with kovan's own sandbox, and `{type: "Buffer", data: [byte, ...]}` with n8n's.
+    """
     try:
-        arguments = [bytes(list(each["data"])) if _is_buffer(each) else each for each in arguments]
+        arguments = list(map(_unpacked, arguments))
         if name in _HTTP_HELPERS:
             result = await _request(call, name, arguments)
         elif name in _FILE_HELPERS:
@@ -22,11 +28,18 @@ async def call_helper(call: Call, name: str, arguments: Any) -> Any:
             raise NodeError(f"The function {name!r} does not exist.")
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise NodeError(f"{name} was called with arguments of the wrong kind", str(error)) from None
-    return {"type": "Buffer", "data": list(result)} if isinstance(result, bytes) else result
+    if not isinstance(result, bytes):
+        return result
+    return {"type": "Buffer", **({"base64": b64encode(result).decode()} if base64_buffers else {"data": list(result)})}
 
 
-def _is_buffer(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") == "Buffer" and isinstance(value.get("data"), list)
+def _unpacked(argument: Any) -> Any:
+    match argument:
+        case {"type": "Buffer", "base64": str(text)}:
+            return b64decode(text)
+        case {"type": "Buffer", "data": list(numbers)}:
+            return bytes(numbers)
+    return argument
 
 
 async def _request(call: Call, name: str, arguments: list[Any]) -> Any:
@@ -55,7 +68,12 @@ async def _buffer(call: Call, index: int, file: str | Descriptor) -> bytes:
 
 
 async def _to_text(_: Call, content: bytes, encoding: str | None = None) -> str:
-    return _content(content).decode(encoding or "utf-8", "replace").removeprefix("\ufeff")
+    name = (encoding or "utf-8").lower()
+    if name in ("base64", "hex"):
+        return b64encode(_content(content)).decode() if name == "base64" else _content(content).hex()
+    if not (codec := charset_codec(_NODE_ENCODINGS.get(name, name))):
+        raise NodeError(f"Encoding not recognized: '{encoding}'", "Name one such as utf8, utf16le or windows-1252.")
+    return _content(content).decode(codec, "replace").removeprefix("\ufeff")
 
 
 def _content(value: Any) -> bytes:

@@ -60,6 +60,8 @@ class NodeType:
     # Any other parameter is refused by name. "options.reset" allows that key of `options`, and no other.
     known: ClassVar[Collection[str]] = ()
     defaults: ClassVar[Mapping[str, Any]] = {}
+    # Parameters read by `choice` that may be expressions. The node is then built when it runs, with their values.
+    late_choices: ClassVar[Collection[str]] = ()
     is_trigger: ClassVar[bool] = False
 
     outputs = 1  # as declared: the error output comes after them
@@ -108,8 +110,10 @@ class NodeType:
         """Read a parameter that selects behaviour, refusing any value but those given."""
         value = fixed(self.parameters.get(name, default))
         if value != default and value not in others:
-            listed = ", ".join((default, *others))
+            listed = ", ".join(dict.fromkeys((default, *others)))
             raise Unsupported(f"{name} {value!r} is not supported. Use one of: {listed}.")
+        if name in self.parameters:
+            self.parameters[name] = value
         return str(value)
 
     @classmethod

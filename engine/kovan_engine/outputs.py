@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from kovan_engine.errors import NodeError
 from kovan_engine.items import Item, Items, Outputs, pairs
+from kovan_sandboxes import json_text
 
 _ERROR_KEYS = {"error", "message", "details"}
+_LEVELS_AROUND_ITEMS = 40  # those of a record, and the calls that lead to its encoder
 
 
 def route_errors(outputs: Outputs, declared: int, inputs: list[Items]) -> Outputs:
@@ -42,6 +45,30 @@ def _over_its_input(item: Item, inputs: list[Items]) -> Item:
     except (LookupError, TypeError):  # user code wrote the pair
         return item
     return {**item, "json": _fields(origin) | _fields(item)}
+
+
+def check_growth(outputs: Outputs, limit_mib: int) -> int:
+    """Items share their parts, so a loop can double one at no cost, until its record could never be written.
+
+    Returns how many passes may go by before the next check.
+    """
+    fields: list[Any] = [item["json"] for items in outputs for item in items]
+    for _ in range(_LEVELS_AROUND_ITEMS):
+        fields = [fields]
+    try:
+        size = len(json_text.encode(fields))
+    except RecursionError:
+        raise too_deep() from None
+    if size > limit_mib << 20:
+        raise NodeError(
+            f"The node gave more than {limit_mib} MiB in one pass of a loop, which is the limit",
+            "Work on less at a time, or look for a field that takes in its own earlier value.",
+        )
+    return 8 if size < 512 else 4 if size < 16_384 else 1
+
+
+def too_deep() -> NodeError:
+    return NodeError("An item is nested too deeply", "Flatten it, or look for a loop that wraps it again and again.")
 
 
 def looks_failed(outputs: Outputs | None) -> bool:

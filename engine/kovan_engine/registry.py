@@ -27,10 +27,7 @@ def node_type_names() -> list[str]:
 def _built_in() -> dict[str, str]:
     table: dict[str, str] = {}
     for group in _GROUPS:
-        try:
-            table |= getattr(importlib.import_module(f"kovan_engine.{group}"), "NODES", {})
-        except ModuleNotFoundError:
-            continue
+        table |= importlib.import_module(f"kovan_engine.{group}").NODES
     return table
 
 

@@ -32,9 +32,10 @@ class Services:
     environment: dict[str, str] | None = None  # $env, which None blocks
     base_url: str = "http://localhost:5678/"
     sign: Callable[[str], str] | None = None  # makes the signature of an execution's resume URL from its id
-    # A cycle with no exit would otherwise fill the memory, with runs or with ever more items.
+    # A cycle with no exit would otherwise fill the memory, with runs, or with ever more or ever larger items.
     max_node_runs: int = 1_000_000
     max_input_items: int = 2_000_000
+    max_loop_output_mib: int = 256
 
 
 class Hooks:

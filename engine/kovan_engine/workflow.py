@@ -184,6 +184,10 @@ def _build_type(node: Node) -> NodeType:
     if unknown:
         raise WorkflowRefused(*(f"the parameter {name!r} is not supported. Remove it." for name in unknown))
     try:
+        if late := [name for name in kind.late_choices if "{{" in str(node.parameters.get(name))]:
+            from kovan_engine.late_choice import LateChoice
+
+            return LateChoice(node, kind, late)
         return kind(node)
     except Unsupported as error:
         raise WorkflowRefused(str(error)) from None

@@ -141,6 +141,36 @@ async def test_a_cycle_that_multiplies_items_is_stopped():
     assert "more than 1,000 items" in run.error["message"]
 
 
+def wrapping_itself(*names):
+    fields = {"keepOnlySet": True, "values": {"string": [{"name": name, "value": "={{ $json }}"} for name in names]}}
+    return export([node("Wrap", "set", 1, fields)], [("Start", "Wrap"), ("Wrap", "Wrap")])
+
+
+async def test_a_cycle_that_doubles_an_item_is_stopped():
+    run = await run_alone(wrapping_itself("left", "right"), max_loop_output_mib=1)
+    assert "more than 1 MiB" in run.error["message"]
+
+
+async def test_a_cycle_that_nests_an_item_ever_deeper_is_stopped_while_its_run_can_be_stored():
+    run = await run_alone(wrapping_itself("inner"))
+    assert "nested too deeply" in Run.load(run.dump()).error["message"]
+
+
+@pytest.mark.parametrize(
+    ("modes", "words"),
+    [(["simple", "random"], "same value for every item"), (["zip"], "not supported"), (["={{ 1 }}"], "none of its")],
+)
+async def test_a_mode_from_an_expression_must_be_one_of_its_choices(modes, words):
+    sort = node("Sort", "sort", 1, {"type": "={{ $json.mode }}"})
+    assert words in (await run_alone(chain(sort), [{"mode": mode} for mode in modes])).error["message"]
+
+
+async def test_a_merge_names_an_item_that_is_a_bare_value():
+    merge = node("Merge", "merge", 3, {"mode": "combine", "combineBy": "combineAll"})
+    run = await run_alone(export([merge], [("Start", "Merge"), ("Start", 0, "Merge", 1)]), [5])
+    assert "bare value '5'" in run.error["message"]
+
+
 async def test_an_error_that_says_canceled_is_an_error():
     assert (await run_alone(chain(node("Stop", "stopAndError", 1, {"errorMessage": "canceled"})))).status == "error"
 

@@ -25,7 +25,7 @@ def test_every_refusal_is_listed_with_its_node():
         "n8n-nodes-base.slack": node("Type", "slack"),
         "version 9": node("Version", "if", 9),
         "options.turbo": node("Option", "splitInBatches", 3, {"options": {"turbo": True}}),
-        "combineBySql": node("Mode", "merge", 3, {"mode": "combineBySql"}),
+        "'zip'": node("Mode", "merge", 3, {"mode": "zip"}),
         "'form'": node("Form", "wait", 1.1, {"resume": "form"}),
         "n8n-nodes-base.gmail": node("Child", "executeWorkflow", 1, {"source": "parameter", "workflowJson": child}),
         "malformed": node("Shape", "if", 2, {"conditions": {"conditions": [7]}}),

@@ -13,7 +13,7 @@ from kovan_engine.values.dates import parse_date
 from kovan_engine.values.kinds import UNDEFINED, truthy
 from kovan_engine.values.literals import parse_object_literal
 from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import stringify, to_text
+from kovan_engine.values.text import charset_codec, stringify, to_text
 from tests.support.guest import evaluate
 
 ODD = [
@@ -69,3 +69,8 @@ def test_a_date_without_an_offset_is_read_in_the_given_zone():
 )
 def test_object_literals_are_read_without_running_them(text, value):
     assert parse_object_literal(text) == value
+
+
+def test_only_character_sets_decode_text():
+    names = ["Windows-1252", "punycode", "unicode_escape", "hex", "", "\0"]
+    assert list(map(charset_codec, names)) == ["cp1252", None, None, None, None, None]

@@ -5,7 +5,7 @@ import pytest
 from kovan_sandboxes import json_text
 from kovan_sandboxes.frames import Fetched
 from kovan_sandboxes.view.custom_data import set_custom_data
-from kovan_sandboxes.view.errors import ViewError
+from kovan_sandboxes.view.errors import DeadEnd, ViewError
 from kovan_sandboxes.view.fetching import FetchingView
 from kovan_sandboxes.view.needs import first_request
 from kovan_sandboxes.view.queries import TaskView
@@ -53,9 +53,13 @@ def test_branches_that_end_at_different_items_are_an_error():
     assert numbers(TaskView(chain([[0, 1]])).paired("A", 0, 1)) == ["Multiple matches found"]
 
 
-@pytest.mark.parametrize("bad", [None, -1, "0", {"item": 0, "input": 4}, {"item": 0, "sourceOverwrite": 3}, [[0]]])
+@pytest.mark.parametrize("bad", [None, -1, "x", {"item": 0, "sourceOverwrite": 3}, [[0]]])
 def test_pairing_written_badly_by_user_code_fails_by_name(bad):
     assert "Cannot find the paired item of 'A'" in numbers(TaskView(chain([bad])).paired("A", 0, 1))[0]
+
+
+def test_a_trail_that_ends_elsewhere_is_a_dead_end():
+    assert type(TaskView(chain([{"item": 0, "input": 4}])).paired("A", 0, 1)[0]) is DeadEnd
 
 
 def test_pairing_that_runs_in_a_circle_ends():

@@ -10,7 +10,7 @@ from kovan_engine.expressions.inputs import file_facts
 from kovan_engine.expressions.scope import Scope
 from kovan_engine.values.kinds import UNDEFINED, is_index, is_nullish
 from kovan_engine.values.paths import member
-from kovan_sandboxes.view.errors import ViewError
+from kovan_sandboxes.view.errors import DeadEnd, ViewError
 
 _NAME = r"[A-Za-z_$][A-Za-z0-9_$]*"
 _QUOTED = r"""(?:"[^"\\\n\r]*"|'[^'\\\n\r]*')"""
@@ -131,5 +131,5 @@ def _positional(scope: Scope, node: str) -> Column:
     return column
 
 
-def _failure(error: ViewError) -> ExpressionError:
-    return ExpressionError(error.message, error.description)
+def _failure(error: ViewError) -> Any:
+    return UNDEFINED if isinstance(error, DeadEnd) else ExpressionError(error.message, error.description)

@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import msgspec
-
 from kovan_engine.values.kinds import UNDEFINED
-from kovan_sandboxes import json_text
+from kovan_engine.values.literals import parse_json
 
 BodyKind = Literal["json", "form", "multipart", "raw"]
 
@@ -71,10 +69,7 @@ class Response:
 
     def json(self) -> Any:
         """The parsed body, or UNDEFINED if it is not JSON."""
-        try:
-            return json_text.decode(self.text().encode())
-        except (msgspec.DecodeError, RecursionError):
-            return UNDEFINED
+        return parse_json(self.text())
 
     def json_or_text(self) -> Any:
         return self.text() if (parsed := self.json()) is UNDEFINED else parsed

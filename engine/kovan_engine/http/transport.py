@@ -1,7 +1,6 @@
 """One exchange with one server. Addresses are judged as each socket is made, so no DNS answer can slip past."""
 
 import asyncio
-import codecs
 import errno
 import socket
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ from kovan_engine.http.failures import RequestFailed
 from kovan_engine.http.messages import Request, Response
 from kovan_engine.http.urls import parse_url
 from kovan_engine.values.kinds import is_nullish
-from kovan_engine.values.text import to_text
+from kovan_engine.values.text import charset_codec, to_text
 
 _LONGEST_HEADER = 1 << 16
 # The body decides these, and a wrong one could smuggle a second request.
@@ -134,15 +133,8 @@ async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Respons
     }
     disposition = answer.content_disposition
     file_name = (disposition and disposition.filename) or answer.url.raw_path[1:]
-    return Response(answer.status, answer.reason or "", headers, b"".join(chunks), _charset(answer), file_name)
-
-
-def _charset(answer: aiohttp.ClientResponse) -> str:
-    try:
-        b" ".decode(answer.charset or "utf-8", "replace")
-    except (LookupError, ValueError):
-        return "utf-8"
-    return codecs.lookup(answer.charset or "utf-8").name
+    charset = charset_codec(answer.charset or "") or "utf-8"
+    return Response(answer.status, answer.reason or "", headers, b"".join(chunks), charset, file_name)
 
 
 def _failure(error: Exception, url: URL) -> NodeError:

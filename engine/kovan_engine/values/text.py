@@ -1,5 +1,6 @@
 """Values as text: `String()`, `JSON.stringify` and the length of a string."""
 
+import codecs
 import math
 import re
 from decimal import Decimal
@@ -78,6 +79,16 @@ def _spell(value: Any) -> str:
         return f"[{','.join(map(_spell, value))}]"
     text = to_text(value)
     return "null" if text in ("undefined", "NaN", "Infinity", "-Infinity") else text
+
+
+def charset_codec(name: str) -> str | None:
+    """Python's codec for a character set. None also for its other codecs, of which some take quadratic time."""
+    try:
+        b" ".decode(name, "replace")
+    except (LookupError, ValueError):
+        return None
+    codec = codecs.lookup(name).name
+    return None if codec in ("idna", "punycode", "unicode-escape", "raw-unicode-escape") else codec
 
 
 def trim(text: str) -> str:

@@ -13,6 +13,16 @@ class ViewError(Exception):
         return {"message": self.message, "description": self.description}
 
 
+class DeadEnd(ViewError):
+    """An item's trail ends without meeting the node. In n8n that is an ordinary error, which a template swallows."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        # The guest's `expressions/errors.js` knows it by these first words.
+        super().__init__(
+            f"The item does not descend from '{name}': {cause}", f"Use $('{name}').first(), .last() or .all()."
+        )
+
+
 def unknown_node(name: str) -> ViewError:
     # Workflows branch on this text and the next, so both are n8n's.
     return ViewError("Referenced node doesn't exist", f"The workflow has no node named '{name}'. Check the spelling.")

@@ -1,6 +1,6 @@
 """The view of a task from n8n: asks for each part of the execution when it is first read, and decodes little."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import msgspec
@@ -150,6 +150,10 @@ class FetchingView(TaskView):
             self._run_data = _runs_in(self._first)
         if missing := [name for name in names if name not in self._run_data]:
             self._run_data |= _runs_in(self._request(missing))
+
+    def _traceable(self, name: str) -> Container[str]:
+        # Code fails however a trail on another branch ends, so those nodes need not be fetched.
+        return self._graph.downstream(name)
 
     def _runs(self, name: str) -> Sequence[Mapping[str, Any]] | None:
         if self._run_data is None or name not in self._run_data:

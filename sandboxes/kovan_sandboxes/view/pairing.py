@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kovan_sandboxes import json_text
-from kovan_sandboxes.view.errors import ViewError
+from kovan_sandboxes.view.errors import DeadEnd, ViewError
 
 
 class Place(NamedTuple):
@@ -39,20 +39,28 @@ def place_of(reference: Any, sources: Sequence[Any]) -> Place | None:
     try:
         source = reference.get("sourceOverwrite") or sources[reference.get("input") or 0]
         run, output = source.get("previousNodeRun") or 0, source.get("previousNodeOutput") or 0
-        place = Place(source["previousNode"], run, output, reference["item"])
-    except (LookupError, TypeError, AttributeError):
+        item = reference["item"]
+        place = Place(source["previousNode"], run, output, int(item) if type(item) is str else item)
+    except (LookupError, TypeError, ValueError, AttributeError):
         return None
     sound = type(place.node) is str and type(run) is type(output) is type(place.item) is int
     return place if sound and min(run, output, place.item) >= 0 else None
 
 
-class Tracer:
-    """Traces items to one target node. `known` keeps outcomes, which never change once the runs are recorded."""
+def _names_no_input(reference: Any, sources: Sequence[Any]) -> bool:
+    return type(reference) is dict and type(reference.get("input")) is int and reference["input"] >= len(sources)
 
-    def __init__(self, target: str, runs: Runs, descendants: Container[str], known: dict[Place, Outcome]) -> None:
+
+class Tracer:
+    """Traces items to one target node. `known` keeps outcomes, which never change once the runs are recorded.
+
+    It reads the runs of no node outside `readable`.
+    """
+
+    def __init__(self, target: str, runs: Runs, readable: Container[str], known: dict[Place, Outcome]) -> None:
         self._target = target
         self._runs = runs
-        self._descendants = descendants
+        self._readable = readable
         self._known = known
 
     def trace(self, start: Place) -> Outcome:
@@ -85,17 +93,21 @@ class Tracer:
         visited: set[Place] = set()  # a forged `sourceOverwrite` can make a circle
         while place not in visited:
             visited.add(place)
-            if place.node not in self._descendants:
-                return self._lost(f"the item came from '{place.node}', on another branch")
+            if place.node not in self._readable:
+                return DeadEnd(self._target, f"it came from '{place.node}', on another branch")
             if (item := self.item_at(place)) is None:
-                return self._lost(f"'{place.node}' has no item {place.item}")
+                cause = f"'{place.node}' has no item {place.item}"
+                return self._lost(cause) if place.node == self._target else DeadEnd(self._target, cause)
             if place.node == self._target:
                 return place
             sources = (self._runs(place.node) or ())[place.run].get("source") or ()
-            branches = [branch for reference in references_of(item) if (branch := place_of(reference, sources))]
+            references = references_of(item)
+            branches = [branch for reference in references if (branch := place_of(reference, sources))]
             if len(branches) > 1:
                 return branches
             if not branches:
+                if not sources or (references and all(_names_no_input(each, sources) for each in references)):
+                    return DeadEnd(self._target, f"its trail ends at '{place.node}'")
                 break
             place = branches[0]
             if outcome := self._known.get(place):

@@ -1,6 +1,6 @@
 """Every question that user code can ask about its execution, answered once for both languages and the engine."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -172,10 +172,14 @@ class TaskView:
         outputs = (runs[run].get("inputOverride") or {}).get("ai_tool")
         return outputs[0][0] if outputs and outputs[0] else None
 
-    # A view that has to fetch its data overrides the next four.
+    # A view that has to fetch its data overrides the next five.
 
     def _expect(self, names: Iterable[str]) -> None:
         """These nodes' runs are about to be read."""
+
+    def _traceable(self, name: str) -> Container[str]:
+        """The nodes through which an item is followed on its way to `name`."""
+        return self._nodes
 
     def _runs(self, name: str) -> Sequence[Mapping[str, Any]] | None:
         runs: Sequence[Mapping[str, Any]] | None = self._results()["runData"].get(name)
@@ -222,7 +226,7 @@ class TaskView:
         return pinned
 
     def _tracer(self, name: str) -> Tracer:
-        return Tracer(name, self._runs, self._graph.downstream(name), self._traces.setdefault(name, {}))
+        return Tracer(name, self._runs, self._traceable(name), self._traces.setdefault(name, {}))
 
 
 def _traced(tracer: Tracer, place: Place | None, index: Any) -> Any:

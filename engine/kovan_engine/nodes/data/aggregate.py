@@ -32,6 +32,7 @@ class Aggregate(ListNode):
         *("options.disableDotNotation", "options.mergeLists", "options.keepMissing"),
         *("options.includeBinaries", "options.keepOnlyUnique"),
     )
+    late_choices = ("aggregate", "include")
     defaults = {"destinationFieldName": "data", "fieldsToAggregate": {"fieldToAggregate": [{}]}}
 
     def __init__(self, node: Node, lists_version: float | None = None) -> None:

@@ -24,6 +24,7 @@ class CompareDatasets(NodeType):
         *("mergeByFields", "resolve", "fuzzyCompare", "preferWhenMix", "exceptWhenMix"),
         *("options.skipFields", "options.fuzzyCompare", "options.disableDotNotation", "options.multipleMatches"),
     )
+    late_choices = ("resolve",)
     defaults = {"mergeByFields": {"values": [{}]}}
     outputs = 4
 

@@ -32,6 +32,7 @@ class ItemLists(NodeType):
         "keep",
         *(name for kind in _SUCCESSORS.values() for name in kind.known),
     )
+    late_choices = ("aggregate", "compare", "type")
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

@@ -26,6 +26,7 @@ class RemoveDuplicates(ListNode):
         *("operation", "compare", "fieldsToExclude", "fieldsToCompare", "logic", "mode", *LOGICS.values()),
         *("options.disableDotNotation", "options.removeOtherFields", "options.scope", "options.historySize"),
     )
+    late_choices = ("compare",)
 
     def __init__(self, node: Node, lists_version: float | None = None) -> None:
         super().__init__(node, lists_version)

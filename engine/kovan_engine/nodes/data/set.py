@@ -48,7 +48,9 @@ class Set(NodeType):
         values = await self.compiled.evaluate(call)
         converter = Converter(call, values, self.version)
         columns = [await converter.column(position, field) for position, field in enumerate(self._fields)]
-        if (by_key := self._by_key(values, columns)) is not None:
+        # An item that is a bare value may fail, and only the slower way can go on after it.
+        is_safe = not call.continue_on_fail or all(type(item["json"]) is dict for item in call.received[0])
+        if is_safe and (by_key := self._by_key(values, columns)) is not None:
             items = await call.compute(lambda: self._write_columns(call, values, by_key))
         else:
             items = await self._write_items(call, values, columns)

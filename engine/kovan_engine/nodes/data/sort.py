@@ -18,6 +18,7 @@ from kovan_engine.values.text import to_text
 
 class Sort(ListNode):
     known = ("type", "sortFieldsUi", "code", "options.disableDotNotation")
+    late_choices = ("type",)
     defaults = {"code": "return (a.json.myField > b.json.myField) - (a.json.myField < b.json.myField);"}
 
     def __init__(self, node: Node, lists_version: float | None = None) -> None:

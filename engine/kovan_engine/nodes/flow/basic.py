@@ -48,6 +48,7 @@ def position(number: float) -> int:
 class StopAndError(NodeType):
     known = ("errorType", "errorMessage", "errorObject")
     defaults = {"errorType": "errorMessage"}
+    late_choices = ("errorType",)
     outputs = 0
 
     def __init__(self, node: Node) -> None:

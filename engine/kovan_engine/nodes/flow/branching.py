@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from itertools import compress
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
@@ -19,12 +19,15 @@ EDITOR_SWITCHES = ("looseTypeValidation", "options.ignoreCase", "options.looseTy
 class If(NodeType):
     versions = (1, 2, 2.1, 2.2, 2.3)
     known: ClassVar[Collection[str]] = ("conditions", "combineOperation", *EDITOR_SWITCHES)
+    late_choices = ("combineOperation", "combineConditions")
     outputs = 2
     combining = ("combineOperation", "all", "any")  # version 1's parameter, and its two values
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         conditions = self.parameters.get("conditions") or {}
+        if self.version < 2:
+            self.parameters["conditions"] = {kind: list(map(_as_shown, rows)) for kind, rows in conditions.items()}
         self._compiled = self.compile(self.parameters)
         self._condition: Condition
         if self.version >= 2:
@@ -56,6 +59,11 @@ class If(NodeType):
         items = call.items
         failed = [item for item, passed in zip(items, outcomes, strict=True) if not passed]
         return [list(compress(items, outcomes)), failed]
+
+
+def _as_shown(condition: dict[str, Any]) -> dict[str, Any]:
+    """The editor keeps a second value that it no longer shows, and n8n does not evaluate it."""
+    return condition | {"value2": ""} if condition.get("operation") in ("isEmpty", "isNotEmpty") else condition
 
 
 class Filter(If):

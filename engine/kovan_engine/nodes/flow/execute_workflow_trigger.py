@@ -1,10 +1,14 @@
 """The node at which a sub-workflow starts. It may declare the fields that it takes."""
 
+from typing import Any
+
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
 from kovan_engine.items import Outputs
 from kovan_engine.node import Node, NodeType
+from kovan_engine.values.kinds import UNDEFINED
 from kovan_engine.values.literals import parse_json
+from kovan_engine.values.paths import member
 
 TYPE = "n8n-nodes-base.executeWorkflowTrigger"
 _EXAMPLE = '{"aField": "", "aNumber": 0, "thisFieldAcceptsAnyType": null, "anArray": []}'
@@ -36,4 +40,8 @@ class ExecuteWorkflowTrigger(NodeType):
             return [call.items]
         if (names := self._names) is None:
             raise NodeError("The JSON example is not a JSON object.")
-        return [[{**item, "json": {name: item["json"].get(name) for name in names}} for item in call.items]]
+        return [[{**item, "json": {name: _given(item["json"], name) for name in names}} for item in call.items]]
+
+
+def _given(fields: Any, name: str) -> Any:
+    return None if (value := member(fields, name)) is UNDEFINED else value

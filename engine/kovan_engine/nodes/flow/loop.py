@@ -18,6 +18,7 @@ from kovan_engine.values.numbers import to_number
 class LoopOverItems(NodeType):
     versions = (1, 2, 3)
     known = ("batchSize", "options.reset")
+    defaults = {"splitInBatchesNotice": "", "options": {}}
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)

@@ -1,16 +1,19 @@
 """Merge: makes one list of items from several inputs."""
 
 from collections.abc import Callable
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.expressions.parameters import Values
+from kovan_engine.expressions.templates import Filled
 from kovan_engine.items import Item, Items, Outputs
 from kovan_engine.node import Node, NodeType, fixed
+from kovan_engine.nodes.data.base import as_fields, entries
 from kovan_engine.nodes.flow.combining import Clashes, check_combinations
 from kovan_engine.nodes.flow.merge_by_fields import FieldJoin, join_by_key
+from kovan_engine.nodes.flow.merge_by_sql import DEFAULT_QUERY, join_by_sql
 from kovan_engine.values.conversion import convert
 from kovan_engine.values.text import to_text, trim
 
@@ -27,18 +30,24 @@ class Merge(NodeType):
         *("mergeByFields", "fieldsToMatchString", "advanced", "joinMode", "outputDataFrom", "chooseBranchMode"),
         *("numberInputs", "useDataOfInput", "options.clashHandling", "options.disableDotNotation"),
         *("options.fuzzyCompare", "options.includeUnpaired", "options.multipleMatches"),
-        *("query", "options.emptyQueryResult", "options.queryParameters"),  # refused with their mode, which is SQL
+        *("query", "options.emptyQueryResult", "options.queryParameters"),
     )
     defaults = {"mode": "append"}
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
+        self._is_sql = self.version >= 3 and fixed(self.parameters["mode"]) == "combineBySql"
         self._method = self._first_version_method() if self.version == 1 else self._later_method()
         takes_more = self.version >= 3 and self._method in (self._append, self._choose, self._by_position)
         self._inputs = self.parameters.get("numberInputs", 2) if takes_more else 2
         if self._inputs not in range(1, MAX_INPUTS + 1):
             raise Unsupported(f"numberInputs must be a whole number, at most {MAX_INPUTS}, and not an expression.")
-        self._compiled = self.compile(self.parameters, first_item=True)
+        query = {}
+        if self._is_sql:
+            self.parameters.setdefault("query", DEFAULT_QUERY)
+            self.require("query")
+            self.uses_sandbox, query = True, {"query": Filled(self.text("query").removeprefix("="))}
+        self._compiled = self.compile(self.parameters | query, first_item=True)
 
     def _first_version_method(self) -> Method:
         methods = {"mergeByIndex": self._by_index, "multiplex": self._multiplex, "passThrough": self._choose}
@@ -51,8 +60,8 @@ class Merge(NodeType):
         return method
 
     def _later_method(self) -> Method:
-        mode = self.choice("mode", "append", "combine", "chooseBranch")
-        if mode == "append":
+        mode = self.choice("mode", "append", "combine", "chooseBranch", *["combineBySql"] * (self.version >= 3))
+        if mode in ("append", "combineBySql"):
             return self._append
         if mode == "chooseBranch":
             self.required_inputs = (0, 1)
@@ -66,6 +75,12 @@ class Merge(NodeType):
     async def run(self, call: Call) -> Outputs:
         values = await self._compiled.evaluate(call)
         inputs = [call.input(index) for index in range(int(self._inputs))]
+        if self._is_sql:
+            return [await join_by_sql(call, values, inputs)]
+        if self._method not in (self._append, self._choose, self._wait):
+            for item in chain(*inputs):
+                if type(item["json"]) is not dict:
+                    as_fields(item["json"])
         multiplies = self._method in (self._multiplex, self._all_pairs, self._by_fields)
         size = len(inputs[0]) * len(inputs[1]) // 10 if multiplies else None
         return [await call.compute(lambda: self._method(call, values, inputs), size)]
@@ -111,8 +126,8 @@ class Merge(NodeType):
             names = map(trim, to_text(values.get("fieldsToMatchString", default="")).split(","))
             pairs = [(name, name) for name in names]
         else:
-            listed = values.get("mergeByFields", default={"values": [{}]}).get("values", [])
-            pairs = [(to_text(pair.get("field1", "")), to_text(pair.get("field2", ""))) for pair in listed]
+            listed = entries(values.get("mergeByFields", default={"values": [{}]}), "values", field1="", field2="")
+            pairs = [(to_text(pair["field1"]), to_text(pair["field2"])) for pair in listed]
         mode = values.get("joinMode", default="keepMatches")
         if mode not in _JOIN_MODES:
             raise NodeError(f"joinMode {mode!r} does not exist. Use one of: {', '.join(_JOIN_MODES)}.")
@@ -144,7 +159,7 @@ class Merge(NodeType):
     def _by_key(self, _: Call, values: Values, inputs: list[Items]) -> Items:
         names = (to_text(values.get("propertyName1") or ""), to_text(values.get("propertyName2") or ""))
         return join_by_key(
-            inputs[0], inputs[1], fixed(self.parameters["mode"]), names, values.get("overwrite", default="always")
+            inputs[0], inputs[1], self.parameters["mode"], names, values.get("overwrite", default="always")
         )
 
     def _wait(self, _: Call, values: Values, inputs: list[Items]) -> Items:

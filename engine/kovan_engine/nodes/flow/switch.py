@@ -57,7 +57,7 @@ class Switch(NodeType):
             typed_group(self, f"rules.values.{number}.conditions", rule.get("conditions", {}))
             for number, rule in enumerate(rules)
         ]
-        self.outputs = len(rules) + (self.parameters.get("options", {}).get("fallbackOutput") == "extra")
+        self.outputs = len(rules) + (fixed(self.parameters.get("options", {}).get("fallbackOutput")) == "extra")
 
     def _prepare_untyped_rules(self) -> None:
         data_type = self.choice("dataType", "number", "boolean", "dateTime", "string")
@@ -91,6 +91,8 @@ class Switch(NodeType):
     async def _routes_by_rules(self, call: Call, values: Values, everything: Indexes) -> list[Route]:
         if self.version >= 3 and not self._rules:
             return []
+        if self.version >= 2 and values.failed:
+            values.get("rules")  # n8n makes its outputs from the first item's rules, so their failure is the node's
         failures = self._unreadable(values)
         routes: list[Route] = list(failures.items())
         left = unmatched = [index for index in everything if index not in failures]
@@ -111,7 +113,7 @@ class Switch(NodeType):
     def _unreadable(self, values: Values) -> dict[int, NodeError]:
         """The items that fail before any rule is tried."""
         columns = [values.column(name) for name in ("rules", "value1", "options")] if values.failed else []
-        if self.version < 3 and fixed(self.parameters.get("dataType")) == "dateTime":
+        if self.version < 3 and self.parameters.get("dataType") == "dateTime":
             columns.insert(0, attempts(milliseconds, values.column("value1")))
         cells_by_item = (entry for column in columns for entry in enumerate(column))
         return {index: cell for index, cell in cells_by_item if isinstance(cell, NodeError)}

@@ -11,7 +11,7 @@ from kovan_engine.nodes.flow.conditions import Indexes, Outcome, attempts, cells
 from kovan_engine.values.comparison import less, less_or_equal, strict_equal
 from kovan_engine.values.kinds import Date, is_nullish, truthy
 from kovan_engine.values.numbers import is_number
-from kovan_engine.values.text import to_text
+from kovan_engine.values.text import as_double, to_text
 
 # In the order in which If and Filter test them: the default operation, and the default value.
 DATA_TYPES: dict[str, tuple[str, Any]] = {
@@ -64,7 +64,7 @@ def milliseconds(value: Any) -> float:
     moment: Any = date_parse(value) if type(value) is str else value.number if isinstance(value, Date) else value
     if not is_number(moment) or moment != moment:
         raise NodeError(f'The value "{to_text(value)}" is not a valid DateTime.')
-    return float(moment)
+    return as_double(moment)
 
 
 class UntypedCondition:

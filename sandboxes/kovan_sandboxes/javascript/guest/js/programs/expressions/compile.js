@@ -24,7 +24,9 @@ const EMPTIED = words(`AsyncFunction AsyncGenerator AsyncGeneratorFunction Buffe
 export function compile(codes, names) {
   const writes = codes.some((code) => code.writes);
   const mentioned = [...new Set(codes.flatMap((code) => code.names))].filter((name) => !BUILT_IN.has(name));
-  const declarations = mentioned.map((name) => `${name}=${valueOf(name, names, writes)}`);
+  const readsParameters = mentioned.includes('$parameter');
+  const origin = (name) => (name === '$node' && readsParameters ? '$$nodeWithParameters' : name);
+  const declarations = mentioned.map((name) => `${name}=${valueOf(origin(name), names, writes)}`);
   const steps = codes.map(({ source }, at) => `try{$$out[${at}]=(${source})}catch(e){$$out[${at}]=$$swallow(e)}`);
   const body = `return function($$json,$$out){var ${['$$held', ...declarations]};${steps.join('')}}`;
   // Extension methods use Luxon, whose default zone is set when its name is first read.

@@ -9,7 +9,11 @@ export function fail(message, description) {
   throw Object.assign(new ExpressionError(message), { description });
 }
 
+// The view's `DeadEnd`.
+const isDeadEnd = (error) => error.message.startsWith('The item does not descend from');
+
 /** Called with whatever a `{{ }}` throws. */
 export function swallow(error) {
-  if (error instanceof ExpressionError || isMisuse(error) || error?.name === 'InternalError') throw error;
+  if (error instanceof ExpressionError || error?.name === 'InternalError') throw error;
+  if (isMisuse(error) && !isDeadEnd(error)) throw error;
 }

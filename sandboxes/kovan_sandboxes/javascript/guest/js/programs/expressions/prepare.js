@@ -55,6 +55,8 @@ function survey(root) {
       names.add(node.name);
       if (node.name === '$json') reads.push(pathFrom(node, ancestors));
     }
+    // Another node's parameter may be a template, which can read anything.
+    if (isMember(node) && keyOf(node) === 'parameter') names.add('$parameter');
     writes ||= mayWrite(node, parent);
     ancestors.push(node);
     childrenOf(node).forEach(visit);

@@ -21,6 +21,8 @@ function checked(value) {
 export function noteOn(value, { keepsDateTime, mayHoldDates }) {
   if (value === undefined) return ['undefined'];
   if (typeof checked(value) === 'number') return ['number', String(value)];
+  if (value instanceof Promise) fail('An expression cannot wait for a promise', 'Use a Code node.');
+  if (value instanceof Iterator) fail('An iterator cannot be the result of an expression', 'Write [...it].');
   if (value instanceof Date) return Number.isNaN(+value) ? ['invalid Date'] : ['Date', ...factsOf(value)];
   if (DateTime.isDateTime(value)) return keepsDateTime ? ['DateTime', ...factsOf(value)] : ['text', String(value)];
   if (Duration.isDuration(value)) return value.isValid ? ['Duration', ...factsOf(value)] : undefined;

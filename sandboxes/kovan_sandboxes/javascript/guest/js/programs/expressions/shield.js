@@ -2,7 +2,7 @@
 import { overlay } from '../../core/data/overlay.js';
 
 // How many calls or members lie between each name and the data that it hands out.
-const STEPS_TO_DATA = { __proto__: null, $: 2, $node: 2, $input: 1, $items: 1 };
+const STEPS_TO_DATA = { __proto__: null, $: 2, $node: 2, $$nodeWithParameters: 2, $input: 1, $items: 1 };
 const HOLDS_DATA = new Set('$data $thisItem $parameter $vars $workflow $prevNode $response $request'.split(' '));
 
 export function copyOf(value) {

@@ -24,14 +24,21 @@ export function namesFor(task, variables) {
   }
 
   // A parameter that is itself a template is evaluated when it is read. Those nested deeper are not.
-  const get = (parameters, key) =>
-    parameters[key]?.[0] === '=' ? evaluate(parameters[key].slice(1)) : parameters[key];
+  function evaluated(parameters) {
+    const index = names.$itemIndex; // a result may be read after the task has moved on
+    const get = (all, key) => (all[key]?.[0] === '=' ? evaluate(all[key].slice(1), index) : all[key]);
+    return new Proxy(parameters, { get });
+  }
+
+  const withParameters = (node, key) => (key === 'parameter' ? evaluated(node[key]) : node[key]);
+  const nodes = (all, name) => all[name] && new Proxy(all[name], { get: withParameters });
 
   const names = Object.create(task.names, {
+    $$nodeWithParameters: { get: () => new Proxy(task.names.$node, { get: nodes }) },
     ...Object.getOwnPropertyDescriptors(variables),
     $evaluateExpression: { value: evaluate },
     $getWorkflowStaticData: { value: undefined },
-    $parameter: { get: () => new Proxy(task.names.$parameter, { get }) },
+    $parameter: { get: () => evaluated(task.names.$parameter) },
   });
   return names;
 }
