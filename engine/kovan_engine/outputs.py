@@ -52,19 +52,23 @@ def check_growth(outputs: Outputs, limit_mib: int) -> int:
 
     Returns how many passes may go by before the next check.
     """
-    fields: list[Any] = [item["json"] for items in outputs for item in items]
-    for _ in range(_LEVELS_AROUND_ITEMS):
-        fields = [fields]
-    try:
-        size = len(json_text.encode(fields))
-    except RecursionError:
-        raise too_deep() from None
+    size = recorded_size([item["json"] for items in outputs for item in items])
     if size > limit_mib << 20:
         raise NodeError(
             f"The node gave more than {limit_mib} MiB in one pass of a loop, which is the limit",
             "Work on less at a time, or look for a field that takes in its own earlier value.",
         )
     return 8 if size < 512 else 4 if size < 16_384 else 1
+
+
+def recorded_size(value: Any) -> int:
+    """Its bytes as JSON. Raises `NodeError` if a record that held it would be too deep to write."""
+    for _ in range(_LEVELS_AROUND_ITEMS):
+        value = [value]
+    try:
+        return len(json_text.encode(value))
+    except RecursionError:
+        raise too_deep() from None
 
 
 def too_deep() -> NodeError:

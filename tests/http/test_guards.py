@@ -76,6 +76,15 @@ async def test_a_redirect_to_another_scheme_is_refused(origin):
 
 
 @shared_loop
+async def test_a_redirect_to_a_broken_url_is_a_failed_request(serve):
+    async def astray(_):
+        return web.Response(status=302, headers={"Location": "http://["})
+
+    with pytest.raises(NodeError, match="redirected to an invalid URL"):
+        await send(Request(url=f"{await serve(astray=astray)}/astray"))
+
+
+@shared_loop
 async def test_a_response_is_bounded_after_decompression(serve):
     async def swollen(_):
         return web.Response(body=gzip.compress(bytes(8 << 20)), headers={"Content-Encoding": "gzip"})

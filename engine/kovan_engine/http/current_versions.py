@@ -28,12 +28,12 @@ _ONE_BLANK_ROW = [{"name": "", "value": ""}]
 async def plan_of(read: Read, version: float, call: Call, index: int) -> Plan:
     request = Request(
         url=checked_url(read("url", "")),
-        method=to_text(read("method", "GET")).upper(),
+        method=to_text(read("method", "") or "GET").upper(),
         array_format=read("options.queryParameterArrays", "indices"),
         max_redirects=_max_redirects(read("options.redirect.redirect", None), version),
         timeout_ms=amount(read("options.timeout", 0), DEFAULT_TIMEOUT_MS),
         verify_tls=not read("options.allowUnauthorizedCerts", False),
-        proxy=read("options.proxy", None) or None,
+        proxy=to_text(read("options.proxy", "") or "") or None,
     )
     if read("sendQuery", False):
         request.query = _fields(read, "Query", version)

@@ -36,7 +36,7 @@ async def plan_of(read: Read, version: float, call: Call, index: int) -> Plan:
         max_redirects=DEFAULT_REDIRECTS if follows else 0,
         timeout_ms=amount(options.get("timeout"), _AN_HOUR_MS),
         verify_tls=not read("allowUnauthorizedCerts", False),
-        proxy=options.get("proxy") or None,
+        proxy=to_text(options.get("proxy") or "") or None,
     )
     if method in ("PATCH", "POST", "PUT", "DELETE"):
         request.body_kind = _BODY_KINDS.get(options.get("bodyContentType", "json"), "json")

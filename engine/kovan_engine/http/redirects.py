@@ -40,7 +40,10 @@ async def follow(
 
 
 def _redirected(request: Request, url: URL, response: Response) -> Request:
-    moved = replace(request, url=urljoin(str(_without_user(url)), response.headers["location"]), query={})
+    try:
+        moved = replace(request, url=urljoin(str(_without_user(url)), response.headers["location"]), query={})
+    except ValueError:
+        raise RequestFailed(f"{url.host} redirected to an invalid URL", None, code="ERR_INVALID_URL") from None
     if not same_party(url, parse_url(moved.url)):
         moved.headers = moved.headers_without(*_PERSONAL_HEADERS)
     posted = response.status in (301, 302) and request.method == "POST"

@@ -1,5 +1,7 @@
 // The Function and Function Item nodes. Gives one outcome for each run of the code; the engine checks them.
 
+import { namesFor } from './expressions/variables.js';
+
 const READS_INPUT = /\$(json|data|input|item|binary|thisItem)/;
 
 export default async function ({ parameters, perItem, continueOnFail }, task) {
@@ -39,6 +41,11 @@ export default async function ({ parameters, perItem, continueOnFail }, task) {
     }
   }
 
+  // These two are refused in a Code node, and work here.
+  helpers.returnJsonArray = (rows) => [rows].flat().map((row) => (row?.json ? { ...row } : { json: row }));
+  if (code.includes('$evaluateExpression')) {
+    Object.defineProperty(globalThis, '$evaluateExpression', { value: namesFor(task, {}).$evaluateExpression });
+  }
   globalThis.getWorkflowStaticData = globalThis.$getWorkflowStaticData;
   globalThis.getNodeParameter = (name, _, fallback) => parameters[name] ?? fallback;
   if (!perItem) return [await attempt({ items, getBinaryDataAsync: getFiles, setBinaryDataAsync: setFiles })];
