@@ -8,7 +8,7 @@ from kovan.check.findings import Problem
 from kovan_broker.lone_node import LoneNode
 from kovan_broker.requester import Requester, TaskRequest
 from kovan_runner.config import Tenant
-from kovan_runner.egress import HELPERS
+from kovan_sandboxes.frames import HELPERS
 from kovan_sandboxes.javascript.host import catalogue
 
 _USE_HELPERS = "Use `await this.helpers.httpRequest({ url })` or an HTTP Request node"

@@ -4,16 +4,8 @@ import re
 
 from kovan_runner.config import Tenant
 from kovan_sandboxes import json_text
+from kovan_sandboxes.frames import HELPERS
 
-HELPERS = (
-    "httpRequest",
-    "request",
-    "prepareBinaryData",
-    "setBinaryDataBuffer",
-    "assertBinaryData",
-    "getBinaryDataBuffer",
-    "binaryToString",
-)
 HTTP_REQUEST, LEGACY_REQUEST = "helpers.httpRequest", "helpers.request"
 
 _HOST_PATTERN = r"\*|(?:(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(?::[0-9]{1,5})?"

@@ -11,6 +11,16 @@ import msgspec
 
 LENGTH = struct.Struct("<I")
 FOLLOWING = 0
+# What a `Call` may name after `helpers.`
+HELPERS = (
+    "httpRequest",
+    "request",
+    "prepareBinaryData",
+    "setBinaryDataBuffer",
+    "assertBinaryData",
+    "getBinaryDataBuffer",
+    "binaryToString",
+)
 
 Limit = Literal["time", "memory", "output"]
 

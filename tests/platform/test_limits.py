@@ -24,7 +24,8 @@ def test_work_in_the_host_is_held_to_the_tasks_memory_limit(code):
 
 
 def test_ciphers_that_one_task_leaves_open_are_gone_for_the_next():
-    most = "for (let i = 0, k = Buffer.alloc(16); i < 1500; i++) require('crypto').createCipheriv('aes-128-ctr', k, k).update('')"
+    most = """const { createCipheriv } = require('crypto'), key = Buffer.alloc(16);
+        for (let i = 0; i < 1500; i++) createCipheriv('aes-128-ctr', key, key).update('')"""
     for _ in range(2):
         assert run(most, policy=Policy(memory_mib=8)).error is None
 

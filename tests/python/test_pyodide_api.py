@@ -153,3 +153,24 @@ def test_dates_give_luxons_results():
         "1711762200250",
         "Sat 30 Mar 24, 2:30 AM +01:00 at 13/90 March 30, 2024 2024-03-3002:3002",
     ]
+
+
+def test_dates_are_read_and_compared_as_luxon_does():
+    dates = date_time_class("Europe/Berlin")
+    start, end = dates.local(2024, 1, 31, 23, 30), dates.fromFormat("31 march 24 3:00 PM", "d MMMM yy h:mm a")
+    assert end.toRFC2822() == "Sun, 31 Mar 2024 15:00:00 +0200"
+    assert end.diff(start, ["months", "days", "hours"]).toObject() == {"months": 1, "days": 30, "hours": 14.5}
+    assert start.diff(start.plus(hours=36), "days").days == -1.5
+    assert end.diff(start).as_("hours") == 1430.5
+    assert start.hasSame(dates.utc(2024, 1, 31), "day")
+    assert dates.fromFormat("2024-01-01 10:00 +0530", "yyyy-MM-dd HH:mm ZZZ").toISO() == "2024-01-01T05:30:00.000+01:00"
+
+
+def test_an_invalid_date_says_so_and_cannot_be_used():
+    dates = date_time_class("UTC")
+    for invalid in (dates.fromISO("2024-01-01 10:00"), dates.fromFormat("31/02/2024", "dd/MM/yyyy"), dates.utc(1, 13)):
+        assert not invalid.isValid
+        with pytest.raises(ValueError, match="Invalid DateTime"):
+            invalid.toISO()
+    with pytest.raises(NotImplementedError, match="2024-03"):
+        dates.fromISO("2024-03")

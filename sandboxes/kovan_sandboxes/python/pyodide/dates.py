@@ -2,28 +2,52 @@
 
 import calendar
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, total_ordering
 from typing import Any, ClassVar, Self
 from zoneinfo import ZoneInfo
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_DAYS = {"week": 7, "day": 1}
-_MILLISECONDS = {"hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
+from kovan_sandboxes.python.pyodide import date_formats
+from kovan_sandboxes.python.pyodide.date_units import (
+    DAYS,
+    EPOCH,
+    FIELDS,
+    MILLISECOND,
+    MILLISECONDS,
+    MONTHS,
+    UNITS,
+    as_number,
+    unavailable,
+    unit_named,
+)
+from kovan_sandboxes.python.pyodide.durations import Duration
+
 _FIRST = {"month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0, "millisecond": 0}
-_TOKEN = re.compile(r"'([^']*)'|(([A-Za-z])\3*)")
+_PARTS = ("year", *_FIRST)
+# ISO forms that Luxon reads and `datetime` does not: a year or month alone, ordinal days, a time alone, 24:00, [Zone].
+_OTHER_ISO = re.compile(r"\d{4}(-?\d\d)?|\d{4}-?\d{3}(T.*)?|\d\d(:.*)?|\S*T24\S*|\S*\]")
+
+Options = dict[str, Any] | None
 
 
-def _unavailable(what: str) -> str:
-    return f"Luxon's {what} is not available in Python. `.toJSDate()` gives a datetime, or use a JavaScript node"
+class InvalidDateTime:
+    """Code may ask `isValid`. Anything else fails, where Luxon would go on with NaN."""
+
+    isValid = False
+
+    def __init__(self, cause: str) -> None:
+        self.invalidExplanation = cause
+
+    def __getattr__(self, name: str) -> Any:
+        raise (AttributeError if name.startswith("_") else ValueError)(f"Invalid DateTime: {self.invalidExplanation}")
+
+    def __str__(self) -> str:
+        raise ValueError(f"Invalid DateTime: {self.invalidExplanation}")
 
 
 class _DateTimeType(type):
     def __getattr__(cls, name: str) -> Any:
-        raise AttributeError(_unavailable(f"DateTime.{name}"))
+        raise AttributeError(unavailable(f"DateTime.{name}"))
 
 
 @total_ordering
@@ -41,29 +65,82 @@ class DateTime(metaclass=_DateTimeType):
         return cls(datetime.now(_zone(cls.default_zone)))
 
     @classmethod
-    def fromISO(cls, text: str, options: dict[str, Any] | None = None, **more: Any) -> Self:
-        zone, moment = cls._zone_in(options, more), datetime.fromisoformat(text)
-        return cls(moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone))
+    def local(cls, *parts: int) -> "Self | InvalidDateTime":
+        return cls.fromObject(dict(zip(_PARTS, parts, strict=False)))
 
     @classmethod
-    def fromMillis(cls, milliseconds: float, options: dict[str, Any] | None = None, **more: Any) -> Self:
-        return cls((_EPOCH + milliseconds * _MILLISECOND).astimezone(cls._zone_in(options, more)))
+    def utc(cls, *parts: int) -> "Self | InvalidDateTime":
+        return cls.fromObject(dict(zip(_PARTS, parts, strict=False)), zone="UTC")
 
     @classmethod
-    def fromSeconds(cls, seconds: float, options: dict[str, Any] | None = None, **more: Any) -> Self:
+    def fromObject(cls, values: dict[str, int], options: Options = None, **more: Any) -> "Self | InvalidDateTime":
+        return cls._from_parts(
+            {_part_named(name): value for name, value in values.items()}, cls._zone_in(options, more)
+        )
+
+    @classmethod
+    def fromFormat(cls, text: str, pattern: str, options: Options = None, **more: Any) -> "Self | InvalidDateTime":
+        if (parts := date_formats.read(text, pattern)) is None:
+            return InvalidDateTime(f"{text!r} cannot be read as {pattern}")
+        zone = cls._zone_in(options, more)
+        found = cls._from_parts(parts, parts.pop("offset", zone))
+        return found if isinstance(found, InvalidDateTime) else cls(found._moment.astimezone(zone))
+
+    @classmethod
+    def _from_parts(cls, given: dict[str, int], zone: tzinfo) -> "Self | InvalidDateTime":
+        """Units above the largest that is given are today's, and those below it are their first."""
+        now, is_below = datetime.now(zone), False
+        parts: dict[str, Any] = {}
+        for unit in _PARTS:
+            is_below = is_below or unit in given
+            parts[unit] = given.get(unit, _FIRST.get(unit) if is_below else FIELDS[unit](now))
+        parts["microsecond"] = parts.pop("millisecond") * 1000
+        try:
+            return cls._at_wall_clock(datetime(**parts, tzinfo=zone))
+        except ValueError as error:
+            return InvalidDateTime(str(error))
+
+    @classmethod
+    def fromISO(cls, text: str, options: Options = None, **more: Any) -> "Self | InvalidDateTime":
+        if found := _OTHER_ISO.fullmatch(text):
+            raise NotImplementedError(unavailable(f"reading of {found[0]!r} by fromISO"))
+        try:
+            moment = datetime.fromisoformat(text) if " " not in text else None
+        except ValueError:
+            moment = None
+        if moment is None:
+            return InvalidDateTime(f"{text!r} cannot be read as ISO 8601")
+        zone = cls._zone_in(options, more)
+        return cls(moment.astimezone(zone)) if moment.tzinfo else cls._at_wall_clock(moment.replace(tzinfo=zone))
+
+    @classmethod
+    def _at_wall_clock(cls, wall: datetime) -> Self:
+        """Luxon starts from the zone's present offset."""
+        return cls(cls(datetime.now(wall.tzinfo))._near(wall))
+
+    @classmethod
+    def fromJSDate(cls, moment: datetime, options: Options = None, **more: Any) -> Self:
+        return cls(moment.astimezone(cls._zone_in(options, more)))
+
+    @classmethod
+    def fromMillis(cls, milliseconds: float, options: Options = None, **more: Any) -> Self:
+        return cls((EPOCH + milliseconds * MILLISECOND).astimezone(cls._zone_in(options, more)))
+
+    @classmethod
+    def fromSeconds(cls, seconds: float, options: Options = None, **more: Any) -> Self:
         return cls.fromMillis(seconds * 1000, options, **more)
 
     @classmethod
-    def _zone_in(cls, options: dict[str, Any] | None, more: dict[str, Any]) -> tzinfo:
+    def _zone_in(cls, options: Options, more: dict[str, Any]) -> tzinfo:
         options = (options or {}) | more
         if others := options.keys() - {"zone"}:
-            raise NotImplementedError(_unavailable(f"option {min(others)}"))
+            raise NotImplementedError(unavailable(f"option {min(others)}"))
         return _zone(options.get("zone", cls.default_zone))
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _FIELDS:
-            raise AttributeError(_unavailable(f"DateTime.{name}"))
-        return _FIELDS[name](self._moment)
+        if name not in FIELDS:
+            raise AttributeError(unavailable(f"DateTime.{name}"))
+        return FIELDS[name](self._moment)
 
     def plus(self, amounts: dict[str, float] | float | None = None, **more: float) -> Self:
         return self._moved(amounts, more, 1)
@@ -76,22 +153,22 @@ class DateTime(metaclass=_DateTimeType):
         named = {"millisecond": amounts} if isinstance(amounts, int | float) else (amounts or {}) | more
         months, days, milliseconds = 0, 0, 0.0
         for name, size in named.items():
-            unit, amount = _unit(name), sign * size
-            if unit in _MILLISECONDS:
-                milliseconds += amount * _MILLISECONDS[unit]
-            elif unit in _DAYS:
-                days += int(amount) * _DAYS[unit]
-                milliseconds += (amount - int(amount)) * _DAYS[unit] * 86_400_000
+            unit, amount = unit_named(name), sign * size
+            if unit in MILLISECONDS:
+                milliseconds += amount * MILLISECONDS[unit]
+            elif unit in DAYS:
+                days += int(amount) * DAYS[unit]
+                milliseconds += (amount - int(amount)) * DAYS[unit] * 86_400_000
             elif amount == int(amount):
-                months += int(amount) * _MONTHS[unit]
+                months += int(amount) * MONTHS[unit]
             else:
-                raise NotImplementedError(_unavailable(f"fraction of a {unit}"))
+                raise NotImplementedError(unavailable(f"fraction of a {unit}"))
         year, month = divmod(self.year * 12 + self.month - 1 + months, 12)
         wall = self._near(self._replaced({"year": year, "month": month + 1}) + timedelta(days=days))
-        return type(self)((wall.astimezone(UTC) + milliseconds * _MILLISECOND).astimezone(wall.tzinfo))
+        return type(self)((wall.astimezone(UTC) + milliseconds * MILLISECOND).astimezone(wall.tzinfo))
 
     def set(self, values: dict[str, int] | None = None, **more: int) -> Self:
-        parts: dict[str, Any] = {_unit(name): value for name, value in ((values or {}) | more).items()}
+        parts: dict[str, Any] = {_part_named(name): value for name, value in ((values or {}) | more).items()}
         if "millisecond" in parts:
             parts["microsecond"] = parts.pop("millisecond") * 1000
         return type(self)(self._near(self._replaced(parts)))
@@ -107,15 +184,57 @@ class DateTime(metaclass=_DateTimeType):
         return second if is_twice and second.utcoffset() == self._moment.utcoffset() else first
 
     def startOf(self, name: str) -> Self:
-        unit = _unit(name)
+        unit = unit_named(name)
         if unit == "week":
             return self.minus(days=self.weekday - 1).startOf("day")
         if unit == "quarter":
             return self.set(month=self.quarter * 3 - 2).startOf("month")
-        return self.set(dict(list(_FIRST.items())[["year", *_FIRST].index(unit) :]))
+        return self.set(dict(list(_FIRST.items())[_PARTS.index(unit) :]))
 
     def endOf(self, name: str) -> Self:
         return self.plus({name: 1}).startOf(name).minus(1)
+
+    def hasSame(self, other: "DateTime", name: str) -> bool:
+        """On the wall clock, whatever the two zones."""
+        moved = type(self)(self._moment.replace(tzinfo=other._moment.tzinfo))
+        return moved.startOf(name) <= other <= moved.endOf(name)
+
+    def equals(self, other: object) -> bool:
+        return isinstance(other, DateTime) and self == other and self.zoneName == other.zoneName
+
+    def diff(self, other: "DateTime", names: str | list[str] = "milliseconds") -> Duration:
+        asked = set(map(unit_named, [names] if isinstance(names, str) else names))
+        sign = -1 if other > self else 1
+        amounts = min(self, other)._amounts_until(
+            other if sign < 0 else self, [unit for unit in UNITS if unit in asked]
+        )
+        return Duration({unit: sign * amount for unit, amount in amounts.items()})
+
+    def diffNow(self, names: str | list[str] = "milliseconds") -> Duration:
+        return self.diff(self.now(), names)
+
+    def _amounts_until(self, later: "DateTime", units: list[str]) -> dict[str, float]:
+        """As many whole ones of each unit as fit, the largest first. The last takes the rest, as a fraction."""
+        amounts: dict[str, float] = {}
+        for unit in units:
+            amounts[unit] = self.plus(amounts)._boundaries_until(later, unit)
+            next_whole = self.plus(amounts).plus({unit: 1})
+            while (reached := self.plus(amounts)) > later:
+                next_whole = reached
+                amounts[unit] -= 1
+        start = reached.toMillis()
+        amounts[units[-1]] += (later.toMillis() - start) / (next_whole.toMillis() - start)
+        return amounts
+
+    def _boundaries_until(self, later: "DateTime", unit: str) -> int:
+        """By the calendar, so it may be one more than fits."""
+        start, end = self._moment, later._moment
+        if unit in MONTHS:
+            first, last = ((each.year * 12 + each.month - 1) // MONTHS[unit] for each in (start, end))
+            return last - first
+        if unit in DAYS:
+            return int((end.date() - start.date()).days / DAYS[unit])
+        return (later.toMillis() - self.toMillis()) // MILLISECONDS[unit]
 
     def setZone(self, name: str) -> Self:
         return type(self)(self._moment.astimezone(_zone(name)))
@@ -124,16 +243,19 @@ class DateTime(metaclass=_DateTimeType):
         return self.setZone("UTC")
 
     def toFormat(self, pattern: str) -> str:
-        def written(found: re.Match[str]) -> str:
-            if found[2] is None:
-                return found[1] or "'"
-            if found[2] in _TOKENS:
-                return _TOKENS[found[2]].format_map(_Parts(self))
-            if found[3] in _LUXON_LETTERS:
-                raise NotImplementedError(_unavailable(f"format token {found[2]}"))
-            return found[2]
+        return date_formats.write(self._moment, pattern)
 
-        return _TOKEN.sub(written, pattern)
+    def toLocaleString(self) -> str:
+        return self.toFormat("D")
+
+    def toRFC2822(self) -> str:
+        return self.toFormat("EEE, dd LLL yyyy HH:mm:ss ZZZ")
+
+    def toHTTP(self) -> str:
+        return self.toUTC().toFormat("EEE, dd LLL yyyy HH:mm:ss 'GMT'")
+
+    def toObject(self) -> dict[str, int]:
+        return {unit: FIELDS[unit](self._moment) for unit in _PARTS}
 
     def toISO(self) -> str:
         return f"{self.toISODate()}T{self.toISOTime()}"
@@ -143,16 +265,18 @@ class DateTime(metaclass=_DateTimeType):
     def toISODate(self) -> str:
         return self._moment.date().isoformat()
 
+    toSQLDate = toISODate
+
     def toISOTime(self) -> str:
         return self.toFormat("HH:mm:ss.SSS") + ("Z" if self._moment.tzinfo is UTC else self.toFormat("ZZ"))
 
     def toMillis(self) -> int:
-        return (self._moment - _EPOCH) // _MILLISECOND
+        return (self._moment - EPOCH) // MILLISECOND
 
     valueOf = __hash__ = toMillis
 
     def toSeconds(self) -> float:
-        return self.toMillis() / 1000
+        return as_number(self.toMillis() / 1000)
 
     def toUnixInteger(self) -> int:
         return self.toMillis() // 1000
@@ -175,78 +299,11 @@ def date_time_class(zone: str) -> type[DateTime]:
     return type("DateTime", (DateTime,), {"default_zone": zone})
 
 
-def _zone(name: str) -> tzinfo:
-    return UTC if name.upper() in ("UTC", "GMT") else ZoneInfo(name)
-
-
-def _unit(name: str) -> str:
-    unit = name.lower().removesuffix("s")
-    if unit not in _MONTHS | _DAYS | _MILLISECONDS:
-        raise ValueError(f"Invalid unit {name}")
+def _part_named(name: str) -> str:
+    if (unit := name.lower().removesuffix("s")) not in _PARTS:
+        raise NotImplementedError(unavailable(f"setting of {name}"))
     return unit
 
 
-_FIELDS: dict[str, Callable[[datetime], Any]] = {
-    "year": lambda moment: moment.year,
-    "quarter": lambda moment: (moment.month + 2) // 3,
-    "month": lambda moment: moment.month,
-    "day": lambda moment: moment.day,
-    "hour": lambda moment: moment.hour,
-    "minute": lambda moment: moment.minute,
-    "second": lambda moment: moment.second,
-    "millisecond": lambda moment: moment.microsecond // 1000,
-    "weekday": lambda moment: moment.isoweekday(),
-    "weekNumber": lambda moment: moment.isocalendar().week,
-    "weekYear": lambda moment: moment.isocalendar().year,
-    "ordinal": lambda moment: moment.timetuple().tm_yday,
-    "daysInMonth": lambda moment: calendar.monthrange(moment.year, moment.month)[1],
-    "isInLeapYear": lambda moment: calendar.isleap(moment.year),
-    "monthLong": lambda moment: f"{moment:%B}",
-    "monthShort": lambda moment: f"{moment:%b}",
-    "weekdayLong": lambda moment: f"{moment:%A}",
-    "weekdayShort": lambda moment: f"{moment:%a}",
-    "zoneName": lambda moment: str(moment.tzinfo),
-    "offset": lambda moment: (moment.utcoffset() or timedelta()) // timedelta(minutes=1),
-}
-
-
-class _Parts:
-    """What a token's template can name: Luxon's fields, and a few more."""
-
-    def __init__(self, date: DateTime) -> None:
-        self._date = date
-
-    def __getitem__(self, name: str) -> Any:
-        date, moment = self._date, self._date.toJSDate()
-        match name:
-            case "moment":
-                return moment
-            case "hour12":
-                return date.hour % 12 or 12
-            case "zone":
-                return f"{moment:%z}"[:3] + ":" + f"{moment:%z}"[3:5]
-            case "seconds":
-                return date.toUnixInteger()
-            case "milliseconds":
-                return date.toMillis()
-        return getattr(date, name)
-
-
-_TOKENS = {
-    "y": "{year}", "yy": "{moment:%y}", "yyyy": "{year:04}", "q": "{quarter}", "qq": "{quarter:02}",
-    "M": "{month}", "MM": "{month:02}", "MMM": "{monthShort}", "MMMM": "{monthLong}",
-    "L": "{month}", "LL": "{month:02}", "LLL": "{monthShort}", "LLLL": "{monthLong}",
-    "d": "{day}", "dd": "{day:02}", "o": "{ordinal}", "ooo": "{ordinal:03}",
-    "E": "{weekday}", "EEE": "{weekdayShort}", "EEEE": "{weekdayLong}",
-    "c": "{weekday}", "ccc": "{weekdayShort}", "cccc": "{weekdayLong}",
-    "W": "{weekNumber}", "WW": "{weekNumber:02}", "kkkk": "{weekYear:04}",
-    "H": "{hour}", "HH": "{hour:02}", "h": "{hour12}", "hh": "{hour12:02}", "a": "{moment:%p}",
-    "m": "{minute}", "mm": "{minute:02}", "s": "{second}", "ss": "{second:02}",
-    "S": "{millisecond}", "SSS": "{millisecond:03}", "ZZ": "{zone}", "ZZZ": "{moment:%z}", "z": "{zoneName}",
-    "X": "{seconds}", "x": "{milliseconds}",
-    "D": "{month}/{day}/{year}", "DD": "{monthShort} {day}, {year}", "DDD": "{monthLong} {day}, {year}",
-    "DDDD": "{weekdayLong}, {monthLong} {day}, {year}", "T": "{hour:02}:{minute:02}",
-    "TT": "{hour:02}:{minute:02}:{second:02}",
-}  # fmt: skip
-# Luxon writes any other run of letters as it is.
-_LUXON_LETTERS = "uZEcLMyGkntTfFi"
+def _zone(name: str) -> tzinfo:
+    return UTC if name.upper() in ("UTC", "GMT") else ZoneInfo(name)

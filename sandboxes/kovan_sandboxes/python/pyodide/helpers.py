@@ -4,17 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from kovan_sandboxes import json_text
+from kovan_sandboxes.frames import HELPERS
 from kovan_sandboxes.python.requester import Requester
-
-_METHODS = (
-    "httpRequest",
-    "request",
-    "prepareBinaryData",
-    "setBinaryDataBuffer",
-    "assertBinaryData",
-    "getBinaryDataBuffer",
-    "binaryToString",
-)
 
 
 class HelperError(Exception):
@@ -30,8 +21,8 @@ class Helpers:
         self._requester = requester
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
-        if method not in _METHODS:
-            raise AttributeError(f"helpers.{method} is not available in a Code node. There are {', '.join(_METHODS)}")
+        if method not in HELPERS:
+            raise AttributeError(f"helpers.{method} is not available in a Code node. There are {', '.join(HELPERS)}")
 
         async def call(*arguments: Any, **options: Any) -> Any:
             # Pyodide passed keyword arguments as one last object.
