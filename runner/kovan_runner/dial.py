@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import suppress
 from functools import cache
 from http import HTTPStatus
 from urllib.parse import SplitResult, quote, urlsplit
@@ -61,11 +61,16 @@ async def _fetch_grant(broker: Broker, url: SplitResult) -> str:
     request = Request(_prefix(url) + AUTH_PATH, Headers(headers, Connection="close"), method="POST")
     reader, writer = await asyncio.open_connection(url.hostname, _port(url), ssl=_tls(url))
     try:
-        with closing(writer):
+        try:
             writer.write(request.serialize() + body)
             stream = StreamReader()
             parser = Response.parse(stream.read_line, stream.read_exact, stream.read_to_eof)
             response = await parse_from(reader, stream, parser)
+        finally:
+            # Both ends close at once, so a reset is usual. Unawaited, asyncio may report it as a fault.
+            writer.transport.abort()
+            with suppress(OSError):
+                await writer.wait_closed()
         if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise TokenRefused(broker)
         if response.status_code != HTTPStatus.OK:

@@ -78,12 +78,13 @@ class Pools:
     def idle_workers(self, tenant: TenantState) -> int:
         return len(self._idle[tenant].workers) if tenant in self._idle else 0
 
-    def tend(self, *, keep_one: bool) -> None:
-        """Call about once a second. With `keep_one`, a tenant's last worker stays warm however long it is idle."""
+    def tend(self, *, sole_tenant: TenantState | None) -> None:
+        """Call about once a second. The last worker of a runner's `sole_tenant` stays warm however long it is idle."""
         now = monotonic()
         for tenant, idle in list(self._idle.items()):
+            kept = 1 if tenant is sole_tenant else 0
             for worker in list(idle.workers):
-                expired = now - worker.idle_since > self._worker_idle_s and len(idle.workers) > keep_one
+                expired = now - worker.idle_since > self._worker_idle_s and len(idle.workers) > kept
                 if expired or idle.policy != tenant.config.policy or self._runs_on(tenant, worker):
                     idle.sandbox_ended(worker)
             if not idle.workers:

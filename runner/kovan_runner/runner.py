@@ -90,7 +90,7 @@ class Runner:
         self.config = config
         self._scheduler.slots = config.slots
         self._supervisor.memory_mib = config.memory_mib
-        self._tenants.configure(config.tenants)
+        self._tenants.configure(config.tenants, keep_adopted=config.any_tenant)
         if self._warm and not self.stopping:
             self._update_links()
             self._scheduler.dispatch()
@@ -159,7 +159,7 @@ class Runner:
     async def _tend(self) -> None:
         while True:
             await asyncio.sleep(self._timings.tend_s)
-            self._pools.tend(keep_one=len(self._tenants) == 1)
+            self._pools.tend(sole_tenant=self._tenants.sole)
             for link in self._link_runs:
                 if link.session:
                     link.session.tend()

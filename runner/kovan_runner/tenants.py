@@ -48,10 +48,14 @@ class Tenants:
     def __iter__(self) -> Iterator[TenantState]:
         return iter(self._states.values())
 
-    def __len__(self) -> int:
-        return len(self._states)
+    @property
+    def sole(self) -> TenantState | None:
+        return next(iter(self)) if len(self._states) == 1 else None
 
-    def configure(self, tenants: Mapping[str, Tenant]) -> None:
+    def configure(self, tenants: Mapping[str, Tenant], *, keep_adopted: bool) -> None:
+        # A second state for the same name would not count the tasks that are running.
+        if keep_adopted and DEFAULT_TENANT in tenants:
+            tenants = {name: replace(tenants[DEFAULT_TENANT], name=name) for name in self._states} | dict(tenants)
         self._states = {name: state for name, state in self._states.items() if name in tenants}
         for name, tenant in tenants.items():
             if name in self._states:

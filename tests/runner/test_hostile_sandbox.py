@@ -165,6 +165,16 @@ async def test_a_worker_serves_one_tenant_and_ends_when_that_is_idle(n8n, other_
         assert all(server.spares for server in runner.statistics().servers)  # the next task waits for no fork
 
 
+async def test_the_idle_worker_of_a_removed_tenant_ends(n8n, other_n8n):
+    server = FakeServer()
+    async with running(config_for({"acme": n8n}), server, QUICK._replace(worker_idle_s=0.05)) as runner:
+        task = await n8n.submit("javascript", "", nodeMode="runCode")
+        (worker := await server.next_started()).done()
+        await task
+        runner.reconfigure(config_for({"globex": other_n8n}))
+        await worker.killed()
+
+
 async def test_answers_that_a_sandbox_never_reads_are_bounded(n8n):
     async def answer(name, params):
         return "success", "x" * 50_000

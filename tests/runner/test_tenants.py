@@ -10,7 +10,9 @@ import psutil
 from kovan.embedded import Embedded
 from kovan_broker.errors import LimitExceeded
 from kovan_broker.requester import TaskRequest
+from kovan_runner.config import Tenant
 from kovan_runner.container import Container
+from kovan_runner.tenants import Tenants
 from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import RunnerProcess, until, write_tenants
 
@@ -161,3 +163,12 @@ async def test_tenants_of_kovans_own_broker_get_their_limits(tmp_path):
     assert "tenants.acme.timeout_s" in strict.message
     assert lenient.result == []
     assert lenient.usage.duration_s >= 0.5
+
+
+def test_a_reload_keeps_the_books_of_a_tenant_that_only_the_broker_names():
+    tenants = Tenants(memory_limit=0)
+    tenants.configure({"default": Tenant(slots=1)}, keep_adopted=True)
+    adopted = tenants.find("acme", adopt=True)
+    tenants.configure({"default": Tenant(slots=2)}, keep_adopted=True)
+    assert tenants.find("acme") is adopted
+    assert (adopted.config.name, adopted.config.slots) == ("acme", 2)
