@@ -100,7 +100,7 @@ async def timed(side, workflow, body, expected, clients, seconds):
 async def race(table, sides, workers, options):
     for workflow, body in WORKLOADS:
         first_calls = [partial(side.http.post, side.hook(workflow), json=body) for side in sides.values()]
-        expected, *_ = [await patiently(call) for call in first_calls]
+        expected, *_ = [await asyncio.wait_for(patiently(call), 60) for call in first_calls]
         for side in sides.values():
             await timed(side, workflow, body, expected, 2, options.seconds)  # to warm up
         for clients in options.clients:

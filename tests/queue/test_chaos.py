@@ -7,28 +7,10 @@ from collections import Counter
 import pytest
 
 from tests.support.backends import LEASE_S
-from tests.support.served_workflows import chain, node, webhook
+from tests.support.outside import parent_and_child
+from tests.support.served_workflows import chain, node
 from tests.support.servers import Postgres, Redis
 from tests.support.serving import eventually, output_of, serving
-
-
-def workflows(outside):
-    child = chain(
-        "child",
-        node("executeWorkflowTrigger", "start", 1.1, inputSource="passthrough"),
-        outside.request("second", "{{ $json.path }}/second"),
-    )
-    parent = chain(
-        "parent",
-        webhook("load", "onReceived"),
-        outside.request("first", "{{ $json.body.n }}"),
-        node("wait", amount=0.2),
-        node("executeWorkflow", "call", workflowId={"value": "child"}),
-        node("wait", "stored", resume="webhook", limitWaitTime=True, resumeAmount=0, resumeUnit="seconds"),
-        outside.request("third", "{{ $json.path }}/third"),
-        errorWorkflow="alarm",
-    )
-    return [parent, child, chain("alarm", node("errorTrigger"))]
 
 
 async def wreak_havoc(served, postgres, redis, progress):
@@ -67,6 +49,7 @@ async def wreak_havoc(served, postgres, redis, progress):
 
 @pytest.mark.timeout(400)
 async def test_through_faults_each_acknowledged_execution_ends_once_and_no_node_repeats(tmp_path, outside):
+    workflows = [*parent_and_child(outside, 0.2, errorWorkflow="alarm"), chain("alarm", node("errorTrigger"))]
     numbers, acknowledged = itertools.count(), []
 
     async def client():
@@ -91,7 +74,7 @@ async def test_through_faults_each_acknowledged_execution_ends_once_and_no_node_
     with Postgres() as postgres, Redis() as redis:
         settings = postgres.variables("postgres") | redis.variables("chaos")
         lease = {"QUEUE_WORKER_LOCK_DURATION": str(LEASE_S * 1000)}
-        async with serving(tmp_path, workflows(outside), worker_count=2, **settings, **lease) as served:
+        async with serving(tmp_path, workflows, worker_count=2, **settings, **lease) as served:
             async with asyncio.TaskGroup() as group:
                 clients = [group.create_task(client()) for _ in range(4)]
                 await wreak_havoc(served, postgres, redis, progress)
@@ -114,7 +97,7 @@ async def test_through_faults_each_acknowledged_execution_ends_once_and_no_node_
         runs = record["data"]["resultData"]["runData"]
         assert {len(each) for each in runs.values()} == {1}
         if record["status"] == "success":
-            assert len(runs) == 6 and f"{number}/second/third" in outside.calls
+            assert len(runs) == len(workflows[0]["nodes"]) and f"{number}/second/third" in outside.calls
         else:
             assert "may have had an outside effect" in record["error"]
     assert sorted(alarms) == sorted(record["id"] for record in records.values() if record["status"] != "success")

@@ -12,6 +12,7 @@ import pytest
 
 from kovan.stores import open_store
 from tests.support.backends import address_in
+from tests.support.outside import parent_and_child
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, eventually, output_of, serving
 
@@ -27,20 +28,7 @@ async def settled(served):
 
 @pytest.mark.timeout(600)
 async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no_effect_repeats(tmp_path, outside):
-    child = chain(
-        "child",
-        node("executeWorkflowTrigger", "start", 1.1, inputSource="passthrough"),
-        outside.request("second", "{{ $json.path }}/second"),
-    )
-    parent = chain(
-        "parent",
-        webhook("load", "onReceived"),
-        outside.request("first", "{{ $json.body.n }}"),
-        node("wait", amount=0.01),
-        node("executeWorkflow", "call", workflowId={"value": "child"}),
-        node("wait", "stored", resume="webhook", limitWaitTime=True, resumeAmount=0, resumeUnit="seconds"),
-        outside.request("third", "{{ $json.path }}/third"),
-    )
+    parent, child = parent_and_child(outside, 0.01)
     numbers, acknowledged, chance = itertools.count(), [], random.Random(7)
 
     async def client():

@@ -119,6 +119,15 @@ async def test_a_woken_execution_counts_as_ready_since_it_woke_and_not_against_t
     assert await store.executions.count_ready() == [("default", 0, 1)]
 
 
+async def test_a_write_may_be_made_twice_and_a_later_one_may_drop_its_node_runs(store):
+    execution, progress = await running(store, 1), Progress(b"{}", 0, [NodeRun(0, "a", b"[]", b"{}", None)])
+    for _ in range(2):
+        await store.executions.save(execution, progress)
+    assert await store.executions.node_runs(1) == progress.node_runs
+    await store.executions.save(finished(execution), Progress(b"{}", drops_node_runs=True))
+    assert await store.executions.node_runs(1) == []
+
+
 async def test_two_processes_never_get_the_same_id(store):
     stores = [store.executions, ExecutionStore(store.database)]
     ids = await asyncio.gather(*(stores[number % 2].new_id() for number in range(500)))

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from tests.support.served_workflows import node
+from tests.support.served_workflows import chain, node, webhook
 from tests.support.serving import eventually
 
 
@@ -34,6 +34,26 @@ class Outside:
         if request.path.startswith("/held"):
             await self.gate.wait()
         return web.json_response({"path": request.path[1:]})
+
+
+def parent_and_child(outside, pause_s, **settings):
+    """Three effects, with a sleep, a sub-workflow and a stored wait between them."""
+    child = chain(
+        "child",
+        node("executeWorkflowTrigger", "start", 1.1, inputSource="passthrough"),
+        outside.request("second", "{{ $json.path }}/second"),
+    )
+    parent = chain(
+        "parent",
+        webhook("load", "onReceived"),
+        outside.request("first", "{{ $json.body.n }}"),
+        node("wait", amount=pause_s),
+        node("executeWorkflow", "call", workflowId={"value": "child"}),
+        node("wait", "stored", resume="webhook", limitWaitTime=True, resumeAmount=0, resumeUnit="seconds"),
+        outside.request("third", "{{ $json.path }}/third"),
+        **settings,
+    )
+    return parent, child
 
 
 @pytest.fixture

@@ -96,6 +96,8 @@ class Consumer:
             started.add_done_callback(self._release)
         await self._jobs.add(self._tenant, ids[room:], first=True)
         await job.moveToCompleted(None, self._token)
+        # Taking a job leaves BullMQ's marker set, so the next wait ends at once. Asking before it is needless.
+        self._worker.drained = True
 
     async def _recheck(self, last_id: int) -> None:
         after_id = 0

@@ -19,7 +19,7 @@ from kovan_engine.service.patience import patiently
 from kovan_engine.service.recorder import Recorder
 from kovan_engine.services import Services
 from kovan_engine.storage.executions import LeaseLost
-from kovan_engine.storage.records import NO_RUNS_REPLACED, Execution, Progress, Submission, now_ms
+from kovan_engine.storage.records import Execution, Progress, Submission, now_ms
 from kovan_engine.storage.runs import load_run
 from kovan_engine.triggers.error import error_trigger_of, failure_item
 from kovan_engine.triggers.replies import Reply, ResumeCall, closing_reply, refusal
@@ -188,9 +188,7 @@ class Executor:
         execution.status, execution.finished_at, execution.error = "crashed", now_ms(), ascii(message)[1:-1]
         execution.wake_at = execution.last_node = None
         with suppress(LeaseLost):
-            ready = await patiently(
-                self._store.executions.save, execution, Progress(run.dump_state(), NO_RUNS_REPLACED)
-            )
+            ready = await patiently(self._store.executions.save, execution, Progress(run.dump_state()))
             await self._dispatch.wake(ready)
             self._tally.count_finished(execution)
         await self._dispatch.reply(execution.id, None, CRASHED)

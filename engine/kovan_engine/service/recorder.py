@@ -109,7 +109,7 @@ class Recorder(Hooks):
             else:
                 execution.finished_at = now_ms()
             progress = progress_of(run, self._stored_runs) if keep_data else progress_of(_without_data(run))
-            progress.static_data = static_data
+            progress.static_data, progress.drops_node_runs = static_data, not keep_data
             await self._write(progress, follow_ups, flush=False)
 
     def close(self) -> None:

@@ -90,7 +90,8 @@ class ExecutionStore:
             if not execution.fence:
                 held = _insert(session, execution, progress)
             elif held := bool(session.change("update_execution", asdict(execution) | {"state": progress.state})):
-                session.change("drop_node_runs", {"id": execution.id, "position": progress.first_position})
+                if progress.drops_node_runs:
+                    session.change("drop_node_runs", {"id": execution.id})
                 _write_progress(session, execution, progress)
             if not held:
                 raise _NotHeld

@@ -88,11 +88,12 @@ WHERE status IN ('new', 'running', 'waiting') GROUP BY tenant, status;
 SELECT COUNT(*) FROM executions WHERE wake_at < :before;
 
 -- name: insert_node_run!
+-- A write whose commit got through unseen is made again.
 INSERT INTO node_runs (execution_id, position, node, item_counts, summary, ports)
-VALUES (:id, :position, :node, :item_counts, :summary, :ports);
+VALUES (:id, :position, :node, :item_counts, :summary, :ports) ON CONFLICT DO NOTHING;
 
 -- name: drop_node_runs!
-DELETE FROM node_runs WHERE execution_id = :id AND position >= :position;
+DELETE FROM node_runs WHERE execution_id = :id;
 
 -- name: node_runs
 SELECT position, node, item_counts, summary, ports FROM node_runs

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 FINAL_STATUSES = ("success", "error", "canceled", "crashed")
 STATUSES = ("new", "running", "waiting", *FINAL_STATUSES)
-NO_RUNS_REPLACED = 2**31 - 1  # a `Progress.first_position` past every node run
 
 
 def now_ms() -> int:
@@ -59,6 +58,11 @@ class Execution(Struct):
     def finished(self) -> bool:
         return self.status in FINAL_STATUSES
 
+    @property
+    def untouched(self) -> bool:
+        """Whether it was stored to start at its trigger, and nothing has been written since."""
+        return self.last_node is None and self.retry_of is None and not self.finished
+
 
 class NodeRunSummary(Struct):
     """A node run without its items. `item_counts` is a JSON list with a number for each output."""
@@ -74,7 +78,7 @@ class NodeRun(NodeRunSummary):
 
 
 class Progress(Struct):
-    """What one write adds to an execution. Stored node runs at `first_position` and later are replaced."""
+    """What one write adds to an execution. Its node runs start at `first_position`."""
 
     state: bytes
     first_position: int = 0
@@ -82,6 +86,7 @@ class Progress(Struct):
     static_data: bytes | None = None
     # The Wait node whose resume call this progress has taken in.
     resumed_node: str | None = None
+    drops_node_runs: bool = False  # those that are stored already
 
 
 class Submission(Struct):

@@ -36,7 +36,7 @@ async def prune(database: Database, files: FileShelf, retention: Retention, now:
     wanted = {"before": before, "up_to_id": up_to_id, "after_id": 0, "last_id": max(up_to_id, young_id), "limit": BATCH}
     deleted = 0
     while ids := await select("prunable_executions", wanted):
-        await database.write(partial(_delete_executions, [{"id": each, "position": 0} for each in ids]))
+        await database.write(partial(_delete_executions, [{"id": each} for each in ids]))
         wanted["after_id"], deleted = ids[-1], deleted + len(ids)
         await asyncio.sleep(0.002)
 

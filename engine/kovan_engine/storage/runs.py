@@ -23,7 +23,7 @@ def progress_of(run: Run, first_position: int = 0) -> Progress:
 
 
 async def load_run(store: ExecutionStore, execution: Execution, state: bytes) -> Run:
-    return restore_run(execution, state, await store.node_runs(execution.id))
+    return restore_run(execution, state, () if execution.untouched else await store.node_runs(execution.id))
 
 
 def restore_run(
