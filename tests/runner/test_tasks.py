@@ -221,3 +221,14 @@ async def test_the_largest_task_ends_near_the_runners_memory_limit(n8n):
         assert "KOVAN_RUNNER_MEMORY_MIB" in message
         assert (await n8n.run("python", "return _items")).json == {"n": 1}
         assert not bystander.outcome.done()
+
+
+async def test_a_wrong_binary_field_in_python_is_named_with_its_item_and_line(n8n):
+    async def as_n8n_fails(name, params):
+        return "error", {}
+
+    n8n.answer_call = as_n8n_fails
+    async with RunnerProcess(n8n, "python"):
+        outcome = await n8n.run("python", "index = 0\nawait helpers.getBinaryDataBuffer(index, 'scan')")
+    assert "'scan' of item 0" in outcome.message
+    assert outcome.error["lineNumber"] == 2

@@ -11,9 +11,17 @@ from kovan_sandboxes.python.requester import Requester
 class HelperError(Exception):
     """A helper failed. `details` holds what the requester said, such as an HTTP `status`."""
 
-    def __init__(self, method: str, details: Any) -> None:
+    def __init__(self, method: str, arguments: tuple[Any, ...], details: Any) -> None:
         self.details = details if isinstance(details, dict) else {"message": details}
-        super().__init__(self.details.get("message") or f"helpers.{method} failed")
+        super().__init__(self.details.get("message") or _unexplained(method, arguments))
+
+
+def _unexplained(method: str, arguments: tuple[Any, ...]) -> str:
+    """n8n sends `{}` for a plain error, such as that of a missing file."""
+    match method, arguments:
+        case "getBinaryDataBuffer" | "assertBinaryData", (int(index), str(field)):
+            return f"helpers.{method} could not read the binary field {field!r} of item {index}"
+    return f"helpers.{method} failed"
 
 
 class Helpers:
@@ -30,7 +38,7 @@ class Helpers:
             answer = self._requester.call(f"helpers.{method}", sent)
             value = json_text.decode(answer.body) if answer.body else None
             if not answer.succeeded:
-                raise HelperError(method, value)
+                raise HelperError(method, arguments, value)
             return _from_wire(value)
 
         return call
