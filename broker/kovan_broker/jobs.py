@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -123,16 +122,11 @@ def _read_items(text: Raw) -> list[EncodedItem]:
 
 
 def _time_zone(name: str) -> str:
-    if known := _time_zones().get(name.lower()):
+    from kovan_sandboxes.zone_names import known_zone
+
+    if known := known_zone(name):
         return known
     raise InvalidTask(f"`timezone` is {name[:80]!r}, which is not a time zone", "Name one such as Europe/Berlin.")
-
-
-@cache
-def _time_zones() -> dict[str, str]:
-    import zoneinfo
-
-    return {name.lower(): name for name in zoneinfo.available_timezones()}
 
 
 def _sum(first: Usage, second: Usage) -> Usage:

@@ -64,14 +64,10 @@ def time_zone(value: object) -> str:
         name = os.path.realpath(name).partition("zoneinfo/")[2] or name
     if name in ("UTC", Policy().timezone):  # the usual cases need no zone data in the runner
         return name
-    import zoneinfo
+    from kovan_sandboxes.zone_names import known_zone
 
-    try:
-        return zoneinfo.ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        for known in zoneinfo.available_timezones():
-            if known.lower() == name.lower():
-                return known
+    if known := known_zone(name.removeprefix("posix/")):
+        return known
     raise ValueError("a time zone such as Europe/Berlin")
 
 

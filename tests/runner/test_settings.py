@@ -76,6 +76,12 @@ def test_a_time_zone_is_read_as_people_write_it(written):
     assert load(TZ=written).config.tenants["default"].policy.process_timezone == "Asia/Tokyo"
 
 
+@pytest.mark.parametrize("zone", ["localtime", "posixrules", "right/Europe/Berlin"])
+def test_a_zone_that_only_the_host_knows_is_refused(zone):
+    with pytest.raises(UsageError, match="TZ"):
+        load(TZ=zone)
+
+
 def test_a_variable_that_changes_nothing_is_reported():
     assert list(load(N8N_RUNNERS_INSECURE_MODE="true").without_effect) == ["N8N_RUNNERS_INSECURE_MODE"]
 

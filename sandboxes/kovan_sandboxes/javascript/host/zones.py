@@ -3,9 +3,11 @@
 import re
 from bisect import bisect_left
 from datetime import datetime, timedelta, timezone, tzinfo
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
+
+from kovan_sandboxes.zone_names import known_zone
 
 _SPAN_MS = 2**39  # as in guest/js/platform/zones.js
 _LAST_SPAN = 2**14  # covers every time that a Date can hold
@@ -28,16 +30,11 @@ def proper_name(name: str) -> str | None:
         return None
     if offset := _OFFSET.fullmatch(name):
         return f"{offset[1]}{offset[2]}:{offset[3] or '00'}".replace("-00:00", "+00:00")
-    return _names().get(name.lower()) or _abbreviated(name)
+    return known_zone(name) or _abbreviated(name)
 
 
 def offset_ms(known_name: str, time_ms: float) -> int:
     return 1000 * _offset_s(_zone(known_name), int(time_ms // 1000))
-
-
-@cache
-def _names() -> dict[str, str]:
-    return {name.lower(): name for name in files("tzdata").joinpath("zones").read_text().split() if name != "Factory"}
 
 
 def _abbreviated(name: str) -> str | None:
@@ -47,7 +44,7 @@ def _abbreviated(name: str) -> str | None:
     import icu
 
     try:
-        return _names().get(icu.TimeZone.getIanaID(name.upper()).lower())
+        return known_zone(icu.TimeZone.getIanaID(name.upper()))
     except icu.ICUError:
         return None
 
