@@ -43,10 +43,8 @@ class MemorySlot:
         self._copied: list[tuple[memoryview, memoryview]] = []
         self._dropped: list[tuple[int, int]] = []
         if image:
-            _map(self.address, self.size, _READ_WRITE, image.descriptor)
-            self._snapshot = _window(_map(0, self.size, mmap.PROT_READ, image.descriptor), self.size)
             # Only Linux promises that a dropped page reads as the file's again.
-            self._keep([not _IS_LINUX] * (self.size // _PAGE))
+            self._load(image, kept=[not _IS_LINUX] * (self.size // _PAGE))
 
     def grow(self, size: int) -> None:
         if size > self.size:
@@ -64,7 +62,7 @@ class MemorySlot:
         for pages, original in self._copied:
             pages[:] = original
 
-    def keep_pages_used_by(self, rehearse: Callable[[], object]) -> None:
+    def keep_pages_used_by(self, rehearse: Callable[[], object], image: Image) -> None:
         """Choose which pages are restored by copying. The choice affects only speed."""
         if not _IS_LINUX or not os.access("/proc/self/pagemap", os.R_OK):
             rehearse()
@@ -77,30 +75,31 @@ class MemorySlot:
         with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
             pagemap.seek(self.address // _PAGE * _PAGEMAP_ENTRY)
             entries = memoryview(pagemap.read(self.size // _PAGE * _PAGEMAP_ENTRY)).cast("Q")
-        _libc.madvise(self.address, self.size, mmap.MADV_NORMAL)
         kept = [False] * (self.size // _PAGE)
         used = [page for page, entry in enumerate(entries) if entry & _PRESENT]
         for page, following in itertools.zip_longest(used, used[1:], fillvalue=sys.maxsize):
             end = following if following - page <= _WORTH_BRIDGING else page + 1
             kept[page:end] = [True] * (end - page)
-        self._keep(kept)
-        _checked(_libc.madvise(self.address, self.size, mmap.MADV_DONTNEED))
+        self._load(image, kept)
 
-    def _keep(self, kept: list[bool]) -> None:
-        """Put each page of the snapshot in exactly one of the two lists."""
+    def _load(self, image: Image, kept: list[bool]) -> None:
+        """Map the snapshot, and put each of its pages in exactly one of the two lists."""
+        _map(self.address, self.size, _READ_WRITE, image.descriptor)
         self._copied, self._dropped, start = [], [], 0
         for is_kept, run in itertools.groupby(kept):
             end = start + len(list(run)) * _PAGE
             if is_kept:
-                self._copied.append((self.bytes[start:end], self._snapshot[start:end]))
+                # A mapping for each run: in one of the whole file, a fault can make 2 MiB resident.
+                original = _map(0, end - start, mmap.PROT_READ, image.descriptor, start)
+                self._copied.append((self.bytes[start:end], _window(original, end - start)))
             else:
                 self._dropped.append((self.address + start, end - start))
             start = end
 
 
-def _map(address: int, size: int, protection: int, descriptor: int = -1) -> int:
+def _map(address: int, size: int, protection: int, descriptor: int = -1, offset: int = 0) -> int:
     flags = mmap.MAP_PRIVATE | (_MAP_FIXED if address else 0) | (mmap.MAP_ANONYMOUS if descriptor < 0 else 0)
-    return _checked(_libc.mmap(address, size, protection, flags, descriptor, 0))
+    return _checked(_libc.mmap(address, size, protection, flags, descriptor, offset))
 
 
 def _window(address: int, size: int) -> memoryview:

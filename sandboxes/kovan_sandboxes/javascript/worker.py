@@ -25,7 +25,7 @@ def prepare(options: Options) -> Needs:
     cache = machine_code.user_cache(options.cache_folder)
     with closing(Image()) as image:
         _guest = Guest(machine_code.load_code(image, [BUILT, cache]), image)
-    _guest.slots[0].keep_pages_used_by(_rehearse)
+        _guest.slots[0].keep_pages_used_by(_rehearse, image)
     return Needs(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
 
 
