@@ -34,7 +34,7 @@ class Program(NamedTuple):
 
 
 def compile_program(code: str, filename: str, items: json_text.Bytes) -> Program:
-    """Raises `SyntaxError`. `items` is the encoded input, which tells whether `row.name` may mean a field."""
+    """Raises `SyntaxError`. `items` is JSON that holds the input, which tells whether `row.name` may mean a field."""
     text = as_function(code)
     try:
         function = function_in(compile(text, filename, "exec", dont_inherit=True))

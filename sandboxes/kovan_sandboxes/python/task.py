@@ -11,13 +11,14 @@ from typing import Any
 
 from kovan_sandboxes import frames, json_text
 from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.python import failures, fields, older_python, rewriting, source
+from kovan_sandboxes.python import failures, fields, heap, older_python, rewriting, source
 from kovan_sandboxes.python.imports import Importer, import_all
 from kovan_sandboxes.python.printing import Console, ErrorStream
 from kovan_sandboxes.python.pyodide.names import PyodideNames
 from kovan_sandboxes.python.requester import Requester
 from kovan_sandboxes.python.results import to_json
 from kovan_sandboxes.view.access import TaskAccess
+from kovan_sandboxes.view.settings import Settings
 
 # `site` is not loaded, so `exit` and `quit` would be missing.
 _BUILTINS = {
@@ -31,11 +32,18 @@ _BUILTINS |= {rewriting.READ_FIELD: fields.read_field, rewriting.WRITABLE_FIELDS
 _import_module = importlib.import_module
 
 
+class _SettingsWithItems(Settings):
+    """n8n's items are decoded in the same pass as the settings that carry them."""
+
+    items: Any = None
+
+
 class CodeTask:
     def __init__(self, task: frames.Task, channel: Channel) -> None:
         self._policy = task.policy
         self._access = TaskAccess(task, channel)
-        self._settings = self._access.settings
+        self._settings: _SettingsWithItems = _decode_input(task.settings, _SettingsWithItems)
+        self._encoded_settings = task.settings
         self._per_item = self._settings.nodeMode == "runOnceForEachItem"
         self._requester = Requester(self._access, channel, task.policy.timezone)
         self._console = Console(self._requester.log)
@@ -58,13 +66,11 @@ class CodeTask:
         self._requester.send(outcome)
 
     def _result(self) -> Any:
-        encoded = self._access.input()
-        # The collector would walk the input again and again while it grows, and find no cycle.
-        gc.disable()
-        items = json_text.decode(encoded)
-        self._kept.append(items)
-        gc.freeze()
-        gc.enable()
+        encoded: json_text.Bytes = self._encoded_settings
+        if (items := self._settings.items) is None:
+            encoded = self._access.input()
+            items = _decode_input(encoded)
+            self._kept.append(items)
         try:
             program, names = self._compile(encoded)
         except SyntaxError as error:
@@ -72,6 +78,7 @@ class CodeTask:
                 raise
             return [_error_item(error, index) for index in range(len(items))]
         if program.uses_pyodide_names:
+            encoded = self._access.input()
             names = self._old_names = PyodideNames(names, self._requester, encoded, items, per_item=self._per_item)
         if self._per_item:
             return self._run_each(program, names, items)
@@ -155,6 +162,17 @@ class CodeTask:
             return frames.Done(memoryview(json_text.encode(data)), _peak_memory())
         described = failures.describe(error, item=self._index, stderr=self._stderr.text)
         return frames.Failed(json_text.encode(described), _peak_memory())
+
+
+def _decode_input(encoded: json_text.Bytes, shape: Any = Any) -> Any:
+    # The collector would walk the input again and again while it grows, and find no cycle.
+    gc.disable()
+    try:
+        with heap.objects_in_reserve():
+            return json_text.decode(encoded, shape)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _as_item(value: Any, index: int) -> dict[str, Any]:

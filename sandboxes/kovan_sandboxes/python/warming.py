@@ -20,10 +20,14 @@ _ONE_THREAD = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NU
 _ITEMS = [
     {"json": {"id": n, "name": f"é{n}", "price": n / 3, "ok": n > 0}, "pairedItem": {"item": n}} for n in range(3)
 ]
-_REHEARSALS = {
-    "runOnceForAllItems": "import re\nreturn [{'json': {'n': item['json']['name'].upper()}} for item in _items]",
-    "runOnceForEachItem": "return {'json': _item['json']}",
-}
+_TYPICAL = """
+import re
+rows = [item['json'] for item in _items if item['json']['id'] >= 0]
+for row in rows:
+    row['label'] = f"{row.get('name').split('@')[0].upper()} {round(row['price'] * 1.2, 2)}"
+return [{'json': row} for row in rows]
+"""
+_REHEARSALS = {"runOnceForAllItems": _TYPICAL, "runOnceForEachItem": "print(1, 'a')\nreturn {'json': _item['json']}"}
 # Builds the decoders that reading another node needs.
 _OLD_API = "for item in _input.all():\n    item.json.old = _('A').item.json.to_py()\nreturn [_workflow, _input.all()]"
 _DATA = {
@@ -75,6 +79,11 @@ def warm(preload: frozenset[str]) -> None:
             _rehearse(code, mode)
     fetched = frames.Fetched(request_params(["A", "B"]), memoryview(json_text.encode(_DATA)))
     _rehearse(_OLD_API, "runOnceForAllItems", fetched)
+
+
+def claim_pages() -> None:
+    """Most of a small task's time goes on copying the pages that it shares with the fork server. Do that now."""
+    _rehearse(_TYPICAL, "runOnceForAllItems")
 
 
 def reseed() -> None:

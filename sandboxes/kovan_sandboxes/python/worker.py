@@ -5,6 +5,7 @@ import _thread
 import ctypes
 import gc
 import os
+import select
 
 from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
@@ -16,7 +17,8 @@ from kovan_sandboxes.python.task import CodeTask
 
 _THREAD_STACK = 1 << 20
 _YOUNG_OBJECTS = 2000  # between collections, as in Python 3.13
-_MEMORY_PER_INPUT_BYTE = 6  # the frame, the long strings in it and the result
+_MEMORY_PER_INPUT_BYTE = 10  # the frame, the items and the result
+_IDLE_S = 0.001  # a task that is already waiting comes sooner
 # Packed beforehand: one saves a fresh child the work, and the other is sent when no memory is left.
 _READY = bytes(frames.pack(frames.Ready()))
 _OUT_OF_MEMORY = bytes(frames.pack(frames.LimitPassed("memory")))
@@ -42,6 +44,8 @@ def prepare(options: Options) -> Needs:
 def serve(channel: Channel) -> None:
     warming.reseed()
     os.write(channel.descriptor, _READY)
+    if not select.select([channel.descriptor], [], [], _IDLE_S)[0]:
+        warming.claim_pages()
     expected = _size_of_next_frame(channel) * _MEMORY_PER_INPUT_BYTE
     heap.reserve(expected)
     task = channel.next_task()

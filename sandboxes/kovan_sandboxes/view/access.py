@@ -15,10 +15,14 @@ VIEW_CALL = "kovan.view"
 
 class TaskAccess:
     def __init__(self, task: frames.Task, channel: Channel) -> None:
-        self.settings: Settings = json_text.decode(task.settings, Settings)
         self.custom_data: dict[str, str] | None = None  # set once the code writes any: send it with the result
         self._task = task
         self._channel = channel
+
+    @cached_property
+    def settings(self) -> Settings:
+        settings: Settings = json_text.decode(self._task.settings, Settings)
+        return settings
 
     def input(self) -> json_text.Bytes:
         """This task's items as a JSON list. With a chunk, the first has the index `chunk.startIndex`."""
