@@ -48,6 +48,11 @@ async def test_a_misused_helper_names_the_cause(engine, call, words):  # noqa: F
         await engine.run(chain(code("Code", f"await helpers.{call}; return items;")))
 
 
+async def test_a_wrong_binary_field_is_reported_with_its_item_and_line(engine):  # noqa: F811
+    with pytest.raises(WorkflowFailed, match=r"binary field 'scan' of item 0 \[line 2\]"):
+        await engine.run(chain(code("Code", "const index = 0;\nawait helpers.getBinaryDataBuffer(index, 'scan');")))
+
+
 async def test_per_item_code_covers_every_chunk(engine):  # noqa: F811
     parameters = {"mode": "runOnceForEachItem", "jsCode": "return { n: $('Start').item.json.n + $itemIndex };"}
     run = await engine.run(chain(node("Code", "code", 2, parameters)), [{"n": n} for n in range(2500)])

@@ -7,6 +7,7 @@ const HEADER = /^(\S.*?): (.+)$/m;
 
 const countedAsUsers = new WeakSet();
 const misuses = new WeakSet();
+const explanations = new WeakMap();
 
 /** Errors from kovan's own code and its libraries get no line number, unless they pass through here. */
 export function withUserLine(error) {
@@ -14,8 +15,22 @@ export function withUserLine(error) {
   return error;
 }
 
+/** Leaves a failure as code can catch it, and gives it a description with the line on which `site` was made. */
+export function explained(failure, cause, site) {
+  if (Object(failure) === failure) explanations.set(failure, { cause, site });
+  return failure;
+}
+
 /** Gives `{message, description, lineNumber?, stack?}`. */
 export function describeError(thrown) {
+  const explanation = explanations.get(thrown);
+  if (!explanation) return describeThrown(thrown);
+  const { lineNumber } = describeThrown(withUserLine(explanation.site));
+  const description = lineNumber ? `${explanation.cause} [line ${lineNumber}]` : explanation.cause;
+  return { ...describeThrown(thrown), description, lineNumber };
+}
+
+function describeThrown(thrown) {
   if (typeof thrown?.message !== 'string') return { message: asJson(thrown) ?? 'Unknown error', description: null };
   const stack = typeof thrown.stack === 'string' ? thrown.stack : '';
   const [header] = stack.split(/\n\s+at /, 1);

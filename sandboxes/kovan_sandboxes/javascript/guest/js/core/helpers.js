@@ -1,9 +1,11 @@
 import { facts } from './data/view.js';
-import { misuse } from './errors.js';
+import { explained, misuse } from './errors.js';
 import { request } from './event-loop.js';
 
 const RELAYED = `httpRequest request prepareBinaryData setBinaryDataBuffer assertBinaryData getBinaryDataBuffer
   binaryToString`.split(/\s+/);
+// n8n may say no more than `{}` when one of these fails.
+const READS_A_FIELD = ['assertBinaryData', 'getBinaryDataBuffer'];
 const UNSUPPORTED = `httpRequestWithAuthentication requestWithAuthenticationPaginated copyBinaryFile createReadStream
   getBinaryStream binaryToBuffer getBinaryMetadata getStoragePath getBinaryPath writeContentToFile copyInputItems
   returnJsonArray normalizeItems getSSHClient createDeferredPromise constructExecutionMetaData`.split(/\s+/);
@@ -19,7 +21,15 @@ function unpacked(answer) {
 }
 
 function relayed(name) {
-  return async (...values) => unpacked(await request(`helpers.${name}`, values.map(packed)));
+  const call = async (...values) => unpacked(await request(`helpers.${name}`, values.map(packed)));
+  if (!READS_A_FIELD.includes(name)) return call;
+  return (index, field) => {
+    const site = new Error();
+    return call(index, field).catch((failure) => {
+      const which = typeof field === 'string' ? `the binary field '${field}'` : 'a file';
+      throw explained(failure, `helpers.${name} could not read ${which} of item ${index}`, site);
+    });
+  };
 }
 
 const unsupported = (name) => () => {
