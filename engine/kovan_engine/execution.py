@@ -9,19 +9,12 @@ from kovan_engine.call import TURN_S, Call
 from kovan_engine.errors import NodeError
 from kovan_engine.items import Outputs, paired_to_position
 from kovan_engine.node import NodeType
-from kovan_engine.outputs import (
-    check_growth,
-    looks_failed,
-    never_empty,
-    pair_unpaired,
-    route_errors,
-    show_errors,
-    too_deep,
-)
+from kovan_engine.outputs import check_growth, looks_failed, never_empty, pair_unpaired, route_errors, show_errors
 from kovan_engine.reasons import explain, keep_hints
 from kovan_engine.run import NodeRun, Run
 from kovan_engine.scheduler import EndlessLoop, Scheduler, Step
 from kovan_engine.services import Hooks, Services
+from kovan_engine.sizes import too_deep
 from kovan_engine.workflow import Workflow
 
 _NO_HOOKS = Hooks()
@@ -148,6 +141,11 @@ class Execution:
             self._scheduler.skip()
             keep_hints(run, name, call.notes.get("hints", ()))
             return True
+        if outputs is not None:
+            try:
+                self._hooks.check_outputs(run, outputs := show_errors(outputs))
+            except NodeError as error:
+                run.error, run.suspension, outputs = error.record(name), None, None
         node_run = self._node_run(call, started, outputs)
         if run.suspension:
             run.suspension.node_run = node_run
@@ -174,7 +172,7 @@ class Execution:
             else:
                 outputs = await self._run_with_retries(built, call)
                 if outputs and step.run_index >= self._next_checks.get(node.name, 1):
-                    passes = check_growth(outputs, self._services.max_loop_output_mib)
+                    passes = check_growth(outputs, self._services.max_node_output_mib)
                     self._next_checks[node.name] = step.run_index + passes
             if outputs is not None and node.on_error == "continueErrorOutput":
                 outputs = route_errors(outputs, built.outputs, step.inputs)
@@ -225,5 +223,5 @@ class Execution:
         if run.error:
             node_run["error"] = run.error
         if outputs is not None:
-            node_run["data"] = {"main": show_errors(outputs)}
+            node_run["data"] = {"main": outputs}
         return node_run | call.notes if call.notes else node_run

@@ -4,10 +4,9 @@ from typing import Any
 
 from kovan_engine.errors import NodeError
 from kovan_engine.items import Item, Items, Outputs, pairs
-from kovan_sandboxes import json_text
+from kovan_engine.sizes import encode_within
 
 _ERROR_KEYS = {"error", "message", "details"}
-_LEVELS_AROUND_ITEMS = 40  # those of a record, and the calls that lead to its encoder
 
 
 def route_errors(outputs: Outputs, declared: int, inputs: list[Items]) -> Outputs:
@@ -52,27 +51,13 @@ def check_growth(outputs: Outputs, limit_mib: int) -> int:
 
     Returns how many passes may go by before the next check.
     """
-    size = recorded_size([item["json"] for items in outputs for item in items])
-    if size > limit_mib << 20:
+    fields = [item["json"] for items in outputs for item in items]
+    if (text := encode_within(fields, limit_mib << 20, 100 * len(fields))) is None:
         raise NodeError(
             f"The node gave more than {limit_mib} MiB in one pass of a loop, which is the limit",
             "Work on less at a time, or look for a field that takes in its own earlier value.",
         )
-    return 8 if size < 512 else 4 if size < 16_384 else 1
-
-
-def recorded_size(value: Any) -> int:
-    """Its bytes as JSON. Raises `NodeError` if a record that held it would be too deep to write."""
-    for _ in range(_LEVELS_AROUND_ITEMS):
-        value = [value]
-    try:
-        return len(json_text.encode(value))
-    except RecursionError:
-        raise too_deep() from None
-
-
-def too_deep() -> NodeError:
-    return NodeError("An item is nested too deeply", "Flatten it, or look for a loop that wraps it again and again.")
+    return 8 if len(text) < 512 else 4 if len(text) < 16_384 else 1
 
 
 def looks_failed(outputs: Outputs | None) -> bool:

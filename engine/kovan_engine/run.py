@@ -89,6 +89,7 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     retry_of: str | None = None
     depth: int = 0  # how many callers are above this execution
     reasons: list[Reason] = []
+    stored_bytes: int = 0  # of all nodes' outputs, counted by a host that stores them
 
     node_runs: list[tuple[str, NodeRun]] = []  # in the order in which they ran
     run_data: dict[str, list[NodeRun]] = {}  # the same, by node

@@ -14,6 +14,7 @@ from kovan_engine.nodes.data.memory import NodeMemory
 
 if TYPE_CHECKING:
     from kovan_broker.requester import Requester
+    from kovan_engine.items import Outputs
     from kovan_engine.node import NodeType
     from kovan_engine.run import NodeRun, Run
 
@@ -35,7 +36,8 @@ class Services:
     # A cycle with no exit would otherwise fill the memory, with runs, or with ever more or ever larger items.
     max_node_runs: int = 1_000_000
     max_input_items: int = 2_000_000
-    max_loop_output_mib: int = 256
+    max_node_output_mib: int = 256  # in loops, and for every node run if the host stores them
+    max_stored_mib: int = 4096  # of all node runs together
 
 
 class Hooks:
@@ -49,6 +51,9 @@ class Hooks:
 
     async def before_effect(self, run: Run, node: NodeType) -> None:
         """The running node is about to act outside the execution: a type with `has_effects`, or code's HTTP call."""
+
+    def check_outputs(self, run: Run, outputs: Outputs) -> None:
+        """These are about to be recorded. A `NodeError` fails the node and the run, whatever the node's `onError`."""
 
     async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
         """The run is recorded and its outputs are delivered. Not called for a node that gave no result."""

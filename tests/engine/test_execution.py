@@ -147,7 +147,7 @@ def wrapping_itself(*names):
 
 
 async def test_a_cycle_that_doubles_an_item_is_stopped():
-    run = await run_alone(wrapping_itself("left", "right"), max_loop_output_mib=1)
+    run = await run_alone(wrapping_itself("left", "right"), max_node_output_mib=1)
     assert "more than 1 MiB" in run.error["message"]
 
 

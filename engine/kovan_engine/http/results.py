@@ -7,7 +7,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.http.messages import Response
 from kovan_engine.http.plan import Format, Plan
 from kovan_engine.items import Item, Items
-from kovan_engine.outputs import recorded_size
+from kovan_engine.sizes import check_depth
 from kovan_engine.values.kinds import UNDEFINED
 from kovan_engine.values.text import stringify
 
@@ -57,7 +57,7 @@ def _text(response: Response, plan: Plan) -> Any:
 
 def _json(response: Response, plan: Plan) -> Any:
     if (parsed := response.json()) is not UNDEFINED:
-        recorded_size(parsed)
+        check_depth(parsed)
         return parsed
     if not response.content.strip() or (plan.never_error and plan.format == "autodetect"):
         return {}

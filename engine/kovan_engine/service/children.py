@@ -62,6 +62,7 @@ class StoredChildren(Children):
         key = await self._key(call, index, wait)
         if earlier := await patiently(executions.find_child, parent.id, key):
             return await patiently(load_run, executions, *earlier) if wait else None
+        self._parent.allowance.check(items)  # they are stored with the child's state
         if not self._last or self._last.workflow is not workflow:
             self._last = Deployed.of(parent.tenant, workflow.id or parent.workflow_id, workflow)
             await patiently(self._catalog.add, self._last)

@@ -63,7 +63,7 @@ class Executor:
         if not execution.fence:
             execution.status, execution.started_at = "running", now_ms()
             execution.lease_until = execution.started_at + self._lease_ms
-        recorder = Recorder(job, self._store.executions, self._dispatch)
+        recorder = Recorder(job, self._store.executions, self._dispatch, self._services_of(execution.tenant))
         self._held[execution.id] = (recorder, task)
         try:
             await self._run(recorder)

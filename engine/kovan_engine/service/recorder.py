@@ -10,12 +10,14 @@ import logging
 from collections.abc import Sequence
 from functools import lru_cache
 
+from kovan_engine.items import Outputs
 from kovan_engine.node import NodeType
 from kovan_engine.run import NodeRun, Run
 from kovan_engine.service.dispatch import Dispatch
 from kovan_engine.service.jobs import Job
 from kovan_engine.service.patience import patiently
-from kovan_engine.services import Hooks
+from kovan_engine.services import Hooks, Services
+from kovan_engine.sizes import Allowance
 from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.executions import ExecutionStore, LeaseLost
 from kovan_engine.storage.records import Progress, Submission, now_ms
@@ -25,6 +27,7 @@ from kovan_engine.values.text import stringify
 from kovan_sandboxes import json_text
 
 CHECKPOINT_AFTER_S = 0.1
+MOST_UNWRITTEN_BYTES = 32 * 2**20
 ERROR_CHARACTERS = 500
 
 log = logging.getLogger("kovan.service")
@@ -33,14 +36,17 @@ log = logging.getLogger("kovan.service")
 class Recorder(Hooks):
     """Made in the task that runs the job, which it cancels if a write in the background finds the lease lost."""
 
-    def __init__(self, job: Job, store: ExecutionStore, dispatch: Dispatch) -> None:
+    def __init__(self, job: Job, store: ExecutionStore, dispatch: Dispatch, services: Services) -> None:
         self.job = job
+        self.allowance = Allowance(job.run, services.max_node_output_mib, services.max_stored_mib)
         self.responder = job.execution.responder
         self.resumed_node: str | None = None
         self.held_reply: Reply | None = None
         self._store = store
         self._dispatch = dispatch
         self._stored_runs = len(job.run.node_runs) if job.execution.fence else 0
+        self._stored_bytes = job.run.stored_bytes
+        self._encoded: dict[int, bytes] = {}  # outputs that are not written yet, by position
         self._effect_node: str | None = None
         self._effect_write: asyncio.Task[bool] | None = None
         self._task = asyncio.current_task()
@@ -67,9 +73,13 @@ class Recorder(Hooks):
             self._effect_write = self._start_checkpoint(True)
         await _completed(self._effect_write)
 
+    def check_outputs(self, run: Run, outputs: Outputs) -> None:
+        self._encoded[len(run.node_runs)] = self.allowance.spend(outputs)
+
     async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
         # After a failure or a suspension, the last write follows at once.
-        if self._effect_node and "data" in node_run and not run.suspension:
+        is_due = self._effect_node or run.stored_bytes - self._stored_bytes > MOST_UNWRITTEN_BYTES
+        if is_due and "data" in node_run and not run.suspension:
             self._effect_node = None
             await self.checkpoint()
 
@@ -108,7 +118,7 @@ class Recorder(Hooks):
                 execution.awaited_child = int(waiting.child) if waiting.child else None
             else:
                 execution.finished_at = now_ms()
-            progress = progress_of(run, self._stored_runs) if keep_data else progress_of(_without_data(run))
+            progress = self._progress() if keep_data else progress_of(_without_data(run))
             progress.static_data, progress.drops_node_runs = static_data, not keep_data
             await self._write(progress, follow_ups, flush=False)
 
@@ -131,12 +141,16 @@ class Recorder(Hooks):
             try:
                 if self._closed:
                     return False
-                await self._write(progress_of(self.job.run, self._stored_runs), (), flush=flush)
+                await self._write(self._progress(), (), flush=flush)
             except LeaseLost:
                 if self._task and not self._closed:
                     self._task.cancel()
                 return False
         return True
+
+    def _progress(self) -> Progress:
+        self._stored_bytes = self.job.run.stored_bytes
+        return progress_of(self.job.run, self._stored_runs, self._encoded)
 
     async def _write(self, progress: Progress, follow_ups: Sequence[Submission], *, flush: bool) -> None:
         execution, run = self.job.execution, self.job.run

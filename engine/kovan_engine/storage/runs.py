@@ -9,15 +9,15 @@ from kovan_engine.storage.records import Execution, NodeRun, Progress
 from kovan_sandboxes import json_text
 
 
-def progress_of(run: Run, first_position: int = 0) -> Progress:
-    """The run's state, and its node runs from `first_position` on."""
+def progress_of(run: Run, first_position: int = 0, encoded: dict[int, bytes] | None = None) -> Progress:
+    """The run's state, and its node runs from `first_position` on. Outputs in `encoded`, by position, are taken out."""
     rows = []
     for position, (node, node_run) in enumerate(run.node_runs[first_position:], first_position):
         summary = node_run.copy()
         data = summary.pop("data", None)
         outputs = data["main"] if data else ()
         counts = [len(items or ()) for items in outputs]
-        ports = json_text.encode(outputs) if data else None
+        ports = ((encoded and encoded.pop(position, None)) or json_text.encode(outputs)) if data else None
         rows.append(NodeRun(position, node, json_text.encode(counts), json_text.encode(summary), ports))
     return Progress(run.dump_state(), first_position, rows)
 
