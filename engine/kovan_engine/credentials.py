@@ -79,7 +79,7 @@ class Credentials:
     def _read(self) -> Iterator[tuple[str, bytes]]:
         if self._from_variable:
             yield self._variable, self._from_variable.encode()
-        for path in sorted(self._folder.glob("*.json")) if self._folder else ():
+        for path in sorted(self._folder.glob("*.[jJ][sS][oO][nN]")) if self._folder else ():
             try:
                 yield str(path), path.read_bytes()
             except OSError as error:

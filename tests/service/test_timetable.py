@@ -59,6 +59,11 @@ def test_strides_stay_even_over_the_turn_of_a_year(interval, expected):
     assert ticks(schedule(**interval), "2026-12-29T23:59:59+01", 3) == expected
 
 
+def test_a_stride_of_decades_is_not_walked_minute_by_minute():
+    rule, last = schedule(field="minutes", minutesInterval=50_000_000), 1_800_000_000
+    assert rule.next_tick(last + 60, last, BERLIN) // 60 == last // 60 + 50_000_000
+
+
 def test_the_older_nodes_keep_their_defaults():
     [daily] = cron_rules({"triggerTimes": {"item": [{}]}}, "seed")
     assert ticks(daily, "2026-07-01T00:00+02", 1) == ["07-01 14:00+02"]
@@ -66,7 +71,9 @@ def test_the_older_nodes_keep_their_defaults():
     assert ticks(period, "2026-03-29T00:30+01", 2) == ["03-29 01:00+01", "03-29 04:00+02"]
 
 
-@pytest.mark.parametrize("interval", [{"field": "cronExpression", "expression": "61 * * * *"}, {"daysInterval": 0}])
+@pytest.mark.parametrize(
+    "interval", [{"field": "cronExpression", "expression": "61 * * * *"}, {"daysInterval": 0}, {"daysInterval": 10**7}]
+)
 def test_an_impossible_rule_is_refused(interval):
     with pytest.raises(InvalidRule):
         schedule(**interval)

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated, TypeVar
+from urllib.parse import parse_qsl
 
 import msgspec
 from aiohttp import web
@@ -178,9 +179,10 @@ async def _sign_in_page(request: web.Request, wanted: str, *, was_refused: bool 
 
 
 async def _field(request: web.Request, name: str) -> str:
+    """The pages' forms are short, and URL-encoded. Anyone may send this, so nothing costlier is parsed."""
     try:
-        return str((await request.post()).get(name, ""))
-    except (ValueError, LookupError):  # not a form, or not in its stated encoding
+        return dict(parse_qsl((await request.read()).decode(), max_num_fields=10)).get(name, "")
+    except (ValueError, web.RequestPayloadError):
         return ""
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kovan_engine.credentials import DEFAULT_TENANT
+from kovan_engine.errors import NodeError
 from kovan_engine.node import Node
 from kovan_engine.service.catalog import Deployed
 from kovan_engine.triggers.replies import Reply, Responder, reply_with
@@ -33,7 +34,9 @@ class Answering:
     def of(cls, node: str, mode: str, parameters: Mapping[str, Any]) -> Self:
         """`parameters` are evaluated. Raises `NodeError`."""
         options = parameters.get("options", {})
-        chosen = options.get("responseCode", {}).get("values", {})
+        chosen = options.get("responseCode", {})
+        if not (isinstance(chosen, dict) and isinstance(chosen := chosen.get("values", {}), dict)):
+            raise NodeError(f"The response code of node {node!r} is malformed. Save it again in n8n's editor.")
         status = status_of(
             parameters.get("responseCode") or chosen.get("customCode") or chosen.get("responseCode", 200)
         )
@@ -99,7 +102,7 @@ def _methods(parameters: Mapping[str, Any]) -> list[str]:
     given = parameters.get("httpMethod", "GET")
     methods = [to_text(method).upper() for method in (given if isinstance(given, list) else [given])]
     if unknown := set(methods).difference(METHODS):
-        raise ValueError(f"A webhook cannot listen for {', '.join(unknown)}. Use one of: {', '.join(METHODS)}.")
+        raise NodeError(f"A webhook cannot listen for {', '.join(unknown)}. Use one of: {', '.join(METHODS)}.")
     return methods
 
 

@@ -106,14 +106,16 @@ class RespondToWebhook(NodeType):
 
 
 def header_entries(parameter: Any) -> dict[str, str]:
-    entries = parameter.get("entries", ()) if isinstance(parameter, dict) else ()
+    entries = parameter.get("entries", []) if isinstance(parameter, dict) else []
+    if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+        raise NodeError("The response headers must be a list of entries, each with a name and a value")
     return {to_text(entry.get("name", "")).lower(): to_text(entry.get("value", "")) for entry in entries}
 
 
 def status_of(value: Any) -> int:
     text = to_text(value)
-    if not (text.isdecimal() and 200 <= int(text) <= 999):
-        raise NodeError(f"The response code must be a number from 200 to 999, not {text!r}")
+    if not (text.isdecimal() and len(text) == 3 and int(text) >= 200):
+        raise NodeError(f"The response code must be a number from 200 to 999, not {text[:50]!r}")
     return int(text)
 
 

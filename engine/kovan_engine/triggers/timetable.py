@@ -33,6 +33,9 @@ UNIT_NUMBERS: dict[str, Callable[[datetime], int]] = {
     "months": lambda moment: moment.year * 12 + moment.month,
 }
 
+LONGEST_INTERVAL_S = 100 * 366 * 86400
+UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 * 86400, "months": 28 * 86400}
+
 
 class InvalidRule(ValueError):
     """A trigger's parameters describe no timetable."""
@@ -66,17 +69,23 @@ class CronRule:
             raise InvalidRule(f"Invalid cron expression {self.expression!r}: {error}") from None
 
     def next_tick(self, after: int, last_tick: int | None, zone: tzinfo) -> int | None:
-        number = UNIT_NUMBERS[self.unit]
-        for moment in self._moments(datetime.fromtimestamp(after, zone)):
-            # Started in the second pass of a repeated hour, cron offers the first pass's times.
-            if (tick := int(moment.timestamp())) <= after:
-                continue
-            if last_tick is None or self.stride == 1:
-                return tick
-            elapsed = number(moment) - number(datetime.fromtimestamp(last_tick, zone))
-            if elapsed >= self.stride or (elapsed == 0 and self.unit == "weeks"):
-                return tick
-        return None
+        if last_tick is None or self.stride == 1:
+            return next(self._ticks(after, zone), None)
+
+        def elapsed(tick: int) -> int:
+            number = UNIT_NUMBERS[self.unit]
+            return number(datetime.fromtimestamp(tick, zone)) - number(datetime.fromtimestamp(last_tick, zone))
+
+        if self.unit == "weeks" and (tick := next(self._ticks(after, zone), None)) and elapsed(tick) == 0:
+            return tick
+        # Most of a long stride is leapt over, since a step for each of its units would hold up the server.
+        after = max(after, last_tick + (self.stride - 2) * UNIT_SECONDS[self.unit])
+        return next((tick for tick in self._ticks(after, zone) if elapsed(tick) >= self.stride), None)
+
+    def _ticks(self, after: int, zone: tzinfo) -> Iterator[int]:
+        ticks = (int(moment.timestamp()) for moment in self._moments(datetime.fromtimestamp(after, zone)))
+        # Started in the second pass of a repeated hour, cron offers the first pass's times.
+        return (tick for tick in ticks if tick > after)
 
     def _moments(self, after: datetime) -> Iterator[datetime]:
         minute, hour = self.expression.split()[-5:-3]
@@ -115,8 +124,9 @@ def cron_rules(parameters: Mapping[str, Any], seed: str) -> list[Rule]:
 
 
 def interval_rules(parameters: Mapping[str, Any], seed: str) -> list[Rule]:
-    unit_s = {"minutes": 60, "hours": 3600}.get(parameters.get("unit", "seconds"), 1)
-    return [PeriodRule(_positive(parameters.get("interval", 1), unit_s))]
+    if (unit := parameters.get("unit", "seconds")) not in ("seconds", "minutes", "hours"):
+        raise InvalidRule(f"Unknown unit {unit!r}. Use seconds, minutes or hours")
+    return [PeriodRule(_positive(parameters.get("interval", 1), UNIT_SECONDS[unit]))]
 
 
 def _schedule_rule(rule: Mapping[str, Any], seed: str) -> CronRule:
@@ -126,6 +136,8 @@ def _schedule_rule(rule: Mapping[str, Any], seed: str) -> CronRule:
     if unit not in DEFAULT_STRIDES:
         raise InvalidRule(f"Unknown trigger interval {unit!r}")
     stride = _positive(rule.get(f"{unit}Interval", DEFAULT_STRIDES[unit]))
+    if stride * UNIT_SECONDS[unit] > LONGEST_INTERVAL_S:
+        raise InvalidRule(f"An interval may be up to 100 years, and {stride:,} {unit} is more")
     if unit == "seconds":
         return CronRule(f"*/{stride} * * * * *")
     minute, hour = rule.get("triggerAtMinute", 0), rule.get("triggerAtHour", 0)
@@ -153,9 +165,11 @@ def _cron_rule(rule: Mapping[str, Any], seed: str) -> CronRule:
         "everyDay": f"{minute} {hour} * * *",
         "everyWeek": f"{minute} {hour} * * {rule.get('weekday', 1)}",
         "everyMonth": f"{minute} {hour} {rule.get('dayOfMonth', 1)} * *",
-    }.get(rule.get("mode", "everyDay"))
-    if fields is None:
+    }.get(mode := rule.get("mode", "everyDay"))
+    if mode == "custom":
         return _custom(rule.get("cronExpression", "* * * * * *"))
+    if fields is None:
+        raise InvalidRule(f"Unknown trigger mode {mode!r}")
     return CronRule(f"{_spread(seed, 'second')} {fields}")
 
 

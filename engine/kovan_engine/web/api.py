@@ -17,7 +17,7 @@ from kovan_engine.storage.database import StorageUnavailable
 from kovan_engine.storage.records import ExecutionFilter
 from kovan_engine.web.access import tenant_of_bearer
 from kovan_engine.web.intake import Intake
-from kovan_engine.web.payloads import parse_json
+from kovan_engine.web.payloads import TOO_DEEP, parse_json
 from kovan_engine.web.refusals import Refused
 from kovan_sandboxes import json_text
 
@@ -172,14 +172,14 @@ OPERATIONS = (
 )
 
 
-async def serve_operation(server: Server, operation: Operation, request: web.Request) -> web.Response:
+async def serve_operation(server: Server, intake: Intake, operation: Operation, request: web.Request) -> web.Response:
     control = server.control(tenant_of_bearer(server.config.tokens, request))
     given_id = request.match_info.get("id", "0")
     try:
         if operation.method == "GET":
             given = msgspec.convert(dict(request.query), operation.takes, strict=False)
         else:
-            body = await Intake(server.config.body_bytes, 0).document(request)
+            body = await intake.document(request)
             given = msgspec.convert(parse_json(body or b"{}"), operation.takes)
         execution_id = int(given_id)
     except Refused as error:
@@ -188,6 +188,8 @@ async def serve_operation(server: Server, operation: Operation, request: web.Req
         return json_response(Problem(f"The request is not valid: {error}"), 400)
     try:
         return json_response(await operation.perform(Asked(server, control, execution_id, given)), operation.status)
+    except RecursionError:
+        return json_response(Problem(TOO_DEEP), 400)
     except NotFound as error:
         return json_response(Problem(str(error)), 404)
     except Conflict as error:

@@ -1,11 +1,14 @@
 """All the routes of `kovan serve`."""
 
+import logging
 import socket
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 
 from kovan_engine.pages.routes import Pages
 from kovan_engine.service.metrics import exposition
@@ -13,6 +16,7 @@ from kovan_engine.service.server import Server
 from kovan_engine.triggers.replies import reply_with
 from kovan_engine.web.access import tenant_of_bearer
 from kovan_engine.web.api import OPERATIONS, PREFIX, Problem, json_response, serve_operation
+from kovan_engine.web.intake import Intake
 from kovan_engine.web.webhooks import Webhooks
 
 LAST_WORDS_S = 2
@@ -39,7 +43,8 @@ def build_app(server: Server) -> web.Application:
 
         return json_response(document())
 
-    app, webhooks = web.Application(), Webhooks(server)
+    intake = Intake(server.config.body_bytes, server.config.upload_bytes)
+    app, webhooks = web.Application(), Webhooks(server, intake)
     app.router.add_route("*", "/webhook/{path:.*}", webhooks.start)
     app.router.add_route("*", "/webhook-waiting/{path:.*}", webhooks.resume)
     app.router.add_get("/healthz", health)
@@ -47,7 +52,8 @@ def build_app(server: Server) -> web.Application:
     app.router.add_get("/metrics", metrics)
     app.router.add_get(f"{PREFIX}/openapi.json", openapi)
     for operation in OPERATIONS:
-        app.router.add_route(operation.method, PREFIX + operation.path, partial(serve_operation, server, operation))
+        handler = partial(serve_operation, server, intake, operation)
+        app.router.add_route(operation.method, PREFIX + operation.path, handler)
     app.router.add_routes(Pages(server).routes())
     return app
 
@@ -55,6 +61,7 @@ def build_app(server: Server) -> web.Application:
 @asynccontextmanager
 async def serving(server: Server, listener: socket.socket, grace_s: float) -> AsyncIterator[None]:
     """Answer requests inside the block, and drain when it ends."""
+    _keep_requests_out_of_the_log()
     runner = web.AppRunner(
         build_app(server),
         access_log=None,
@@ -76,3 +83,12 @@ async def serving(server: Server, listener: socket.socket, grace_s: float) -> As
                 execution_id, None, reply_with({"message": message, "id": str(execution_id)}, 503)
             )
         await runner.cleanup()
+
+
+def _keep_requests_out_of_the_log() -> None:
+    """aiohttp quotes a malformed request, credentials included, and Python remembers each warning's text for ever."""
+    malformed = (HttpProcessingError, web.RequestPayloadError)
+    logging.getLogger("aiohttp.server").addFilter(
+        lambda record: not (record.exc_info and isinstance(record.exc_info[1], malformed))
+    )
+    warnings.filterwarnings("ignore", category=RuntimeWarning, module="aiohttp.multipart")

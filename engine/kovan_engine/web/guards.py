@@ -113,8 +113,8 @@ def _address(request: web.BaseRequest, proxy_hops: int) -> str:
     return chain[max(0, len(chain) - 1 - proxy_hops)]
 
 
-def _is_listed(address: str, listed: str | list[str]) -> bool:
-    for entry in listed.split(",") if isinstance(listed, str) else listed:
+def _is_listed(address: str, listed: object) -> bool:
+    for entry in listed if isinstance(listed, list) else str(listed).split(","):
         with suppress(ValueError):
             caller = ip_address(address)
             if (getattr(caller, "ipv4_mapped", None) or caller) in ip_network(str(entry).strip(), strict=False):

@@ -3,14 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
-from aiohttp import BodyPartReader, web
+from aiohttp import BodyPartReader, MultipartReader, StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from kovan_engine.web.refusals import Refused, refused
 
 MAX_PARTS = 2000
+MAX_LINES = 10 * MAX_PARTS
 TIMEOUT_S = 300
 # Bodies are held in memory while they arrive, so together they may take only so many times the limit of one.
 LARGEST_AT_ONCE = 3
@@ -22,6 +23,28 @@ class Part(NamedTuple):
     file_name: str | None
     content_type: str | None
     content: bytes
+
+    @property
+    def is_field(self) -> bool:
+        return self.file_name is None and self.content_type is None
+
+
+class _FewLines:
+    """A form's stream. What lies around its parts is read by the line, which is slow, and would count to no limit."""
+
+    def __init__(self, stream: StreamReader, counted: Callable[[bytes], bytes]) -> None:
+        self._stream = stream
+        self._counted = counted
+        self._lines = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    async def readline(self, **options: Any) -> bytes:
+        self._lines += 1
+        if self._lines > MAX_LINES:
+            raise refused(400, f"A form may have up to {MAX_LINES:,} lines outside the content of its parts.")
+        return self._counted(await self._stream.readline(**options))
 
 
 class _Limit(NamedTuple):
@@ -48,14 +71,18 @@ class Intake:
 
     async def form(self, request: web.BaseRequest) -> list[Part]:
         parts: list[Part] = []
+        field_bytes = 0
         async with self._arriving(request, self._upload) as counted:
-            async for part in await request.multipart():
+            async for part in MultipartReader(request.headers, cast(StreamReader, _FewLines(request.content, counted))):
                 if not isinstance(part, BodyPartReader) or len(parts) == MAX_PARTS:
                     raise refused(400, f"A form may have up to {MAX_PARTS} parts, none of them a form itself.")
                 pieces = []
                 while not part.at_eof():
                     pieces.append(counted(await part.read_chunk(2**16)))
                 parts.append(Part(part.name or "", part.filename, part.headers.get("content-type"), b"".join(pieces)))
+                field_bytes += len(parts[-1].content) if parts[-1].is_field else 0
+                if field_bytes > self._document.size:
+                    raise self._document.refusal()
         return parts
 
     async def _read(self, request: web.BaseRequest, limit: _Limit) -> bytes:

@@ -15,6 +15,7 @@ from kovan_engine.files import FileStore
 from kovan_engine.items import Item
 from kovan_engine.service.endpoints import Endpoint
 from kovan_engine.triggers.replies import reply_with
+from kovan_engine.values.text import charset_codec
 from kovan_engine.web.intake import Intake
 from kovan_engine.web.refusals import Refused, refused
 from kovan_engine.web.responses import OWN_COOKIE_PREFIX
@@ -22,6 +23,7 @@ from kovan_sandboxes import json_text
 
 MAX_FIELDS = 1000
 MAX_DEPTH = 200
+TOO_DEEP = "The body is nested too deeply. Flatten it."
 _WORTH_A_THREAD = 64 * 1024
 _PARSED_TYPES = ("application/json", "text/plain", "application/x-www-form-urlencoded")
 _FIRST_ONLY = frozenset(("authorization", "content-type", "host", "referer", "user-agent"))
@@ -83,7 +85,7 @@ def parse_json(content: bytes) -> Any:
     try:
         return json_text.decode(content if content.isascii() else content.decode("utf-8-sig", "replace").encode())
     except RecursionError:
-        raise ValueError("It is nested too deeply. Flatten it.") from None
+        raise ValueError(TOO_DEEP) from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
 
@@ -93,7 +95,9 @@ async def _parse(content: bytes, kind: str, request: web.BaseRequest) -> Any:
         charset = request.charset if ";" in request.headers["content-type"] else None
         if kind == "application/json" and (charset or "utf-8").lower() in ("utf-8", "utf8"):
             return parse_json(content)
-        text = content.decode(charset or "utf-8", errors="replace")
+        if not (codec := charset_codec(charset or "utf-8")):
+            raise ValueError(f"The charset {charset!r} is not supported. Send UTF-8.")
+        text = content.decode(codec, errors="replace")
         if kind == "application/json":
             return parse_json(text.encode())
         if kind == "application/x-www-form-urlencoded":
@@ -101,7 +105,7 @@ async def _parse(content: bytes, kind: str, request: web.BaseRequest) -> Any:
         if kind == "text/plain":
             return text
         return await asyncio.to_thread(_parse_xml, text) if len(text) > _WORTH_A_THREAD else _parse_xml(text)
-    except (ValueError, LookupError) as error:
+    except ValueError as error:
         problem = {"code": 422, "message": "Failed to parse request body", "hint": str(error)}
         raise Refused(reply_with(problem, 422)) from None
 
@@ -144,8 +148,9 @@ def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 async def _add_form(item: Item, request: web.BaseRequest, prefix: str | None, files: FileStore, intake: Intake) -> None:
     fields, uploads = [], []
-    for name, file_name, kind, content in await intake.form(request):
-        if file_name is None and kind is None:
+    for part in await intake.form(request):
+        name, file_name, kind, content = part
+        if part.is_field:
             fields.append((name, content.decode(errors="replace")))
         elif file_name or content:  # a browser sends an empty part for a file input that was left blank
             uploads.append((name, await files.write(content, file_name or uuid.uuid4().hex, kind)))

@@ -33,10 +33,10 @@ log = logging.getLogger("kovan.service")
 
 
 class Webhooks:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, intake: Intake) -> None:
         self._server = server
         self._core = server.core
-        self._intake = Intake(server.config.body_bytes, server.config.upload_bytes)
+        self._intake = intake
         self._executions = server.core.store.executions
 
     async def start(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -60,6 +60,8 @@ class Webhooks:
             reply = error.reply
         except NodeError as error:
             reply = refusal(500, error.message)
+        except RecursionError:  # it could just be parsed, and a record is a few levels deeper
+            reply = refusal(422, payloads.TOO_DEEP)
         except (Overloaded, StorageUnavailable) as error:
             reply = refusal(503, f"The call was not accepted. {error}")
             reply.headers = {"retry-after": "5"}
