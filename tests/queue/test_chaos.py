@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support.backends import LEASE_S
-from tests.support.outside import parent_and_child
+from tests.support.outside import assert_each_ran_once, parent_and_child, parents_by_number
 from tests.support.served_workflows import chain, node
 from tests.support.servers import Postgres, Redis
 from tests.support.serving import eventually, output_of, serving
@@ -81,25 +81,15 @@ async def test_through_faults_each_acknowledged_execution_ends_once_and_no_node_
                 for each in clients:
                     each.cancel()
             await eventually(nothing_left, 90)
-            records, alarms = {}, []
-            async for execution in served.all_executions(workflowId="parent"):
-                record = (await served.api("GET", f"executions/{execution['id']}?includeData=true"))[1]
-                assert records.setdefault(output_of(record, "webhook")[0]["body"]["n"], record) is record
-            async for execution in served.all_executions(workflowId="alarm"):
-                record = (await served.api("GET", f"executions/{execution['id']}?includeData=true"))[1]
-                alarms.append(output_of(record, "errorTrigger")[0]["execution"]["id"])
+            records = await parents_by_number(served)
+            alarms = [
+                output_of(record, "errorTrigger")[0]["execution"]["id"]
+                async for record in served.all_records(workflowId="alarm")
+            ]
             for worker in served.workers:
                 await served.readiness(worker, 200)
 
-    assert set(acknowledged) <= set(records)
-    assert set(outside.calls.values()) == {1}
-    for number, record in records.items():
-        runs = record["data"]["resultData"]["runData"]
-        assert {len(each) for each in runs.values()} == {1}
-        if record["status"] == "success":
-            assert len(runs) == len(workflows[0]["nodes"]) and f"{number}/second/third" in outside.calls
-        else:
-            assert "may have had an outside effect" in record["error"]
+    assert_each_ran_once(records, acknowledged, workflows[0], outside)
     assert sorted(alarms) == sorted(record["id"] for record in records.values() if record["status"] != "success")
     assert Counter(record["status"] for record in records.values())["success"] > len(records) / 2
     log = served.log.read_text()

@@ -12,7 +12,7 @@ import pytest
 
 from kovan.stores import open_store
 from tests.support.backends import address_in
-from tests.support.outside import parent_and_child
+from tests.support.outside import assert_each_ran_once, parent_and_child, parents_by_number
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, eventually, output_of, serving
 
@@ -28,7 +28,9 @@ async def settled(served):
 
 @pytest.mark.timeout(600)
 async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no_effect_repeats(tmp_path, outside):
-    parent, child = parent_and_child(outside, 0.01)
+    call = f"await helpers.httpRequest({{ url: `http://127.0.0.1:{outside.server.port}/${{$json.path}}/code` }})"
+    in_sandbox = node("code", "pure", jsCode="return items;"), node("code", "acts", jsCode=f"return {call};")
+    parent, child = parent_and_child(outside, 0.01, *in_sandbox)
     numbers, acknowledged, chance = itertools.count(), [], random.Random(7)
 
     async def client():
@@ -38,32 +40,21 @@ async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no
                 acknowledged.append(number)
                 await asyncio.sleep(0.01)
 
-    # No node here needs a sandbox, and a runner's start would be most of this test's time.
-    without_runner = {"N8N_RUNNERS_MODE": "external", "N8N_RUNNERS_AUTH_TOKEN": "x", "N8N_RUNNERS_BROKER_PORT": "0"}
-    async with serving(tmp_path, [parent, child], **without_runner) as served:
+    async with serving(tmp_path, [parent, child]) as served:
         for _ in range(KILLS):
+            await served.readiness(served, 200)
             clients = asyncio.gather(*(client() for _ in range(3)))
             await asyncio.sleep(chance.uniform(0.01, 0.3))
             await served.kill()
             await clients
             await served.start()
         await settled(served)
-        records = {}
-        async for execution in served.all_executions(workflowId="parent"):
-            record = (await served.api("GET", f"executions/{execution['id']}?includeData=true"))[1]
-            assert records.setdefault(output_of(record, "webhook")[0]["body"]["n"], record) is record
+        records = await parents_by_number(served)
 
-    assert set(acknowledged) <= set(records)
-    assert set(outside.calls.values()) == {1}
-    for number, record in records.items():
-        runs = record["data"]["resultData"]["runData"]
-        assert {len(each) for each in runs.values()} == {1}
-        if record["status"] == "success":
-            assert len(runs) == len(parent["nodes"]) and f"{number}/second/third" in outside.calls
-        else:
-            assert "may have had an outside effect" in record["error"]
+    assert_each_ran_once(records, acknowledged, parent, outside)
     statuses = Counter(record["status"] for record in records.values())
     assert statuses["success"] > KILLS and statuses["crashed"] > 0
+    assert all(f"{n}/second/third/code" in outside.calls for n in records if records[n]["status"] == "success")
 
 
 async def test_a_node_that_was_cut_off_runs_again_only_by_a_retry(tmp_path, backend, outside):

@@ -155,6 +155,10 @@ class Served(Process):
                 yield execution
             query["cursor"] = page[-1]["id"]
 
+    async def all_records(self, **query):
+        async for execution in self.all_executions(**query):
+            yield (await self.api("GET", f"executions/{execution['id']}?includeData=true"))[1]
+
     async def reaches(self, workflow_id, *statuses):
         """The whole record of the workflow's newest execution, once it has one of the statuses."""
 
