@@ -4,6 +4,7 @@ import os
 import select
 import time
 from collections import deque
+from functools import cached_property
 from typing import cast
 
 import msgspec
@@ -21,7 +22,7 @@ class _Following:
         self.params = params
         self._channel = channel
 
-    @property
+    @cached_property
     def data(self) -> memoryview:
         return self._channel.answer_to(frames.FOLLOWING).body
 

@@ -7,6 +7,7 @@ from kovan_sandboxes.frames import Fetched
 from kovan_sandboxes.view.custom_data import set_custom_data
 from kovan_sandboxes.view.errors import DeadEnd, ViewError
 from kovan_sandboxes.view.fetching import FetchingView
+from kovan_sandboxes.view.glance import glance_at
 from kovan_sandboxes.view.needs import first_request
 from kovan_sandboxes.view.queries import TaskView
 from kovan_sandboxes.view.settings import Chunk, Settings
@@ -127,3 +128,18 @@ def test_custom_data_is_cut_and_capped():
     assert (len(entries), entries["k1"], len(entries["k0"])) == (10, "5", 512)
     with pytest.raises(ViewError, match="letters, digits"):
         set_custom_data(entries, "bad key", "x", strict=True)
+
+
+def test_a_glance_finds_the_input_and_settings_of_a_response():
+    data = chain([0, 1])
+    data["workflow"]["settings"] = {"timezone": "Asia/Tokyo"}
+    glance = glance_at(memoryview(json_text.encode(data)))
+    assert json.JSONDecoder().raw_decode(bytes(glance.from_input).decode())[0] == data["inputData"]["main"][0]
+    assert glance.settings == {"timezone": "Asia/Tokyo", "binaryMode": None}
+
+
+def test_a_glance_declines_an_inner_key_and_much_other_data():
+    inner, long = chain([0]), chain([0])
+    inner["workflow"]["staticData"] = {"a": 1, "inputData": {"main": [[{"json": {}}]]}}
+    long["runExecutionData"]["resultData"]["metadata"] = "x" * 100_000
+    assert [glance_at(memoryview(json_text.encode(data))) for data in (inner, long)] == [None, None]

@@ -15,6 +15,7 @@ from kovan_sandboxes.javascript.image import Image
 from kovan_sandboxes.javascript.memory_creator import use_slots
 
 _WANTED_STACK, _USUAL_STACK, _STACK_FOR_PYTHON = 24 << 20, 8 << 20, 1 << 20
+_PIECE = 1 << 16  # Linux caches a file in the pieces in which it was written, and a page fault maps a whole one
 
 
 def user_cache(base: str | None = None) -> Path:
@@ -98,7 +99,8 @@ def save(path: Path, content: bytes) -> Path:
     draft = path.with_name(f"draft-{os.urandom(8).hex()}")
     try:
         with draft.open("wb") as file:
-            file.write(content)
+            for start in range(0, len(content), _PIECE):
+                file.write(content[start : start + _PIECE])
             file.flush()
             os.fsync(file.fileno())
         return draft.replace(path)

@@ -1,7 +1,7 @@
 """The host calls of one task: its settings, its data, its RPCs and its end. Those of `host/table.py` come after."""
 
 import pkgutil
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from msgspec import Raw
@@ -11,6 +11,7 @@ from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.javascript.bytecode import crash
 from kovan_sandboxes.javascript.instance import HostCall, Stop
 from kovan_sandboxes.view.access import TaskAccess
+from kovan_sandboxes.view.glance import Glance, glance_at
 
 
 class OutputTooLarge(Stop):
@@ -29,7 +30,8 @@ class TaskCalls(dict[str, HostCall]):
         self.has_ended = False
         super().__init__(
             task=self._describe,
-            input=self._access.input,
+            input=self._input,
+            settings=self._settings,
             ask=self._access.ask,
             rpc=self._rpc,
             wait=self._wait,
@@ -43,6 +45,16 @@ class TaskCalls(dict[str, HostCall]):
 
     def _describe(self) -> Any:
         return [Raw(self._task.settings), _policy_as_json(self._task.policy)]
+
+    @cached_property
+    def _glance(self) -> Glance | None:
+        return glance_at(self._task.fetched.data) if self._task.fetched else None
+
+    def _input(self) -> json_text.Bytes:
+        return self._glance.from_input if self._glance else self._access.input()
+
+    def _settings(self) -> Any:
+        return self._glance and self._glance.settings
 
     def _rpc(self, name: str, params: memoryview, wants_answer: bool) -> int:
         number = self._channel.new_number() if wants_answer else 0

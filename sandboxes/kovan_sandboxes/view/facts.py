@@ -7,8 +7,6 @@ from typing import Any
 def facts_of(data: Mapping[str, Any]) -> dict[str, Any]:
     """Take them from n8n's data response. A value that is missing there is None here."""
     workflow, node, additional = data["workflow"], data["node"], data["additionalData"]
-    settings = workflow.get("settings") or {}
-    timezone = settings.get("timezone")
     source = (sources_of(data) or [None])[0]
     token = data["runExecutionData"].get("resumeToken")
     execution_id = additional.get("executionId")
@@ -31,9 +29,14 @@ def facts_of(data: Mapping[str, Any]) -> dict[str, Any]:
             "resumeFormUrl": f"{additional.get('formWaitingBaseUrl', '')}{signed}",
         },
         "evaluationRunId": additional.get("evaluationRunId"),
-        "timezone": None if timezone == "DEFAULT" else timezone,
-        "binaryMode": settings.get("binaryMode"),
+        **settings_facts(workflow.get("settings")),
     }
+
+
+def settings_facts(settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The facts that come from the workflow's settings."""
+    timezone, binary_mode = map((settings or {}).get, ("timezone", "binaryMode"))
+    return {"timezone": None if timezone == "DEFAULT" else timezone, "binaryMode": binary_mode}
 
 
 def sources_of(data: Mapping[str, Any]) -> list[Any]:

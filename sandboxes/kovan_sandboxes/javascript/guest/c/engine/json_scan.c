@@ -25,7 +25,7 @@ static inline const uint8_t *skip_string(const uint8_t *at, const uint8_t *end) 
     return at;
 }
 
-// elementOffsets(bytes): where each element of a valid JSON list starts, without reading any.
+// elementOffsets(bytes): where each element of a valid JSON list starts, without reading any. Text may follow it.
 static NATIVE(element_offsets) {
     size_t length;
     const uint8_t *text = JS_GetUint8Array(ctx, &length, argv[0]), *end = text + length;
@@ -36,7 +36,7 @@ static NATIVE(element_offsets) {
         uint8_t byte = *at;
         if (byte == '"') at = skip_string(at + 1, end);
         else if (byte == '{' || byte == '[') depth++;
-        else if (byte == '}' || byte == ']') depth--;
+        else if ((byte == '}' || byte == ']') && --depth == 0) break;
         if (depth == 1 && (byte == ',' || byte == '[') && *skip_space(at + 1) != ']')
             add_fast_array_element(ctx, JS_VALUE_GET_OBJ(offsets), js_int32(at + 1 - text), 0);
     }

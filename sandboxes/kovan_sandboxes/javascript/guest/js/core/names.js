@@ -6,12 +6,12 @@ import { environment, evaluateExpression, fromAI, search } from './data/function
 import { viewAt } from './data/input.js';
 import { descriptorsOf, inputFrom, itemsFrom, nodeFinderFrom, positionsFrom } from './data/nodes.js';
 import { customData, getWorkflowStaticData } from './data/stored.js';
-import { ask, facts, givesBareJson, recall } from './data/view.js';
+import { ask, facts, givesBareJson, recall, workflowSettings } from './data/view.js';
 
 let isZoneSet = false;
 
 function inWorkflowZone(luxonClass) {
-  if (!isZoneSet) Settings.defaultZone = facts().timezone ?? current.policy.timezone;
+  if (!isZoneSet) Settings.defaultZone = workflowSettings().timezone ?? current.policy.timezone;
   isZoneSet = true;
   return luxonClass;
 }

@@ -8,6 +8,7 @@ import { overlay } from './overlay.js';
 let bytes;
 let offsets;
 
+// Other JSON may follow the list.
 const encoded = () => (bytes ??= callHost('input'));
 const starts = () => (offsets ??= native.elementOffsets(encoded()));
 

@@ -21,8 +21,12 @@ export function recall(...query) {
 }
 
 let knownFacts;
+let knownSettings;
 
 export const facts = () => (knownFacts ??= ask('facts'));
 
+/** The facts `timezone` and `binaryMode`, which are often to be had for less than the others. */
+export const workflowSettings = () => knownFacts ?? (knownSettings ??= callHost('settings') ?? facts());
+
 /** In the workflow setting `binaryMode: "combined"`, `$input` and `$()` give bare `json` objects. */
-export const givesBareJson = () => facts().binaryMode === 'combined';
+export const givesBareJson = () => workflowSettings().binaryMode === 'combined';
