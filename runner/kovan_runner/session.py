@@ -47,6 +47,7 @@ class Session:
         self._tasks: dict[str, Task] = {}
         self._outbox: list[Message] = []
         self._accept_timer: asyncio.TimerHandle | None = None
+        self._flush_due = False
         self._leaving = False
         self.speaks_n8n = self._codec.text
 
@@ -58,6 +59,16 @@ class Session:
         outbox, self._outbox = [*self._outbox, *messages], []
         if outbox:
             self.socket.send(self._codec.encode(outbox), text=self.speaks_n8n)
+
+    def send_soon(self, message: Message, size: int) -> None:
+        """Like `send_payload`, but small messages from one turn of the loop share a write."""
+        if size > large.SIZE:
+            self.send_payload(message, size)
+            return
+        self._outbox.append(message)
+        if not self._flush_due:
+            self._flush_due = True
+            asyncio.get_running_loop().call_soon(self._flush)
 
     def send_payload(self, message: Message, size: int, *then: Message) -> None:
         if size <= large.SIZE:
@@ -163,6 +174,10 @@ class Session:
             self._outbox += replies
             if self._accept_timer is None:
                 self._accept_timer = asyncio.get_running_loop().call_later(_ACCEPT_DELAY_S, self._send_accepts)
+
+    def _flush(self) -> None:
+        self._flush_due = False
+        self.send()
 
     def _send_accepts(self) -> None:
         self._accept_timer = None

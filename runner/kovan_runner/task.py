@@ -105,7 +105,7 @@ class Task:
     def send(self, message: protocol.Message, size: int) -> None:
         """Pass on a question of the sandbox's, which must then wait if the broker is slow to read."""
         assert self.sandbox
-        self.session.send_payload(message, size)
+        self.session.send_soon(message, size)
         if self.session.socket.congested:
             self.sandbox.hold()
             self.session.socket.when_drained(self.sandbox.release)
