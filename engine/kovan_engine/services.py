@@ -11,6 +11,7 @@ from kovan_engine.credentials import Credentials
 from kovan_engine.files import FileStore
 from kovan_engine.http.client import HttpClient
 from kovan_engine.nodes.data.memory import NodeMemory
+from kovan_engine.sizes import MAX_ITEMS
 
 if TYPE_CHECKING:
     from kovan_broker.requester import Requester
@@ -35,7 +36,7 @@ class Services:
     sign: Callable[[str], str] | None = None  # makes the signature of an execution's resume URL from its id
     # A cycle with no exit would otherwise fill the memory, with runs, or with ever more or ever larger items.
     max_node_runs: int = 1_000_000
-    max_input_items: int = 2_000_000
+    max_input_items: int = MAX_ITEMS
     max_node_output_mib: int = 256  # in loops, and for every node run if the host stores them
     max_stored_mib: int = 4096  # of all node runs together
 

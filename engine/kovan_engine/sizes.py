@@ -1,4 +1,4 @@
-"""Writes items as JSON, within a limit.
+"""Limits on how large items may grow.
 
 Items share their parts, so a few nodes can make, at no cost, a value whose text would not fit any memory.
 """
@@ -11,6 +11,8 @@ from kovan_engine.errors import NodeError
 from kovan_engine.run import Run
 from kovan_sandboxes import json_text
 
+MAX_ITEMS = 2_000_000
+MAX_FIELDS = 50_000_000
 _LEVELS_AROUND_ITEMS = 40  # those of a record, and the calls that lead to its encoder
 _SMALLEST_BUFFER = 4096
 _encoder = msgspec.json.Encoder(enc_hook=str.__str__)  # a date is a subclass of `str`
@@ -45,6 +47,13 @@ class Allowance:
             )
         self._run.stored_bytes += len(text)
         return text
+
+
+def check_amount(items: int, fields: int, remedy: str) -> None:
+    """For a node that multiplies its input, before it makes that many items with that many fields in all."""
+    for count, limit, things in ((items, MAX_ITEMS, "items"), (fields, MAX_FIELDS, "fields")):
+        if count > limit:
+            raise NodeError(f"These inputs would give {count:,} {things}, and the limit is {limit:,}.", remedy)
 
 
 def encode_within(value: Any, limit: int, expected: int = 0) -> bytes | None:

@@ -141,6 +141,24 @@ async def test_a_cycle_that_multiplies_items_is_stopped():
     assert "more than 1,000 items" in run.error["message"]
 
 
+WIDE = {str(number): number for number in range(10_000)}
+EVERY_PAIR = node("Grow", "merge", 3, {"mode": "combine", "combineBy": "combineAll"})
+SPLIT = node("Grow", "splitOut", 1, {"fieldToSplitOut": "list", "include": "allOtherFields"})
+
+
+@pytest.mark.parametrize(
+    ("workflow", "items"),
+    [
+        (export([EVERY_PAIR], [("Start", "Grow"), ("Start", 0, "Grow", 1)]), [WIDE] * 100),
+        (chain(SPLIT), [WIDE | {"list": [0] * 10_000}]),
+        (chain(node("Grow", "set", 1, {"values": {"number": [{"name": name} for name in WIDE]}})), [{}] * 10_000),
+    ],
+    ids=["merge", "split out", "set"],
+)
+async def test_a_node_that_would_multiply_fields_past_the_limit_fails_before_it_makes_them(workflow, items):
+    assert "fields, and the limit is 50,000,000" in (await run_alone(workflow, items)).error["message"]
+
+
 def wrapping_itself(*names):
     fields = {"keepOnlySet": True, "values": {"string": [{"name": name, "value": "={{ $json }}"} for name in names]}}
     return export([node("Wrap", "set", 1, fields)], [("Start", "Wrap"), ("Wrap", "Wrap")])

@@ -13,6 +13,7 @@ from kovan_engine.node import Node, NodeType
 from kovan_engine.nodes.data.base import Fields, copy_of, names_in
 from kovan_engine.nodes.data.set_values import Converter
 from kovan_engine.nodes.data.set_versions import misfits, translate
+from kovan_engine.sizes import check_amount
 from kovan_engine.values.kinds import keys, truthy
 from kovan_engine.values.numbers import to_number
 from kovan_engine.values.paths import is_plain_key, reader, remove, writer
@@ -45,6 +46,7 @@ class Set(NodeType):
         )
 
     async def run(self, call: Call) -> Outputs:
+        check_amount(call.count, call.count * len(self._fields), "Set fewer fields, or work on fewer items at a time.")
         values = await self.compiled.evaluate(call)
         converter = Converter(call, values, self.version)
         columns = [await converter.column(position, field) for position, field in enumerate(self._fields)]

@@ -10,6 +10,7 @@ from kovan_engine.expressions.templates import is_template
 from kovan_engine.items import Item, Items, Outputs
 from kovan_engine.node import Node
 from kovan_engine.nodes.data.base import Fields, ListNode, copy_of, field_not_found, hint_not_found, names_in
+from kovan_engine.sizes import check_amount
 from kovan_engine.values.kinds import UNDEFINED, keys, truthy
 from kovan_engine.values.paths import reader, remove, set_key
 from kovan_engine.values.text import to_text
@@ -26,6 +27,17 @@ class _Plan:
     others: list[str]
     literal: bool
     keeps_files: bool
+
+
+@dataclass(slots=True)
+class _Made:
+    items: int = 0
+    fields: int = 0
+
+    def add(self, items: int, fields_each: int) -> None:
+        self.items += items
+        self.fields += items * fields_each
+        check_amount(self.items, self.fields, "Split shorter lists, or include fewer other fields.")
 
 
 class SplitOut(ListNode):
@@ -49,8 +61,9 @@ class SplitOut(ListNode):
     def _split_all(self, call: Call, values: Values) -> Items:
         shared = self._plan(values, 0) if self.compiled.is_constant() else None
         items: Items = []
+        made = _Made()
         for index, source in enumerate(call.received[0]):
-            items += self._split(source, index, shared or self._plan(values, index))
+            items += self._split(source, index, shared or self._plan(values, index), made)
         for name in shared.sources if shared and not items else ():
             read = reader(literal=truthy(values.get("options.disableDotNotation")))
             if name != _FILES and all(read(source["json"], name) is UNDEFINED for source in call.received[0]):
@@ -82,16 +95,17 @@ class SplitOut(ListNode):
             keeps_files=truthy(values.get("options.includeBinary", index)),
         )
 
-    def _split(self, source: Item, index: int, plan: _Plan) -> Items:
+    def _split(self, source: Item, index: int, plan: _Plan, made: _Made) -> Items:
         pair = {"item": index}
         if plan.spreads and plan.sources != [_FILES]:
             name, elements = plan.sources[0], self._elements(source, plan.sources[0], index, plan)
+            made.add(len(elements), 0)
             items: Items = [
                 {"json": element if type(element) is dict else self._spread(element, name), "pairedItem": pair}
                 for element in elements
             ]
         else:
-            items = self._side_by_side(source, index, plan)
+            items = self._side_by_side(source, index, plan, made)
         if plan.keeps_files and "binary" in source:
             for item in items:
                 item.setdefault("binary", source["binary"])
@@ -102,7 +116,7 @@ class SplitOut(ListNode):
             return {str(position): inner for position, inner in enumerate(element)}
         return {} if element is None and self.is_lists_before(2) else {name: element}
 
-    def _side_by_side(self, source: Item, index: int, plan: _Plan) -> Items:
+    def _side_by_side(self, source: Item, index: int, plan: _Plan, made: _Made) -> Items:
         files = list((source.get("binary") or {}).items()) if _FILES in plan.sources else []
         columns = [
             (destination, self._elements(source, name, index, plan))
@@ -113,6 +127,7 @@ class SplitOut(ListNode):
         if not count:
             return []
         others, pair = self._other_fields(source["json"], plan), {"item": index}
+        made.add(count, len(others) + len(columns))
         items: Items = [{"json": others.copy(), "pairedItem": pair} for _ in range(count)]
         for destination, elements in columns:
             # A selected field wins over a split one of the same name.

@@ -1,20 +1,23 @@
 """How Merge makes one item of several, and settles fields that clash."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from kovan_engine.errors import NodeError
 from kovan_engine.items import Item, Items
+from kovan_engine.sizes import check_amount
 from kovan_engine.values.kinds import is_index
 
-MAX_COMBINATIONS = 2_000_000
+
+def check_combinations(count: int, fields: int = 0) -> None:
+    check_amount(count, fields, "Filter the inputs first, or match on fields that tell the items apart.")
 
 
-def check_combinations(count: int) -> None:
-    if count > MAX_COMBINATIONS:
-        raise NodeError(
-            f"These inputs would give {count:,} items, and the limit is {MAX_COMBINATIONS:,}.",
-            "Filter the inputs first, or match on fields that tell the items apart.",
-        )
+def check_all_pairs(first: Items, second: Items) -> None:
+    check_combinations(len(first) * len(second), len(first) * count_fields(second) + len(second) * count_fields(first))
+
+
+def count_fields(items: Iterable[Item]) -> int:
+    return sum(len(item["json"]) for item in items)
 
 
 class Clashes:

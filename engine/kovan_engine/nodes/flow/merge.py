@@ -11,7 +11,7 @@ from kovan_engine.expressions.templates import Filled
 from kovan_engine.items import Item, Items, Outputs
 from kovan_engine.node import Node, NodeType, fixed
 from kovan_engine.nodes.data.base import as_fields, entries
-from kovan_engine.nodes.flow.combining import Clashes, check_combinations
+from kovan_engine.nodes.flow.combining import Clashes, check_all_pairs
 from kovan_engine.nodes.flow.merge_by_fields import FieldJoin, join_by_key
 from kovan_engine.nodes.flow.merge_by_sql import DEFAULT_QUERY, join_by_sql
 from kovan_engine.values.conversion import convert
@@ -115,7 +115,7 @@ class Merge(NodeType):
         return [clashes.combine(*filter(None, row)) for row in rows(*sides, inputs[preferred])]
 
     def _all_pairs(self, _: Call, values: Values, inputs: list[Items]) -> Items:
-        check_combinations(len(inputs[0]) * len(inputs[1]))
+        check_all_pairs(inputs[0], inputs[1])
         clashes = _clashes(values)
         sides = [clashes.suffixed(items, index) for index, items in enumerate(inputs)]
         outer, inner = sides[::-1] if clashes.rule == "preferInput1" else sides
@@ -153,7 +153,7 @@ class Merge(NodeType):
         return [*map(_overlaid_with_files, first, second), *rest]
 
     def _multiplex(self, _: Call, values: Values, inputs: list[Items]) -> Items:
-        check_combinations(len(inputs[0]) * len(inputs[1]))
+        check_all_pairs(inputs[0], inputs[1])
         return [_overlaid(under, over) for under in inputs[0] for over in inputs[1]]
 
     def _by_key(self, _: Call, values: Values, inputs: list[Items]) -> Items:

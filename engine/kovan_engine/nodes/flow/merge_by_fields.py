@@ -1,11 +1,12 @@
 """Merge's joins on matching fields."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from kovan_engine.errors import NodeError
 from kovan_engine.items import Item, Items
-from kovan_engine.nodes.flow.combining import Clashes, check_combinations
+from kovan_engine.nodes.flow.combining import Clashes, check_combinations, count_fields
 from kovan_engine.nodes.flow.matching import RowIndex, rows_of
 from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
 from kovan_engine.values.paths import get_path
@@ -85,6 +86,7 @@ class FieldJoin:
         clashes, rule = self.clashes, self.clashes.rule
         first, second = clashes.suffixed(first, 0), clashes.suffixed(second, 1)
         couples = [(item, second[at]) for item, found in zip(first, matches, strict=True) for at in found]
+        check_combinations(len(couples), count_fields(chain.from_iterable(couples)))
         if rule == "preferInput1" or (rule is None and self.mode == "enrichInput2"):
             return [clashes.combine(right, left) for left, right in couples]
         if self.has_rule:
