@@ -93,8 +93,9 @@ def variable_of(tenant: str) -> str:
 def _parse(origin: str, text: bytes) -> list[Credential]:
     try:
         parsed = json_text.decode(text.decode(json.detect_encoding(text)).encode(), list[Credential] | Credential)
-    except (msgspec.DecodeError, UnicodeError):
-        # The parser's own message could quote a secret.
-        log.error("Credentials in %s are not used: expected JSON like {name, type, data}, decrypted", origin)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        # msgspec names a kind and a place. A codec's message would quote a piece of a secret.
+        cause = "It is not UTF-8 or UTF-16 text" if isinstance(error, UnicodeError) else error
+        log.error("Credentials in %s are not used: %s. Give JSON like {name, type, data}, decrypted.", origin, cause)
         return []
     return parsed if isinstance(parsed, list) else [parsed]

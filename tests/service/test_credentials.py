@@ -30,4 +30,8 @@ def test_a_credential_is_found_by_id_or_else_by_an_unambiguous_name(tmp_path, en
 def test_a_broken_file_is_named_without_its_content_and_hides_no_other(tmp_path, caplog):
     (tmp_path / "broken.json").write_text('{"type": "x", "data": "secret-encrypted"}')
     assert password(Credentials(tmp_path, {"KOVAN_CREDENTIALS": json.dumps(EXPORT)}), "Mail") == "secret-3"
-    assert "broken.json" in caplog.text and "secret" not in caplog.text.replace(str(tmp_path), "")
+    assert (
+        "broken.json" in caplog.text
+        and "$.data" in caplog.text
+        and "secret" not in caplog.text.replace(str(tmp_path), "")
+    )
