@@ -1,6 +1,7 @@
 """The settings of `kovan serve`. This module imports nothing of the engine, so that the runner can start first."""
 
 import os
+import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -110,6 +111,9 @@ def _tenant_tokens(variables: Variables) -> dict[str, str | None]:
     given = [token for token in tokens.values() if token]
     if len(set(given)) < len(given):
         raise UsageError(f"Two tenants in {path} have the same token. Give each its own.")
+    # Each tenant's credentials variable is named after it, in capitals and with `_` for any other sign.
+    if len({re.sub(r"\W", "_", name.upper()) for name in tokens}) < len(tokens):
+        raise UsageError(f"Two tenants in {path} have names that differ only in case, `-`, `.` or `_`. Rename one.")
     return tokens
 
 

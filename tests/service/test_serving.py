@@ -9,6 +9,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from kovan.errors import UsageError
+from kovan.settings.service import running_settings
+from kovan.settings.variables import Variables
 from kovan_engine.service.schedules import Schedule
 from kovan_engine.triggers.timetable import CronRule
 from tests.support.served_workflows import assign, chain, node, webhook
@@ -246,3 +249,9 @@ async def test_the_server_prunes_finished_executions_past_the_limit(tmp_path, ba
             return [each["status"] for each in await served.executions()] == ["success", "success", "waiting"]
 
         await eventually(pruned)
+
+
+def test_tenants_that_would_share_a_credentials_variable_are_refused(tmp_path):
+    (tmp_path / "kovan.toml").write_text("[tenants.a-b]\n[tenants.A_b]\n")
+    with pytest.raises(UsageError, match="differ only in case"):
+        running_settings(Variables({"KOVAN_CONFIG": str(tmp_path / "kovan.toml"), "KOVAN_HOME": str(tmp_path)}))
