@@ -23,8 +23,8 @@ async def run_task(call: Call, language: Language, settings: dict[str, Any], ite
     requester = call.services.requester
     if requester is None:
         raise NodeError("This node needs a sandbox, and the engine was given no requester to reach one.")
-    host = _Host(call, is_program=settings["nodeMode"] == "program", base64_buffers=language == "javascript")
-    facts = facts_of(host.whole) | {"base64Buffers": host.base64_buffers}
+    host = _Host(call, is_program=settings["nodeMode"] == "program")
+    facts = facts_of(host.whole) | {"base64Buffers": True}
     encoded = await call.compute(lambda: json_text.encode(items), len(items))
     try:
         done = await requester.run(TaskRequest(language, settings, encoded, json_text.encode(facts)), host)
@@ -44,9 +44,9 @@ def node_error(error: TaskError) -> NodeError:
 
 
 class _Host:
-    def __init__(self, call: Call, *, is_program: bool, base64_buffers: bool) -> None:
+    def __init__(self, call: Call, *, is_program: bool) -> None:
         self._call = call
-        self.base64_buffers = base64_buffers
+        self._base64_buffers = True
         # `executeOnce` cuts what a Code node's `$input` holds, but not what an expression's does.
         self.whole = data_response(call, call.step.inputs if is_program else call.received)
 
@@ -60,7 +60,7 @@ class _Host:
                 return b"null"
             from kovan_engine.helpers import call_helper
 
-            return json_text.encode(await call_helper(self._call, name, arguments, base64_buffers=self.base64_buffers))
+            return json_text.encode(await call_helper(self._call, name, arguments, base64_buffers=self._base64_buffers))
         except ViewError as error:
             raise CallFailed(error.message, description=error.description) from None
         except NodeError as error:
@@ -69,7 +69,7 @@ class _Host:
 
     async def data(self, params: bytes) -> bytes:
         """The parts that one of n8n's own runners asks for."""
-        self.base64_buffers = False  # such a runner never saw the task's facts
+        self._base64_buffers = False  # such a runner never saw the task's facts
         wanted, whole, run = json_text.decode(params), self.whole, self._call.run
         runs = run.run_data
         if wanted["dataOfNodes"] != "all":

@@ -34,6 +34,22 @@ async def test_a_file_round_trips_byte_for_byte(engine):  # noqa: F811
     assert run.output[0]["json"] == {"same": True, **facts}
 
 
+async def test_a_file_round_trips_through_python(engine):  # noqa: F811
+    def python(name, source):
+        return node(name, "code", 2, {"language": "pythonNative", "pythonCode": source})
+
+    make = "return [{'json': {}, 'binary': {'data': await helpers.prepareBinaryData(bytes(range(256)))}}]"
+    read = "return [{'same': await helpers.getBinaryDataBuffer(0, 'data') == bytes(range(256))}]"
+    run = await engine.run(chain(python("Make", make), python("Read", read)))
+    assert run.output[0]["json"] == {"same": True}
+
+
+async def test_a_template_cannot_fill_the_memory(engine):  # noqa: F811
+    rows = {"assignments": [{"name": "copy", "type": "string", "value": "=" + "{{ $json.text }}" * 600}]}
+    with pytest.raises(WorkflowFailed, match="template would give over"):
+        await engine.run(chain(node("Set", "set", 3.4, {"assignments": rows})), [{"text": "x" * 2**20}])
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass
 from itertools import repeat
+from operator import length_hint
 from typing import Any, Literal
 
+from kovan_engine.errors import NodeError
 from kovan_engine.expressions.errors import ExpressionError
 from kovan_engine.values.conversion import as_string
 from kovan_engine.values.kinds import is_nullish
@@ -12,6 +14,8 @@ from kovan_engine.values.text import to_text
 
 # What becomes of each result: kept as it is, or written as a template, HTML or Set's raw mode writes it.
 Form = Literal["value", "text", "string", "json"]
+
+MAX_CHARACTERS = 2**29  # for all items together
 
 # A backslash takes the next backslash or pair of braces with it, so only an odd number of them escapes.
 _PART = re.compile(
@@ -38,6 +42,10 @@ class Template:
         """Put together each item's results, given as a column for each code and already in this template's form."""
         if self.form == "value":
             return columns[0]
+        # One long value may stand in every item's text, or many times in one.
+        length = sum(map(len, self.texts)) * len(columns[0]) + sum(sum(map(length_hint, each)) for each in columns)
+        if length > MAX_CHARACTERS:
+            raise NodeError(f"A template would give over {MAX_CHARACTERS:,} characters", "Work on less at a time.")
         stretches: list[Any] = [repeat(self.texts[0])]
         for column, text in zip(columns, self.texts[1:], strict=True):
             stretches += column, repeat(text)

@@ -1,6 +1,8 @@
 """`helpers`: calls that the requester makes on the code's behalf. Bytes cross as JavaScript's Buffers."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any
 
 from kovan_sandboxes import json_text
@@ -34,20 +36,32 @@ class Helpers:
 
         async def call(*arguments: Any, **options: Any) -> Any:
             # Pyodide passed keyword arguments as one last object.
-            sent = [_to_wire(argument) for argument in arguments] + ([options] if options else [])
+            sent = [self._to_wire(argument) for argument in arguments] + ([options] if options else [])
             answer = self._requester.call(f"helpers.{method}", sent)
             value = json_text.decode(answer.body) if answer.body else None
             if not answer.succeeded:
                 raise HelperError(method, arguments, value)
-            return _from_wire(value)
+            return self._from_wire(value)
 
         return call
 
+    @cached_property
+    def _takes_base64(self) -> bool:
+        """n8n knows a Buffer only as a list of numbers. kovan's engine also takes base64, which is far quicker."""
+        return bool(self._requester.ask("facts").get("base64Buffers"))
 
-def _to_wire(value: Any) -> Any:
-    return {"type": "Buffer", "data": list(value)} if isinstance(value, bytes | bytearray | memoryview) else value
+    def _to_wire(self, value: Any) -> Any:
+        if not isinstance(value, bytes | bytearray | memoryview):
+            return value
+        return {
+            "type": "Buffer",
+            **({"base64": b64encode(value).decode()} if self._takes_base64 else {"data": list(value)}),
+        }
 
-
-def _from_wire(value: Any) -> Any:
-    is_buffer = isinstance(value, dict) and value.keys() == {"type", "data"} and value["type"] == "Buffer"
-    return bytes(value["data"]) if is_buffer else value
+    def _from_wire(self, value: Any) -> Any:
+        match value:
+            case {"type": "Buffer", "data": list(numbers)} if len(value) == 2:
+                return bytes(numbers)
+            case {"type": "Buffer", "base64": str(text)} if self._takes_base64:
+                return b64decode(text)
+        return value
