@@ -90,6 +90,14 @@ def test_array_methods_act_as_they_do_on_any_object():
     assert disagreements(code) == []
 
 
+def test_text_keeps_its_characters_through_templates_slices_and_joins():
+    draw = random.Random(5)
+    texts = ["".join(draw.choices(draw.choice(["aé", "abcdéÿğ"]), k=draw.randrange(30))) for _ in range(300)]
+    code = "return $json.texts.map((text, i) => `${i / 4 + 0.125}ğ${text}${i}`).map((t) => [t.slice(7), 'a'].join(t))"
+    wholes = [f"{index / 4 + 0.125}ğ{text}{index}" for index, text in enumerate(texts)]
+    assert evaluate(code, [{"texts": texts}]) == [f"{whole[7:]}{whole}a" for whole in wholes]
+
+
 def test_shortening_an_array_with_holes_drops_every_element():
     code = "const a = [0, , 1]; for (let i = 0; i < 30; i++) a.push(i); a.length = 60; a.length = 0; return a[20]"
     assert evaluate(code) is None

@@ -63,6 +63,33 @@ static JSValue collate(JSContext *ctx, JSValueConst self, int argc, JSValueConst
     return result;
 }
 
+static JSValue usual_ranks, full_locale_compare;
+
+// Two strings and no locale are compared here, once the usual ranks are known. A sort makes very many such calls.
+static JSValue locale_compare(JSContext *ctx, JSValueConst self, int argc, JSValueConst *argv) {
+    if (argc == 1 && JS_IsObject(usual_ranks) && JS_IsString(self) && JS_IsString(argv[0])) {
+        JSValue order = collate(ctx, JS_UNDEFINED, 4, (JSValueConst[]){self, argv[0], usual_ranks, JS_FALSE});
+        if (!JS_IsUndefined(order)) return order;
+    }
+    return JS_Call(ctx, full_locale_compare, self, argc, argv);
+}
+
+static JSValue make_locale_compare(JSContext *ctx, JSValueConst self, int argc, JSValueConst *argv) {
+    full_locale_compare = JS_DupValue(ctx, argv[0]);
+    return JS_NewCFunction(ctx, locale_compare, "localeCompare", 1);
+}
+
+static JSValue set_usual_ranks(JSContext *ctx, JSValueConst self, int argc, JSValueConst *argv) {
+    usual_ranks = JS_DupValue(ctx, argv[0]);
+    return JS_UNDEFINED;
+}
+
+static const JSCFunctionListEntry functions[] = {
+    JS_CFUNC_DEF("collate", 4, collate),
+    JS_CFUNC_DEF("makeLocaleCompare", 1, make_locale_compare),
+    JS_CFUNC_DEF("setUsualRanks", 1, set_usual_ranks),
+};
+
 void platform_install_collation(JSContext *ctx, JSValueConst native) {
-    JS_SetPropertyStr(ctx, native, "collate", JS_NewCFunction(ctx, collate, "collate", 4));
+    JS_SetPropertyFunctionList(ctx, native, functions, PLATFORM_COUNT(functions));
 }

@@ -51,6 +51,10 @@ static inline JSValue single_character(JSContext *ctx, uint8_t character);
 static int find_unit(const uint8_t *bytes, int length, int is_wide, int sought, int index);
 static inline int compare_bytes(const uint8_t *a, const uint8_t *b, int length);
 static JSValue change_ascii_case(JSContext *ctx, JSValueConst value, bool to_lower);
+static inline void widen_units(uint16_t *to, const uint8_t *from, int count);
+static inline void narrow_units(uint8_t *to, const uint16_t *from, int count);
+static inline bool has_wide_unit(const uint16_t *units, int count);
+static JSValue concat_directly(JSContext *ctx, JSValueConst first, int count, JSValueConst *others);
 
 // wasm's own copy is a call into the host, which costs more than copying a short string.
 static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t length) {

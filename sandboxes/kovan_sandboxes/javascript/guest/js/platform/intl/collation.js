@@ -11,7 +11,7 @@ class Comparer extends Service {
     const { numeric } = this.facts.resolved;
     const keys = new Map();
     const keyOf = (text) => keys.get(text) ?? keys.set(text, this.ask('sort_key', text)).get(text);
-    const ranks = this.ask('ranks');
+    const ranks = (this.ranks = this.ask('ranks'));
     this.bound = (a, b) => collate(a, b, ranks, numeric) ?? compareBytes(keyOf(`${a}`), keyOf(`${b}`));
   }
 }
@@ -26,11 +26,17 @@ export const Collator = constructorOf(
   'compare',
 );
 
-define(String.prototype, {
-  localeCompare(other, locales = undefined, options = undefined) {
-    if (this == null) throw typeError('String.prototype.localeCompare called on null or undefined');
-    const compare =
-      locales === undefined && options === undefined ? (usual ??= open().bound) : open(locales, options).bound;
-    return compare(this, other);
-  },
-});
+function openUsual() {
+  const { ranks, bound } = open();
+  native.setUsualRanks(ranks);
+  return bound;
+}
+
+function localeCompare(other, locales, options) {
+  if (this == null) throw typeError('String.prototype.localeCompare called on null or undefined');
+  const compare =
+    locales === undefined && options === undefined ? (usual ??= openUsual()) : open(locales, options).bound;
+  return compare(this, other);
+}
+
+define(String.prototype, { localeCompare: native.makeLocaleCompare(localeCompare) });
