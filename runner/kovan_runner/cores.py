@@ -4,11 +4,13 @@ import sys
 
 from kovan_runner import process
 from kovan_runner.scheduler import Scheduler
+from kovan_runner.task import Task
 from kovan_runner.tenants import TenantState
 
 TICK_S = 0.02
 
 _MOST_STARVED_TICKS = 4
+_TICKS_A_TURN = 10
 
 
 class Cores:
@@ -17,10 +19,12 @@ class Cores:
         # So no more long tasks run at once than the quota pays for.
         self._most_computing = max(int(cpu_quota), 1) if cpu_quota else sys.maxsize
         self._scheduler = scheduler
+        self._ticks = 0
         self._starved_ticks: dict[str, int] = {}
 
     def divide(self) -> None:
         """Call on each tick, after the running tasks have been measured."""
+        self._ticks += 1
         scheduler = self._scheduler
         tenants = scheduler.active_tenants
         hungry = {tenant.name: [task for task in tenant.running if task.hungry] for tenant in tenants}
@@ -35,11 +39,21 @@ class Cores:
         for name, tasks in hungry.items():
             running = min(allowed.get(name, len(tasks)), self._most_computing)
             # Within a tenant, the task that has had the least goes first.
-            for rank, task in enumerate(sorted(tasks, key=lambda task: task.cpu_s)):
-                if task.sandbox and task.paused != (paused := rank >= running):
+            tasks.sort(key=lambda task: task.cpu_s)
+            resting = {*tasks[running:], *self._out_of_turn(tasks[:running])}
+            for task in tasks:
+                if task.sandbox and task.paused != (paused := task in resting):
                     task.paused = paused
                     process.set_paused(task.sandbox.child, paused)
+                task.rested_ticks = task.rested_ticks + 1 if task.paused else 0
         scheduler.restrict(allowed | dict.fromkeys(self._starving(tenants), 0))
+
+    def _out_of_turn(self, tasks: list[Task]) -> list[Task]:
+        """Demoted tasks take turns on the cores. Each one that the kernel kept waiting would delay a short task."""
+        demoted = sorted((task for task in tasks if task.demoted), key=lambda task: -task.rested_ticks)
+        if self._ticks % _TICKS_A_TURN:
+            demoted.sort(key=lambda task: task.paused)
+        return demoted[self._scheduler.cores :]
 
     def _starving(self, tenants: list[TenantState]) -> list[str]:
         """Those whose short tasks must rest for a tick, or their own demoted tasks would never get a core."""

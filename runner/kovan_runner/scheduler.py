@@ -16,7 +16,7 @@ from kovan_runner.tenants import TenantState
 # Short tasks finish soonest when no more of them run than there are cores. One that is older than this
 # is computing or waiting for something, and stops counting.
 _FRESH_S = 0.01
-_LONG_FOR_OWN_TENANT_S = 0.25
+_LONG_FOR_OWN_TENANT_S = {"javascript": 0.25, "python": 0.05}
 
 
 class Scheduler:
@@ -71,6 +71,8 @@ class Scheduler:
             del tenant.running[task]
             self._running -= 1
             self._pools.release(task, reusable=reusable and not (task.demoted or task.paused))
+            if task.demoted and not task.paused:
+                self._resume_one(tenant)
         elif task in tenant.waiting:
             tenant.waiting.remove(task)
             self._queued -= 1
@@ -93,8 +95,7 @@ class Scheduler:
 
     def demote_long_tasks(self, in_favour_of: TenantState | None) -> None:
         for task in list(self.long_tasks):
-            # Demoting costs a JavaScript worker its next tasks, so its own tenant is more patient with it.
-            if task.tenant is in_favour_of and task.language == "javascript" and task.cpu_s < _LONG_FOR_OWN_TENANT_S:
+            if task.tenant is in_favour_of and task.cpu_s < _LONG_FOR_OWN_TENANT_S[task.language]:
                 continue
             assert task.sandbox
             self.long_tasks.remove(task)
@@ -131,6 +132,13 @@ class Scheduler:
         task.tenant.running[task] = None
         self._running += 1
         self._pools.acquire(task)
+
+    def _resume_one(self, tenant: TenantState) -> None:
+        """Pass on a long task's core now, or it would stand idle until the next tick."""
+        paused = [task for task in tenant.running if task.paused]
+        if paused and (task := max(paused, key=lambda task: task.rested_ticks)).sandbox:
+            task.paused = False
+            process.set_paused(task.sandbox.child, False)
 
     def _look_again_soon(self) -> None:
         if self._timer is None:

@@ -14,7 +14,7 @@ from kovan_runner.pools import Pools
 from kovan_runner.scheduler import Scheduler
 from kovan_runner.task import Task
 
-_LONG_CPU_S = 0.05
+_LONG_CPU_S = {"javascript": 0.05, "python": 0.01}  # demoting costs a JavaScript worker its next tasks
 # The sandbox enforces a task's memory limit itself. This slack, for the runtime and for copies of frames,
 # makes the runner's check a second fence, which counts threads too.
 _RUNTIME_SLACK = 256 * MIB
@@ -65,7 +65,7 @@ class Supervisor:
             return False
         child, limit = task.sandbox.child, task.config.policy.memory_mib * MIB
         task.hungry = task.paused or used_s > TICK_S / 4 or process.is_runnable(child.pid)
-        if task.cpu_s > _LONG_CPU_S and not task.demoted:
+        if task.cpu_s > _LONG_CPU_S[task.language] and not task.demoted:
             self._scheduler.long_tasks.add(task)
         footprint = self._footprints[task] = child.footprint()
         task.peak_memory = max(task.peak_memory, footprint)

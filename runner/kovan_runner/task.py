@@ -39,6 +39,7 @@ class Task:
     started_at: float | None = None  # when it was given a sandbox
     demoted = False
     paused = False
+    rested_ticks = 0  # since it was paused
     hungry = False  # it wanted a core when last seen
 
     _assignment: Assignment | None = None

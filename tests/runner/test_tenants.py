@@ -124,6 +124,22 @@ async def test_under_a_cpu_quota_long_tasks_take_turns(n8n, monkeypatch):
             await until(lambda turn=turn: [each.status() == psutil.STATUS_STOPPED for each in processes] == turn)
 
 
+async def test_more_long_tasks_than_cores_take_turns(n8n, monkeypatch):
+    monkeypatch.setattr(Container, "cores", lambda _: 1)
+    server = FakeServer([sys.executable, "-Sc", "while True: pass"])
+    async with running(config_for({"acme": n8n}), server):
+        processes = []
+        for _ in range(2):
+            await n8n.submit("python", "")
+            processes.append(psutil.Process((await server.next_started()).process.pid))
+
+        def paused():
+            return [each for each in processes if each.status() == psutil.STATUS_STOPPED]
+
+        first = await until(paused)
+        await until(lambda: len(now := paused()) == 1 and now != first)
+
+
 async def test_endless_loops_in_every_slot_of_the_runner_lock_no_tenant_out(n8n, other_n8n, tmp_path):
     config = write_tenants(tmp_path / "kovan.toml", {"acme": n8n, "globex": other_n8n}, head="[runner]\nslots = 2")
     async with RunnerProcess(None, "--config", config, "javascript") as runner:
