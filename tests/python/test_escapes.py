@@ -101,6 +101,12 @@ async def test_a_large_input_arrives_whole(python):
     assert [item["json"] for item in (await python("return _item", rows, per_item=True)).result] == rows
 
 
+async def test_a_large_input_can_be_freed_and_its_memory_used_again(python):
+    code = "for _ in range(3):\n    _items[:] = []\n    _items.extend([{'n': [n]} for n in range(100_000)])\n"
+    rows = [{"n": [n]} for n in range(100_000)]
+    assert (await python(code + "return _items", rows)).result == rows
+
+
 @pytest.mark.parametrize("limit_mib", [8, 16, 24, 32, 40])
 async def test_an_input_too_large_for_the_limit_ends_at_the_limit(python, limit_mib):
     rows = [{"n": n, "text": f"row {n}", "tags": [n / 3]} for n in range(70_000)]
