@@ -101,6 +101,22 @@ async def test_a_large_input_arrives_whole(python):
     assert [item["json"] for item in (await python("return _item", rows, per_item=True)).result] == rows
 
 
+@pytest.mark.parametrize(
+    ("read", "expected"),
+    [
+        ("len(_items)", 9000),
+        ("_items[-9000] is _items[0]", True),
+        ("_items[-1]['json']['n']", 8999),
+        ("_items[4 + 1]['json']['n']", 5),
+        ("globals()['_it' + 'ems'][7]['json']['n']", 7),
+        ("items[8]['json']['n']", 8),
+    ],
+)
+async def test_code_that_starts_with_one_item_of_many_can_still_read_any(python, read, expected):
+    rows = [{"n": n} for n in range(9000)]
+    assert (await python(f"return [_items[0]['json']['n'], {read}]", rows)).result == [0, expected]
+
+
 async def test_a_large_input_can_be_freed_and_its_memory_used_again(python):
     code = "for _ in range(3):\n    _items[:] = []\n    _items.extend([{'n': [n]} for n in range(100_000)])\n"
     rows = [{"n": [n]} for n in range(100_000)]

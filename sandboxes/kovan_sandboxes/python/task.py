@@ -11,7 +11,7 @@ from typing import Any
 
 from kovan_sandboxes import frames, json_text
 from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.python import failures, fields, heap, older_python, rewriting, source
+from kovan_sandboxes.python import failures, few_items, fields, heap, older_python, rewriting, source
 from kovan_sandboxes.python.imports import Importer, import_all
 from kovan_sandboxes.python.printing import Console, ErrorStream
 from kovan_sandboxes.python.pyodide.names import PyodideNames
@@ -42,7 +42,8 @@ class CodeTask:
     def __init__(self, task: frames.Task, channel: Channel) -> None:
         self._policy = task.policy
         self._access = TaskAccess(task, channel)
-        self._settings: _SettingsWithItems = _decode_input(task.settings, _SettingsWithItems)
+        reads_few = few_items.seem_read(task.settings)
+        self._settings = self._access.settings if reads_few else _decode_input(task.settings, _SettingsWithItems)
         self._encoded_settings = task.settings
         self._per_item = self._settings.nodeMode == "runOnceForEachItem"
         self._requester = Requester(self._access, channel, task.policy.timezone)
@@ -67,16 +68,18 @@ class CodeTask:
 
     def _result(self) -> Any:
         encoded: json_text.Bytes = self._encoded_settings
-        if (items := self._settings.items) is None:
+        if not isinstance(items := self._settings.items, list):
             encoded = self._access.input()
-            items = _decode_input(encoded)
-            self._kept.append(items)
         try:
             program, names = self._compile(encoded)
         except SyntaxError as error:
             if not (self._per_item and self._settings.continueOnFail):
                 raise
-            return [_error_item(error, index) for index in range(len(items))]
+            return [_error_item(error, index) for index in range(len(_decode_input(self._access.input())))]
+        if not isinstance(items, list):
+            may_read_few = not (self._per_item or program.uses_pyodide_names)
+            items = (may_read_few and few_items.decode(self._settings.code, encoded)) or _decode_input(encoded)
+            self._kept.append(items)
         if program.uses_pyodide_names:
             encoded = self._access.input()
             names = self._old_names = PyodideNames(names, self._requester, encoded, items, per_item=self._per_item)
