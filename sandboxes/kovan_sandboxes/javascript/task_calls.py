@@ -41,7 +41,8 @@ class TaskCalls(dict[str, HostCall]):
         )
 
     def __missing__(self, name: str) -> HostCall:
-        return _from_table(name)
+        call = self[name] = _from_table(name)
+        return call
 
     def _describe(self) -> Any:
         return [Raw(self._task.settings), _policy_as_json(self._task.policy)]

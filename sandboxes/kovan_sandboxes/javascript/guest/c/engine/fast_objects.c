@@ -103,6 +103,13 @@ static JSValue list_record(JSContext *ctx, JSValueConst value, int kind) {
     return list;
 }
 
+// No number, not even `NaN` or `Infinity`, is spelt with a small letter first.
+static inline bool may_be_numeric(JSRuntime *rt, JSAtom name) {
+    if (__JS_AtomIsTaggedInt(name)) return true;
+    JSString *text = rt->atom_array[name];
+    return !text->len || string_get(text, 0) < 'a';
+}
+
 // One step of `for...of` over an array. `iterator[1]` is its `next` method.
 static inline bool next_element(JSValue *iterator, JSValue *element) {
     if (!JS_IsObject(iterator[0]) || !JS_IsObject(iterator[1])) return false;

@@ -39,6 +39,7 @@ static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst 
 static inline bool is_plain_record(JSRuntime *rt, struct JSObject *object);
 static void take_shape_and_values(JSContext *ctx, struct JSObject *copy, struct JSObject *original);
 static JSValue list_record(JSContext *ctx, JSValueConst value, int kind);
+static inline bool may_be_numeric(JSRuntime *rt, JSAtom name);
 static inline bool next_element(JSValue *iterator, JSValue *element);
 static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target,
                              int argc, JSValueConst *argv, int flags);

@@ -94,6 +94,7 @@ const statics = {
 
   alloc(size, filler, encoding) {
     const buffer = new Bytes(checkSize(size));
+    if (typeof filler === 'number') return fill.call(buffer, filler);
     return filler === undefined || size === 0 ? buffer : buffer.fill(filler, 0, buffer.length, encoding);
   },
 

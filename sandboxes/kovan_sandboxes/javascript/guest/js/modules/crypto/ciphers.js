@@ -44,6 +44,7 @@ export class Cipher {
 
   #output(bytes, encoding, step) {
     if (!encoding || encoding === 'buffer') return new Bytes(bytes);
+    if (encoding === 'hex' && !this.#decoder) return Buffer.prototype.toString.call(bytes, encoding);
     return (this.#decoder ??= new StringDecoder(encoding))[step](bytes);
   }
 }
@@ -74,16 +75,17 @@ class BlockCipher extends Cipher {
   transform(given) {
     const { name, blockSize } = this.#kind;
     const bytes = this.#held.length ? Buffer.concat([this.#held, given]) : given;
-    const rest = bytes.length % blockSize;
-    const input = new Uint8Array(bytes.length - rest + blockSize);
+    const { length } = bytes;
+    const rest = length % blockSize;
+    const input = new Uint8Array(length - rest + blockSize);
     input.set(bytes);
-    input.fill(blockSize - rest, bytes.length);
+    input.fill(blockSize - rest, length);
     const output = callHost('crypto.cipherBlocks', name, this.#key, this.#iv, this.#encrypts, input);
 
-    const mayEndInPadding = !rest && this.#pads && !this.#encrypts && bytes.length > 0;
-    const ready = bytes.length - (mayEndInPadding ? blockSize : rest);
+    const mayEndInPadding = !rest && this.#pads && !this.#encrypts && length > 0;
+    const ready = length - (mayEndInPadding ? blockSize : rest);
     if (ready && this.#iv.length) this.#iv = part(this.#encrypts ? output : input, ready - blockSize, blockSize);
-    this.#held = part(input, ready, bytes.length - ready);
+    this.#held = part(input, ready, length - ready);
     this.#lastBlock = part(output, ready, blockSize);
     return part(output, 0, ready);
   }
