@@ -31,6 +31,9 @@ from kovan_broker.errors import TaskError
 from kovan_broker.lone_node import LoneNode
 from kovan_broker.requester import TaskRequest
 
+# After its turn a runner replaces the sandboxes that it used, which would be charged to the next side.
+PAUSE_S = 0.15
+
 
 def options_of(workload):
     return {"language": workload["language"], "per_item": workload.get("per_item", False)}
@@ -132,7 +135,7 @@ async def main(options):
         print(f"{'':<42}" + "".join(f"{name:>10}" for name in sides))
         for workload in workloads.chosen(options):
             try:
-                race, *others = (await workloads.measure(sides, workload, options.rounds)).values()
+                race, *others = (await workloads.measure(sides, workload, options.rounds, PAUSE_S)).values()
             except (RuntimeError, TaskError) as error:
                 print(f"{workload['name']}: {error!r}")
                 continue

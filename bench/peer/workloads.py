@@ -62,7 +62,7 @@ def tasks_of(workload, items):
     ]
 
 
-async def measure(sides, workload, rounds):
+async def measure(sides, workload, rounds, pause_s=0):
     """Milliseconds per node run on each side, which take turns. Raises RuntimeError unless all give the same items.
 
     `side.prepare(workload, items)` gives a coroutine function for one node run. That returns the seconds that
@@ -73,6 +73,7 @@ async def measure(sides, workload, rounds):
     answers, times = {}, defaultdict(list)
     for _ in range(rounds + 1):
         for name, node_run in node_runs.items():
+            await asyncio.sleep(pause_s)
             answers[name], seconds = await _one_round(node_run, workload)
             times[name].append(1000 * seconds)
     first, *others = ([item.get("json", item) for item in decode()] for decode in answers.values())
