@@ -7,6 +7,8 @@ import { fail, forEachJob } from './formats/jobs.js';
 const FORMULA = /^\s*(?:=.|[+\-@].*(?:[a-z]\d*\(|!['$a-z])|[+-]+\$?[a-z]{1,3}\$?\d+(?:$|[-+*\/&^:=<>]))/is;
 const LEAST_ROUNDED_INTEGER = 1e11;
 const LONGEST_XLS_TEXT = 4000;
+const XLS_ROWS = 65536;
+const XLS_COLUMNS = 256;
 
 function flatten(value, prefix, row) {
   for (const [key, inner] of Object.entries(value)) {
@@ -39,16 +41,25 @@ function needsSharedStrings(sheet) {
   return longest > 255;
 }
 
+/** The library would drop the rest without a word. */
+function checkFitsXls(sheet) {
+  const { r: lastRow, c: lastColumn } = utils.decode_range(sheet['!ref'] ?? 'A1').e;
+  if (lastRow >= XLS_ROWS || lastColumn >= XLS_COLUMNS) {
+    fail(`XLS holds at most ${XLS_ROWS} rows and ${XLS_COLUMNS} columns. Write XLSX.`);
+  }
+}
+
 export default forEachJob(({ rows, format, options }) => {
   const flat = rows.map((row) => flatten(row, '', {}));
   const sheet = utils.json_to_sheet(flat, { dense: true, skipHeader: options.headerRow === false });
   const marked = format === 'csv' ? prepareForCsv(sheet) : 0;
   const name = options.sheetName || 'Sheet';
   const writing = { bookType: format, FS: options.delimiter || undefined, compression: options.compression };
+  if (format === 'xls') checkFitsXls(sheet);
   writing.bookSST = format === 'xls' && needsSharedStrings(sheet);
   const book = { SheetNames: [name], Sheets: { [name]: sheet } };
   if (format === 'csv') {
     return { file: Buffer.from(`\ufeff${write(book, { ...writing, type: 'string' })}`).toString('base64'), marked };
   }
-  return { file: Buffer.from(write(book, { ...writing, type: 'binary' }), 'latin1').toString('base64'), marked };
+  return { file: Buffer.from(write(book, { ...writing, type: 'buffer' })).toString('base64'), marked };
 });
