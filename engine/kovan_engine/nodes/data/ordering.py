@@ -1,9 +1,9 @@
 """Ordering rows by columns of values, with the comparison that Sort and Remove Duplicates share."""
 
 from collections.abc import Sequence
-from functools import cmp_to_key
 from typing import Any
 
+from kovan_engine.call import Call
 from kovan_engine.values.comparison import equality_key
 from kovan_engine.values.numbers import to_number
 from kovan_engine.values.text import code_units
@@ -17,25 +17,34 @@ def is_orderly(column: list[Any]) -> bool:
     return kinds in ({str}, {bool})
 
 
-def order(columns: Sequence[list[Any]], descending: Sequence[bool]) -> list[int]:
+async def order(call: Call, columns: Sequence[list[Any]], descending: Sequence[bool]) -> list[int]:
     """The rows' positions after a stable sort by each column in turn."""
-    columns = [[code_units(value) if type(value) is str else value for value in column] for column in columns]
-    positions = list(range(len(columns[0])))
+    directed = list(zip(columns, descending, strict=True))
     if all(map(is_orderly, columns)):
-        for column, reverse in reversed(list(zip(columns, descending, strict=True))):
-            positions.sort(key=column.__getitem__, reverse=reverse)
-        return positions
-    # Without a consistent order the result depends on the algorithm. V8 took its own from Python.
-    prepared = [
-        (column, list(map(equality_key, column)), list(map(to_number, column)), -1 if reverse else 1)
-        for column, reverse in zip(columns, descending, strict=True)
-    ]
+        return await call.compute(lambda: _sorted(directed))
+    # Without a consistent order the result depends on the algorithm, and CPython's changes between versions.
+    ranked = await call.compute(lambda: [_ranked(column) | {"descending": reverse} for column, reverse in directed])
+    positions: list[int] = await call.run_program("order", ranked, [])
+    return positions
 
-    def compare(left: int, right: int) -> int:
-        for column, identities, numbers, direction in prepared:
-            if identities[left] != identities[right]:
-                sides = column if type(column[left]) is str and type(column[right]) is str else numbers
-                return -direction if sides[left] < sides[right] else direction
-        return 0
 
-    return sorted(positions, key=cmp_to_key(compare))
+def _sorted(directed: list[tuple[list[Any], bool]]) -> list[int]:
+    positions = list(range(len(directed[0][0])))
+    for column, reverse in reversed(directed):
+        keys = [code_units(value) if type(value) is str else value for value in column]
+        positions.sort(key=keys.__getitem__, reverse=reverse)
+    return positions
+
+
+def _ranked(column: list[Any]) -> dict[str, Any]:
+    identities: dict[Any, int] = {}
+    return {
+        "identities": [identities.setdefault(equality_key(value), len(identities)) for value in column],
+        "texts": _ranks([code_units(value) if type(value) is str else None for value in column]),
+        "numbers": _ranks([number if number == number else None for number in map(to_number, column)]),
+    }
+
+
+def _ranks(values: list[Any]) -> list[int | None]:
+    ranks = {value: rank for rank, value in enumerate(sorted(set(values) - {None}))}
+    return list(map(ranks.get, values))

@@ -42,7 +42,7 @@ class RemoveDuplicates(ListNode):
         try:
             values = await self.compiled.evaluate(call)
             if self._operation == _AMONG_INPUT:
-                return [await call.compute(lambda: self._distinct(call, values))]
+                return [await self._distinct(call, values)]
             history = History(call, values)
             if self._operation == _AGAINST_HISTORY:
                 return await history.sift(self._logic)
@@ -53,14 +53,16 @@ class RemoveDuplicates(ListNode):
                 raise
             return [[{"json": call.received[0][0]["json"], "error": error.record(self.node.name)}]]
 
-    def _distinct(self, call: Call, values: Values) -> Items:
+    async def _distinct(self, call: Call, values: Values) -> Items:
         # The editor offers the options only with a list of fields.
         options = {} if self._compare == "allFields" else values.get("options", 0, {})
         literal, rows = truthy(options.get("disableDotNotation")), fields_of(call)
-        names = self._names(list(map(as_fields, rows)), values, literal=literal)
-        columns = [self._checked(get_column(rows, name, literal=literal), name) for name in names]
+        names = await call.compute(lambda: self._names(list(map(as_fields, rows)), values, literal=literal))
+        columns = await call.compute(
+            lambda: [self._checked(get_column(rows, name, literal=literal), name) for name in names]
+        )
         items = call.items
-        kept = [items[position] for position in self._firsts(columns)] if columns else items[:1]
+        kept = [items[position] for position in await self._firsts(call, columns)] if columns else items[:1]
         if truthy(options.get("removeOtherFields")):
             return paired_to_position([{"json": _picked(item["json"], names)} for item in kept])
         return kept
@@ -89,16 +91,16 @@ class RemoveDuplicates(ListNode):
             raise NodeError(f"'{name}' isn't always the same type", f"It holds: {', '.join(sorted(kinds))}.")
         return column
 
-    def _firsts(self, columns: list[list[Any]]) -> list[int]:
+    async def _firsts(self, call: Call, columns: list[list[Any]]) -> list[int]:
         """The positions of the rows to keep."""
         if all(map(is_orderly, columns)):
             rows = list(zip(*columns, strict=True))
             return sorted(dict(zip(reversed(rows), reversed(range(len(rows))), strict=True)).values())
         # n8n sorts and compares neighbours, so values without an order can hide a repeat. Workflows get the same here.
-        rows = list(zip(*(map(equality_key, column) for column in columns), strict=True))
+        rows = await call.compute(lambda: list(zip(*(map(equality_key, column) for column in columns), strict=True)))
         if self.lists_version == 3.1:
             columns = [each for column in columns for each in ([_TYPE_RANKS.get(type(v), 6) for v in column], column)]
-        ranked = order(columns, [False] * len(columns))
+        ranked = await order(call, columns, [False] * len(columns))
         repeats = {after for before, after in pairwise(ranked) if rows[before] == rows[after]}
         return [position for position in range(len(rows)) if position not in repeats]
 

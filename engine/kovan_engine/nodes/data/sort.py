@@ -36,22 +36,28 @@ class Sort(ListNode):
         values = await self.compiled.evaluate(call)
         if self._type == "code":
             return [await _by_code(call, to_text(values.get("code")))]
-        return [await call.compute(lambda: _by_fields(call, values))]
+        return [await _by_fields(call, values)]
 
 
-def _by_fields(call: Call, values: Values) -> Items:
+async def _by_fields(call: Call, values: Values) -> Items:
     fields = values.get("sortFieldsUi")
     if not fields:
         raise NodeError("No sorting specified. Please add a field to sort by")
-    literal, rows = truthy(values.get("options.disableDotNotation")), fields_of(call)
-    columns = []
-    for name in (to_text(field["fieldName"]) for field in fields):
+    names, literal = [to_text(field["fieldName"]) for field in fields], truthy(values.get("options.disableDotNotation"))
+    columns = await call.compute(lambda: _columns(call, names, literal=literal))
+    positions = await order(call, columns, [field["order"] != "ascending" for field in fields])
+    items = call.items
+    return [items[position] for position in positions]
+
+
+def _columns(call: Call, names: list[str], *, literal: bool) -> list[list[Any]]:
+    rows, columns = fields_of(call), []
+    for name in names:
         column = get_column(rows, name, literal=literal)
         if is_absent(column):
             raise field_not_found(name, literal=literal)
         columns.append([value.lower() if type(value) is str else value for value in column])
-    items = call.items
-    return [items[position] for position in order(columns, [field["order"] != "ascending" for field in fields])]
+    return columns
 
 
 async def _by_code(call: Call, code: str) -> Items:
