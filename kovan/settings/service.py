@@ -1,7 +1,6 @@
-"""The settings of `kovan serve`. This module imports nothing of the engine, so that the runner can start first."""
+"""The settings of `kovan serve`. This module loads without the engine, so that the runner can start first."""
 
 import os
-import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,14 +104,14 @@ def _tenant_tokens(variables: Variables) -> dict[str, str | None]:
     if not (path := variables.text("KOVAN_CONFIG", None)):
         return {}
     from kovan.settings.config_file import load_config_file
+    from kovan_engine.credentials import variable_of
 
     tenants = load_config_file(path).tenants
     tokens = {name: each.requester_token for name, each in tenants.items() if each.broker is None and name != "default"}
     given = [token for token in tokens.values() if token]
     if len(set(given)) < len(given):
         raise UsageError(f"Two tenants in {path} have the same token. Give each its own.")
-    # Each tenant's credentials variable is named after it, in capitals and with `_` for any other sign.
-    if len({re.sub(r"\W", "_", name.upper()) for name in tokens}) < len(tokens):
+    if len({variable_of(name.upper()) for name in tokens}) < len(tokens):  # they would share their credentials
         raise UsageError(f"Two tenants in {path} have names that differ only in case, `-`, `.` or `_`. Rename one.")
     return tokens
 
