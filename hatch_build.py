@@ -9,7 +9,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class BuildGuest(BuildHookInterface):
     def initialize(self, version, build_data):
         sources = Path(self.root) / "sandboxes"
-        sys.path.insert(0, str(sources))
+        sys.path[:0] = [str(sources), str(Path(self.root) / "common")]
         from kovan_sandboxes.javascript.build.pipeline import IMAGE, LICENCES, build
         from kovan_sandboxes.javascript.build.stages import BuildFailed
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import uvloop
 
 from kovan.workflows import Engine, Hooks, Run, Workflow
-from kovan_engine.execution import execute
+from kovan_engine.execution.loop import execute
 from tests.support.engines import chain, code, export, node
 
 PASSES = 10_000

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from kovan.workflows import Engine, Workflow
-from kovan_engine.pages.report import report_of
+from kovan_engine.hosting.pages.report import report_of
 from tests.support.browsers import chromium
 from tests.support.serving import serving
 from tests.support.shown_workflows import many_items, many_nodes, many_runs, orders

@@ -14,7 +14,7 @@ import re
 from pathlib import Path
 
 from kovan.stores import open_store
-from kovan_engine.storage.postgres.lockstep import statements
+from kovan_engine.hosting.storage.postgres.lockstep import statements
 from tests.support.backends import address_in
 from tests.support.servers import Postgres
 

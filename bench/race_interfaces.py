@@ -27,9 +27,9 @@ from bench.peer.plain_broker import plain_broker
 from bench.peer.processes import KOVAN, TOKEN, Processes, free_port, patiently, runner_variables
 from kovan.client import AsyncClient, Client
 from kovan.embedded import Embedded
-from kovan_broker.errors import TaskError
 from kovan_broker.lone_node import LoneNode
-from kovan_broker.requester import TaskRequest
+from kovan_common.tasks.errors import TaskError
+from kovan_common.tasks.requester import TaskRequest
 
 # After its turn a runner replaces the sandboxes that it used, which would be charged to the next side.
 PAUSE_S = 0.15

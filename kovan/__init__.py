@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kovan.client import *  # noqa: F403
     from kovan.workflows import *  # noqa: F403
-    from kovan_broker.errors import *  # noqa: F403
-    from kovan_broker.protocol import Usage as Usage
+    from kovan_common.protocol import Usage as Usage
+    from kovan_common.tasks.errors import *  # noqa: F403
 
 _HOMES = {
     "kovan.client": "AsyncClient Client Result",
     "kovan.workflows": "Engine Hooks Run Workflow WorkflowFailed WorkflowRefused load_workflow run_workflow",
-    "kovan_broker.errors": "BrokerUnavailable CodeFailed InvalidResult InvalidTask LimitExceeded NoRunner "
+    "kovan_common.tasks.errors": "BrokerUnavailable CodeFailed InvalidResult InvalidTask LimitExceeded NoRunner "
     "Overloaded RunnerLost TaskError Unauthorized",
-    "kovan_broker.protocol": "Usage",
+    "kovan_common.protocol": "Usage",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 

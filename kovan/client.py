@@ -18,12 +18,12 @@ import msgspec
 import uvloop
 
 from kovan.embedded import Embedded
-from kovan_broker import errors
 from kovan_broker.jobs import TASKS_PATH, run_job
-from kovan_broker.protocol import Usage
 from kovan_broker.queues import MIB
-from kovan_broker.requester import Language
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_common.protocol import Usage
+from kovan_common.tasks import errors
+from kovan_common.tasks.requester import Language
 
 CONNECT_TIMEOUT_S = 10
 

@@ -15,7 +15,7 @@ from kovan.settings.variables import Variables
 
 if TYPE_CHECKING:
     from kovan_broker.hosting import HostedBroker
-    from kovan_broker.requester import Requester
+    from kovan_common.tasks.requester import Requester
 
 _URL, _TOKEN = "N8N_RUNNERS_TASK_BROKER_URI", "N8N_RUNNERS_AUTH_TOKEN"
 

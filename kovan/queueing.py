@@ -5,11 +5,11 @@ from contextlib import aclosing, asynccontextmanager
 
 from kovan.errors import UsageError
 from kovan.stores import needing_queue_extra
-from kovan_engine.queue.address import RedisAddress
+from kovan_engine.hosting.queue.address import RedisAddress
 
 with needing_queue_extra():
-    from kovan_engine.queue.connection import REDIS_FAILURES
-    from kovan_engine.queue.link import Link
+    from kovan_engine.hosting.queue.connection import REDIS_FAILURES
+    from kovan_engine.hosting.queue.link import Link
 
 
 @asynccontextmanager

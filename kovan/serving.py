@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import resource
 import signal
@@ -19,22 +18,21 @@ from kovan.settings.queue import postgres_address, redis_address
 from kovan.settings.service import ENGINE_SECRETS, TOKEN_FILE, RunningSettings, ServingSettings, stored_token
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
-from kovan_engine.credentials import DEFAULT_TENANT, Credentials
+from kovan_common import log
+from kovan_engine.hosting.queue.address import RedisAddress
+from kovan_engine.hosting.service.core import Core
+from kovan_engine.hosting.service.local import Capacity, LocalDispatch
+from kovan_engine.hosting.service.server import Server, ServerConfig
+from kovan_engine.hosting.storage.postgres.address import PostgresAddress
+from kovan_engine.hosting.storage.retention import Retention
+from kovan_engine.hosting.web import app
 from kovan_engine.http.client import HttpClient
-from kovan_engine.queue.address import RedisAddress
-from kovan_engine.service.core import Core
-from kovan_engine.service.local import Capacity, LocalDispatch
-from kovan_engine.service.server import Server, ServerConfig
-from kovan_engine.services import Services
-from kovan_engine.storage.postgres.address import PostgresAddress
-from kovan_engine.storage.retention import Retention
-from kovan_engine.web import app
+from kovan_engine.model.credentials import DEFAULT_TENANT, Credentials
+from kovan_engine.node.services import Services
 
 # Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.
 GC_THRESHOLD = 50_000
 PRIVATE_VARIABLES = (*ENGINE_SECRETS, "N8N_RUNNERS_AUTH_TOKEN")
-
-log = logging.getLogger("kovan.service")
 
 
 def serve(
@@ -76,7 +74,7 @@ async def _serve(
         core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, base_url)))
         if redis:
             from kovan.queueing import open_link
-            from kovan_engine.queue.server import QueueDispatch
+            from kovan_engine.hosting.queue.server import QueueDispatch
 
             queue = QueueDispatch(core, await stack.enter_async_context(open_link(redis)), running.backlog)
             server = Server(config, core, queue, lambda: queue.ready)
@@ -86,10 +84,10 @@ async def _serve(
             server = Server(config, core, local, lambda: hosted.ready)
         await stack.enter_async_context(app.serving(server, listener, running.grace_s))
         settle_process()
-        log.info("The API's token is %s", "KOVAN_API_TOKEN" if serving.token else f"in {running.home / TOKEN_FILE}")
+        log.info("api_token", source="KOVAN_API_TOKEN" if serving.token else str(running.home / TOKEN_FILE))
         print(f"Serving {len(server.live.workflows)} workflows on {address}", flush=True)
         await stopping.wait()
-        log.info("Stopping: running executions have %g s to finish", running.grace_s)
+        log.info("stopping", grace_s=running.grace_s)
 
 
 @asynccontextmanager
@@ -133,10 +131,9 @@ def listen(host: str, port: int, setting: str) -> socket.socket:
 
 def prepare_process(variables: Variables) -> None:
     """Once all settings are read."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("kovan").setLevel(logging.INFO)
-    for setting in variables.in_force.values():
-        log.info("%s = %s (%s)", *setting)
+    log.configure("info", as_json=False)
+    for name, value, origin in variables.in_force.values():
+        log.info("setting", message=f"{name} = {value} ({origin})")
     # Each waiting caller holds a socket, and the usual soft limit is 1,024.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

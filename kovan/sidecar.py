@@ -15,7 +15,7 @@ import uvloop
 from kovan.errors import UsageError
 from kovan.settings.runner import RunnerSettings, load_runner_settings, require_brokers
 from kovan.settings.variables import split_names
-from kovan_runner import log
+from kovan_common import log
 from kovan_runner.runner import Runner, RunnerFailed
 from kovan_runner.servers import start_checked_server
 

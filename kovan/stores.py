@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from kovan.errors import UsageError
-from kovan_engine.storage.database import StorageUnavailable
-from kovan_engine.storage.postgres.address import PostgresAddress
-from kovan_engine.storage.schema import SchemaError
-from kovan_engine.storage.store import Store
+from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.postgres.address import PostgresAddress
+from kovan_engine.hosting.storage.schema import SchemaError
+from kovan_engine.hosting.storage.store import Store
 
 # A single server takes over whatever it finds running, so it must be alone. A command only visits.
 Use = Literal["alone", "queue", "visit"]
@@ -46,9 +46,9 @@ async def _on_postgres(stack: AsyncExitStack, address: PostgresAddress, use: Use
     with needing_queue_extra():
         import asyncpg
 
-        from kovan_engine.storage.postgres.database import PostgresDatabase
-        from kovan_engine.storage.postgres.files import TableShelf
-        from kovan_engine.storage.postgres.use import InUse, using
+        from kovan_engine.hosting.storage.postgres.database import PostgresDatabase
+        from kovan_engine.hosting.storage.postgres.files import TableShelf
+        from kovan_engine.hosting.storage.postgres.use import InUse, using
     try:
         if use != "visit":
             await stack.enter_async_context(using(address, alone=use == "alone"))

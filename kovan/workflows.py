@@ -14,14 +14,14 @@ from typing import Any, Self
 from kovan.embedded import Embedded
 from kovan.settings.service import ENGINE_SECRETS, running_settings
 from kovan.settings.variables import Variables
-from kovan_engine.children import Children, execute_through_waits
-from kovan_engine.credentials import Credentials
 from kovan_engine.errors import NodeError, WorkflowRefused
-from kovan_engine.exports import read_exports
 from kovan_engine.http.client import HttpClient
-from kovan_engine.items import as_items
-from kovan_engine.run import Run
-from kovan_engine.services import Hooks, Services
+from kovan_engine.model.credentials import Credentials
+from kovan_engine.model.exports import read_exports
+from kovan_engine.model.items import as_items
+from kovan_engine.model.run import Run
+from kovan_engine.node.children import Children, execute_through_waits
+from kovan_engine.node.services import Hooks, Services
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
 
 __all__ = ["Engine", "Hooks", "Run", "Workflow", "WorkflowFailed", "WorkflowRefused", "load_workflow", "run_workflow"]

@@ -1,7 +1,6 @@
 """Wires `kovan worker` together."""
 
 import asyncio
-import logging
 from contextlib import AsyncExitStack
 
 import uvloop
@@ -13,12 +12,11 @@ from kovan.settings.queue import postgres_address, redis_address, worker_setting
 from kovan.settings.service import RunningSettings
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
-from kovan_engine.credentials import DEFAULT_TENANT
-from kovan_engine.queue.health import probes
-from kovan_engine.queue.worker import Worker, WorkerConfig
-from kovan_engine.service.core import Core
-
-log = logging.getLogger("kovan.queue")
+from kovan_common import log
+from kovan_engine.hosting.queue.health import probes
+from kovan_engine.hosting.queue.worker import Worker, WorkerConfig
+from kovan_engine.hosting.service.core import Core
+from kovan_engine.model.credentials import DEFAULT_TENANT
 
 
 def work(variables: Variables, running: RunningSettings, hosted: Embedded) -> None:
@@ -32,7 +30,8 @@ async def _work(variables: Variables, running: RunningSettings, hosted: Embedded
     base_url = running.base_url or f"http://localhost:{variables.integer('N8N_PORT', 5678)}/"
     prepare_process(variables)
     if not running.base_url:
-        log.warning("WEBHOOK_URL is not set, so resume URLs start with %s. Set it to the servers' address.", base_url)
+        message = f"WEBHOOK_URL is not set, so resume URLs start with {base_url}. Set it to the servers' address."
+        log.warning("setting_missing", message=message)
     stopping, tenants = stop_requested(), (DEFAULT_TENANT, *running.tenant_tokens)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(hosted)
@@ -53,5 +52,5 @@ async def _work(variables: Variables, running: RunningSettings, hosted: Embedded
         # A consumer ends only by a fault, and a worker without it must not live on.
         waits = [asyncio.create_task(stopping.wait()), *worker.consuming]
         ended, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        log.info("Stopping: running executions have %g s to finish", running.grace_s)
+        log.info("stopping", grace_s=running.grace_s)
         ended.pop().result()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from tests.support.cases import DIFFERENCES, FOLDER, difference, read_cases, summarize
 from tests.support.engines import engine, shared_loop  # noqa: F401
 

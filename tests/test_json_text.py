@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 
 AWKWARD_TEXT = st.lists(st.sampled_from(["\ud83d.", ".\ude00", "😀", "\ufdd0", "d83d", "\\", "\\ud83d", '"'])).map(
     "".join

@@ -13,7 +13,7 @@ import sys
 from bench.peer import verdicts
 from bench.peer.processes import PEER, Processes, free_port, runner_variables
 from kovan.workflows import Engine
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 
 
 async def main(options):

@@ -8,7 +8,7 @@ import tomllib
 from collections import defaultdict
 from pathlib import Path
 
-from kovan_broker import results
+from kovan_common.tasks import results
 
 DEFAULT_FILE = Path(__file__).resolve().parent.parent / "race_workloads.toml"
 WORDS = [

@@ -4,14 +4,14 @@ from collections import Counter
 
 from aiohttp import web
 
-from kovan_broker import errors
-from kovan_broker.auth import Tokens
 from kovan_broker.broker import Broker
 from kovan_broker.config import BrokerConfig
 from kovan_broker.jobs import TASKS_PATH, failure_reply, run_job
 from kovan_broker.metrics import CONTENT_TYPE, Metrics
 from kovan_broker.queues import MIB
 from kovan_broker.server import bearer_token
+from kovan_common.auth import Tokens
+from kovan_common.tasks import errors
 
 
 class _TooLarge(errors.InvalidTask):

@@ -7,12 +7,12 @@ from typing import Protocol
 
 from msgspec import Raw
 
-from kovan_broker import errors, log, protocol
 from kovan_broker.matching import Answer, Ask, Close, Finish, Matcher, Send, Timeouts
 from kovan_broker.queues import Share, Task
-from kovan_broker.requester import Host, TaskRequest, TaskResult
 from kovan_broker.runners import Runner
-from kovan_sandboxes import json_text
+from kovan_common import json_text, log, protocol
+from kovan_common.tasks import errors
+from kovan_common.tasks.requester import Host, TaskRequest, TaskResult
 
 TICK_S = 0.1
 
@@ -199,7 +199,7 @@ class Broker:
         except BaseException as failure:
             # The host's own trouble goes to whoever gave us the host, and never to the user's code.
             if task not in self._callers:
-                log.warning("A call failed after its task had ended", kind=type(failure).__name__)
+                log.warning("late_call_failed", kind=type(failure).__name__)
             self._abort(task, failure)
         else:
             if answer:

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
-from kovan_broker.results import RESERVED_KEYS
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_common.tasks.results import RESERVED_KEYS
 
 MAX_ITEMS = 1_000_000
 

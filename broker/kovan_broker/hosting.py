@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kovan_broker import log
 from kovan_broker.broker import Broker, TenantRequester
 from kovan_broker.config import BrokerConfig
-from kovan_broker.errors import NoRunner
-from kovan_broker.requester import Host, TaskRequest, TaskResult
+from kovan_common import log
+from kovan_common.tasks.errors import NoRunner
+from kovan_common.tasks.requester import Host, TaskRequest, TaskResult
 
 if TYPE_CHECKING:
     from kovan_broker.server import BrokerServer
@@ -91,12 +91,12 @@ class HostedBroker:
                 if status >= 0:  # it gave up by itself, and the next would too
                     self._give_up_on_waiting(f"The runner ended with status {status}")
                 else:
-                    log.warning("The runner was killed; starting another", signal=-status)
+                    log.warning("runner_killed", message="Starting another", signal=-status)
             pause = FIRST_PAUSE_S if loop.time() - started > LONGEST_PAUSE_S else min(2 * pause, LONGEST_PAUSE_S)
             await asyncio.sleep(pause)
 
     def _give_up_on_waiting(self, cause: str) -> None:
-        log.warning(cause)
+        log.warning("runner_unavailable", message=cause)
         self.broker.fail_waiting(partial(NoRunner, cause, "See its message on stderr, or run `kovan doctor`."))
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from kovan_broker import encoded_items, results
+from kovan_broker import encoded_items
 from kovan_broker.encoded_items import MAX_ITEMS, EncodedItem, TooManyItems
-from kovan_broker.errors import InvalidResult, InvalidTask, LimitExceeded, TaskError
 from kovan_broker.lone_node import LoneNode
-from kovan_broker.protocol import Usage
-from kovan_broker.requester import Language, Requester, TaskRequest
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_common.protocol import Usage
+from kovan_common.tasks import results
+from kovan_common.tasks.errors import InvalidResult, InvalidTask, LimitExceeded, TaskError
+from kovan_common.tasks.requester import Language, Requester, TaskRequest
 
 TASKS_PATH = "/v1/tasks"
 MAX_DECODED_VALUES = 5_000_000
@@ -122,7 +123,7 @@ def _read_items(text: Raw) -> list[EncodedItem]:
 
 
 def _time_zone(name: str) -> str:
-    from kovan_sandboxes.zone_names import known_zone
+    from kovan_common.zone_names import known_zone
 
     if known := known_zone(name):
         return known

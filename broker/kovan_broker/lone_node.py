@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from kovan_broker.errors import CallFailed
-from kovan_broker.protocol import LOG_CALL, VIEW_CALL
-from kovan_sandboxes import json_text
-from kovan_sandboxes.view.errors import ViewError
-from kovan_sandboxes.view.facts import facts_of
-from kovan_sandboxes.view.queries import TaskView
-from kovan_sandboxes.view.settings import Chunk
+from kovan_common import json_text
+from kovan_common.protocol import LOG_CALL, VIEW_CALL
+from kovan_common.tasks.errors import CallFailed
+from kovan_common.view.errors import ViewError
+from kovan_common.view.facts import facts_of
+from kovan_common.view.queries import TaskView
+from kovan_common.view.settings import Chunk
 
 MAX_LOG_CHARACTERS = 1_000_000
 MAX_ARGUMENT_BYTES = 4 * MAX_LOG_CHARACTERS

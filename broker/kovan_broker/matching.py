@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from msgspec import Raw
 
-from kovan_broker import errors, protocol
 from kovan_broker.queues import MIB, FairQueues, Task
 from kovan_broker.runners import Runner
-from kovan_sandboxes import json_text
+from kovan_common import json_text, protocol
+from kovan_common.tasks import errors
 
 NORMAL_CLOSURE = 1000
 GOING_AWAY = 1001

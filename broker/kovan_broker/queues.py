@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kovan_broker.requester import TaskRequest
+from kovan_common.tasks.requester import TaskRequest
 
 DEFAULT_TENANT = "default"
 MIB = 2**20

@@ -4,8 +4,8 @@ import math
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
-from kovan_broker.protocol import Info, TaskOffer
 from kovan_broker.queues import Task
+from kovan_common.protocol import Info, TaskOffer
 
 
 @dataclass(eq=False, slots=True)

@@ -11,13 +11,12 @@ from typing import Any
 import msgspec
 from aiohttp import WSMsgType, web
 
-from kovan_broker import log, protocol
-from kovan_broker.auth import Grants, GuessLimit, Tokens, fingerprint
 from kovan_broker.broker import Broker
 from kovan_broker.config import BrokerConfig
 from kovan_broker.matching import NORMAL_CLOSURE, PROTOCOL_ERROR
 from kovan_broker.runners import Runner
-from kovan_sandboxes import json_text
+from kovan_common import json_text, log, protocol
+from kovan_common.auth import Grants, GuessLimit, Tokens, fingerprint
 
 MAX_AUTH_BODY = 4096
 MAX_RUNNER_ID = 256
@@ -63,7 +62,7 @@ class _SocketLink:
         self._room.set()
 
     def close(self, code: int, reason: str) -> None:
-        log.info("Closing a runner's connection", reason=reason)
+        log.info("runner_closed", reason=reason)
         self._closing = code, reason
         self._wanted.set()
 
@@ -143,7 +142,7 @@ class BrokerServer:
             raise web.HTTPTooManyRequests(text="Too many wrong tokens came from this address.")
         if (credential := self._tokens.holder(token)) is None:
             self._guesses.count(request.remote)
-            log.warning("Refused a runner: its N8N_RUNNERS_AUTH_TOKEN is not a runner token", address=request.remote)
+            log.warning("runner_refused", message="N8N_RUNNERS_AUTH_TOKEN is no runner token", address=request.remote)
             raise web.HTTPForbidden(text="This is not a runner token of this broker.")
         return web.json_response({"data": {"token": self._grants.issue(credential, now=now)}})
 
@@ -175,7 +174,7 @@ class BrokerServer:
         tenants = credential.tenants or frozenset(self._config.tenants)
         if len(tenants) != 1:
             problem = "n8n's runners can serve one tenant only. Give this one a tenant's own runner_token_file."
-            log.warning(problem)
+            log.warning("runner_refused", message=problem)
             raise web.HTTPForbidden(text=problem)
         return tenants
 
@@ -189,7 +188,7 @@ class BrokerServer:
         link = _SocketLink(connection, codec)
         writing = asyncio.create_task(link.write())
         self._broker.attach(runner, link)
-        log.info("A runner has connected", runner=runner.id)
+        log.info("runner_connected", runner=runner.id)
         try:
             while await self._read_frame(connection, codec, runner):
                 pass
@@ -199,7 +198,7 @@ class BrokerServer:
                 del self._attached[key]
             writing.cancel()
             link.end()
-            log.info("A runner has gone", runner=runner.id)
+            log.info("runner_disconnected", runner=runner.id)
 
     async def _read_frame(
         self, connection: web.WebSocketResponse[Any], codec: "protocol.Codec[protocol.FromRunner]", runner: Runner
@@ -210,7 +209,7 @@ class BrokerServer:
         try:
             self._broker.receive(runner, codec.decode(frame.data))
         except protocol.ProtocolError as problem:
-            log.warning("A runner sent a frame that cannot be read", runner=runner.id, reason=str(problem))
+            log.warning("message_ignored", runner=runner.id, reason=str(problem))
             # A later n8n may have messages that we do not know. Between our own parts it is a fault.
             if runner.is_kovan:
                 self._broker.close_runner(runner, PROTOCOL_ERROR, "it sent a malformed frame")

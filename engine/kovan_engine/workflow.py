@@ -6,13 +6,13 @@ from typing import Annotated, Any, Self
 
 import msgspec
 
+from kovan_common import json_text
+from kovan_common.view.graph import Graph as ViewGraph
 from kovan_engine.errors import Refusal, Unsupported, WorkflowRefused
-from kovan_engine.graph import Graph, Link
-from kovan_engine.items import Items, as_items
-from kovan_engine.node import Node, NodeType
-from kovan_engine.registry import find_node_type
-from kovan_sandboxes import json_text
-from kovan_sandboxes.view.graph import Graph as ViewGraph
+from kovan_engine.model.graph import Graph, Link
+from kovan_engine.model.items import Items, as_items
+from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.nodes.registry import find_node_type
 
 STICKY_NOTE = "n8n-nodes-base.stickyNote"
 MANUAL_TRIGGERS = ("n8n-nodes-base.manualTrigger", "n8n-nodes-base.start")
@@ -185,7 +185,7 @@ def _build_type(node: Node) -> NodeType:
         raise WorkflowRefused(*(f"the parameter {name!r} is not supported. Remove it." for name in unknown))
     try:
         if late := [name for name in kind.late_choices if "{{" in str(node.parameters.get(name))]:
-            from kovan_engine.late_choice import LateChoice
+            from kovan_engine.node.late_choice import LateChoice
 
             return LateChoice(node, kind, late)
         return kind(node)

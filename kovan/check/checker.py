@@ -9,9 +9,9 @@ from kovan.check.findings import Checked, Problem, Report
 from kovan.check.javascript_code import JavaScriptInspector
 from kovan.check.python_code import python_problems
 from kovan.errors import UsageError
-from kovan_broker.errors import CodeFailed, LimitExceeded
+from kovan_common.tasks.errors import CodeFailed, LimitExceeded
 from kovan_engine.errors import WorkflowRefused
-from kovan_engine.exports import read_exports
+from kovan_engine.model.exports import read_exports
 from kovan_engine.workflow import Workflow
 from kovan_sandboxes.frames import Policy
 

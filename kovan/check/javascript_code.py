@@ -6,7 +6,7 @@ from typing import Any
 
 from kovan.check.findings import Problem
 from kovan_broker.lone_node import LoneNode
-from kovan_broker.requester import Requester, TaskRequest
+from kovan_common.tasks.requester import Requester, TaskRequest
 from kovan_runner.config import Tenant
 from kovan_sandboxes.frames import HELPERS
 from kovan_sandboxes.javascript.host import catalogue

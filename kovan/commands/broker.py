@@ -28,7 +28,6 @@ Prometheus metrics. SIGHUP reloads the tenants, their tokens and the certificate
 
 import argparse
 import asyncio
-import logging
 import signal
 import socket
 import ssl
@@ -39,10 +38,9 @@ from kovan.errors import UsageError
 from kovan.settings.broker import standalone_config
 from kovan.settings.listening import broker_address, listen
 from kovan.settings.variables import Variables
-from kovan_broker import log
 from kovan_broker.config import BrokerConfig
 from kovan_broker.standalone import StandaloneBroker
-from kovan_runner.log import JsonLines
+from kovan_common import log
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,9 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines())
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    log.configure("info")
     variables = Variables()
     path = options.config or variables.text("KOVAN_CONFIG", None)
     config = standalone_config(variables, path)
@@ -78,9 +74,9 @@ async def _serve(
     host, port, *_ = listener.getsockname()
     await service.start(listener, tls)
     url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-    log.info("Listening", url=url, tenants=len(config.tenants))
+    log.info("listening", url=url, tenants=len(config.tenants))
     await stopping.wait()
-    log.info("Stopping", grace_s=grace_s)
+    log.info("stopping", grace_s=grace_s)
     await service.close(grace_s)
 
 
@@ -93,10 +89,10 @@ def _reload(service: StandaloneBroker, path: str | None, tls: ssl.SSLContext | N
             _load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), variables)
             _load_certificate(tls, variables)
     except UsageError as problem:
-        log.error("The old settings stay", reason=str(problem))
+        log.error("reload_refused", reason=str(problem), effect="the settings in force stay")
     else:
         service.configure(config)
-        log.info("Reloaded the settings", tenants=len(config.tenants))
+        log.info("reloaded", tenants=len(config.tenants))
 
 
 def _load_certificate(tls: ssl.SSLContext, variables: Variables) -> None:

@@ -32,7 +32,7 @@ from kovan.cli import EXIT_USAGE
 from kovan.embedded import Embedded
 from kovan.errors import UsageError
 from kovan.settings.runner import load_runner_settings
-from kovan_broker.errors import TaskError
+from kovan_common.tasks.errors import TaskError
 from kovan_runner.config import Tenant
 
 _FILES_WORTH_A_BAR = 20

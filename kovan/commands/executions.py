@@ -16,14 +16,14 @@ from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
+from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
-from kovan_engine.service.catalog import Catalog
-from kovan_engine.service.control import Conflict, Control, NotFound
-from kovan_engine.service.dispatch import StoreOnly
-from kovan_engine.storage.database import StorageUnavailable
-from kovan_engine.storage.records import STATUSES, ExecutionFilter
-from kovan_engine.storage.store import DATABASE_FILE
-from kovan_sandboxes import json_text
+from kovan_engine.hosting.service.catalog import Catalog
+from kovan_engine.hosting.service.control import Conflict, Control, NotFound
+from kovan_engine.hosting.service.dispatch import StoreOnly
+from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
+from kovan_engine.hosting.storage.store import DATABASE_FILE
 
 COLUMNS = {"id": "ID", "status": "STATUS", "tenant": "TENANT", "workflowName": "WORKFLOW", "mode": "MODE"}
 COLUMNS |= {"createdAt": "CREATED", "lastNode": "NODE", "error": "ERROR"}

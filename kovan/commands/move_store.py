@@ -16,9 +16,9 @@ from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan.stores import needing_queue_extra, open_store
-from kovan_engine.storage.database import StorageUnavailable
-from kovan_engine.storage.postgres.address import PostgresAddress
-from kovan_engine.storage.store import DATABASE_FILE
+from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.postgres.address import PostgresAddress
+from kovan_engine.hosting.storage.store import DATABASE_FILE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +44,8 @@ def main(options: argparse.Namespace) -> int:
 
 async def _copy(home: Path, address: PostgresAddress) -> dict[str, int]:
     with needing_queue_extra():
-        from kovan_engine.storage.postgres.database import PostgresDatabase
-        from kovan_engine.storage.postgres.move import NotEmpty, copy_store
+        from kovan_engine.hosting.storage.postgres.database import PostgresDatabase
+        from kovan_engine.hosting.storage.postgres.move import NotEmpty, copy_store
 
     async with open_store(home, None, "alone"), open_store(home, address, "alone") as target:
         assert isinstance(target.database, PostgresDatabase)

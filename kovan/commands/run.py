@@ -24,7 +24,7 @@ from kovan.embedded import Embedded
 from kovan.errors import UsageError
 
 if TYPE_CHECKING:
-    from kovan_engine.run import Run
+    from kovan_engine.model.run import Run
     from kovan_engine.workflow import Workflow
 
 EXIT_FAILED = 1
@@ -92,7 +92,7 @@ def _run(options: argparse.Namespace, hosted: Embedded) -> tuple[Workflow, Run]:
 
     from kovan.run_display import Progress
     from kovan.workflows import Engine, load_workflow
-    from kovan_engine.exports import read_items
+    from kovan_engine.model.exports import read_items
 
     workflow = load_workflow(options.file, options.workflow)
     items = read_items(options.input) if options.input else None
@@ -119,7 +119,7 @@ def _check_report_path(path: Path) -> None:
 def _write_report(path: Path, workflow: Workflow, run: Run) -> None:
     import asyncio
 
-    from kovan_engine.pages.report import report_of
+    from kovan_engine.hosting.pages.report import report_of
 
     try:
         path.write_bytes(asyncio.run(report_of(workflow, run)))

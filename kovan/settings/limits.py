@@ -64,7 +64,7 @@ def time_zone(value: object) -> str:
         name = os.path.realpath(name).partition("zoneinfo/")[2] or name
     if name in ("UTC", Policy().timezone):  # the usual cases need no zone data in the runner
         return name
-    from kovan_sandboxes.zone_names import known_zone
+    from kovan_common.zone_names import known_zone
 
     if known := known_zone(name.removeprefix("posix/")):
         return known

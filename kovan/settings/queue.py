@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from kovan.errors import UsageError
 from kovan.settings.service import in_queue_mode
 from kovan.settings.variables import Variables
-from kovan_engine.queue.address import RedisAddress
-from kovan_engine.storage.postgres.address import PostgresAddress, Tls
+from kovan_engine.hosting.queue.address import RedisAddress
+from kovan_engine.hosting.storage.postgres.address import PostgresAddress, Tls
 
 
 @dataclass(frozen=True, kw_only=True)

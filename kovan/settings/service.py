@@ -104,7 +104,7 @@ def _tenant_tokens(variables: Variables) -> dict[str, str | None]:
     if not (path := variables.text("KOVAN_CONFIG", None)):
         return {}
     from kovan.settings.config_file import load_config_file
-    from kovan_engine.credentials import variable_of
+    from kovan_engine.model.credentials import variable_of
 
     tenants = load_config_file(path).tenants
     tokens = {name: each.requester_token for name, each in tenants.items() if each.broker is None and name != "default"}

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from kovan_broker.protocol import Json, TaskSettings
+from kovan_common.protocol import Json, TaskSettings
+from kovan_common.view.needs import first_request
 from kovan_runner import large
 from kovan_runner.failures import Failure
 from kovan_sandboxes import frames
 from kovan_sandboxes.python.preload import preload_for
-from kovan_sandboxes.view.needs import first_request
 
 _ALL_ITEMS, _EACH_ITEM = "runOnceForAllItems", "runOnceForEachItem"
 _SCANNED_CODE = 1 << 18  # scanning only saves the sandbox time, so it may miss things

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from kovan_broker import protocol
-from kovan_broker.protocol import Json
+from kovan_common import json_text, protocol
+from kovan_common.protocol import Json
+from kovan_common.view.settings import Chunk
 from kovan_runner import egress, failures
 from kovan_runner.config import MIB
-from kovan_sandboxes import frames, json_text
-from kovan_sandboxes.view.settings import Chunk
+from kovan_sandboxes import frames
 
 if TYPE_CHECKING:
     from kovan_runner.task import Task

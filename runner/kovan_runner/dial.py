@@ -15,7 +15,7 @@ from websockets.exceptions import WebSocketException
 from websockets.http11 import Request, Response
 from websockets.streams import StreamReader
 
-from kovan_broker.protocol import AUTH_PATH, SOCKET_PATH
+from kovan_common.protocol import AUTH_PATH, SOCKET_PATH
 from kovan_runner.config import Broker
 from kovan_runner.http_messages import parse_from
 from kovan_runner.websocket import Listener, WebSocket

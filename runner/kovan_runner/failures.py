@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from kovan_common import json_text
 from kovan_runner.config import Tenant
-from kovan_sandboxes import json_text
 
 
 class Failure(NamedTuple):

@@ -10,7 +10,7 @@ from websockets.exceptions import WebSocketException
 from websockets.http11 import Request, Response
 from websockets.streams import StreamReader
 
-from kovan_runner import log
+from kovan_common import log
 from kovan_runner.http_messages import parse_from, respond
 from kovan_runner.runner import Runner
 from kovan_runner.statistics import Statistics

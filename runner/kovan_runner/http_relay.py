@@ -12,10 +12,10 @@ from urllib.parse import quote, urljoin, urlsplit
 import msgspec
 from msgspec import Raw
 
-from kovan_broker.protocol import Json
+from kovan_common import json_text
+from kovan_common.protocol import Json
 from kovan_runner import egress, large
 from kovan_runner.config import Tenant
-from kovan_sandboxes import json_text
 
 Answered = Callable[[bool, Json], None]
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import msgspec
 
-from kovan_broker.protocol import Codec, FromBroker, Json, Message, ProtocolError
+from kovan_common.protocol import Codec, FromBroker, Json, Message, ProtocolError
+from kovan_common.view.settings import Settings
 from kovan_runner import untrusted
 from kovan_sandboxes import frames
-from kovan_sandboxes.view.settings import Settings
 
 SIZE = 1 << 16
 

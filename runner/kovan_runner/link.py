@@ -5,7 +5,7 @@ import random
 import secrets
 from typing import NamedTuple
 
-from kovan_runner import log
+from kovan_common import log
 from kovan_runner.config import Broker
 from kovan_runner.dial import DialFailed, TokenRefused, dial
 from kovan_runner.liveness import Patience

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import NamedTuple
 
-from kovan_broker.protocol import NEVER_EXPIRES, Claim, Message, TaskAccepted, TaskOffer, TaskRejected
+from kovan_common.protocol import NEVER_EXPIRES, Claim, Message, TaskAccepted, TaskOffer, TaskRejected
 
 SETTINGS_TIMEOUT_S = 30
 

@@ -3,7 +3,8 @@
 from collections import deque
 from time import monotonic
 
-from kovan_runner import log, process
+from kovan_common import log
+from kovan_runner import process
 from kovan_runner.sandbox import Keeper, Sandbox
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.stock import StartServer, Stock

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import NamedTuple
 
-from kovan_runner import failures, log
+from kovan_common import log
+from kovan_runner import failures
 from kovan_runner.config import Broker, RunnerConfig
 from kovan_runner.container import Container
 from kovan_runner.link import Backoff, Link

@@ -12,7 +12,7 @@ from typing import Protocol
 
 import msgspec
 
-from kovan_broker.protocol import Json
+from kovan_common.protocol import Json
 from kovan_runner import large, process, untrusted
 from kovan_runner.budget import Budget
 from kovan_sandboxes import frames

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from kovan_runner import log
+from kovan_common import log
 from kovan_sandboxes.confinement.needs import Language
 from kovan_sandboxes.doctor.checks import quick_check
 from kovan_sandboxes.fork_server import ForkServer

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from kovan_broker import protocol
-from kovan_broker.protocol import Json, Message
-from kovan_runner import failures, large, log
+from kovan_common import log, protocol
+from kovan_common.protocol import Json, Message
+from kovan_runner import failures, large
 from kovan_runner.config import DEFAULT_TENANT
 from kovan_runner.liveness import Liveness, Patience
 from kovan_runner.offers import Lane, Offers

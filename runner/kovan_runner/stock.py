@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
-from kovan_runner import failures, log, process
+from kovan_common import log
+from kovan_runner import failures, process
 from kovan_runner.sandbox import Keeper, Sandbox
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.task import Task

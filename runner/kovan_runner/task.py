@@ -6,9 +6,9 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from kovan_broker import protocol
-from kovan_broker.protocol import Json
-from kovan_runner import failures, large, log, untrusted
+from kovan_common import log, protocol
+from kovan_common.protocol import Json
+from kovan_runner import failures, large, untrusted
 from kovan_runner.assignment import Assignment
 from kovan_runner.calls import Calls
 from kovan_runner.config import MIB

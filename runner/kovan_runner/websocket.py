@@ -14,7 +14,7 @@ from websockets.streams import StreamReader
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
-from kovan_broker.protocol import SUBPROTOCOL, Json
+from kovan_common.protocol import SUBPROTOCOL, Json
 from kovan_runner import large
 
 # n8n's WebSocket library agrees to whichever comes first, and then speaks JSON.

@@ -8,7 +8,8 @@ import socket
 from collections import deque
 from typing import Self
 
-from kovan_sandboxes import json_text, launch
+from kovan_common import json_text
+from kovan_sandboxes import launch
 from kovan_sandboxes.confinement.needs import FORK_PROBE, FORK_WORKER, PID, Language, Report
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.

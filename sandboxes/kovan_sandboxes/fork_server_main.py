@@ -13,7 +13,8 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import seccomp
 from kovan_sandboxes.confinement.guards import Guards

@@ -6,14 +6,14 @@ import sys
 
 from kovan_sandboxes.confinement import readable
 
-# kovan's own folder is on the path only for the first import: in a checkout it holds more than packages.
+# kovan's own folders are on the path only for the first imports: in a checkout they hold more than packages.
 BOOT = """\
 import sys
-options, (home, *packages) = sys.argv[1:7], sys.argv[7:]
+options, homes, packages = sys.argv[1:7], sys.argv[7:9], sys.argv[9:]
 del sys.argv[1:]
-sys.path.insert(0, home)
-import kovan_sandboxes
-sys.path[:] = sys.path[1:] + packages
+sys.path[:0] = homes
+import kovan_common, kovan_sandboxes
+sys.path[:] = sys.path[2:] + packages
 """
 RUN = "from kovan_sandboxes.fork_server_main import main; main(*options)"
 
@@ -57,5 +57,5 @@ def start(options: tuple[str, ...]) -> Process:
 def command(options: tuple[str, ...]) -> list[str]:
     """Isolated and without `site`, so that no variable, working folder or .pth file adds code or paths."""
     interpreter = [sys.executable, "-I", "-S", "-X", "utf8"]
-    home = os.path.dirname(readable.OWN_PACKAGE)
-    return [*interpreter, "-c", BOOT + RUN, *options, home, *readable.package_folders()]
+    homes = map(os.path.dirname, readable.OWN_PACKAGES)
+    return [*interpreter, "-c", BOOT + RUN, *options, *homes, *readable.package_folders()]

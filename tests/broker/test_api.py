@@ -6,9 +6,10 @@ import json
 import pytest
 
 from kovan.client import AsyncClient
-from kovan_broker import errors, protocol
 from kovan_broker.config import BrokerConfig, Tenant
 from kovan_broker.queues import Share
+from kovan_common import protocol
+from kovan_common.tasks import errors
 from tests.support.scripted_runner import served_broker, until
 
 SMALL = Tenant(Share(max_waiting=1, max_waiting_bytes=100_000), "a-app", max_output_bytes=1000)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from kovan.client import AsyncClient, Client
-from kovan_broker import errors
+from kovan_common.tasks import errors
 
 ROWS = [{"n": 1}, {"n": 2}]
 

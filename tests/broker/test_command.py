@@ -16,8 +16,8 @@ from kovan.embedded import Embedded
 from kovan.errors import UsageError
 from kovan.settings.broker import standalone_config
 from kovan.settings.variables import Variables
-from kovan_broker import errors
 from kovan_broker.jobs import run_job
+from kovan_common.tasks import errors
 
 TENANTS = """
 [broker]
@@ -69,7 +69,7 @@ def test_tenants_over_tls_with_a_reload(tmp_path, port, start):
     subprocess.run(["openssl", *request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
     config.write_text(TENANTS.format(port=port, acme="acme-app"))
     broker = start("broker", "--config", config, "--port", port, KOVAN_TLS_CERTIFICATE=certificate, KOVAN_TLS_KEY=key)
-    url = logged(broker, "Listening")["url"]
+    url = logged(broker, "listening")["url"]
     start("runner", "javascript", "--config", config, SSL_CERT_FILE=certificate)
 
     def zone(token):
@@ -82,12 +82,12 @@ def test_tenants_over_tls_with_a_reload(tmp_path, port, start):
 
     config.write_text("[tenants.acme]\nwieght = 2")
     broker.send_signal(signal.SIGHUP)
-    assert "tenants.acme.wieght" in logged(broker, "The old settings stay")["reason"]
+    assert "tenants.acme.wieght" in logged(broker, "reload_refused")["reason"]
     assert zone("acme-app") == "Asia/Tokyo"
 
     config.write_text(TENANTS.format(port=port, acme="rotated"))
     broker.send_signal(signal.SIGHUP)
-    logged(broker, "Reloaded the settings")
+    logged(broker, "reloaded")
     assert zone("rotated") == "Asia/Tokyo"
     with pytest.raises(errors.Unauthorized):
         zone("acme-app")
@@ -96,7 +96,7 @@ def test_tenants_over_tls_with_a_reload(tmp_path, port, start):
 async def test_sigterm_lets_a_running_task_finish_and_tasks_flow_again_after_a_restart(port, start):
     variables = {"N8N_RUNNERS_AUTH_TOKEN": "secret", "N8N_RUNNERS_TASK_BROKER_URI": f"http://127.0.0.1:{port}"}
     broker = start("broker", "--port", port, **variables)
-    url = logged(broker, "Listening")["url"]
+    url = logged(broker, "listening")["url"]
     start("runner", "javascript", **variables)
     async with AsyncClient(url, "secret") as client:
         await client.run("return []")
@@ -106,7 +106,7 @@ async def test_sigterm_lets_a_running_task_finish_and_tasks_flow_again_after_a_r
         broker.terminate()
         assert (await slow).rows == [{"n": 1}]
         assert await asyncio.to_thread(broker.wait) == 0
-        logged(start("broker", "--port", port, **variables), "Listening")
+        logged(start("broker", "--port", port, **variables), "listening")
         assert (await client.run("return { n: 2 }")).rows == [{"n": 2}]
 
 

@@ -4,11 +4,12 @@ from collections import Counter
 
 import pytest
 
-from kovan_broker import errors, protocol
 from kovan_broker.matching import Ask, Close, Finish, Matcher, Send, Timeouts
 from kovan_broker.queues import Share, Task
-from kovan_broker.requester import TaskRequest
 from kovan_broker.runners import Runner
+from kovan_common import protocol
+from kovan_common.tasks import errors
+from kovan_common.tasks.requester import TaskRequest
 
 
 class Bench:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kovan_broker import protocol
-from kovan_broker.protocol import SUBPROTOCOL, ProtocolError, broker_codec, runner_codec
+from kovan_common import protocol
+from kovan_common.protocol import SUBPROTOCOL, ProtocolError, broker_codec, runner_codec
 
 FROM_RUNNER = [
     {"type": "runner:info", "name": "JS", "types": ["javascript"]},

@@ -3,9 +3,10 @@ import json
 import pytest
 from msgspec import Raw
 
-from kovan_broker import encoded_items, results
-from kovan_broker.errors import CodeFailed, InvalidResult
-from kovan_sandboxes import json_text
+from kovan_broker import encoded_items
+from kovan_common import json_text
+from kovan_common.tasks import results
+from kovan_common.tasks.errors import CodeFailed, InvalidResult
 
 FILE = {"file": {"data": "aGk="}}
 ACCEPTED = [

@@ -5,11 +5,12 @@ from dataclasses import replace
 import aiohttp
 import pytest
 
-from kovan_broker import errors, protocol
-from kovan_broker.auth import Grants
 from kovan_broker.config import BrokerConfig, Tenant
 from kovan_broker.matching import Timeouts
-from kovan_broker.requester import TaskRequest
+from kovan_common import protocol
+from kovan_common.auth import Grants
+from kovan_common.tasks import errors
+from kovan_common.tasks.requester import TaskRequest
 from tests.support.scripted_runner import served_broker, until
 
 CONFIG = BrokerConfig({"a": Tenant(token="a-app", runner_token="a-runner"), "b": Tenant(token="b-app")}, "shared")

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from kovan_engine.children import Children
-from kovan_engine.execution import Execution, execute
-from kovan_engine.run import Run
-from kovan_engine.services import Hooks, Services
+from kovan_engine.execution.loop import Execution, execute
+from kovan_engine.model.run import Run
+from kovan_engine.node.children import Children
+from kovan_engine.node.services import Hooks, Services
 from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, code, engine, export, node, shared_loop  # noqa: F401
 

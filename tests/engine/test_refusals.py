@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kovan_engine.errors import WorkflowRefused
-from kovan_engine.exports import read_exports, read_items
+from kovan_engine.model.exports import read_exports, read_items
 from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, node
 

@@ -1,9 +1,9 @@
 import pytest
 
+from kovan_common import json_text
 from kovan_engine.errors import NodeError
-from kovan_engine.run import FORMAT, Run
-from kovan_engine.sizes import Allowance, encode_within
-from kovan_sandboxes import json_text
+from kovan_engine.model.run import FORMAT, Run
+from kovan_engine.model.sizes import Allowance, encode_within
 
 WHOLE_AND_HALF = pytest.mark.parametrize("text", ["é😀", "\ud83d"], ids=["whole", "half an emoji"])
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from kovan_common import json_text
 from kovan_engine.errors import UnknownFormat
-from kovan_engine.execution import execute
-from kovan_engine.run import Run
-from kovan_engine.services import Hooks, Services
+from kovan_engine.execution.loop import execute
+from kovan_engine.model.run import Run
+from kovan_engine.node.services import Hooks, Services
 from kovan_engine.workflow import Workflow
-from kovan_sandboxes import json_text
 from tests.support.cases import DIFFERENCES, all_cases, difference, summarize
 from tests.support.engines import chain, code, engine, export, node, shared_loop  # noqa: F401
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from kovan_engine.expressions.plain_paths import parse_path
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_engine.node.expressions.plain_paths import parse_path
 from tests.support.engines import chain, engine, node, shared_loop  # noqa: F401
 
 KEYS = ["a", "b", "length", "0", "1", "first name", "a.b", "link", "keys", "é", ""]

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from kovan_engine.execution import execute
-from kovan_engine.run import Run
-from kovan_engine.services import Services
+from kovan_engine.execution.loop import execute
+from kovan_engine.model.run import Run
+from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, engine, node, shared_loop  # noqa: F401
 

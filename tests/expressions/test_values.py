@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from kovan_engine.values.comparison import less, less_or_equal
-from kovan_engine.values.dates import parse_date
-from kovan_engine.values.kinds import UNDEFINED, truthy
-from kovan_engine.values.literals import parse_object_literal
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import charset_codec, stringify, to_text
+from kovan_engine.model.values.comparison import less, less_or_equal
+from kovan_engine.model.values.dates import parse_date
+from kovan_engine.model.values.kinds import UNDEFINED, truthy
+from kovan_engine.model.values.literals import parse_object_literal
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import charset_codec, stringify, to_text
 from tests.support.guest import evaluate
 
 ODD = [

@@ -3,9 +3,9 @@ import json
 import pytest
 from aiohttp import web
 
-from kovan_engine.credentials import Credentials
+from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
-from kovan_sandboxes import json_text
+from kovan_engine.model.credentials import Credentials
 from tests.support.engines import chain, code, node, shared_loop
 
 SECRET = "s3cr3t"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from tests.http.mock import RECORDED_PORT
 from tests.support.cases import difference, read_cases, summarize
 from tests.support.engines import shared_loop

@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from playwright.async_api import expect
 
-from kovan_engine.pages import sessions
+from kovan_engine.hosting.pages import sessions
 from tests.support import served_workflows
 from tests.support.engines import chain, code, node, shared_loop
 from tests.support.served_workflows import webhook

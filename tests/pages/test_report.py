@@ -6,10 +6,10 @@ import sys
 
 from playwright.async_api import expect
 
-from kovan_engine.execution import execute
-from kovan_engine.pages.report import report_of
-from kovan_engine.run import Reason, Run
-from kovan_engine.services import Services
+from kovan_engine.execution.loop import execute
+from kovan_engine.hosting.pages.report import report_of
+from kovan_engine.model.run import Reason, Run
+from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, code, shared_loop
 from tests.support.shown_workflows import many_runs, orders, with_markup

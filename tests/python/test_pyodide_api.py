@@ -2,8 +2,8 @@
 
 import pytest
 
+from kovan_common.view.errors import ViewError
 from kovan_sandboxes.python.pyodide.dates import date_time_class
-from kovan_sandboxes.view.errors import ViewError
 
 
 def _run(items, source):

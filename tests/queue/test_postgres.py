@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from kovan.errors import UsageError
 from kovan.stores import open_store
-from kovan_engine.storage.database import StorageUnavailable
-from kovan_engine.storage.executions import LeaseLost
-from kovan_engine.storage.postgres.files import PIECE_BYTES
-from kovan_engine.storage.postgres.lockstep import statements
-from kovan_engine.storage.records import Execution, ExecutionFilter, NodeRun, Progress, Ready, Submission
+from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.executions import LeaseLost
+from kovan_engine.hosting.storage.postgres.files import PIECE_BYTES
+from kovan_engine.hosting.storage.postgres.lockstep import statements
+from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, NodeRun, Progress, Ready, Submission
 from tests.support.backends import address_in, new_database
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, output_of, serving
@@ -62,7 +62,7 @@ async def test_a_cancellation_and_a_childs_end_never_deadlock(store, caplog):
         child = await running(store, number + 1, parent_id=number, parent_call="awaited:1")
         status, _ = await asyncio.gather(end(child), store.executions.cancel(number))
         assert (await store.executions.get(child.id))[0].status == status
-    assert "tried again" not in caplog.text
+    assert "transaction_retried" not in caplog.text
 
 
 @pytest.mark.parametrize(("version", "complaint"), [("999", "newer kovan"), ("ae1027a6acf", "Another program")])

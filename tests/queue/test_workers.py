@@ -7,14 +7,14 @@ import random
 import signal
 
 from kovan.stores import open_store
-from kovan_engine.queue.leases import LeaseKeeper
-from kovan_engine.service.catalog import Deployed
-from kovan_engine.service.core import Core
-from kovan_engine.service.dispatch import StoreOnly
-from kovan_engine.service.executor import Executor
-from kovan_engine.service.jobs import new_job
-from kovan_engine.services import Services
-from kovan_engine.storage.records import now_ms
+from kovan_engine.hosting.queue.leases import LeaseKeeper
+from kovan_engine.hosting.service.catalog import Deployed
+from kovan_engine.hosting.service.core import Core
+from kovan_engine.hosting.service.dispatch import StoreOnly
+from kovan_engine.hosting.service.executor import Executor
+from kovan_engine.hosting.service.jobs import new_job
+from kovan_engine.hosting.storage.records import now_ms
+from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 from tests.support.backends import LEASE_S, address_in, new_database, new_queue
 from tests.support.served_workflows import assign, chain, node, webhook

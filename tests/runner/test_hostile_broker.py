@@ -7,7 +7,7 @@ import random
 import pytest
 from aiohttp import WSMsgType
 
-from kovan_broker import protocol
+from kovan_common import protocol
 from kovan_runner import large
 from kovan_runner.link import Backoff
 from kovan_runner.liveness import Liveness, Patience

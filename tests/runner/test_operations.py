@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from kovan_runner.log import JsonLines
+from kovan_common.log import JsonLines
 from tests.support.runner_process import RunnerProcess
 
 SECRET = "a-private-word"

@@ -8,8 +8,8 @@ import sys
 import psutil
 
 from kovan.embedded import Embedded
-from kovan_broker.errors import LimitExceeded
-from kovan_broker.requester import TaskRequest
+from kovan_common.tasks.errors import LimitExceeded
+from kovan_common.tasks.requester import TaskRequest
 from kovan_runner.config import Tenant
 from kovan_runner.container import Container
 from kovan_runner.tenants import Tenants

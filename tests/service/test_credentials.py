@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kovan_engine.credentials import CredentialMissing, Credentials
+from kovan_engine.model.credentials import CredentialMissing, Credentials
 
 EXPORT = [
     {"id": "a1", "name": "Shop", "type": "httpBasicAuth", "data": {"password": "secret-é"}, "createdAt": "2026"},

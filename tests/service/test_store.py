@@ -4,11 +4,19 @@ import sqlite3
 import pytest
 from msgspec.structs import replace
 
-from kovan_engine.storage.executions import ExecutionStore, LeaseLost, ResumeRefused
-from kovan_engine.storage.records import Execution, ExecutionFilter, NodeRun, Progress, Ready, Submission, now_ms
-from kovan_engine.storage.retention import Retention, prune
-from kovan_engine.storage.schema import SCHEMA_VERSION, VERSION_QUERY, SchemaError
-from kovan_engine.storage.store import DATABASE_FILE, Store
+from kovan_engine.hosting.storage.executions import ExecutionStore, LeaseLost, ResumeRefused
+from kovan_engine.hosting.storage.records import (
+    Execution,
+    ExecutionFilter,
+    NodeRun,
+    Progress,
+    Ready,
+    Submission,
+    now_ms,
+)
+from kovan_engine.hosting.storage.retention import Retention, prune
+from kovan_engine.hosting.storage.schema import SCHEMA_VERSION, VERSION_QUERY, SchemaError
+from kovan_engine.hosting.storage.store import DATABASE_FILE, Store
 
 STATE = Progress(b"{}")
 DAY_MS = 86_400_000

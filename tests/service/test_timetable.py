@@ -3,7 +3,13 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from kovan_engine.triggers.timetable import InvalidRule, cron_rules, describe_moment, interval_rules, schedule_rules
+from kovan_engine.nodes.triggers.timetable import (
+    InvalidRule,
+    cron_rules,
+    describe_moment,
+    interval_rules,
+    schedule_rules,
+)
 
 BERLIN = ZoneInfo("Europe/Berlin")
 

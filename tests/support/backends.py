@@ -27,7 +27,7 @@ def shared_postgres():
     server = _kept(Postgres(fsync="off"))
     server.sql("CREATE DATABASE migrated")
     address = msgspec.json.encode(address_in(server.variables("migrated")))
-    subprocess.run([sys.executable, "-m", "kovan_engine.storage.migrations"], input=address, check=True)
+    subprocess.run([sys.executable, "-m", "kovan_engine.hosting.storage.migrations"], input=address, check=True)
     return server
 
 

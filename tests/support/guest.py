@@ -9,10 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_common.view.errors import ViewError
+from kovan_common.view.queries import TaskView
+from kovan_sandboxes import frames
 from kovan_sandboxes.javascript.build.pipeline import build
-from kovan_sandboxes.view.errors import ViewError
-from kovan_sandboxes.view.queries import TaskView
 
 _START = """
 import sys

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from kovan_common.view.errors import ViewError
+from kovan_common.view.queries import TaskView
 from kovan_sandboxes import frames
-from kovan_sandboxes.view.errors import ViewError
-from kovan_sandboxes.view.queries import TaskView
 
 
 @dataclass

@@ -8,8 +8,8 @@ import json
 import aiohttp
 
 from kovan.settings.listening import listen
-from kovan_broker import protocol
 from kovan_broker.standalone import StandaloneBroker
+from kovan_common import protocol
 
 _numbers = itertools.count()
 

@@ -26,7 +26,7 @@ def _empty_store():
     """Migrating takes a second, so it is done once."""
     folder = tempfile.TemporaryDirectory()
     path = Path(folder.name, "kovan.sqlite")
-    command = [sys.executable, "-m", "kovan_engine.storage.migrations"]
+    command = [sys.executable, "-m", "kovan_engine.hosting.storage.migrations"]
     subprocess.run(command, input=f"sqlite:///{path}".encode(), check=True)
     return folder, path
 

@@ -2,15 +2,15 @@ import json
 
 import pytest
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_common.view.custom_data import set_custom_data
+from kovan_common.view.errors import DeadEnd, ViewError
+from kovan_common.view.needs import first_request
+from kovan_common.view.queries import TaskView
+from kovan_common.view.settings import Chunk, Settings
 from kovan_sandboxes.frames import Fetched
-from kovan_sandboxes.view.custom_data import set_custom_data
-from kovan_sandboxes.view.errors import DeadEnd, ViewError
-from kovan_sandboxes.view.fetching import FetchingView
-from kovan_sandboxes.view.glance import glance_at
-from kovan_sandboxes.view.needs import first_request
-from kovan_sandboxes.view.queries import TaskView
-from kovan_sandboxes.view.settings import Chunk, Settings
+from kovan_sandboxes.task_data.fetching import FetchingView
+from kovan_sandboxes.task_data.response_head import glance_at
 
 
 def run_of(pairings, *senders):

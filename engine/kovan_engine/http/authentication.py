@@ -10,14 +10,14 @@ from typing import Any
 from aiohttp import DigestAuthMiddleware
 from yarl import URL
 
-from kovan_engine.credentials import Credential
 from kovan_engine.errors import NodeError
 from kovan_engine.http.client import HttpClient
 from kovan_engine.http.messages import Request
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import field_list, stringify, to_text
+from kovan_engine.model.credentials import Credential
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import field_list, stringify, to_text
 
 _RENEW_EARLY_S = 30
 

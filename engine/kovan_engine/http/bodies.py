@@ -9,9 +9,9 @@ from aiohttp.payload import BytesPayload
 from kovan_engine.errors import NodeError
 from kovan_engine.http.messages import FORM, Request, Upload
 from kovan_engine.http.urls import query_string
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.text import stringify, to_text
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.text import stringify, to_text
 
 _JSON = "application/json"
 

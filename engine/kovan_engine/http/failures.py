@@ -4,7 +4,7 @@ from typing import Any
 
 from kovan_engine.errors import NodeError
 from kovan_engine.http.messages import Response
-from kovan_engine.values.text import stringify
+from kovan_engine.model.values.text import stringify
 
 _MOST_QUOTED = 1000
 _NAMES = {"ECONNABORTED": "AxiosError", "ERR_FR_TOO_MANY_REDIRECTS": "Error [ERR_FR_TOO_MANY_REDIRECTS]"}

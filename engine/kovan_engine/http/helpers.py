@@ -11,7 +11,7 @@ from kovan_engine.http.client import HttpClient
 from kovan_engine.http.failures import RequestFailed, bad_status, status_with_body
 from kovan_engine.http.messages import DEFAULT_REDIRECTS, DEFAULT_TIMEOUT_MS, Request, Response, Upload
 from kovan_engine.http.urls import parse_url
-from kovan_engine.values.kinds import UNDEFINED
+from kovan_engine.model.values.kinds import UNDEFINED
 
 
 class _Proxy(msgspec.Struct):

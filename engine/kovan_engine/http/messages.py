@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.literals import parse_json
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.literals import parse_json
 
 BodyKind = Literal["json", "form", "multipart", "raw"]
 

@@ -11,7 +11,7 @@ from kovan_engine.http.failures import RequestFailed
 from kovan_engine.http.messages import Request, Response
 from kovan_engine.http.transport import Transport
 from kovan_engine.http.urls import parse_url, query_string, same_party
-from kovan_engine.values.kinds import UNDEFINED
+from kovan_engine.model.values.kinds import UNDEFINED
 
 _MOST_REDIRECTS = 100
 _PERSONAL_HEADERS = ("authorization", "proxy-authorization", "cookie", "host")

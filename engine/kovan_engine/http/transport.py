@@ -19,8 +19,8 @@ from kovan_engine.http.client import Allowance
 from kovan_engine.http.failures import RequestFailed
 from kovan_engine.http.messages import Request, Response
 from kovan_engine.http.urls import parse_url
-from kovan_engine.values.kinds import is_nullish
-from kovan_engine.values.text import charset_codec, to_text
+from kovan_engine.model.values.kinds import is_nullish
+from kovan_engine.model.values.text import charset_codec, to_text
 
 _LONGEST_HEADER = 1 << 16
 # The body decides these, and a wrong one could smuggle a second request.

@@ -7,8 +7,8 @@ from urllib.parse import quote, urljoin, urlsplit
 from yarl import URL
 
 from kovan_engine.errors import NodeError
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.text import to_text
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.text import to_text
 
 _KEPT_IN_PATH = "!$%&'()*+,/:;=@[]|"
 _KEPT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"

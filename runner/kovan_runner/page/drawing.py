@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from kovan_broker.look import Look
+from kovan_common.page_templates import Look
 from kovan_runner.page import plots
 from kovan_runner.page.history import STEP_S, Sample, durations_of, quantile
 from kovan_runner.statistics import Statistics, TenantStatistics

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from kovan_broker.look import duration
+from kovan_common.page_templates import duration
 from kovan_runner.page.history import SPAN_S, STEP_S, Sample
 
 WIDTH, HEIGHT = 440, 120

@@ -89,7 +89,7 @@ class Archive:
 def _python_files(packages: Iterable[str]) -> Iterator[str]:
     loaded = {name.partition(".")[0] for name in sys.modules}
     wanted = {"tzdata", *packages, *loaded} - sys.stdlib_module_names
-    roots = [readable.OWN_PACKAGE, readable.SYSTEM_ZONES]
+    roots = [*readable.OWN_PACKAGES, readable.SYSTEM_ZONES]
     for folder in readable.interpreter_folders():
         roots += [f"{folder}/{name}" for name in os.listdir(folder) if not name.startswith(_LEFT_OUT_OF_STDLIB)]
     for folder in readable.package_folders():

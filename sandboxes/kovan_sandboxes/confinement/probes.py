@@ -12,7 +12,8 @@ import stat
 import sys
 from collections.abc import Callable
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import libc, limits
 from kovan_sandboxes.confinement.needs import Canaries

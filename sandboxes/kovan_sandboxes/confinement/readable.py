@@ -6,10 +6,11 @@
 import os
 import sys
 
+import kovan_common
 import kovan_sandboxes
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
-OWN_PACKAGE = os.path.dirname(kovan_sandboxes.__file__)
+OWN_PACKAGES = [os.path.dirname(kovan_sandboxes.__file__), os.path.dirname(kovan_common.__file__)]
 SYSTEM_ZONES = "/usr/share/zoneinfo"
 PACKAGE_FOLDER_NAMES = ("site-packages", "dist-packages")
 
@@ -34,5 +35,5 @@ def shared_libraries() -> list[str]:
 
 
 def for_every_sandbox() -> list[str]:
-    paths = [*interpreter_folders(), *package_folders(), OWN_PACKAGE, SYSTEM_ZONES, *shared_libraries()]
+    paths = [*interpreter_folders(), *package_folders(), *OWN_PACKAGES, SYSTEM_ZONES, *shared_libraries()]
     return [path for path in paths if os.path.exists(path)]

@@ -5,7 +5,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.confinement.needs import Canaries
 from kovan_sandboxes.doctor.exchange import exchange, receive
 from kovan_sandboxes.fork_server import ForkServer, ForkServerError

@@ -12,7 +12,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.confinement.needs import Language, Report
 from kovan_sandboxes.doctor.checks import KERNEL_PROMISES, Breaches, canaries, probe
 from kovan_sandboxes.doctor.exchange import exchange, receive

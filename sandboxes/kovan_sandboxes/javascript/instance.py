@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from kovan_sandboxes.javascript import wasmtime_api as api
 from kovan_sandboxes.javascript.host_error import HostError
 from kovan_sandboxes.javascript.image import Image

@@ -1,8 +1,9 @@
 """A typical small task. Running it ahead of the real ones builds Python's decoders, and shows which pages tasks use."""
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_common.view.needs import request_params
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.view.needs import request_params
 
 _CODE = """
 const rows = $input.all().filter(({ json }) => json.id >= 0)

@@ -6,12 +6,13 @@ from typing import Any
 
 from msgspec import Raw
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.javascript.bytecode import crash
 from kovan_sandboxes.javascript.instance import HostCall, Stop
-from kovan_sandboxes.view.access import TaskAccess
-from kovan_sandboxes.view.glance import Glance, glance_at
+from kovan_sandboxes.task_data.access import TaskAccess
+from kovan_sandboxes.task_data.response_head import Glance, glance_at
 
 
 class OutputTooLarge(Stop):

@@ -3,7 +3,8 @@
 import os
 from contextlib import closing
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement.needs import Needs, Options
 from kovan_sandboxes.javascript import bytecode, machine_code, rehearsal

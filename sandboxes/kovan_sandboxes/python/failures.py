@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from kovan_common.view.errors import ViewError
 from kovan_sandboxes.python import older_python
 from kovan_sandboxes.python.source import ALL_ITEMS_FILE, LINES_BEFORE_CODE, PER_ITEM_FILE
-from kovan_sandboxes.view.errors import ViewError
 
 _USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
 _DENIED = (errno.EPERM, errno.EACCES)

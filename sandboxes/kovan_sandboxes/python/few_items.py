@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 
 _WORTH_IT = 1 << 16  # bytes of input
 _HINT = re.compile(rb"_items\[-?\d")

@@ -3,10 +3,11 @@
 import _thread
 from typing import Any
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.python.results import to_json
-from kovan_sandboxes.view.access import TaskAccess
+from kovan_sandboxes.task_data.access import TaskAccess
 
 
 class Requester:

@@ -8,7 +8,7 @@ import re
 from types import CodeType
 from typing import NamedTuple
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from kovan_sandboxes.python import rewriting
 from kovan_sandboxes.python.pyodide.names import NAMES
 

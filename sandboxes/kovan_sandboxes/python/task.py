@@ -9,7 +9,9 @@ from collections.abc import Coroutine
 from types import FunctionType, ModuleType
 from typing import Any
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_common.view.settings import Settings
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.python import failures, few_items, fields, heap, older_python, rewriting, source
 from kovan_sandboxes.python.imports import Importer, import_all
@@ -17,8 +19,7 @@ from kovan_sandboxes.python.printing import Console, ErrorStream
 from kovan_sandboxes.python.pyodide.names import PyodideNames
 from kovan_sandboxes.python.requester import Requester
 from kovan_sandboxes.python.results import to_json
-from kovan_sandboxes.view.access import TaskAccess
-from kovan_sandboxes.view.settings import Settings
+from kovan_sandboxes.task_data.access import TaskAccess
 
 # `site` is not loaded, so `exit` and `quit` would be missing.
 _BUILTINS = {

@@ -5,10 +5,11 @@ import importlib
 import os
 import sys
 
-from kovan_sandboxes import frames, json_text
+from kovan_common import json_text
+from kovan_common.view.needs import request_params
+from kovan_sandboxes import frames
 from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.python.task import CodeTask
-from kovan_sandboxes.view.needs import request_params
 
 # What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
 _COMMON = """base64 collections csv dataclasses datetime _strptime decimal hashlib hmac html itertools json math random

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from kovan_broker import results
-from kovan_broker.errors import TaskError
-from kovan_broker.requester import Language
-from kovan_engine.call import Call
-from kovan_engine.items import Items, Outputs
-from kovan_engine.node import Node, NodeType
-from kovan_engine.tasks import node_error, run_task
+from kovan_common.tasks import results
+from kovan_common.tasks.errors import TaskError
+from kovan_common.tasks.requester import Language
+from kovan_engine.model.items import Items, Outputs
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.node.tasks import node_error, run_task
 
 
 class Code(NodeType):

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from kovan_broker import results
-from kovan_broker.errors import TaskError
-from kovan_engine.call import Call
+from kovan_common.tasks import results
+from kovan_common.tasks.errors import TaskError
 from kovan_engine.errors import NodeError
-from kovan_engine.items import Item, Items, Outputs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.items import Item, Items, Outputs
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
 
 _ITEM_KEYS = ("json", "binary", "pairedItem", "error", "index")
 

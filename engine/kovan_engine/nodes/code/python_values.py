@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from kovan_engine.values.kinds import keys
-from kovan_engine.values.numbers import whole
-from kovan_engine.values.text import SAFE_INTEGER, as_double
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_engine.model.values.kinds import keys
+from kovan_engine.model.values.numbers import whole
+from kovan_engine.model.values.text import SAFE_INTEGER, as_double
 
 # A whole float, an integer too long for a double, or a key that is a number. Most results hold none.
 _MAY_DIFFER = re.compile(rb'\.0[,\]}]|[0-9](?:[0-9]{15}|":)')

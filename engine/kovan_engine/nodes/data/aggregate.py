@@ -3,11 +3,14 @@
 from collections import Counter
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Item, Items, Outputs, pairs
-from kovan_engine.node import Node
+from kovan_engine.model.items import Item, Items, Outputs, pairs
+from kovan_engine.model.values.kinds import UNDEFINED, truthy
+from kovan_engine.model.values.paths import get_column, writer
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import (
     Fields,
     ListNode,
@@ -19,9 +22,6 @@ from kovan_engine.nodes.data.base import (
     is_absent,
     names_in,
 )
-from kovan_engine.values.kinds import UNDEFINED, truthy
-from kovan_engine.values.paths import get_column, writer
-from kovan_engine.values.text import to_text
 
 _FILE_FACTS = ("mimeType", "fileType", "fileSize", "fileExtension")
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.node import Node, NodeType
-from kovan_engine.values.conversion import describe
-from kovan_engine.values.kinds import UNDEFINED, without_dates
-from kovan_engine.values.text import field_list, to_text
+from kovan_engine.model.values.conversion import describe
+from kovan_engine.model.values.kinds import UNDEFINED, without_dates
+from kovan_engine.model.values.text import field_list, to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
 
 Fields = dict[str, Any]
 

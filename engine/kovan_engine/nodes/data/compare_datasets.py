@@ -3,17 +3,17 @@
 from functools import partial
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Item, Items, Outputs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.items import Item, Items, Outputs
+from kovan_engine.model.values.comparison import deep_equal
+from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.paths import get_path, member, reader, remove, set_key, set_path, unset_path
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.data.base import Fields, as_fields, entries, names_in
 from kovan_engine.nodes.flow.matching import Row, RowIndex, fuzzy_equal, rows_of
-from kovan_engine.values.comparison import deep_equal
-from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
-from kovan_engine.values.paths import get_path, member, reader, remove, set_key, set_path, unset_path
-from kovan_engine.values.text import to_text
 
 _RESOLUTIONS = ("includeBoth", "preferInput1", "preferInput2", "mix")
 

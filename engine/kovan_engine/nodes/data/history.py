@@ -7,14 +7,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Items, Outputs
-from kovan_engine.values.dates import parse_date
-from kovan_engine.values.kinds import is_nullish, keys
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import to_text
+from kovan_engine.model.items import Items, Outputs
+from kovan_engine.model.values.dates import parse_date
+from kovan_engine.model.values.kinds import is_nullish, keys
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
 
 FORMAT = 1
 _EMPTY = json.dumps({"format": FORMAT})

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from kovan_engine.call import Call
-from kovan_engine.items import Outputs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.items import Outputs
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.data.aggregate import Aggregate
 from kovan_engine.nodes.data.base import ListNode, entries
 from kovan_engine.nodes.data.remove_duplicates import RemoveDuplicates

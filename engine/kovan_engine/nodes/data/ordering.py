@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kovan_engine.call import Call
-from kovan_engine.values.comparison import equality_key
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import code_units
+from kovan_engine.model.values.comparison import equality_key
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import code_units
+from kovan_engine.node.call import Call
 
 
 def is_orderly(column: list[Any]) -> bool:

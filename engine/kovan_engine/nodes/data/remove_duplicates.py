@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Items, Outputs, paired_to_position
-from kovan_engine.node import Node
+from kovan_engine.model.items import Items, Outputs, paired_to_position
+from kovan_engine.model.values.comparison import equality_key
+from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.paths import get_column, get_path, set_key, set_path
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import Fields, ListNode, as_fields, fields_of, names_in
 from kovan_engine.nodes.data.history import LOGICS, History
 from kovan_engine.nodes.data.ordering import is_orderly, order
-from kovan_engine.values.comparison import equality_key
-from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
-from kovan_engine.values.paths import get_column, get_path, set_key, set_path
 
 _AMONG_INPUT, _AGAINST_HISTORY = "removeDuplicateInputItems", "removeItemsSeenInPreviousExecutions"
 _TYPE_RANKS = {str: 1, int: 2, float: 2, bool: 3, dict: 4, list: 5}

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Item, Outputs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.items import Item, Outputs
+from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.paths import get_path, set_path, unset_path
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.data.base import Fields, copy_of, entries
-from kovan_engine.values.kinds import UNDEFINED, keys, truthy
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.paths import get_path, set_path, unset_path
-from kovan_engine.values.text import to_text
 
 Rule = tuple[str, str, str]  # pattern, flags, replacement
 

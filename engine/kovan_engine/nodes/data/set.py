@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.errors import ExpressionError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.files import descriptor_of
-from kovan_engine.items import Item, Items, Outputs, pairs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.files import descriptor_of
+from kovan_engine.model.items import Item, Items, Outputs, pairs
+from kovan_engine.model.sizes import check_amount
+from kovan_engine.model.values.kinds import keys, truthy
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.paths import is_plain_key, reader, remove, writer
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.errors import ExpressionError
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.data.base import Fields, copy_of, names_in
 from kovan_engine.nodes.data.set_values import Converter
 from kovan_engine.nodes.data.set_versions import misfits, translate
-from kovan_engine.sizes import check_amount
-from kovan_engine.values.kinds import keys, truthy
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.paths import is_plain_key, reader, remove, writer
-from kovan_engine.values.text import to_text
 
 MAX_DUPLICATES = 1_000_000
 _STORED_AS_THEY_ARE = {str, int, float, bool, list, dict, type(None)}

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
+from kovan_engine.model.values.conversion import ConversionError, as_string, convert
+from kovan_engine.model.values.kinds import UNDEFINED, is_nullish, truthy, without_dates
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
 from kovan_engine.nodes.data.base import Fields
-from kovan_engine.values.conversion import ConversionError, as_string, convert
-from kovan_engine.values.kinds import UNDEFINED, is_nullish, truthy, without_dates
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import to_text
 
 _FITS_AS_IT_IS: dict[str, set[type]] = {
     "string": {str},

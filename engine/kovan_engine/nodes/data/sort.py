@@ -4,16 +4,16 @@ import random
 import re
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Items, Outputs
-from kovan_engine.node import Node
+from kovan_engine.model.items import Items, Outputs
+from kovan_engine.model.values.kinds import truthy
+from kovan_engine.model.values.paths import get_column
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import ListNode, entries, field_not_found, fields_of, is_absent
 from kovan_engine.nodes.data.ordering import order
-from kovan_engine.values.kinds import truthy
-from kovan_engine.values.paths import get_column
-from kovan_engine.values.text import to_text
 
 
 class Sort(ListNode):

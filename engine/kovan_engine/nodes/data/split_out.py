@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.expressions.templates import is_template
-from kovan_engine.items import Item, Items, Outputs
-from kovan_engine.node import Node
+from kovan_engine.model.items import Item, Items, Outputs
+from kovan_engine.model.sizes import check_amount
+from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy
+from kovan_engine.model.values.paths import reader, remove, set_key
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.expressions.templates import is_template
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import Fields, ListNode, copy_of, field_not_found, hint_not_found, names_in
-from kovan_engine.sizes import check_amount
-from kovan_engine.values.kinds import UNDEFINED, keys, truthy
-from kovan_engine.values.paths import reader, remove, set_key
-from kovan_engine.values.text import to_text
 
 _FILES = "$binary"
 

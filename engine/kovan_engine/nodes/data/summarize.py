@@ -7,19 +7,19 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.expressions.templates import is_template
-from kovan_engine.items import Item, Items, Outputs, pairs
-from kovan_engine.node import Node
+from kovan_engine.model.items import Item, Items, Outputs, pairs
+from kovan_engine.model.values.comparison import equality_key, less
+from kovan_engine.model.values.conversion import as_string
+from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy, type_of
+from kovan_engine.model.values.numbers import is_number, whole
+from kovan_engine.model.values.paths import get_column, set_key
+from kovan_engine.model.values.text import as_double, stringify, to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.expressions.templates import is_template
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import Fields, ListNode, entries, fields_of, hint_not_found, is_absent, names_in
-from kovan_engine.values.comparison import equality_key, less
-from kovan_engine.values.conversion import as_string
-from kovan_engine.values.kinds import UNDEFINED, keys, truthy, type_of
-from kovan_engine.values.numbers import is_number, whole
-from kovan_engine.values.paths import get_column, set_key
-from kovan_engine.values.text import as_double, stringify, to_text
 
 _PREFIXES = {
     "append": "appended",

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.items import Items, Outputs
-from kovan_engine.node import Node, NodeType
-from kovan_engine.values.kinds import UNDEFINED, is_nullish
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import stringify, to_text
+from kovan_engine.model.items import Items, Outputs
+from kovan_engine.model.values.kinds import UNDEFINED, is_nullish
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import stringify, to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
 
 
 class ManualTrigger(NodeType):

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from itertools import compress
 from typing import Any, ClassVar
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.items import Outputs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.items import Outputs
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.flow.conditions import Condition, Evaluated, Group
 from kovan_engine.nodes.flow.typed_conditions import typed_group
 from kovan_engine.nodes.flow.untyped_conditions import DATA_TYPES, UntypedCondition

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
 
 # For one item: whether it passes, or why that cannot be said.
 Outcome = bool | NodeError

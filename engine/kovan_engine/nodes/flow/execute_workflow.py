@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported, WorkflowRefused
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Item, Items, Outputs, error_item, pairs
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.items import Item, Items, Outputs, error_item, pairs
+from kovan_engine.model.run import Run
+from kovan_engine.model.values.conversion import ConversionError, convert
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.flow.child_results import extend_outputs, outputs_of, paired_through
 from kovan_engine.nodes.flow.execute_workflow_trigger import TYPE as TRIGGER
-from kovan_engine.run import Run
-from kovan_engine.values.conversion import ConversionError, convert
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.text import to_text
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
 
 MAX_DEPTH = 1000

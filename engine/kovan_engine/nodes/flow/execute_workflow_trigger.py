@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.items import Outputs
-from kovan_engine.node import Node, NodeType
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.paths import member
+from kovan_engine.model.items import Outputs
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.paths import member
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
 
 TYPE = "n8n-nodes-base.executeWorkflowTrigger"
 _EXAMPLE = '{"aField": "", "aNumber": 0, "thisFieldAcceptsAnyType": null, "anArray": []}'

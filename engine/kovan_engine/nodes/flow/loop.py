@@ -7,12 +7,12 @@ loop is, in time and in what a store must write.
 import math
 from typing import Any
 
-from kovan_engine.call import Call
-from kovan_engine.items import Items, Outputs, paired_to_position
-from kovan_engine.node import Node, NodeType
+from kovan_engine.model.items import Items, Outputs, paired_to_position
+from kovan_engine.model.run import Run
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.flow.basic import position
-from kovan_engine.run import Run
-from kovan_engine.values.numbers import to_number
 
 
 class LoopOverItems(NodeType):

@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from kovan_engine.items import Items
-from kovan_engine.values.comparison import deep_equal, equality_key
-from kovan_engine.values.kinds import UNDEFINED, is_nullish, type_of
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.paths import get_column
-from kovan_engine.values.text import to_text
+from kovan_engine.model.items import Items
+from kovan_engine.model.values.comparison import deep_equal, equality_key
+from kovan_engine.model.values.kinds import UNDEFINED, is_nullish, type_of
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.paths import get_column
+from kovan_engine.model.values.text import to_text
 
 Row = tuple[Any, ...]
 

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from itertools import chain, zip_longest
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.expressions.templates import Filled
-from kovan_engine.items import Item, Items, Outputs
-from kovan_engine.node import Node, NodeType, fixed
+from kovan_engine.model.items import Item, Items, Outputs
+from kovan_engine.model.values.conversion import convert
+from kovan_engine.model.values.text import to_text, trim
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.expressions.templates import Filled
+from kovan_engine.node.node_type import Node, NodeType, fixed
 from kovan_engine.nodes.data.base import as_fields, entries
 from kovan_engine.nodes.flow.combining import Clashes, check_all_pairs
 from kovan_engine.nodes.flow.merge_by_fields import FieldJoin, join_by_key
 from kovan_engine.nodes.flow.merge_by_sql import DEFAULT_QUERY, join_by_sql
-from kovan_engine.values.conversion import convert
-from kovan_engine.values.text import to_text, trim
 
 Method = Callable[[Call, Values, list[Items]], Items]
 

@@ -5,12 +5,12 @@ from itertools import chain
 from typing import Any
 
 from kovan_engine.errors import NodeError
-from kovan_engine.items import Item, Items
+from kovan_engine.model.items import Item, Items
+from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.paths import get_path
+from kovan_engine.model.values.text import to_text
 from kovan_engine.nodes.flow.combining import Clashes, check_combinations, count_fields
 from kovan_engine.nodes.flow.matching import RowIndex, rows_of
-from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
-from kovan_engine.values.paths import get_path
-from kovan_engine.values.text import to_text
 
 
 @dataclass

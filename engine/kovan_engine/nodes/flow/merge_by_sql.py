@@ -3,14 +3,14 @@
 import re
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Item, Items
+from kovan_engine.model.items import Item, Items
+from kovan_engine.model.values.kinds import UNDEFINED, type_of
+from kovan_engine.model.values.numbers import is_number, to_number
+from kovan_engine.model.values.text import trim
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
 from kovan_engine.nodes.data.base import as_fields
-from kovan_engine.values.kinds import UNDEFINED, type_of
-from kovan_engine.values.numbers import is_number, to_number
-from kovan_engine.values.text import trim
 
 DEFAULT_QUERY = "SELECT * FROM input1 LEFT JOIN input2 ON input1.name = input2.id"
 _PAIR = "pairedItem"

@@ -3,19 +3,19 @@
 from operator import itemgetter
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Outputs
-from kovan_engine.node import Node, NodeType, fixed
+from kovan_engine.model.items import Outputs
+from kovan_engine.model.values.conversion import ConversionError, convert
+from kovan_engine.model.values.kinds import UNDEFINED, is_index
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node, NodeType, fixed
 from kovan_engine.nodes.flow.branching import EDITOR_SWITCHES
 from kovan_engine.nodes.flow.conditions import Condition, Indexes, attempts, cells
 from kovan_engine.nodes.flow.typed_conditions import typed_group
 from kovan_engine.nodes.flow.untyped_conditions import DATA_TYPES, UntypedCondition, milliseconds
-from kovan_engine.values.conversion import ConversionError, convert
-from kovan_engine.values.kinds import UNDEFINED, is_index
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import to_text
 
 # An item's index, and an output for it or its failure.
 Route = tuple[int, int | NodeError]

@@ -6,15 +6,15 @@ from datetime import tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.node import NodeType
+from kovan_engine.model.values.comparison import less, less_or_equal, strict_equal
+from kovan_engine.model.values.conversion import ConversionError, convert
+from kovan_engine.model.values.kinds import UNDEFINED, is_nullish, truthy, type_of
+from kovan_engine.model.values.text import to_text, trim
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import NodeType
 from kovan_engine.nodes.flow.conditions import Group, Indexes, Outcome, attempts, cells, match_patterns
-from kovan_engine.values.comparison import less, less_or_equal, strict_equal
-from kovan_engine.values.conversion import ConversionError, convert
-from kovan_engine.values.kinds import UNDEFINED, is_nullish, truthy, type_of
-from kovan_engine.values.text import to_text, trim
 
 Test = Callable[[Any, Any], bool]
 

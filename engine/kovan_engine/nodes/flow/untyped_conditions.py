@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.node import NodeType, fixed
+from kovan_engine.model.values.comparison import less, less_or_equal, strict_equal
+from kovan_engine.model.values.kinds import Date, is_nullish, truthy
+from kovan_engine.model.values.numbers import is_number
+from kovan_engine.model.values.text import as_double, to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import NodeType, fixed
 from kovan_engine.nodes.flow.conditions import Indexes, Outcome, attempts, cells, match_patterns
-from kovan_engine.values.comparison import less, less_or_equal, strict_equal
-from kovan_engine.values.kinds import Date, is_nullish, truthy
-from kovan_engine.values.numbers import is_number
-from kovan_engine.values.text import as_double, to_text
 
 # In the order in which If and Filter test them: the default operation, and the default value.
 DATA_TYPES: dict[str, tuple[str, Any]] = {
@@ -59,7 +59,7 @@ _OPPOSITES |= {"notEndsWith": "endsWith", "isNotEmpty": "isEmpty", "notRegex": "
 
 
 def milliseconds(value: Any) -> float:
-    from kovan_engine.values.dates import date_parse
+    from kovan_engine.model.values.dates import date_parse
 
     moment: Any = date_parse(value) if type(value) is str else value.number if isinstance(value, Date) else value
     if not is_number(moment) or moment != moment:

@@ -5,15 +5,15 @@ import time
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Outputs
-from kovan_engine.node import Node, NodeType
-from kovan_engine.values.conversion import convert
-from kovan_engine.values.dates import parse_date
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.numbers import is_number, to_number
+from kovan_engine.model.items import Outputs
+from kovan_engine.model.values.conversion import convert
+from kovan_engine.model.values.dates import parse_date
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.numbers import is_number, to_number
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node, NodeType
 
 LONGEST_SLEEP_S = 65  # a longer wait is stored, and holds no memory
 _LATEST = 32_503_680_000  # the year 3000, which is n8n's "for ever"

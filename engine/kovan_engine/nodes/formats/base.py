@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Collection
 from time import monotonic
 from typing import Any, TypeVar
 
-from kovan_engine.call import TURN_S, Call
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Item, Items, error_item
-from kovan_engine.node import NodeType
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.text import to_text
+from kovan_engine.model.items import Item, Items, error_item
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import TURN_S, Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import NodeType
 
 T = TypeVar("T")
 Fields = dict[str, Any]

@@ -4,15 +4,15 @@ from typing import Any
 
 import msgspec
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.files import Descriptor
-from kovan_engine.items import Item
+from kovan_engine.model.files import Descriptor
+from kovan_engine.model.items import Item
+from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.text import stringify, to_text
+from kovan_engine.node.call import Call
 from kovan_engine.nodes.formats.base import Fields
 from kovan_engine.nodes.formats.encodings import decode, encode, from_base64
-from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
-from kovan_engine.values.literals import parse_json
-from kovan_engine.values.text import stringify, to_text
 
 MAX_JSON_DEPTH = 200
 

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Item, Outputs
-from kovan_engine.node import Node
+from kovan_engine.model.items import Item, Outputs
+from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.paths import get_path
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import fields_of
 from kovan_engine.nodes.formats import sheets
 from kovan_engine.nodes.formats.base import FormatNode, attempt_each, gather, in_options, paired, paired_to_all, text_of
 from kovan_engine.nodes.formats.contents import base64_bytes, json_text_of, new_file, text_bytes
 from kovan_engine.nodes.formats.encodings import check_encoding
-from kovan_engine.values.kinds import UNDEFINED, truthy, type_of
-from kovan_engine.values.paths import get_path
-from kovan_engine.values.text import to_text
 
 _TEXT_OPTIONS = ("fileName", "encoding", "addBOM")
 _OPTIONS = {

@@ -13,11 +13,11 @@ from itertools import chain, dropwhile, islice
 from typing import Any
 
 from kovan_engine.errors import NodeError
+from kovan_engine.model.values.kinds import keys, truthy
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import to_text
 from kovan_engine.nodes.formats.base import Fields
 from kovan_engine.nodes.formats.encodings import decode, widest_latin1
-from kovan_engine.values.kinds import keys, truthy
-from kovan_engine.values.numbers import to_number
-from kovan_engine.values.text import to_text
 
 OPTIONS = ("delimiter", "encoding", "enableBOM", "relaxQuotes", "maxRowCount", "fromLine", "skipRecordsWithErrors")
 MAX_ROWS = 1_000_000

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from kovan_engine.call import Call
-from kovan_engine.items import Items, Outputs, error_item
-from kovan_engine.node import Node
+from kovan_engine.model.items import Items, Outputs, error_item
+from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, Date, DateTime, truthy
+from kovan_engine.model.values.paths import set_key
+from kovan_engine.node.call import Call
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats.base import (
     Fields,
@@ -17,8 +19,6 @@ from kovan_engine.nodes.formats.base import (
     text_of,
     unpaired_error,
 )
-from kovan_engine.values.kinds import INVALID_DATE, UNDEFINED, Date, DateTime, truthy
-from kovan_engine.values.paths import set_key
 
 _SHIFT = {"magnitude": "", "timeUnit": "days", "duration": 0, "outputFieldName": "newDate"}
 _OPERATIONS: dict[str, Fields] = {

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.templates import is_template
-from kovan_engine.values.text import code_units
+from kovan_engine.model.values.text import code_units
+from kovan_engine.node.expressions.templates import is_template
 
 BOM = "\ufeff"
 

@@ -3,10 +3,11 @@
 import base64
 from typing import Any
 
-from kovan_engine.call import Call
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.items import Items, Outputs
-from kovan_engine.node import Node
+from kovan_engine.model.items import Items, Outputs
+from kovan_engine.model.values.paths import set_path
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats import csv_reading, sheets
 from kovan_engine.nodes.formats.base import (
@@ -22,7 +23,6 @@ from kovan_engine.nodes.formats.base import (
 )
 from kovan_engine.nodes.formats.contents import files_without, parsed, text_in
 from kovan_engine.nodes.formats.encodings import check_encoding, detect
-from kovan_engine.values.paths import set_path
 
 _TEXT_OPTIONS = ("encoding", "stripBOM", "keepSource")
 _PDF_OPTIONS = ("joinPages", "maxPages", "password", "keepSource")

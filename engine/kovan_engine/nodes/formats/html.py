@@ -1,11 +1,13 @@
 """HTML, and HTML Extract, which came before it."""
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.expressions.templates import Filled
-from kovan_engine.items import Items, Outputs
-from kovan_engine.node import Node
+from kovan_engine.model.items import Items, Outputs
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.paths import get_path, member
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.expressions.templates import Filled
+from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.data.base import entries
 from kovan_engine.nodes.formats import html_table
 from kovan_engine.nodes.formats.base import (
@@ -20,8 +22,6 @@ from kovan_engine.nodes.formats.base import (
     paired_to_all,
     text_of,
 )
-from kovan_engine.values.kinds import UNDEFINED
-from kovan_engine.values.paths import get_path, member
 
 _EXTRACTION = ("sourceData", "dataPropertyName", "extractionValues.values")
 _WANTED = {"key": "", "cssSelector": "", "returnValue": "text", "attribute": "", "returnArray": False}

@@ -4,13 +4,13 @@ import html
 import re
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
+from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
 from kovan_engine.nodes.data.base import as_fields, fields_of
 from kovan_engine.nodes.formats.base import Fields
-from kovan_engine.values.kinds import UNDEFINED, keys, truthy
-from kovan_engine.values.text import to_text
 
 OPTIONS = (
     *("capitalize", "customStyling", "caption", "allowMarkup"),

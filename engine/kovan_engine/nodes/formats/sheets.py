@@ -6,18 +6,18 @@ import zipfile
 from contextlib import suppress
 from typing import Any
 
-from kovan_engine.call import Call
 from kovan_engine.errors import NodeError
-from kovan_engine.expressions.parameters import Values
-from kovan_engine.files import descriptor_of
-from kovan_engine.items import Items, error_item
+from kovan_engine.model.files import descriptor_of
+from kovan_engine.model.items import Items, error_item
+from kovan_engine.model.values.kinds import replace_dates
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
 from kovan_engine.nodes.data.base import as_fields, fields_of
 from kovan_engine.nodes.formats import csv_reading
 from kovan_engine.nodes.formats.base import Fields, HeldFiles, ask, attempt_each, gather, paired, paired_to_all, text_of
 from kovan_engine.nodes.formats.csv_reading import CsvFile
 from kovan_engine.nodes.formats.encodings import decode
-from kovan_engine.values.kinds import replace_dates
-from kovan_engine.values.text import to_text
 
 FORMATS = ("csv", "html", "ods", "rtf", "xls", "xlsx")
 ROW_OPTIONS = ("headerRow", "includeEmptyCells")

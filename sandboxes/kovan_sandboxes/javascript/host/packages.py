@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from kovan_sandboxes.javascript import worker
 from kovan_sandboxes.javascript.host import catalogue, task
 from kovan_sandboxes.javascript.host.resolution import Folder

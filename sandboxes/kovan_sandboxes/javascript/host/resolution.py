@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from kovan_sandboxes.javascript.host.catalogue import package_name
 from kovan_sandboxes.javascript.host_error import HostError
 

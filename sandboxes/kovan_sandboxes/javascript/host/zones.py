@@ -7,7 +7,7 @@ from functools import lru_cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
 
-from kovan_sandboxes.zone_names import known_zone
+from kovan_common.zone_names import known_zone
 
 _SPAN_MS = 2**39  # as in guest/js/platform/zones.js
 _LAST_SPAN = 2**14  # covers every time that a Date can hold

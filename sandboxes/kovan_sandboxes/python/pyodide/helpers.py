@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from kovan_sandboxes.frames import HELPERS
 from kovan_sandboxes.python.requester import Requester
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_common.view.errors import ViewError
 from kovan_sandboxes.python.pyodide import execution
 from kovan_sandboxes.python.pyodide.helpers import Helpers
 from kovan_sandboxes.python.pyodide.nodes import Input, Nodes, Position
 from kovan_sandboxes.python.requester import Requester
 from kovan_sandboxes.python.results import to_json
 from kovan_sandboxes.python.rewriting import CALLED_FORMS
-from kovan_sandboxes.view.errors import ViewError
 
 
 class PyodideNames(dict[str, Any]):

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
+from kovan_common.view.errors import ViewError
 from kovan_sandboxes.python.requester import Requester
-from kovan_sandboxes.view.errors import ViewError
 
 
 class _Pairs(Struct):

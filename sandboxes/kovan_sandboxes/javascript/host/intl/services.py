@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from kovan_sandboxes import json_text
+from kovan_common import json_text
 from kovan_sandboxes.javascript.host.intl.collation import Collator
 from kovan_sandboxes.javascript.host.intl.dates import DateTimeFormat
 from kovan_sandboxes.javascript.host.intl.locale_facts import Locale

@@ -1,4 +1,4 @@
-// Questions to the task view, which `kovan_sandboxes/view/queries.py` answers.
+// Questions to the task view, which `kovan_common/view/queries.py` answers.
 import { misuse } from '../errors.js';
 import { callHost } from '../host.js';
 import { native } from '../native.js';

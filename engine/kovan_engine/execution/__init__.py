@@ -1,0 +1,5 @@
+"""The loop that runs a workflow."""
+
+from kovan_engine.execution.loop import Execution, execute
+
+__all__ = ["Execution", "execute"]

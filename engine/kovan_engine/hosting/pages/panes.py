@@ -1,0 +1,84 @@
+"""All that is shown of one run of one node."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kovan_engine.hosting.pages import symbols
+from kovan_engine.hosting.pages.items import ItemPage, page_of
+from kovan_engine.hosting.pages.notes import notes_of_node_run
+from kovan_engine.hosting.pages.record import Child, Place, Port, Record, place_of
+from kovan_engine.model.run import NodeRun, Reason
+
+PAGE_SIZE = 25
+MOST_CHILDREN = 50
+LINES_AROUND_FAILURE = 4
+MOST_CODE_LINES = 500
+
+
+class ShownPort(NamedTuple):
+    key: str
+    name: str
+    source: Place | None
+    page: ItemPage
+    failed_item: int | None = None
+
+
+class Code(NamedTuple):
+    lines: list[tuple[int, str]]
+    total: int
+    failed_line: int | None
+
+
+class Pane(NamedTuple):
+    place: Place
+    kind: str
+    runs: int
+    position: int | None  # None for a node that has not run
+    node_run: NodeRun
+    inputs: list[ShownPort]
+    outputs: list[ShownPort]
+    code: Code | None
+    notes: list[Reason]
+    children: list[Child]
+
+
+async def pane_of(record: Record, place: Place, notes: list[Reason], starts: Mapping[str, int]) -> Pane:
+    """`starts` has the first item to show of each port. By default it is the page with the item that failed."""
+    built, runs = record.workflow.types[place.node], record.run_count(place.node)
+    kind, source = symbols.title_of(built), getattr(built, "code", None)
+    if not runs:
+        node_run: NodeRun = {"executionStatus": record.status_of(place.node)}
+        own_notes = notes_of_node_run(place.node, node_run, notes, [])
+        return Pane(place, kind, 0, None, node_run, [], [], _code(source, {}), own_notes, [])
+
+    async def shown(key: str, name: str, sender: Place | None, port: Port, failed: int | None = None) -> ShownPort:
+        start = starts.get(key, (failed or 0) // PAGE_SIZE * PAGE_SIZE)
+        return ShownPort(key, name, sender, await asyncio.to_thread(page_of, port, start, PAGE_SIZE), failed)
+
+    node_run = await record.node_run(place)
+    error = node_run.get("error", {})
+    ports, inputs = await record.inputs(node_run), []
+    for index, port in enumerate(ports):
+        sent = None if "inputOverride" in node_run else node_run["source"][index]
+        failed = None if index else error.get("context", {}).get("itemIndex")
+        name = str(index + 1) if len(ports) > 1 else ""
+        inputs.append(await shown(f"in{index}", name, sent and place_of(sent), port, failed))
+    outputs = [
+        await shown(f"out{index}", symbols.output_name(built, index), None, items or ())
+        for index, items in enumerate(await record.outputs(place))
+    ]
+    own_notes = notes_of_node_run(place.node, node_run, notes, [len(port) for port in ports])
+    children, position = await record.children(place, MOST_CHILDREN), record.position_of(place)
+    return Pane(place, kind, runs, position, node_run, inputs, outputs, _code(source, error), own_notes, children)
+
+
+def _code(source: object, error: dict[str, Any]) -> Code | None:
+    if not isinstance(source, str) or not source:
+        return None
+    lines = list(enumerate(re.split(r"\r\n?|\n", source), 1))
+    failed = error.get("lineNumber")
+    if type(failed) is not int or not 1 <= failed <= len(lines):
+        return Code(lines[:MOST_CODE_LINES], len(lines), None)
+    return Code(lines[max(failed - 1 - LINES_AROUND_FAILURE, 0) : failed + LINES_AROUND_FAILURE], len(lines), failed)

@@ -1,0 +1,110 @@
+"""One execution as the pages read it, whether from the store or from memory. Items are read only when asked for."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from kovan_engine.hosting.pages.history import History
+from kovan_engine.model.run import NodeRun, Run
+from kovan_engine.workflow import Workflow
+
+Port = Sequence[Any]  # items, each a dict or undecoded JSON
+
+
+class Place(NamedTuple):
+    """One run of one node."""
+
+    node: str
+    run: int
+
+
+class Child(NamedTuple):
+    id: int
+    workflow_name: str
+    status: str
+
+
+class Record(ABC):
+    """Of `run`, only the state is used. A node that has begun and not ended counts as one more node run, the last."""
+
+    def __init__(self, workflow: Workflow, run: Run, history: History) -> None:
+        self.workflow = workflow
+        self.run = run
+        self.history = history
+        has_open_node = run.stack and run.status not in ("success", "error")
+        self.open_node = run.stack[-1].node if has_open_node else None
+        self.steps = len(history.order) + (self.open_node is not None)
+
+    def run_count(self, node: str) -> int:
+        return len(self._positions(node)) + (node == self.open_node)
+
+    def position_of(self, place: Place) -> int:
+        positions = self._positions(place.node)
+        return positions[place.run] if place.run < len(positions) else len(self.history.order)
+
+    def place_at(self, position: int) -> Place | None:
+        if not 0 <= position < self.steps:
+            return None
+        order = self.history.order
+        node = order[position].name if position < len(order) else str(self.open_node)
+        return Place(node, bisect_left(self._positions(node), position))
+
+    def last_place(self) -> Place:
+        """Where the execution is, or ended."""
+        return self.place_at(self.steps - 1) or Place(next(iter(self.workflow.nodes)), 0)
+
+    def status_of(self, node: str) -> str:
+        if node == self.open_node:
+            return self.run.status
+        if self.workflow.nodes[node].disabled:
+            return "disabled"
+        if past := self.history.nodes.get(node):
+            return "success" if past.failed_run is None else "error"
+        return "waiting" if node in self.run.waiting else "idle"
+
+    def telling_run(self, node: str) -> Place:
+        """The run to show first: one that is under way, else one that failed, else the last."""
+        past = self.history.nodes.get(node)
+        if past and past.failed_run is not None and node != self.open_node:
+            return Place(node, past.failed_run)
+        return Place(node, max(self.run_count(node) - 1, 0))
+
+    async def node_run(self, place: Place) -> NodeRun:
+        """In n8n's shape. Whether it holds its `data` is up to the source: use `outputs`."""
+        if (position := self.position_of(place)) < len(self.history.order):
+            return await self._node_run(position)
+        entry = self.run.stack[-1]
+        begun = {"executionStatus": self.run.status, "source": [each and each.record() for each in entry.sources]}
+        return begun if entry.items is None else begun | {"inputOverride": {"main": [entry.items]}}
+
+    async def outputs(self, place: Place) -> Sequence[Port | None]:
+        position = self.position_of(place)
+        return await self._outputs(position) if position < len(self.history.order) else ()
+
+    async def inputs(self, node_run: NodeRun) -> list[Port]:
+        if "inputOverride" in node_run:
+            return list(node_run["inputOverride"]["main"])
+        inputs: list[Port] = []
+        for source in node_run["source"]:
+            outputs = await self.outputs(place_of(source)) if source else ()
+            output = source["previousNodeOutput"] if source else 0
+            inputs.append((outputs[output] if output < len(outputs) else None) or ())
+        return inputs
+
+    async def children(self, place: Place, limit: int) -> list[Child]:
+        """The executions that this node run started."""
+        return []
+
+    def _positions(self, node: str) -> Sequence[int]:
+        return self.history.nodes[node].positions if node in self.history.nodes else ()
+
+    @abstractmethod
+    async def _node_run(self, position: int) -> NodeRun: ...
+
+    @abstractmethod
+    async def _outputs(self, position: int) -> Sequence[Port | None]: ...
+
+
+def place_of(source: dict[str, Any]) -> Place:
+    return Place(source["previousNode"], source["previousNodeRun"])

@@ -1,0 +1,215 @@
+"""The pages under `/executions/`. Each goes through a tenant's `Control`, as the API does."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from typing import Annotated, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from kovan_common import json_text
+from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
+from kovan_engine.hosting.pages import sessions
+from kovan_engine.hosting.pages.items import files_of
+from kovan_engine.hosting.pages.links import ServedLinks
+from kovan_engine.hosting.pages.notes import notes_of
+from kovan_engine.hosting.pages.panes import pane_of
+from kovan_engine.hosting.pages.record import Place, Port, Record
+from kovan_engine.hosting.pages.responses import download, list_url, page, redirect
+from kovan_engine.hosting.pages.sessions import Session
+from kovan_engine.hosting.pages.stored import StoredRecord, StoredRecords
+from kovan_engine.hosting.service.control import Conflict, NotFound
+from kovan_engine.hosting.service.dispatch import Overloaded
+from kovan_engine.hosting.service.files import ShelvedFiles
+from kovan_engine.hosting.service.server import Server
+from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
+from kovan_engine.hosting.web.access import UnknownToken, tenant_of
+from kovan_engine.hosting.web.api import ListQuery
+from kovan_engine.hosting.web.guards import same_secret
+from kovan_engine.model.credentials import DEFAULT_TENANT
+
+T = TypeVar("T")
+Index = Annotated[int, Meta(ge=0)]
+SignedInHandler = Callable[[web.Request, Session], Awaitable[web.Response]]
+
+_PORT = re.compile(r"(in|out)([0-9]{1,4})")
+_OWN_PAGE = re.compile(r"[0-9]*(\?[-\w=&%+.~]*)?", re.ASCII)
+_FOREIGN_FORM = "This form did not come from kovan's own page, or that page is too old. Load it again, and repeat."
+_STATUS_CODES: dict[type[Exception], int] = {
+    msgspec.ValidationError: 400,
+    NotFound: 404,
+    NodeError: 404,  # a file that cannot be read
+    Conflict: 409,
+    WorkflowRefused: 409,  # the execution's workflow uses a node type that has since been removed
+    UnknownFormat: 409,
+    Overloaded: 503,
+    StorageUnavailable: 503,
+}
+
+
+class Choice(Struct):
+    """The query of an execution's page and of its downloads."""
+
+    node: Index | None = None
+    run: Annotated[int, Meta(ge=1)] | None = None
+    port: str = ""
+    item: Index = 0
+    file: Index = 0
+
+
+class Pages:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._records = StoredRecords(server.core.store, server.core.catalog)
+
+    def routes(self) -> list[web.RouteDef]:
+        one = "/executions/{id:[0-9]{1,19}}"
+        return [
+            web.get("/", _to_list),
+            web.get("/executions", _to_list),
+            web.post("/executions/sign-in", self._sign_in),
+            web.post("/executions/sign-out", self._guarded(self._sign_out)),
+            web.get("/executions/", self._guarded(self._list)),
+            web.get(one, self._guarded(self._show)),
+            web.get(f"{one}/items", self._guarded(self._download_items)),
+            web.get(f"{one}/file", self._guarded(self._download_file)),
+            web.post(f"{one}/cancel", self._guarded(self._cancel)),
+            web.post(f"{one}/retry", self._guarded(self._retry)),
+        ]
+
+    def _guarded(self, handle: SignedInHandler) -> Callable[[web.Request], Awaitable[web.Response]]:
+        async def guarded(request: web.Request) -> web.Response:
+            if not (session := sessions.session_of(self._server.config.tokens, request)):
+                query = f"?{request.rel_url.raw_query_string}" if request.query else ""
+                return await _sign_in_page(request, request.match_info.get("id", "") + query)
+            if request.method == "POST" and not (
+                sessions.is_from_own_page(request) and same_secret(await _field(request, "key"), session.form_key)
+            ):
+                return await page(request, "problem.html", 403, session=session, message=_FOREIGN_FORM)
+            try:
+                return await handle(request, session)
+            except tuple(_STATUS_CODES) as error:
+                status = next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
+                message = f"The address is not valid: {error}" if status == 400 else str(error)
+                return await page(request, "problem.html", status, session=session, message=message)
+
+        return guarded
+
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        if not sessions.is_from_own_page(request):
+            return await page(request, "problem.html", 403, session=None, message=_FOREIGN_FORM)
+        token, wanted = (await _field(request, "token")).strip(), await _field(request, "next")
+        try:
+            tenant_of(self._server.config.tokens, token)
+        except UnknownToken:
+            return await _sign_in_page(request, wanted, was_refused=True)
+        return redirect(f"./{wanted if _OWN_PAGE.fullmatch(wanted) else ''}", sessions.cookie_for(token, request))
+
+    async def _sign_out(self, request: web.Request, _: Session) -> web.Response:
+        return redirect("./", sessions.cookie_that_ends(request))
+
+    async def _list(self, request: web.Request, session: Session) -> web.Response:
+        query = _query(request, ListQuery)
+        wanted = ExecutionFilter(query.tenant, query.workflow_id, query.status, query.cursor, query.limit + 1)
+        found = await self._server.control(session.tenant).search(wanted)
+        live = [deployed.stored for _, deployed in self._server.live.workflows.values()]
+        own = [each for each in live if session.tenant in (None, each.tenant)]
+        return await page(
+            request,
+            "list.html",
+            session=session,
+            query=query,
+            executions=found[: query.limit],
+            older=request.rel_url.update_query(cursor=found[-2]["id"]) if found[query.limit :] else None,
+            newest=request.rel_url.without_query_params("cursor") if query.cursor else None,
+            statuses=STATUSES,
+            workflows={each.workflow_id: each.name for each in own},
+            tenants={} if session.tenant else {name: name for name in (DEFAULT_TENANT, *self._server.config.tenants)},
+        )
+
+    async def _show(self, request: web.Request, session: Session) -> web.Response:
+        from kovan_engine.hosting.pages.drawing import execution_values
+
+        record = await self._record(request, session)
+        paged = {key: value for key, value in request.query.items() if _PORT.fullmatch(key)}
+        starts = msgspec.convert(paged, dict[str, Index], strict=False)
+        notes = notes_of(record)
+        pane = await pane_of(record, _place(record, _query(request, Choice)), notes, starts)
+        values = execution_values(record, ServedLinks(record.workflow, record.execution.id, starts), notes, [pane])
+        return await page(request, "execution.html", session=session, execution=record.execution, **values)
+
+    async def _download_items(self, request: web.Request, session: Session) -> web.Response:
+        record, choice = await self._record(request, session), _query(request, Choice)
+        content = await asyncio.to_thread(json_text.encode, await _port(record, choice))
+        return download(content, f"{record.execution.id} {_place(record, choice).node} {choice.port}.json")
+
+    async def _download_file(self, request: web.Request, session: Session) -> web.Response:
+        record, choice = await self._record(request, session), _query(request, Choice)
+        try:
+            item = json_text.decode(json_text.encode((await _port(record, choice))[choice.item]))
+            name, descriptor = files_of(item)[choice.file]
+        except IndexError:
+            raise NotFound("That item has no such file.") from None
+        execution = record.execution
+        files = ShelvedFiles(self._server.core.store.files, execution.tenant, execution.family or execution.id)
+        return download(await files.read(descriptor), str(descriptor.get("fileName") or name))
+
+    async def _cancel(self, request: web.Request, session: Session) -> web.Response:
+        await self._server.control(session.tenant).cancel(execution_id := int(request.match_info["id"]))
+        return redirect(f"{list_url(request)}{execution_id}")
+
+    async def _retry(self, request: web.Request, session: Session) -> web.Response:
+        new_id = await self._server.control(session.tenant).retry(int(request.match_info["id"]))
+        return redirect(f"{list_url(request)}{new_id}")
+
+    async def _record(self, request: web.Request, session: Session) -> StoredRecord:
+        return await self._records.open(self._server.control(session.tenant), int(request.match_info["id"]))
+
+
+async def _to_list(request: web.Request) -> web.Response:
+    return redirect("executions/" + (f"?{request.rel_url.raw_query_string}" if request.query else ""))
+
+
+async def _sign_in_page(request: web.Request, wanted: str, *, was_refused: bool = False) -> web.Response:
+    return await page(request, "sign_in.html", 403, session=None, wanted=wanted, was_refused=was_refused)
+
+
+async def _field(request: web.Request, name: str) -> str:
+    """The pages' forms are short, and URL-encoded. Anyone may send this, so nothing costlier is parsed."""
+    try:
+        return dict(parse_qsl((await request.read()).decode(), max_num_fields=10)).get(name, "")
+    except (ValueError, web.RequestPayloadError):
+        return ""
+
+
+def _query(request: web.Request, shape: type[T]) -> T:
+    """Forms send empty fields, and links from elsewhere may bring others."""
+    known = {field.encode_name for field in msgspec.structs.fields(shape)}  # type: ignore[arg-type]
+    given = {key: value for key, value in request.query.items() if value and key in known}
+    return msgspec.convert(given, shape, strict=False)
+
+
+def _place(record: Record, choice: Choice) -> Place:
+    if choice.node is None:
+        return record.last_place()
+    if choice.node >= len(record.workflow.nodes):
+        raise NotFound("The workflow has no such node.")
+    name = list(record.workflow.nodes)[choice.node]
+    if choice.run is None:
+        return record.telling_run(name)
+    if choice.run > max(record.run_count(name), 1):
+        raise NotFound(f"Node {name!r} has no run {choice.run}.")
+    return Place(name, choice.run - 1)
+
+
+async def _port(record: Record, choice: Choice) -> Port:
+    place, named = _place(record, choice), _PORT.fullmatch(choice.port)
+    if named and record.run_count(place.node):
+        ports = await (record.outputs(place) if named[1] == "out" else record.inputs(await record.node_run(place)))
+        if int(named[2]) < len(ports):
+            return ports[int(named[2])] or ()
+    raise NotFound(f"Node {place.node!r} has no such input or output.")

@@ -1,0 +1,55 @@
+"""A lane for each node that ran. Runs that touch are drawn as one bar, so a page's size does not grow with them."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from kovan_engine.hosting.pages.history import NodeHistory
+from kovan_engine.hosting.pages.record import Place, Record
+
+WIDTH = 200
+THINNEST = 2
+
+
+class Lane(NamedTuple):
+    place: Place
+    order: int
+    status: str
+    runs: int
+    total_ms: float | None  # None for a node whose first run has not ended
+    bars: list[tuple[float, float]]
+
+
+class Timeline(NamedTuple):
+    lanes: list[Lane]
+    pauses: list[int]
+    paused_ms: float
+
+
+def timeline_of(record: Record) -> Timeline:
+    history = record.history
+    scale = (WIDTH - THINNEST) / max(history.length_ms, 0.01)
+    lanes = []
+    for name in dict.fromkeys([*history.nodes, *filter(None, [record.open_node])]):
+        past, order = history.nodes.get(name), record.position_of(Place(name, 0)) + 1
+        total_ms, bars = (sum(past.durations), _bars(past, scale)) if past else (None, [])
+        lanes.append(
+            Lane(record.telling_run(name), order, record.status_of(name), record.run_count(name), total_ms, bars)
+        )
+    pauses = sorted({round(at * scale) for at, _ in history.pauses})
+    return Timeline(lanes, pauses, sum(length for _, length in history.pauses))
+
+
+def _bars(node: NodeHistory, scale: float) -> list[tuple[float, float]]:
+    """The left edge and width of each."""
+    bars: list[tuple[float, float]] = []
+    run = 0
+    while run < len(node.starts):
+        left = node.starts[run] * scale
+        # All the runs that begin under the thinnest bar are passed at once.
+        last = max(bisect_right(node.starts, (left + THINNEST) / scale) - 1, run)
+        right = max((node.starts[last] + node.durations[last]) * scale, left + THINNEST)
+        if bars and left - sum(bars[-1]) < 1:
+            left = bars.pop()[0]
+        bars.append((round(left, 1), round(right - left, 1)))
+        run = last + 1
+    return bars

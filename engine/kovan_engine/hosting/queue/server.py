@@ -1,0 +1,168 @@
+"""The dispatch of a server in queue mode: it stores and announces executions, and runs none."""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from kovan_common import log
+from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S, Trouble
+from kovan_engine.hosting.queue.link import Link
+from kovan_engine.hosting.service.core import Core
+from kovan_engine.hosting.service.dispatch import CANCELED, CRASHED, Overloaded, call_not_taken
+from kovan_engine.hosting.service.jobs import Job
+from kovan_engine.hosting.service.patience import patiently
+from kovan_engine.hosting.storage.database import CommitUncertain, StorageUnavailable
+from kovan_engine.hosting.storage.records import Ready, now_ms
+from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal
+
+# These count turns of `look_after`. After an outage of PostgreSQL, living workers get to renew their leases first.
+TURNS_BEFORE_RELEASING = 2
+TURNS_FOR_A_REPLY = 5
+STORE_WITHIN_S = 5
+SILENT_AFTER_S = 15
+
+
+class QueueDispatch:
+    """`backlog` is for each tenant, and counts what all servers have accepted."""
+
+    def __init__(self, core: Core, link: Link, backlog: int) -> None:
+        self._store = core.store.executions
+        self._callers = core.callers
+        self._address = core.callers.server = os.urandom(8).hex()
+        self._link = link
+        self._backlog = backlog
+        self._ready: Counter[str] = Counter()  # the last count in the store, and what was accepted since
+        self._accepted: Counter[str] = Counter()
+        self._stored: Counter[str] = Counter()
+        self._counting: asyncio.Task[None] | None = None
+        self._turns_in_touch = 0
+        self._looked_at = 0.0
+        self._turns_unanswered: dict[int, int] = {}
+        self._streams: set[tuple[int, str]] = set()
+        self._draining = False
+
+    @property
+    def ready(self) -> bool:
+        """It can accept executions without Redis."""
+        return self._turns_in_touch > 0 and time.monotonic() - self._looked_at < SILENT_AFTER_S
+
+    async def start(self) -> None:
+        self._receiving = asyncio.create_task(self._receive_replies())
+        await self.look_after()
+
+    def check_room(self, tenant: str) -> None:
+        if self._draining:
+            raise Overloaded("kovan is shutting down.")
+        if not self.ready:
+            raise Overloaded("PostgreSQL is not available.")
+        if self._ready[tenant] >= max(self._backlog, 1):
+            raise Overloaded(f"{self._ready[tenant]} executions wait for a worker, which is the limit (KOVAN_BACKLOG).")
+
+    async def submit(self, job: Job) -> None:
+        execution = job.execution
+        self._ready[execution.tenant] += 1
+        self._accepted[execution.tenant] += 1
+        # Between turns the count only grows, though workers may be keeping up.
+        if 2 * self._ready[execution.tenant] >= self._backlog and not self._counting:
+            self._counting = asyncio.create_task(self._count_again())
+        try:
+            async with asyncio.timeout(STORE_WITHIN_S):
+                await patiently(self._store.add, job.submission())
+        except TimeoutError:
+            raise CommitUncertain(
+                f"PostgreSQL did not answer. If it has stored execution {execution.id} all the same, that will run."
+            ) from None
+        finally:
+            self._stored[execution.tenant] += 1
+        self._link.jobs.announce([Ready(execution.id, execution.tenant)])
+
+    async def wake(self, ready: Sequence[Ready]) -> None:
+        self._link.jobs.announce(ready)
+
+    async def abort(self, execution_ids: Sequence[int]) -> None:
+        """Workers and other servers find it in the store, within a second."""
+        for execution_id in execution_ids:
+            self._callers.deliver(execution_id, None, CANCELED)
+
+    async def reply(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
+        self._callers.deliver(execution_id, caller.node if caller else None, reply)
+
+    async def look_after(self) -> None:
+        try:
+            if self._turns_in_touch >= TURNS_BEFORE_RELEASING and (
+                taken := await self._store.release_expired(now_ms())
+            ):
+                log.warning("executions_requeued", message="Their leases have ended", count=len(taken))
+                await self.wake(taken)
+            last_ids = await self._count_ready()
+            await self._answer_leftover_callers()
+        except StorageUnavailable:
+            self._turns_in_touch = 0
+            raise
+        self._turns_in_touch += 1
+        self._looked_at = time.monotonic()
+        for tenant, last_id in last_ids.items():
+            self._link.jobs.ask_for_recheck(tenant, last_id)
+
+    async def drain(self, grace_s: float) -> None:
+        """Wait for the replies that callers wait for."""
+        self._draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace_s):
+                while self._callers.inboxes:
+                    await asyncio.sleep(0.05)
+        self._receiving.cancel()
+
+    async def _count_ready(self) -> dict[str, int]:
+        """Returns the largest id of each tenant that has executions ready."""
+        stored_before = self._stored.copy()
+        found = await self._store.count_ready()
+        self._ready = Counter({tenant: count for tenant, count, _ in found}) + (self._accepted - stored_before)
+        return {tenant: last_id for tenant, _, last_id in found}
+
+    async def _count_again(self) -> None:
+        with suppress(StorageUnavailable):
+            await asyncio.sleep(0.02)
+            await self._count_ready()
+        self._counting = None
+
+    async def _receive_replies(self) -> None:
+        trouble = Trouble("Reading replies from Redis")
+        while True:
+            try:
+                letters = await self._link.replies.receive(self._address)
+            except REDIS_FAILURES as error:
+                trouble.begins(error)
+                # A stream that went on might lack a part, and nobody could tell.
+                while self._streams:
+                    execution_id, node = self._streams.pop()
+                    self._callers.deliver(execution_id, node, _lost(execution_id))
+                await asyncio.sleep(RETRY_AFTER_S)
+                continue
+            trouble.ends()
+            for letter in letters:
+                node, reply = letter.open()
+                (self._streams.add if reply.kind == "chunk" else self._streams.discard)((letter.execution_id, node))
+                self._callers.deliver(letter.execution_id, node, reply)
+
+    async def _answer_leftover_callers(self) -> None:
+        """Those whose execution is over, and has sent them nothing."""
+        inboxes = self._callers.inboxes
+        self._streams = {each for each in self._streams if each[0] in inboxes}
+        statuses = await self._store.final_statuses(inboxes) if inboxes else {}
+        self._turns_unanswered = {each: self._turns_unanswered.get(each, 0) + 1 for each in statuses}
+        for execution_id, status in statuses.items():
+            if status == "canceled":
+                self._callers.deliver(execution_id, None, CANCELED)
+            elif self._turns_unanswered[execution_id] >= TURNS_FOR_A_REPLY:
+                for node, untaken in (await self._store.resume_calls(execution_id)).items():
+                    if untaken:
+                        self._callers.deliver(execution_id, node, call_not_taken(execution_id))
+                self._callers.deliver(execution_id, None, _lost(execution_id) if status == "success" else CRASHED)
+
+
+def _lost(execution_id: int) -> Reply:
+    return refusal(502, f'The reply of execution "{execution_id}" was lost on its way. Look it up; do not call again.')

@@ -1,0 +1,60 @@
+"""Stored workflow versions, parsed once."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from kovan_common import json_text
+from kovan_engine.hosting.storage.records import WorkflowVersion
+from kovan_engine.hosting.storage.workflows import WorkflowStore
+from kovan_engine.node.node_type import Node
+from kovan_engine.nodes.triggers.webhook import webhook_waits
+from kovan_engine.workflow import Workflow
+
+CACHED_VERSIONS = 1000
+
+
+@dataclass(frozen=True)
+class Deployed:
+    """One version of one tenant's workflow, ready to run."""
+
+    stored: WorkflowVersion
+    workflow: Workflow
+
+    @classmethod
+    def of(cls, tenant: str, workflow_id: str, workflow: Workflow) -> Self:
+        export = json_text.encode(workflow.export)
+        version = hashlib.sha256(json_text.encode([tenant, workflow_id]) + export).hexdigest()[:32]
+        return cls(WorkflowVersion(version, tenant, workflow_id, workflow.name or workflow_id, export), workflow)
+
+    @cached_property
+    def webhook_waits(self) -> list[Node]:
+        return webhook_waits(self.workflow)
+
+
+class Catalog:
+    def __init__(self, store: WorkflowStore) -> None:
+        self._store = store
+        self._parsed: dict[str, Deployed] = {}
+
+    async def version(self, version: str) -> Deployed:
+        """Raises `WorkflowRefused` if this process lacks a node type that it uses."""
+        if not (deployed := self._parsed.get(version)):
+            stored = await self._store.version(version)
+            self.remember(deployed := Deployed(stored, Workflow.parse(json_text.decode(stored.export))))
+        return deployed
+
+    async def live(self, tenant: str, workflow_id: str) -> Deployed | None:
+        version = await self._store.live_version(tenant, workflow_id)
+        return await self.version(version) if version else None
+
+    async def add(self, deployed: Deployed) -> None:
+        """Store a workflow that has no file."""
+        await self._store.add_version(deployed.stored)
+        self.remember(deployed)
+
+    def remember(self, deployed: Deployed) -> None:
+        if len(self._parsed) >= CACHED_VERSIONS:
+            del self._parsed[next(iter(self._parsed))]
+        self._parsed[deployed.stored.version] = deployed

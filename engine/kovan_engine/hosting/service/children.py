@@ -1,0 +1,93 @@
+"""Sub-workflows as stored executions.
+
+An awaited child runs in its parent's slot, so parents cannot fill every slot and starve their own children.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from kovan_engine.errors import NodeError
+from kovan_engine.hosting.service.catalog import Catalog, Deployed
+from kovan_engine.hosting.service.dispatch import Dispatch
+from kovan_engine.hosting.service.jobs import Job, new_job
+from kovan_engine.hosting.service.patience import patiently
+from kovan_engine.hosting.service.recorder import Recorder
+from kovan_engine.hosting.storage.runs import load_run
+from kovan_engine.hosting.storage.store import Store
+from kovan_engine.model.items import Items
+from kovan_engine.model.run import Run
+from kovan_engine.model.values.text import field_list
+from kovan_engine.node.call import Call
+from kovan_engine.node.children import Children
+from kovan_engine.workflow import Workflow
+
+
+class StoredChildren(Children):
+    def __init__(
+        self,
+        parent: Recorder,
+        store: Store,
+        catalog: Catalog,
+        dispatch: Dispatch,
+        run: Callable[[Job], Coroutine[Any, Any, bool]],
+    ) -> None:
+        self._parent = parent
+        self._store = store
+        self._catalog = catalog
+        self._dispatch = dispatch
+        self._run = run
+        self._last: Deployed | None = None
+        self._position = -1
+        self._tries: Counter[int] | None = None
+
+    async def find(self, workflow_id: str) -> Workflow:
+        caller = self._parent.job.execution
+        self._last = await patiently(self._catalog.live, caller.tenant, workflow_id)
+        if not self._last:
+            raise NodeError(f"Workflow {workflow_id!r} does not exist.", "Put an export with that id in the folder.")
+        settings = self._last.workflow.settings
+        policy, listed = settings.get("callerPolicy"), field_list(str(settings.get("callerIds", "")))
+        if policy == "none" or (policy == "workflowsFromAList" and caller.workflow_id not in listed):
+            raise NodeError(
+                f"The sub-workflow ({workflow_id}) cannot be called by this workflow", "See its callerPolicy."
+            )
+        return self._last.workflow
+
+    async def start(
+        self, call: Call, workflow: Workflow, node: str, items: Items, *, wait: bool, index: int = 0
+    ) -> Run | None:
+        parent, executions = self._parent.job.execution, self._store.executions
+        key = await self._key(call, index, wait)
+        if earlier := await patiently(executions.find_child, parent.id, key):
+            return await patiently(load_run, executions, *earlier) if wait else None
+        self._parent.allowance.check(items)  # they are stored with the child's state
+        if not self._last or self._last.workflow is not workflow:
+            self._last = Deployed.of(parent.tenant, workflow.id or parent.workflow_id, workflow)
+            await patiently(self._catalog.add, self._last)
+        kin: dict[str, Any] = {"parent_id": parent.id, "parent_call": key, "family": parent.family or parent.id}
+        child = new_job(await patiently(executions.new_id), self._last, node, items, "integrated", **kin)
+        child.run.depth = call.run.depth + 1
+        if not wait:
+            await patiently(self._dispatch.submit, child)
+            return None
+        completed = await asyncio.create_task(self._run(child))
+        # The child's task has absorbed a cancellation that was meant for this one.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
+        return child.run if completed else await self.fetch(child.run.id)
+
+    async def fetch(self, execution_id: str) -> Run:
+        if not (found := await patiently(self._store.executions.get, int(execution_id))):
+            raise NodeError(f"The sub-workflow's execution {execution_id} does not exist.")
+        return await patiently(load_run, self._store.executions, *found)
+
+    async def _key(self, call: Call, index: int, wait: bool) -> str:
+        """A name for this call that is the same if the node runs again after a kill."""
+        position = len(call.run.node_runs)
+        if self._tries is None or position != self._position:
+            await self._parent.checkpoint()
+            self._position, self._tries = position, Counter()
+        self._tries[index] += 1
+        return f"{'awaited' if wait else 'detached'}:{position}:{index}:{self._tries[index]}"

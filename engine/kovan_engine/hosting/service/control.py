@@ -1,0 +1,120 @@
+"""What an operator can do with executions, for the API, the pages and `kovan executions`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Raw
+
+from kovan_engine.errors import WorkflowRefused
+from kovan_engine.hosting.service.catalog import Catalog
+from kovan_engine.hosting.service.dispatch import Dispatch
+from kovan_engine.hosting.service.jobs import Job, new_job
+from kovan_engine.hosting.storage.executions import LARGEST_ID
+from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, now_ms
+from kovan_engine.hosting.storage.runs import load_run, restore_run
+from kovan_engine.hosting.storage.store import Store
+from kovan_engine.model.items import Items
+
+
+class NotFound(Exception):
+    """No such thing exists, or it is another tenant's."""
+
+
+class Conflict(Exception):
+    """The execution or workflow is in no state for that."""
+
+
+class Control:
+    """With a `tenant`, other tenants' executions do not exist."""
+
+    def __init__(self, store: Store, catalog: Catalog, dispatch: Dispatch, tenant: str | None = None) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._dispatch = dispatch
+        self.tenant = tenant
+
+    async def search(self, wanted: ExecutionFilter) -> list[dict[str, Any]]:
+        wanted.tenant = self.tenant or wanted.tenant
+        found = await self._store.executions.search(wanted)
+        names = {version: await self._store.workflows.name(version) for version in {each.version for each in found}}
+        return [_summary(each, names[each.version]) for each in found]
+
+    async def get(self, execution_id: int) -> tuple[Execution, bytes]:
+        found = await self._store.executions.get(execution_id) if 0 < execution_id <= LARGEST_ID else None
+        if not found or self.tenant not in (None, found[0].tenant):
+            raise NotFound(f"Execution {execution_id} does not exist. It may have been pruned.")
+        return found
+
+    async def show(self, execution_id: int, *, with_data: bool = False) -> dict[str, Any]:
+        """With data it is n8n's record, whose items are JSON as it was stored."""
+        execution, state = await self.get(execution_id)
+        summary = _summary(execution, await self._store.workflows.name(execution.version))
+        if not with_data:
+            return summary
+        node_runs = await self._store.executions.node_runs(execution_id)
+        return restore_run(execution, state, node_runs, read_ports=Raw).record() | summary
+
+    async def start(self, tenant: str, workflow_id: str, items: Items | None, trigger: str | None = None) -> int:
+        if self.tenant not in (None, tenant) or not (deployed := await self._catalog.live(tenant, workflow_id)):
+            raise NotFound(f"Tenant {tenant!r} has no live workflow with the id {workflow_id!r}.")
+        try:
+            trigger = trigger or deployed.workflow.start_node()
+        except WorkflowRefused as refused:
+            raise Conflict(str(refused)) from None
+        if not getattr(deployed.workflow.types.get(trigger), "is_trigger", False):
+            raise NotFound(f"The workflow has no trigger named {trigger!r}.")
+        self._dispatch.check_room(tenant)
+        job = new_job(await self._store.executions.new_id(), deployed, trigger, items, "api")
+        await self._dispatch.submit(job)
+        return job.execution.id
+
+    async def cancel(self, execution_id: int) -> None:
+        await self.get(execution_id)
+        canceled, ready = await self._store.executions.cancel(execution_id)
+        if not canceled:
+            raise Conflict(f"Execution {execution_id} has finished already.")
+        await self._dispatch.abort(canceled)
+        await self._dispatch.wake(ready)
+
+    async def retry(self, execution_id: int) -> int:
+        """Start a new execution, on the same version of the workflow, from the node that failed or was cut off."""
+        old, state = await self.get(execution_id)
+        if not old.finished or old.status == "success":
+            raise Conflict(
+                f"Execution {execution_id} has the status {old.status}. Only a failed or canceled one can be retried."
+            )
+        self._dispatch.check_room(old.tenant)
+        new_id = await self._store.executions.new_id()
+        run = (await load_run(self._store.executions, old, state)).retry(str(new_id))
+        if not run.stack:
+            raise Conflict(f"Execution {execution_id} has no stored node to go on from.")
+        execution = Execution(new_id, old.tenant, old.workflow_id, old.version, "retry", "new", now_ms())
+        execution.retry_of, execution.family = old.id, old.family or old.id
+        await self._dispatch.submit(Job(execution, await self._catalog.version(old.version), run))
+        return new_id
+
+
+def _summary(execution: Execution, workflow_name: str) -> dict[str, Any]:
+    return {
+        "id": str(execution.id),
+        "tenant": execution.tenant,
+        "workflowId": execution.workflow_id,
+        "workflowName": workflow_name,
+        "mode": execution.mode,
+        "status": execution.status,
+        "finished": execution.status == "success",
+        "createdAt": _iso(execution.created_at),
+        "startedAt": _iso(execution.started_at),
+        "stoppedAt": _iso(execution.finished_at),
+        "waitTill": _iso(execution.wake_at),
+        "lastNode": execution.last_node,
+        "error": execution.error,
+        "retryOf": execution.retry_of and str(execution.retry_of),
+        "parentId": execution.parent_id and str(execution.parent_id),
+    }
+
+
+def _iso(moment_ms: int | None) -> str | None:
+    if moment_ms is None:
+        return None
+    return datetime.fromtimestamp(moment_ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,145 @@
+"""Where Webhook and Wait nodes listen, and how they want their callers answered. No I/O."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from kovan_common import json_text
+from kovan_engine.errors import NodeError
+from kovan_engine.hosting.service.catalog import Deployed
+from kovan_engine.model.credentials import DEFAULT_TENANT
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.node_type import Node
+from kovan_engine.nodes.triggers.replies import Reply, Responder, reply_with
+from kovan_engine.nodes.triggers.respond import header_entries, status_of
+from kovan_engine.nodes.triggers.webhook import Webhook
+
+METHODS = ("DELETE", "GET", "HEAD", "PATCH", "POST", "PUT")
+
+
+class PathTaken(Exception):
+    """A workflow cannot go live, because something that it needs for itself is another's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answering:
+    status: int
+    headers: dict[str, str]
+    # Exactly one of these is set: the reply to give once the call is stored, or how the execution is to reply.
+    at_once: Reply | None
+    responder: str | None
+
+    @classmethod
+    def of(cls, node: str, mode: str, parameters: Mapping[str, Any]) -> Self:
+        """`parameters` are evaluated. Raises `NodeError`."""
+        options = parameters.get("options", {})
+        chosen = options.get("responseCode", {})
+        if not (isinstance(chosen, dict) and isinstance(chosen := chosen.get("values", {}), dict)):
+            raise NodeError(f"The response code of node {node!r} is malformed. Save it again in n8n's editor.")
+        status = status_of(
+            parameters.get("responseCode") or chosen.get("customCode") or chosen.get("responseCode", 200)
+        )
+        headers = header_entries(options.get("responseHeaders"))
+        if mode == "onReceived":
+            usual = UNDEFINED if options.get("noResponseBody") else {"message": "Workflow was started"}
+            return cls(status, headers, reply_with(options.get("responseData") or usual), None)
+        property_name, content_type = (options.get(name) for name in ("responsePropertyName", "responseContentType"))
+        responder = Responder(
+            node,
+            mode,
+            to_text(parameters.get("responseData", "firstEntryJson")),
+            to_text(property_name) if property_name else None,
+            to_text(content_type) if content_type else None,
+            to_text(parameters.get("responseBinaryPropertyName", "data")),
+        )
+        return cls(status, headers, None, json_text.encode(responder).decode())
+
+
+@dataclass(slots=True)
+class Endpoint:
+    deployed: Deployed
+    node: Node
+    path: str
+    url: str
+    methods: list[str]
+    authentication: str
+    mode: str
+    options: Mapping[str, Any]
+    answering: Answering | None  # None until the first call, and for good if it depends on expressions
+    webhook: Webhook | None = None
+    misconfiguration: str | None = None
+
+    @classmethod
+    def of_webhook(cls, deployed: Deployed, webhook: Webhook, listening: Mapping[str, Any], base_url: str) -> Self:
+        node, tenant = webhook.node, deployed.stored.tenant
+        path = to_text(listening.get("path", "")).strip().strip("/")
+        if node.webhook_id and (not path or ":" in (part[:1] for part in path.split("/"))):
+            path = f"{node.webhook_id}/{path}".rstrip("/")
+        if not path:
+            raise PathTaken(f"Node {node.name!r} has no path. Give it one.")
+        path = path if tenant == DEFAULT_TENANT else f"{tenant}/{path}"
+        mode = listening.get("responseMode", "onReceived")
+        return cls(
+            *(deployed, node, path, f"{base_url}webhook/{path}", _methods(listening)),
+            *(listening.get("authentication", "none"), mode, listening["options"], None),
+            *(webhook, webhook.misconfiguration(deployed.workflow)),
+        )
+
+    @classmethod
+    def of_wait(cls, deployed: Deployed, node: Node, parameters: Mapping[str, Any], base_url: str) -> Self:
+        """Its path is what follows the execution's id. Its URL leads nowhere, but is what n8n puts in the item."""
+        options, mode = parameters.get("options", {}), parameters.get("responseMode", "onReceived")
+        path = to_text(options.get("webhookSuffix", "")).strip("/")
+        return cls(
+            *(deployed, node, path, f"{base_url}webhook/{path}", _methods(parameters)),
+            *(parameters.get("incomingAuthentication", "none"), mode, options),
+            Answering.of(node.name, mode, parameters),
+        )
+
+
+def _methods(parameters: Mapping[str, Any]) -> list[str]:
+    given = parameters.get("httpMethod", "GET")
+    methods = [to_text(method).upper() for method in (given if isinstance(given, list) else [given])]
+    if unknown := set(methods).difference(METHODS):
+        raise NodeError(f"A webhook cannot listen for {', '.join(unknown)}. Use one of: {', '.join(METHODS)}.")
+    return methods
+
+
+class Routes:
+    def __init__(self, tenants: Collection[str]) -> None:
+        self._tenants = tenants
+        # By the path's segments, with None for each parameter, and then by method.
+        self._table: dict[tuple[str | None, ...], dict[str, Endpoint]] = {}
+        self._patterns: dict[tuple[str | None, int], set[tuple[str | None, ...]]] = {}
+
+    def add(self, endpoints: Sequence[Endpoint]) -> None:
+        """Add all of a workflow's endpoints, or none."""
+        claimed: dict[tuple[tuple[str | None, ...], str], Endpoint] = {}
+        for endpoint in endpoints:
+            shape = tuple(None if part.startswith(":") else part for part in endpoint.path.split("/"))
+            if endpoint.deployed.stored.tenant == DEFAULT_TENANT and shape[0] in self._tenants:
+                raise PathTaken(f"The path {endpoint.path!r} belongs to the tenant {shape[0]!r}. Choose another.")
+            for method in endpoint.methods:
+                if other := claimed.get((shape, method)) or self._table.get(shape, {}).get(method):
+                    owner = f"node {other.node.name!r} of workflow {other.deployed.stored.workflow_id!r}"
+                    raise PathTaken(f"{method} /webhook/{endpoint.path} is taken by {owner}. Choose another path.")
+                claimed[shape, method] = endpoint
+        for (shape, method), endpoint in claimed.items():
+            self._table.setdefault(shape, {})[method] = endpoint
+            if None in shape:
+                self._patterns.setdefault((shape[0], len(shape)), set()).add(shape)
+
+    def find(self, segments: tuple[str, ...]) -> dict[str, Endpoint]:
+        """The endpoint for each method. The one with the most fixed segments wins."""
+        exact = self._table.get(segments, {})
+        if not self._patterns or not segments:
+            return exact
+        shapes = self._patterns.get((segments[0], len(segments)), set())
+        if segments[0] not in self._tenants:
+            shapes = shapes | self._patterns.get((None, len(segments)), set())
+        found: dict[str, Endpoint] = {}
+        for shape in sorted(shapes, key=lambda shape: (-shape.count(None), str(shape))):
+            if all(part in (None, given) for part, given in zip(shape, segments, strict=True)):
+                found |= self._table[shape]
+        return found | exact

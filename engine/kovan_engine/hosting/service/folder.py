@@ -1,0 +1,95 @@
+"""The folder of exports: which files there are, whose they are, and the workflows in them."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kovan_engine.errors import WorkflowRefused
+from kovan_engine.hosting.service.catalog import Deployed
+from kovan_engine.model.credentials import DEFAULT_TENANT
+from kovan_engine.model.exports import read_exports
+from kovan_engine.workflow import Workflow
+
+Stamps = dict[str, tuple[int, ...]]
+
+
+@dataclass
+class ExportFile:
+    """`workflows` are those of the file's last good state, so that a half-saved edit takes no webhook away."""
+
+    stamp: tuple[int, ...] = ()
+    workflows: list[Deployed] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+class WorkflowFolder:
+    """A subfolder that has a tenant's name is that tenant's. All else is the default tenant's."""
+
+    def __init__(self, root: Path, tenants: Collection[str], state_folders: Collection[Path] = ()) -> None:
+        self._root = root.absolute()
+        self._tenants = tenants
+        self._state_folders = {str(folder.absolute()) for folder in state_folders}
+        self.files: dict[str, ExportFile] = {}
+
+    def look(self) -> Stamps:
+        """What would show that each file has changed. Safe to call from a thread."""
+        return dict(self._stamps())
+
+    def refresh(self, stamps: Stamps) -> bool:
+        """Read the files that have changed, and say whether any had."""
+        if stamps == {name: file.stamp for name, file in self.files.items()}:
+            return False
+        self.files = {name: self.files.get(name) or ExportFile() for name in sorted(stamps)}
+        for name, file in self.files.items():
+            if file.stamp != stamps[name]:
+                file.stamp = stamps[name]
+                self._read(name, file)
+        return True
+
+    def _stamps(self) -> Iterator[tuple[str, tuple[int, ...]]]:
+        for folder, subfolders, names in os.walk(self._root):
+            visible = (each for each in subfolders if not each.startswith("."))
+            subfolders[:] = [each for each in visible if os.path.join(folder, each) not in self._state_folders]
+            for name in names:
+                if name.lower().endswith(".json") and not name.startswith("."):
+                    path = os.path.join(folder, name)
+                    try:
+                        status = os.stat(path)
+                    except OSError:
+                        continue
+                    yield os.path.relpath(path, self._root), (status.st_ino, status.st_ctime_ns, status.st_size)
+
+    def _read(self, name: str, file: ExportFile) -> None:
+        first, _, rest = name.partition(os.sep)
+        tenant = first if rest and first in self._tenants else DEFAULT_TENANT
+        path = self._root / name
+        try:
+            if not path.is_file():
+                raise WorkflowRefused("This is not a regular file.")
+            if tenant != DEFAULT_TENANT and not path.resolve().is_relative_to((self._root / tenant).resolve()):
+                raise WorkflowRefused("This is a link to a file outside the tenant's folder. Copy the file instead.")
+            exports = read_exports(path)
+        except WorkflowRefused as refused:
+            file.problems = [str(refused)]
+            return
+        stem = os.path.splitext(name if tenant == DEFAULT_TENANT else rest)[0]
+        earlier = {each.stored.workflow_id: each for each in file.workflows}
+        file.workflows, file.problems = [], []
+        for number, export in enumerate(exports, 1):
+            workflow_id = str(export.get("id") or (stem if len(exports) == 1 else f"{stem}-{number}"))
+            try:
+                workflow = Workflow.parse(
+                    export | {"id": workflow_id, "name": export.get("name") or stem, "active": True}
+                )
+                file.workflows.append(Deployed.of(tenant, workflow_id, _storable(workflow)))
+            except WorkflowRefused as refused:
+                file.problems += [f"{workflow_id}: {each}" if exports[1:] else str(each) for each in refused.refusals]
+                file.workflows += [earlier[workflow_id]] if workflow_id in earlier else []
+
+
+def _storable(workflow: Workflow) -> Workflow:
+    for name in (workflow.id or "", workflow.name or "", *workflow.nodes):
+        if "\0" in name or name.encode(errors="replace").decode() != name:
+            raise WorkflowRefused(f"The name {name!a} holds a NUL or half an emoji. Rename it.")
+    return workflow

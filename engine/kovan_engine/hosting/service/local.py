@@ -1,0 +1,152 @@
+"""The dispatch of a single server: executions run in the process that accepts them."""
+
+import asyncio
+import shutil
+from collections import OrderedDict, defaultdict
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kovan_common import log
+from kovan_engine.hosting.service.core import Core
+from kovan_engine.hosting.service.dispatch import CANCELED, Overloaded
+from kovan_engine.hosting.service.executor import Executor
+from kovan_engine.hosting.service.jobs import Job
+from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.executions import LARGEST_ID
+from kovan_engine.hosting.storage.records import Ready, now_ms
+from kovan_engine.nodes.triggers.replies import Reply, Responder
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """Slots and backlog are for each tenant, so that none can crowd out another."""
+
+    slots: int
+    backlog: int
+    # New work is refused early, so that what was acknowledged has room to finish.
+    disk_reserve_bytes: int
+
+
+class _Lane:
+    """One tenant's slots. New executions and woken ones take turns, so a flood of either holds up neither."""
+
+    def __init__(self) -> None:
+        self.running = 0
+        self.accepted: OrderedDict[int, None] = OrderedDict()
+        self.woken: OrderedDict[int, None] = OrderedDict()
+        self._turns = [self.accepted, self.woken]
+
+    def take_next(self) -> int | None:
+        self._turns.reverse()
+        waiting = self._turns[0] or self._turns[1]
+        return waiting.popitem(last=False)[0] if waiting else None
+
+
+class LocalDispatch:
+    """`home` is the folder of the store, if that is on this machine."""
+
+    def __init__(self, core: Core, capacity: Capacity, home: Path | None) -> None:
+        self._store = core.store.executions
+        self._callers = core.callers
+        self._executor = Executor(core, self)
+        self._capacity = capacity
+        self._home = home
+        self._lanes: defaultdict[str, _Lane] = defaultdict(_Lane)
+        self._tasks: set[asyncio.Task[object]] = set()
+        self._disk_is_full = False
+        self._draining = False
+
+    async def start(self) -> None:
+        """Take up what the last server left. The caller has made sure that no other is alive."""
+        self._check_disk()
+        await self._store.release_expired(LARGEST_ID)
+        await self.look_after()
+
+    def check_room(self, tenant: str) -> None:
+        if self._draining:
+            raise Overloaded("kovan is shutting down.")
+        if self._disk_is_full:
+            raise Overloaded("The disk is nearly full: less is free than KOVAN_DISK_RESERVE_MIB.")
+        lane = self._lanes[tenant]
+        if lane.running >= self._capacity.slots and len(lane.accepted) >= self._capacity.backlog:
+            raise Overloaded(f"{len(lane.accepted)} executions wait for a slot, which is the limit (KOVAN_BACKLOG).")
+
+    async def submit(self, job: Job) -> None:
+        execution = job.execution
+        lane = self._lanes[execution.tenant]
+        if execution.responder and lane.running < self._capacity.slots:
+            self._occupy(lane, self._executor.run(job))
+        else:
+            await self._store.add(job.submission())
+            lane.woken.pop(execution.id, None)
+            lane.accepted[execution.id] = None
+            self._fill(lane)
+
+    async def wake(self, ready: Sequence[Ready]) -> None:
+        for each in ready:
+            lane = self._lanes[each.tenant]
+            if each.id not in lane.accepted:
+                lane.woken[each.id] = None
+            self._fill(lane)
+
+    async def abort(self, execution_ids: Sequence[int]) -> None:
+        self._executor.abort(execution_ids)
+        for execution_id in execution_ids:
+            for lane in self._lanes.values():
+                lane.accepted.pop(execution_id, None)
+                lane.woken.pop(execution_id, None)
+            self._callers.deliver(execution_id, None, CANCELED)
+
+    async def reply(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
+        self._callers.deliver(execution_id, caller.node if caller else None, reply)
+
+    async def look_after(self) -> None:
+        """Call this every second or so. It notices what `kovan executions` has canceled or added."""
+        self._check_disk()
+        await self.abort(await self._executor.renew_leases())
+        await self._store.release_expired(now_ms())  # a claim may have got through whose answer did not
+        known = sum(len(lane.accepted) + len(lane.woken) for lane in self._lanes.values())
+        await self.wake(await self._store.ready(0, known + 1000))
+
+    async def drain(self, grace_s: float) -> None:
+        """Let running executions finish, and those for which a caller waits. The next start takes up the rest."""
+        self._draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace_s):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+        for lane in self._lanes.values():
+            lane.accepted.clear()
+            lane.woken.clear()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _fill(self, lane: _Lane) -> None:
+        while lane.running < self._capacity.slots and (execution_id := lane.take_next()):
+            if not self._draining or execution_id in self._callers.inboxes:
+                self._occupy(lane, self._executor.run_stored(execution_id))
+
+    def _occupy(self, lane: _Lane, work: Coroutine[Any, Any, object]) -> None:
+        def release(task: asyncio.Task[object]) -> None:
+            self._tasks.discard(task)
+            lane.running -= 1
+            # A claim that could not be written leaves the execution `new`, and `look_after` finds it again.
+            if not task.cancelled() and not isinstance(error := task.exception(), StorageUnavailable | None):
+                log.internal_error(error, message="An execution could not be started")
+            self._fill(lane)
+
+        lane.running += 1
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(release)
+
+    def _check_disk(self) -> None:
+        if not self._home:
+            return
+        was_full = self._disk_is_full
+        self._disk_is_full = shutil.disk_usage(self._home).free < self._capacity.disk_reserve_bytes
+        if self._disk_is_full and not was_full:
+            log.error("disk_full", message="New executions are refused until there is room", path=str(self._home))

@@ -1,0 +1,38 @@
+"""What a node such as Remove Duplicates remembers, shared at once by all executions of its workflow."""
+
+from kovan_engine.errors import NodeError
+from kovan_engine.hosting.service.patience import patiently
+from kovan_engine.hosting.storage.database import CommitUncertain
+from kovan_engine.hosting.storage.records import Execution
+from kovan_engine.hosting.storage.workflows import WorkflowStore
+from kovan_engine.node.call import Call
+from kovan_engine.node.memory import NodeMemory
+
+
+class StoredMemory(NodeMemory):
+    def __init__(self, execution: Execution, store: WorkflowStore) -> None:
+        self._owner = (execution.tenant, execution.workflow_id)
+        self._store = store
+
+    async def read(self, call: Call, key: str) -> str | None:
+        content = await patiently(self._store.memory, *self._owner, key)
+        return None if content is None else content.decode(errors="surrogatepass")
+
+    async def swap(self, call: Call, key: str, old: str | None, new: str) -> bool:
+        # It counts as an effect: run again after a kill, the node would take its own items for duplicates.
+        await call.before_effect()
+        before = None if old is None else _encoded(old)
+        return await patiently(self._swap, key, before, _encoded(new))
+
+    async def _swap(self, key: str, old: bytes | None, new: bytes) -> bool:
+        try:
+            return await self._store.swap_memory(*self._owner, key, old, new)
+        except CommitUncertain:
+            raise NodeError(
+                "The database was lost while this node stored its items as seen.",
+                "They may count as duplicates now. Check before you retry the execution.",
+            ) from None
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

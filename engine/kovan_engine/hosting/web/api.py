@@ -1,0 +1,203 @@
+"""The HTTP API. `OPERATIONS` is both its routing table and the source of its OpenAPI document."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from kovan_common import json_text
+from kovan_engine.hosting.service.control import Conflict, Control, NotFound
+from kovan_engine.hosting.service.dispatch import Overloaded
+from kovan_engine.hosting.service.server import Server
+from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.records import ExecutionFilter
+from kovan_engine.hosting.web.access import tenant_of_bearer
+from kovan_engine.hosting.web.intake import Intake
+from kovan_engine.hosting.web.payloads import TOO_DEEP, parse_json
+from kovan_engine.hosting.web.refusals import Refused
+from kovan_engine.model.credentials import DEFAULT_TENANT
+from kovan_engine.model.items import as_items
+
+PREFIX = "/api/v1"
+Status = Literal["new", "running", "waiting", "success", "error", "canceled", "crashed"]
+Name = Annotated[str, Meta(pattern=r"^[^\x00\ud800-\udfff]*$")]
+
+
+class _Shape(Struct, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class Nothing(_Shape):
+    pass
+
+
+class ListQuery(_Shape):
+    tenant: Name | None = None
+    workflow_id: Name | None = None
+    status: Status | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    cursor: Annotated[int, Meta(ge=1, le=2**62, description="`nextCursor` of the page before")] | None = None
+
+
+class ShowQuery(_Shape):
+    include_data: bool = False
+
+
+class Start(_Shape):
+    workflow_id: Name
+    tenant: Name | None = None
+    trigger: Annotated[str, Meta(description="The node to start from, if the workflow has several")] | None = None
+    items: Annotated[list[dict[str, Any]], Meta(description="What the trigger emits")] | None = None
+
+
+class Execution(_Shape):
+    id: str
+    tenant: str
+    workflow_id: str
+    workflow_name: str
+    mode: str
+    status: Status
+    finished: bool
+    created_at: str
+    started_at: str | None
+    stopped_at: str | None
+    wait_till: str | None
+    last_node: str | None
+    error: str | None
+    retry_of: str | None
+    parent_id: str | None
+    data: Annotated[dict[str, Any], Meta(description="With `includeData`: n8n's record of the node runs")] = {}
+    reasons: list[dict[str, Any]] = []
+
+
+class ExecutionPage(_Shape):
+    data: list[Execution]
+    next_cursor: str | None
+
+
+class LiveWorkflow(_Shape):
+    id: str
+    tenant: str
+    name: str
+    file: str
+    webhooks: list[str]
+
+
+class WorkflowList(_Shape):
+    data: list[LiveWorkflow]
+    problems: Annotated[dict[str, list[str]], Meta(description="What is wrong, by file")]
+
+
+class Problem(_Shape):
+    message: str
+
+
+@dataclass(frozen=True)
+class Asked:
+    server: Server
+    control: Control
+    execution_id: int
+    given: Any
+
+
+async def list_executions(asked: Asked) -> Any:
+    """List executions, newest first"""
+    query: ListQuery = asked.given
+    wanted = ExecutionFilter(query.tenant, query.workflow_id, query.status, query.cursor, query.limit + 1)
+    found = await asked.control.search(wanted)
+    return {"data": found[: query.limit], "nextCursor": found[query.limit - 1]["id"] if found[query.limit :] else None}
+
+
+async def start_execution(asked: Asked) -> Any:
+    """Start a workflow. The execution is stored before the answer"""
+    start: Start = asked.given
+    tenant = start.tenant or asked.control.tenant or DEFAULT_TENANT
+    items = None if start.items is None else as_items(start.items)
+    return await asked.control.show(await asked.control.start(tenant, start.workflow_id, items, start.trigger))
+
+
+async def show_execution(asked: Asked) -> Any:
+    """Show one execution"""
+    return await asked.control.show(asked.execution_id, with_data=asked.given.include_data)
+
+
+async def cancel_execution(asked: Asked) -> Any:
+    """Cancel an execution that has not finished, and the sub-workflows that it awaits"""
+    await asked.control.cancel(asked.execution_id)
+    return await asked.control.show(asked.execution_id)
+
+
+async def retry_execution(asked: Asked) -> Any:
+    """Start a new execution from the node at which this one failed or was cut off"""
+    return await asked.control.show(await asked.control.retry(asked.execution_id))
+
+
+async def list_workflows(asked: Asked) -> Any:
+    """List the live workflows, and the files that have problems"""
+    live, scope = asked.server.live, asked.control.tenant
+    workflows = [
+        LiveWorkflow(
+            *(workflow_id, tenant, deployed.stored.name, file),
+            [f"{method} {each.url}" for each in live.endpoints_of(deployed) for method in each.methods],
+        )
+        for (tenant, workflow_id), (file, deployed) in live.workflows.items()
+        if scope in (None, tenant)
+    ]
+    own = {file: found for file, found in live.problems.items() if scope is None or file.startswith(f"{scope}/")}
+    return WorkflowList(workflows, own)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`takes` is read from the query of a GET, and from the body of a POST."""
+
+    method: str
+    path: str
+    perform: Callable[[Asked], Awaitable[Any]]
+    takes: type[_Shape]
+    gives: type[_Shape]
+    status: int = 200
+
+
+OPERATIONS = (
+    Operation("GET", "/executions", list_executions, ListQuery, ExecutionPage),
+    Operation("POST", "/executions", start_execution, Start, Execution, 201),
+    Operation("GET", "/executions/{id}", show_execution, ShowQuery, Execution),
+    Operation("POST", "/executions/{id}/cancel", cancel_execution, Nothing, Execution),
+    Operation("POST", "/executions/{id}/retry", retry_execution, Nothing, Execution, 201),
+    Operation("GET", "/workflows", list_workflows, Nothing, WorkflowList),
+)
+
+
+async def serve_operation(server: Server, intake: Intake, operation: Operation, request: web.Request) -> web.Response:
+    control = server.control(tenant_of_bearer(server.config.tokens, request))
+    given_id = request.match_info.get("id", "0")
+    try:
+        if operation.method == "GET":
+            given = msgspec.convert(dict(request.query), operation.takes, strict=False)
+        else:
+            body = await intake.document(request)
+            given = msgspec.convert(parse_json(body or b"{}"), operation.takes)
+        execution_id = int(given_id)
+    except Refused as error:
+        return web.Response(body=error.reply.body, status=error.reply.status or 400, content_type="application/json")
+    except (ValueError, msgspec.ValidationError) as error:
+        return json_response(Problem(f"The request is not valid: {error}"), 400)
+    try:
+        return json_response(await operation.perform(Asked(server, control, execution_id, given)), operation.status)
+    except RecursionError:
+        return json_response(Problem(TOO_DEEP), 400)
+    except NotFound as error:
+        return json_response(Problem(str(error)), 404)
+    except Conflict as error:
+        return json_response(Problem(str(error)), 409)
+    except (Overloaded, StorageUnavailable) as error:
+        return json_response(Problem(str(error)), 503)
+
+
+def json_response(value: Any, status: int = 200) -> web.Response:
+    headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+    return web.Response(body=json_text.encode(value), status=status, headers=headers, content_type="application/json")

@@ -1,0 +1,69 @@
+"""A workflow's reply as HTTP.
+
+Workflows share a host with the API and the pages, so a reply must not be able to act as their origin. Each one is
+sandboxed by its content security policy, and the headers that would reach beyond the reply itself are dropped.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from aiohttp import web
+
+from kovan_engine.hosting.service.dispatch import Inbox
+from kovan_engine.nodes.triggers.replies import Reply
+
+# Cookies whose name has this are the pages'. A workflow can neither read nor set them.
+OWN_COOKIE_PREFIX = "kovan_"
+SANDBOX = (
+    "sandbox allow-downloads allow-forms allow-modals allow-orientation-lock allow-pointer-lock allow-popups "
+    "allow-popups-to-escape-sandbox allow-presentation allow-scripts allow-top-navigation-by-user-activation "
+    "allow-top-navigation-to-custom-protocols"
+)
+JSON = "application/json; charset=utf-8"
+_TYPES = {"json": JSON, "empty": JSON, "text": "text/html; charset=utf-8"}
+_RESERVED = frozenset((
+    "content-security-policy", "strict-transport-security", "clear-site-data", "service-worker-allowed", "alt-svc",
+    "content-length", "transfer-encoding", "connection", "nel", "report-to",
+))  # fmt: skip
+_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-z]+")
+_VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]*")
+
+
+def response_of(reply: Reply, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
+    """`status` and `headers` are the Webhook node's. The reply's own come first."""
+    allowed = _allowed({**(headers or {}), **reply.headers}) if headers or reply.headers else {}
+    status, kind = reply.status or status, allowed.get("content-type")
+    if kind is None and reply.kind in _TYPES and status not in (204, 304):
+        allowed["content-type"] = _TYPES[reply.kind]
+    elif kind and reply.kind in ("json", "text") and "charset" not in kind.lower():
+        allowed["content-type"] = f"{kind}; charset=utf-8"
+    allowed["content-security-policy"] = SANDBOX
+    return web.Response(body=reply.body, status=status, headers=allowed)
+
+
+async def stream(request: web.BaseRequest, inbox: Inbox, headers: Mapping[str, str]) -> web.StreamResponse:
+    """Send chunks as they come. The status goes with the first, when the execution is stored."""
+    reply = await inbox.get()
+    if reply.status:
+        return response_of(reply, headers=headers)
+    own = {"content-type": JSON, "cache-control": "no-cache", "content-security-policy": SANDBOX}
+    response = web.StreamResponse(headers=_allowed(headers) | own)
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        await response.write(reply.body)
+        while reply.kind == "chunk":
+            reply = await inbox.get()
+            await response.write(reply.body)
+    return response
+
+
+def _allowed(headers: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in headers.items()
+        if name not in _RESERVED
+        and _NAME.fullmatch(name)
+        and _VALUE.fullmatch(value)
+        and not (name == "set-cookie" and OWN_COOKIE_PREFIX in value)
+    }

@@ -1,0 +1,168 @@
+"""One run of one node, as the node type sees it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from kovan_engine.errors import NodeError
+from kovan_engine.model.files import descriptor_of
+from kovan_engine.model.items import Item, Items, error_item, paired_to_position
+from kovan_engine.model.run import Entry, Step, Suspension
+
+if TYPE_CHECKING:
+    from kovan_common.view.queries import TaskView, Traces
+    from kovan_engine.model.run import Run
+    from kovan_engine.node.node_type import Node
+    from kovan_engine.node.services import Hooks, Services
+    from kovan_engine.workflow import Workflow
+
+T = TypeVar("T")
+
+TURN_S = 0.01  # how long one execution may keep the event loop
+_ITEMS_BETWEEN_CLOCK_READS = 64
+_ITEMS_WORTH_A_THREAD = 5_000
+
+
+class Call:
+    def __init__(
+        self,
+        workflow: Workflow,
+        run: Run,
+        services: Services,
+        node: Node,
+        step: Step,
+        hooks: Hooks | None = None,
+        traces: Traces | None = None,
+    ) -> None:
+        self.workflow = workflow
+        self.run = run
+        self.services = services
+        self.node = node
+        self.step = step
+        self.run_index = step.run_index
+        # As their senders recorded them, so with the senders' pairing. Cheaper than `items` for reading.
+        self.received = [items[:1] for items in step.inputs] if node.execute_once else step.inputs
+        # What `$json` and `$input` read. `executeOnce` does not cut it.
+        self.main_items = step.inputs[step.main_input or 0]
+        self.count = len(self.received[step.main_input or 0])
+        self.notes: dict[str, Any] = {}  # further keys of the node run: logs, hints, metadata
+        self.traces = traces
+        self.hook_failure: Exception | None = None
+        self._hooks = hooks
+
+    @classmethod
+    def outside(cls, workflow: Workflow, run: Run, services: Services, name: str, items: Items) -> Self:
+        """A call that is no step of the run, for evaluating a trigger's own parameters on `items`."""
+        return cls(workflow, run, services, workflow.nodes[name], Step(Entry(name, [], items), 0, [items], 0))
+
+    @cached_property
+    def items(self) -> Items:
+        """Input 0, each item paired to its position: ready to be passed on."""
+        return paired_to_position(self.received[0])
+
+    def input(self, index: int) -> Items:
+        """Any input, paired likewise. Empty if nothing came there."""
+        if index == 0:
+            return self.items
+        return paired_to_position(self.received[index], index) if index < len(self.received) else []
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """JSON values that last between this node's runs, and that expressions read as `$(name).context`."""
+        return self.run.context.setdefault(f"node:{self.node.name}", {})
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Like `context`, but private. Both are stored after every node, so keep them small."""
+        return self.run.context.setdefault(f"state:{self.node.name}", {})
+
+    @property
+    def continue_on_fail(self) -> bool:
+        return self.node.continues_after_item_error
+
+    @property
+    def timezone(self) -> str:
+        return self.workflow.timezone or self.services.timezone
+
+    async def each(self, work: Callable[[int], T], failed: Callable[[str, int], T]) -> list[T]:
+        """`work(index)` for every item, with pauses for other executions.
+
+        A `NodeError` fails the node at that item or, if the node continues, gives `failed(message, index)`.
+        """
+        results: list[T] = []
+        turn_ends = monotonic() + TURN_S
+        while (start := len(results)) < self.count:
+            try:
+                # `extend` keeps what came before a failure.
+                results.extend(map(work, range(start, min(start + _ITEMS_BETWEEN_CLOCK_READS, self.count))))
+            except NodeError as error:
+                results.append(failed(self.tolerate(error, len(results)), len(results)))
+            if monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = monotonic() + TURN_S
+        return results
+
+    async def map_items(self, work: Callable[[int], Item]) -> Items:
+        """`each`, for a node that makes one item from each: a failed one becomes `{error: message}`."""
+        return await self.each(work, error_item)
+
+    def tolerate(self, error: NodeError, index: int) -> str:
+        """An item failed. Return the message for its error item if the node continues, else fail the node."""
+        if self.continue_on_fail:
+            return error.message
+        if error.item is None:
+            error.item = index
+        raise error
+
+    async def compute(self, work: Callable[[], T], size: int | None = None) -> T:
+        """Do work that cannot pause, such as a sort: in a thread if `size` (by default, the items) is large."""
+        if (sum(map(len, self.received)) if size is None else size) < _ITEMS_WORTH_A_THREAD:
+            return work()
+        return await asyncio.to_thread(work)
+
+    async def read_file(self, index: int, name: str) -> bytes:
+        return await self.services.files.read(descriptor_of(self.received[0][index], name, index))
+
+    async def before_effect(self) -> None:
+        """Say that the node is about to do something outside the execution, which a recovery must not repeat."""
+        if self._hooks and not self.hook_failure:
+            try:
+                await self._hooks.before_effect(self.run, self.workflow.types[self.node.name])
+            except Exception as error:
+                self.hook_failure = error  # the loop raises it, whatever the node or user code does next
+        if self.hook_failure:
+            raise NodeError("The execution's progress could not be stored.")
+
+    def hint(self, kind: str, message: str) -> None:
+        """Explain something in the record's reasons."""
+        self.notes.setdefault("hints", []).append({"kind": kind, "message": message})
+
+    def suspend(
+        self, *, until: float | None = None, webhook: dict[str, Any] | None = None, child: str | None = None
+    ) -> None:
+        """Make the execution wait once this node returns. It goes on with the node type's `resume`."""
+        self.run.suspension = Suspension(self.node.name, until, webhook, child)
+
+    @cached_property
+    def view(self) -> TaskView:
+        """What expressions may know: other nodes, paired items, static data."""
+        from kovan_engine.node.task_data import build_view
+
+        return build_view(self)
+
+    async def run_program(self, name: str, arguments: Any, items: Items | None = None) -> Any:
+        """Run one of the engine's own JavaScript programs in the sandbox. Raises `NodeError`.
+
+        Its input is the node's main input unless `items` are given; `[]` saves sending it.
+        """
+        from kovan_engine.node.tasks import run_task
+
+        settings = {"nodeMode": "program", "code": name, "additionalProperties": arguments}
+        settings["workflowMode"] = self.run.mode
+        if items is None:
+            items = paired_to_position(self.main_items, self.step.main_input or 0)
+        return await run_task(self, "javascript", settings, items)

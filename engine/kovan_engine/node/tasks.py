@@ -1,0 +1,111 @@
+"""Runs a node's code as a task, and answers what the task asks meanwhile."""
+
+from functools import cached_property
+from typing import Any
+
+from kovan_common import json_text
+from kovan_common.tasks.errors import CallFailed, TaskError
+from kovan_common.tasks.requester import Language, TaskRequest
+from kovan_common.view.errors import ViewError
+from kovan_common.view.facts import facts_of
+from kovan_common.view.queries import TaskView
+from kovan_engine.errors import NodeError
+from kovan_engine.model.items import Items, paired_to_position
+from kovan_engine.node.call import Call
+from kovan_engine.node.task_data import data_response
+
+MAX_LOG_LINES = 1000
+MAX_LOG_LINE_LENGTH = 10_000
+
+
+async def run_task(call: Call, language: Language, settings: dict[str, Any], items: Items) -> Any:
+    """Return the task's result, unchecked, and keep the static and custom data that it wrote."""
+    requester = call.services.requester
+    if requester is None:
+        raise NodeError("This node needs a sandbox, and the engine was given no requester to reach one.")
+    host = _Host(call, is_program=settings["nodeMode"] == "program")
+    facts = facts_of(host.whole) | {"base64Buffers": True}
+    encoded = await call.compute(lambda: json_text.encode(items), len(items))
+    try:
+        done = await requester.run(TaskRequest(language, settings, encoded, json_text.encode(facts)), host)
+    except TaskError as error:
+        raise node_error(error) from None
+    if done.static_data is not None:
+        call.run.static_data, call.run.static_data_changed = done.static_data, True
+    if done.custom_data:
+        call.run.custom_data |= {key: str(value) for key, value in done.custom_data.items()}
+    return done.result
+
+
+def node_error(error: TaskError) -> NodeError:
+    details = {key: error.error[key] for key in ("lineNumber", "limit") if key in error.error}
+    item = error.error.get("itemIndex")
+    return NodeError(error.message, error.description, item=item if type(item) is int else None, **details)
+
+
+class _Host:
+    def __init__(self, call: Call, *, is_program: bool) -> None:
+        self._call = call
+        self._base64_buffers = True
+        # `executeOnce` cuts what a Code node's `$input` holds, but not what an expression's does.
+        self.whole = data_response(call, call.step.inputs if is_program else call.received)
+
+    async def call(self, name: str, params: bytes) -> bytes:
+        arguments = json_text.decode(params)
+        try:
+            if name == "kovan.view":
+                return self._view.answer(arguments)
+            if name == "logNodeOutput":
+                self._log(arguments)
+                return b"null"
+            from kovan_engine.node.helpers import call_helper
+
+            return json_text.encode(await call_helper(self._call, name, arguments, base64_buffers=self._base64_buffers))
+        except ViewError as error:
+            raise CallFailed(error.message, description=error.description) from None
+        except NodeError as error:
+            details = {"name": "NodeOperationError", "description": error.description, **error.details}
+            raise CallFailed(error.message, **details) from None
+
+    async def data(self, params: bytes) -> bytes:
+        """The parts that one of n8n's own runners asks for."""
+        self._base64_buffers = False  # such a runner never saw the task's facts
+        wanted, whole, run = json_text.decode(params), self.whole, self._call.run
+        runs = run.run_data
+        if wanted["dataOfNodes"] != "all":
+            previous = [source.node for source in self._call.step.entry.sources if source and wanted.get("prevNode")]
+            runs = {name: runs[name] for name in (*wanted["dataOfNodes"], *previous) if name in runs}
+        items = self._call.items
+        if chunk := wanted["input"].get("chunk"):
+            items = items[chunk["startIndex"] : chunk["startIndex"] + chunk["count"]]
+        contexts = {"contextData": dict(whole["runExecutionData"]["executionData"]["contextData"])}
+        results = {"runData": runs, "metadata": run.custom_data}
+        return json_text.encode(
+            whole
+            | {
+                "workflow": whole["workflow"] | {"nodes": list(whole["workflow"]["nodes"].values())},
+                "inputData": {"main": [items]} if wanted["input"]["include"] else {},
+                "runExecutionData": whole["runExecutionData"] | {"executionData": contexts, "resultData": results},
+            }
+        )
+
+    @cached_property
+    def _view(self) -> TaskView:
+        return _PairedView(self.whole, self._call.workflow.view_graph, self._call.traces)
+
+    def _log(self, values: Any) -> None:
+        logs = self._call.notes.setdefault("logs", [])
+        if len(logs) < MAX_LOG_LINES and isinstance(values, list):
+            line = " ".join(map(str, values))
+            logs.append(line if len(line) <= MAX_LOG_LINE_LENGTH else f"{line[:MAX_LOG_LINE_LENGTH]}… (cut)")
+        elif len(logs) == MAX_LOG_LINES:
+            logs.append(f"… (only the first {MAX_LOG_LINES} lines are kept)")
+
+
+class _PairedView(TaskView):
+    """User code can read its input's `pairedItem`, so it is reset when the input is asked for."""
+
+    def answer(self, query: Any) -> bytes:
+        if query == ["input"]:
+            return json_text.encode(paired_to_position(list(self.input()), self._input_index()))
+        return super().answer(query)

@@ -1,0 +1,143 @@
+"""The HTTP Request node. Each item's request starts without waiting for the one before, as in n8n."""
+
+import asyncio
+from typing import Any
+
+from kovan_engine.errors import NodeError, Unsupported
+from kovan_engine.http.authentication import authenticate
+from kovan_engine.http.client import Allowance
+from kovan_engine.http.failures import RequestFailed, status_with_body
+from kovan_engine.http.messages import Request, Response
+from kovan_engine.http.urls import parse_url
+from kovan_engine.model.credentials import Credential
+from kovan_engine.model.items import Item, Items, Outputs, error_item
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values, compile_parameters
+from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.nodes.http import current_versions, old_versions
+from kovan_engine.nodes.http.pagination import Pagination
+from kovan_engine.nodes.http.plan import Plan
+from kovan_engine.nodes.http.results import items_of
+
+_MOST_AT_ONCE = 100
+_CREDENTIAL_TYPES = {
+    "basicAuth": "httpBasicAuth",
+    "bearerAuth": "httpBearerAuth",
+    "customAuth": "httpCustomAuth",
+    "digestAuth": "httpDigestAuth",
+    "headerAuth": "httpHeaderAuth",
+    "queryAuth": "httpQueryAuth",
+    "oAuth2": "oAuth2Api",
+}
+
+
+class HttpRequest(NodeType):
+    versions = (1, 2, 3, 4, 4.1, 4.2, 4.3, 4.4, 4.5)
+    known = ("authentication", "genericAuthType", "nodeCredentialType", *current_versions.KNOWN, *old_versions.KNOWN)
+    has_effects = True
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.require("url")
+        options = dict(self.parameters.get("options", {}))
+        if self.parameters.get("provideSslCertificates"):
+            raise Unsupported("client certificates (provideSslCertificates) are not supported. Use a proxy for them.")
+        if options.get("sendCredentialsOnCrossOriginRedirect"):
+            raise Unsupported("kovan never sends credentials on a cross-origin redirect. Use the final URL.")
+        paging = options.pop("pagination", {}).get("pagination")
+        self._pagination = None if paging is None or paging.get("paginationMode") == "off" else Pagination(paging)
+        self._credential_type = self._chosen_credential_type()
+        self._plan_of = (current_versions if self.version >= 3 else old_versions).plan_of
+        self._compiled = compile_parameters(self.parameters | {"options": options})
+        self.uses_sandbox = self._compiled.uses_sandbox or bool(self._pagination and self._pagination.uses_sandbox)
+
+    async def run(self, call: Call) -> Outputs:
+        values = await self._compiled.evaluate(call)
+        allowance, turns = call.services.http.allowance(), asyncio.Semaphore(_MOST_AT_ONCE)
+        outcomes: list[Items | NodeError] = [[] for _ in range(call.count)]
+
+        async def fetch(plan: Plan, index: int) -> None:
+            try:
+                outcomes[index] = await self._fetch(plan, allowance, call, index)
+            except NodeError as error:
+                outcomes[index] = error
+            finally:
+                turns.release()
+
+        async with asyncio.TaskGroup() as requests:
+            for index in range(call.count):
+                try:
+                    plan = await self._plan(values, call, index)
+                except NodeError as error:
+                    outcomes[index] = error
+                    if call.continue_on_fail:
+                        continue
+                    break
+                await asyncio.sleep(plan.pause_before_s(index))
+                await turns.acquire()
+                requests.create_task(fetch(plan, index))
+        return [[item for index, outcome in enumerate(outcomes) for item in self._settled(outcome, call, index)]]
+
+    def _chosen_credential_type(self) -> str | None:
+        if self.version == 1:
+            return _CREDENTIAL_TYPES.get(self.choice("authentication", "none", *_CREDENTIAL_TYPES))
+        if self.parameters.get("authentication") == "predefinedCredentialType":
+            raise Unsupported(
+                f"the credential type {self.parameters.get('nodeCredentialType')!r} is not supported. "
+                "Choose a generic one, such as Header Auth or Bearer Auth."
+            )
+        if self.choice("authentication", "none", "genericCredentialType") == "none":
+            return None
+        return self.choice("genericAuthType", "", *_CREDENTIAL_TYPES.values()) or None
+
+    async def _plan(self, values: Values, call: Call, index: int) -> Plan:
+        plan: Plan = await self._plan_of(
+            lambda path, default: values.get(path, index, default), self.version, call, index
+        )
+        return plan
+
+    async def _fetch(self, plan: Plan, allowance: Allowance, call: Call, index: int) -> Items:
+        client, credential, party = call.services.http, self._credential(call), parse_url(plan.request.url)
+
+        async def send(request: Request) -> Response:
+            authentication = await authenticate(client, credential, party) if credential else None
+            response = await client.send(request, allowance, authentication)
+            if response.status == 401 and credential and authentication and authentication.token:
+                renewed = await authenticate(client, credential, party, refused=authentication)
+                response = await client.send(request, allowance, renewed)
+            return response
+
+        async def keep(response: Response) -> Items:
+            items = await items_of(response, plan, call, index)
+            if any(item.get("binary", {}).get(plan.field, {}).get("id") for item in items[:1]):
+                allowance.give_back(len(response.content))  # the file has left the memory
+            return items
+
+        if self._pagination:
+            return [item async for page in self._pagination.pages(plan, send, call, index) for item in await keep(page)]
+        response = await send(plan.request)
+        if not response.succeeded and not plan.never_error:
+            parsed = plan.format in ("json", "text")
+            raise status_with_body(response, response.json_or_text() if parsed else response.text())
+        return await keep(response)
+
+    def _credential(self, call: Call) -> Credential | None:
+        if self._credential_type is None:
+            return None
+        return call.services.credentials.for_node(self.node.name, self.node.credentials, self._credential_type)
+
+    def _settled(self, outcome: Items | NodeError, call: Call, index: int) -> Items:
+        if not isinstance(outcome, NodeError):
+            return outcome
+        item: Item = error_item(call.tolerate(outcome, index), index)
+        if isinstance(outcome, RequestFailed):
+            item["json"] = {"error": outcome.as_json()} | (
+                {"details": _details(outcome, index)} if self.version >= 4.5 else {}
+            )
+        return [item]
+
+
+def _details(failure: RequestFailed, index: int) -> dict[str, Any]:
+    body = failure.response.json_or_text() if failure.response else None
+    texts = {"message": failure.message, "description": failure.description}
+    return {**texts, "httpCode": failure.details["httpCode"], "body": body, "context": {"itemIndex": index}}

@@ -1,0 +1,103 @@
+"""What an execution says to a webhook's caller. A `Reply` is plain data, so that it can cross processes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from kovan_common import json_text
+from kovan_engine.errors import NodeError
+from kovan_engine.model.files import FileStore
+from kovan_engine.model.run import Run
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.paths import get_path
+from kovan_engine.workflow import Workflow
+
+
+class Reply(Struct):
+    body: bytes = b""
+    # Gives the content type, unless a header does. A chunk is one part of a streamed body, and more will follow.
+    kind: Literal["json", "text", "bytes", "empty", "chunk"] = "empty"
+    status: int | None = None  # None for the one that the Webhook node sets
+    headers: dict[str, str] = {}
+
+
+class Answer(Struct):
+    """From Respond to Webhook: a whole reply, and what a caller who is being streamed to gets instead."""
+
+    reply: Reply
+    streamed: Sequence[Any] = ()
+
+
+class Responder(Struct, frozen=True, omit_defaults=True):
+    """How the caller of the Webhook or Wait `node` wants to be answered."""
+
+    node: str
+    mode: str
+    data: str = "firstEntryJson"
+    property_name: str | None = None
+    content_type: str | None = None
+    file_name: str = "data"
+    server: str | None = None  # where the caller waits, if there are several
+
+
+class ResumeCall(Struct):
+    item: dict[str, Any]
+    responder: str | None
+
+
+def reply_with(value: Any, status: int | None = None, headers: dict[str, str] | None = None) -> Reply:
+    """Text is sent as it is, and any other value as JSON."""
+    if value is UNDEFINED:
+        return Reply(b"", "empty", status, headers or {})
+    if type(value) is str:
+        return Reply(value.encode(errors="replace"), "text", status, headers or {})
+    return Reply(json_text.encode(value), "json", status, headers or {})
+
+
+def refusal(status: int, message: str) -> Reply:
+    return reply_with({"code": 0 if status == 500 else status, "message": message}, status)
+
+
+def chunk(kind: str, metadata: dict[str, Any], **content: Any) -> bytes:
+    return json_text.encode({"type": kind, **content, "metadata": metadata}) + b"\n"
+
+
+async def closing_reply(responder: Responder, workflow: Workflow, run: Run, files: FileStore) -> Reply:
+    """The reply when the run has ended or waits, and no Respond to Webhook node has given one."""
+    if responder.mode == "streaming":
+        node = workflow.nodes[run.last_node or responder.node]
+        failed = {"nodeId": node.id, "nodeName": node.name, "runIndex": 0, "itemIndex": 0}
+        return Reply(chunk("error", failed) if run.error else b"", "bytes")
+    if run.error:
+        return reply_with({"message": "Error in workflow"}, 500)
+    if responder.mode != "lastNode" or responder.data == "noData":
+        return Reply()
+    last = (run.suspension and run.suspension.node_run) or (run.node_runs[-1][1] if run.node_runs else {})
+    items = next(iter(last.get("data", {}).get("main", ())), None) or []
+    if responder.data == "firstEntryJson":
+        if not items:
+            return refusal(500, "No item to return was found")
+        value = items[0]["json"]
+        headers = {"content-type": responder.content_type} if responder.content_type else None
+        return reply_with(get_path(value, responder.property_name) if responder.property_name else value, None, headers)
+    if responder.data == "firstEntryBinary":
+        return await _file_reply(items, responder.file_name, files)
+    return reply_with([item["json"] for item in items])
+
+
+async def _file_reply(items: list[dict[str, Any]], name: str, files: FileStore) -> Reply:
+    if not items:
+        return refusal(500, "No item was found to return")
+    if not items[0].get("binary"):
+        return refusal(500, "No binary data was found to return")
+    if not isinstance(descriptor := items[0]["binary"].get(name), dict):
+        return refusal(500, f"The binary property '{name}' which should be returned does not exist")
+    try:
+        return Reply(await files.read(descriptor), "bytes", None, file_headers(descriptor))
+    except NodeError as error:
+        return refusal(500, error.message)
+
+
+def file_headers(descriptor: dict[str, Any]) -> dict[str, str]:
+    return {"content-type": str(descriptor.get("mimeType") or "application/octet-stream")}

@@ -1,0 +1,139 @@
+"""Respond to Webhook."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from kovan_common import json_text
+from kovan_engine.errors import NodeError
+from kovan_engine.model.files import descriptor_of
+from kovan_engine.model.items import Outputs, pairs
+from kovan_engine.model.values.kinds import UNDEFINED, truthy
+from kovan_engine.model.values.paths import set_path
+from kovan_engine.model.values.text import to_text
+from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.nodes.triggers.replies import Answer, Reply, file_headers, reply_with
+
+CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait")
+EXAMPLE_JSON = '{"myField": "value"}'
+
+
+class RespondToWebhook(NodeType):
+    versions = (1, 1.1, 1.2, 1.3, 1.4, 1.5)
+    known = (
+        *("respondWith", "responseBody", "redirectURL", "payload", "responseDataSource", "inputFieldName"),
+        *("enableResponseOutput", "options.responseCode", "options.responseHeaders", "options.responseKey"),
+        "options.enableStreaming",
+    )
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        kinds = ("firstIncomingItem", "allIncomingItems", "json", "text", "binary", "redirect", "noData", "jwt")
+        self._kind = self.choice("respondWith", *kinds)
+        if self._kind == "redirect":
+            self.require("redirectURL")
+        if self.version == 1.3 or (self.version > 1.3 and self.parameters.get("enableResponseOutput")):
+            self.outputs = 2
+        self._compiled = self.compile(self.parameters, first_item=True)
+
+    async def run(self, call: Call) -> Outputs:
+        try:
+            response = await self._respond(call)
+        except NodeError as error:
+            if not call.continue_on_fail:
+                raise
+            return [[{"json": {"error": error.message}, "pairedItem": pairs(call.count)}]]
+        return [call.items, [{"json": {"response": response}}]][: self.outputs]
+
+    async def _respond(self, call: Call) -> dict[str, Any]:
+        workflow = call.workflow
+        above = (workflow.nodes[name].type for name in workflow.graph.ancestors(self.node.name))
+        if self.version >= 1.1 and not any(kind in CALLED_TYPES for kind in above):
+            raise NodeError("No Webhook node found in the workflow", "Add one that responds through this node.")
+        values = await self._compiled.evaluate(call, indexes=range(1))
+        headers = header_entries(values.get("options.responseHeaders"))
+        status = status_of(values.get("options.responseCode") or (307 if self._kind == "redirect" else 200))
+        if self._kind == "redirect":
+            headers["location"] = to_text(values.get("redirectURL"))
+        body: Any = UNDEFINED
+        if self._kind == "binary":
+            descriptor = self._file(call, values)
+            headers = file_headers(descriptor) | headers
+            reply = Reply(await call.services.files.read(descriptor), "bytes", status, headers)
+        else:
+            body = self._body(call, values)
+            reply = reply_with(body, status, headers)
+        if call.services.respond:
+            await call.services.respond(Answer(reply, self._streamed(call, values, body)))
+        return ({} if body is UNDEFINED else {"body": body}) | {"headers": headers, "statusCode": status}
+
+    def _body(self, call: Call, values: Values) -> Any:
+        if self._kind == "text":
+            return values.get("responseBody", default="")
+        if self._kind == "json":
+            given = values.get("responseBody", default=EXAMPLE_JSON)
+            return _as_json(given, "Response Body") if truthy(given) else UNDEFINED
+        if self._kind == "jwt":
+            return {"token": _sign(call, _as_json(values.get("payload", default=EXAMPLE_JSON), "Payload"))}
+        if self._kind in ("redirect", "noData"):
+            return UNDEFINED
+        items = call.received[0]
+        body = items[0]["json"] if self._kind == "firstIncomingItem" else [item["json"] for item in items]
+        if not (key := values.get("options.responseKey")):
+            return body
+        wrapped: dict[str, Any] = {}
+        set_path(wrapped, to_text(key), body)
+        return wrapped
+
+    def _streamed(self, call: Call, values: Values, body: Any) -> list[Any]:
+        if self._kind == "allIncomingItems":
+            return [item["json"] for item in call.received[0]]
+        if self.version < 1.5 or values.get("options.enableStreaming") is False or body is UNDEFINED:
+            return []
+        return [call.received[0][0]["json"] if self._kind == "firstIncomingItem" else body]
+
+    def _file(self, call: Call, values: Values) -> dict[str, Any]:
+        item = call.received[0][0]
+        if not item.get("binary"):
+            raise NodeError("No binary data exists on the first item!")
+        named = values.get("responseDataSource") == "set"
+        return descriptor_of(
+            item, values.get("inputFieldName", default="data") if named else next(iter(item["binary"])), 0
+        )
+
+
+def header_entries(parameter: Any) -> dict[str, str]:
+    entries = parameter.get("entries", []) if isinstance(parameter, dict) else []
+    if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+        raise NodeError("The response headers must be a list of entries, each with a name and a value")
+    return {to_text(entry.get("name", "")).lower(): to_text(entry.get("value", "")) for entry in entries}
+
+
+def status_of(value: Any) -> int:
+    text = to_text(value)
+    if not (text.isdecimal() and len(text) == 3 and int(text) >= 200):
+        raise NodeError(f"The response code must be a number from 200 to 999, not {text[:50]!r}")
+    return int(text)
+
+
+def _as_json(value: Any, field: str) -> Any:
+    try:
+        return json_text.decode(value.encode(errors="replace")) if type(value) is str else value
+    except msgspec.DecodeError:
+        raise NodeError(f"Invalid JSON in '{field}' field", f"Check the syntax of the '{field}' parameter.") from None
+
+
+def _sign(call: Call, claims: Any) -> str:
+    import jwt
+
+    if call.services.credentials is None:
+        raise NodeError("Signing a JWT needs credentials, and this host has none.")
+    key = call.services.credentials.for_node(call.node.name, call.node.credentials, "jwtAuth").data
+    secret = key.get("secret" if key.get("keyType", "passphrase") == "passphrase" else "privateKey", "")
+    try:
+        return jwt.encode(claims | {"iat": claims.get("iat", int(time.time()))}, secret, key.get("algorithm", "HS256"))
+    except (jwt.PyJWTError, ValueError, TypeError, NotImplementedError):
+        raise NodeError("Error signing JWT token", "Check the payload, the key and its algorithm.") from None

@@ -1,0 +1,1 @@
+"""How a sandbox gets its task's data, from n8n or from kovan's engine."""
