@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-# `make bench-NAME` runs bench/NAME.py, with ARGS as its arguments.
-BENCHMARKS := $(patsubst bench/%.py,bench-%,$(wildcard bench/*.py))
+# `make bench-NAME` runs bench/GROUP/NAME.py, with ARGS as its arguments.
+BENCH_FILES := $(filter-out bench/peer/%,$(wildcard bench/*/*.py))
+BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 
 .PHONY: example setup lint test dist lock peer interop interop-runner interop-broker bench $(BENCHMARKS)
 .NOTPARALLEL:
@@ -60,4 +61,4 @@ interop-broker: setup
 bench: bench-race bench-race_webhooks bench-race_run
 
 $(BENCHMARKS): bench-%: setup
-	$(BIN)/python -m bench.$* $(ARGS)
+	$(BIN)/python -m $(subst /,.,$(basename $(filter %/$*.py,$(BENCH_FILES)))) $(ARGS)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kovan_common.tasks import results
 
-DEFAULT_FILE = Path(__file__).resolve().parent.parent / "race_workloads.toml"
+DEFAULT_FILE = Path(__file__).resolve().parent.parent / "tasks/workloads/usual.toml"
 WORDS = [
     *("alpha", "bravo", "charlie", "delta", "echo", "foxtrot", "golf", "hotel", "india", "juliet", "kilo", "lima"),
     *("çiğdem", "müller"),

@@ -1,6 +1,6 @@
 """What one tenant's load costs another, and how two busy tenants divide the CPU.
 
-    python -m bench.fairness
+    python -m bench.tenants.fairness
 
 Targets: a one-item task keeps its p95 within 3x of its idle figure; weights of 2:1 give CPU within 20% of that.
 """

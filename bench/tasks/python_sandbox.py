@@ -1,6 +1,6 @@
 """Times Python tasks in their sandbox, with no runner or broker, to show that time and memory grow linearly.
 
-python bench/python_sandbox.py
+python -m bench.tasks.python_sandbox
 """
 
 import asyncio

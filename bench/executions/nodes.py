@@ -1,6 +1,6 @@
 """Time every registered node type at 1, 1,000 and 10,000 items.
 
-    python -m bench.nodes [TEXT]
+    python -m bench.executions.nodes [TEXT]
 
 TEXT keeps the rows whose name holds it. `growth` is the time per item at 10,000 items over that at 1,000, so 1 is
 linear. The last line names any type that has no row.
@@ -15,9 +15,9 @@ from functools import partial
 
 from aiohttp import web
 
-from bench.data_nodes import WORKFLOWS as DATA_NODES
-from bench.data_nodes import items, only
-from bench.format_nodes import WORKFLOWS as FORMAT_NODES
+from bench.executions.data_nodes import WORKFLOWS as DATA_NODES
+from bench.executions.data_nodes import items, only
+from bench.executions.format_nodes import WORKFLOWS as FORMAT_NODES
 from bench.peer.processes import free_port
 from kovan.workflows import Engine, Workflow
 from kovan_engine.nodes.registry import node_type_names

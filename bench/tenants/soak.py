@@ -1,6 +1,6 @@
 """Mixed tasks of two tenants, while sandboxes are killed at random and a broker is restarted.
 
-    python -m bench.soak [TASKS]
+    python -m bench.tenants.soak [TASKS]
 
 Target: each of 100,000 tasks ends exactly once with its own result, and the runner's memory, processes and
 descriptors stay flat. The exit status is 1 if a task ended twice, never, or wrongly.

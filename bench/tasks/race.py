@@ -1,6 +1,6 @@
 """Time kovan's runner beside n8n's own, on the same tasks, over n8n's JSON protocol, in alternating rounds.
 
-    python -m bench.race [-k TEXT] [--rounds N] [--peer-only] [WORKLOADS.toml...]
+    python -m bench.tasks.race [-k TEXT] [--rounds N] [--peer-only] [WORKLOADS.toml...]
 
 PEER_DIR is where bench/peer/install-n8n put n8n; Python rows also need PEER_PY_RUNNER (see bench/peer/py-runner).
 KOVAN is the command under test. A row counts only if both sides return the same items. `speed-up` is n8n's figure

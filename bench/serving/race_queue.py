@@ -1,6 +1,6 @@
 """Time kovan's queue mode beside n8n's on the webhook workflows, with one worker and with two.
 
-    python -m bench.race_queue [--seconds N] [--workers 1 2] [--clients 1 16]
+    python -m bench.serving.race_queue [--seconds N] [--workers 1 2] [--clients 1 16]
 
 Both use one PostgreSQL and one Redis, started here with their default durability, and every worker has its own
 runner. PEER_DIR is where bench/peer/install-n8n put n8n. A row counts only if both sides answer the same. `speed-up`
@@ -25,7 +25,7 @@ import psutil
 from bench.peer.live_n8n import signed_in
 from bench.peer.processes import KOVAN, PEER, TOKEN, Processes, free_port, patiently, runner_variables
 from bench.peer.table import Table
-from bench.race_webhooks import WORKLOADS, load
+from bench.serving.race_webhooks import WORKLOADS, load
 from tests.support.servers import Postgres, Redis
 
 CONCURRENCY = "64"

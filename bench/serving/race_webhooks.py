@@ -1,6 +1,6 @@
 """Time `kovan serve` beside n8n on the same webhook workflows. Both store every execution in SQLite.
 
-    python -m bench.race_webhooks [--seconds N] [--peer-only]
+    python -m bench.serving.race_webhooks [--seconds N] [--peer-only]
 
 PEER_DIR is where bench/peer/install-n8n put n8n, and KOVAN is the command under test. A row counts only if both
 sides answer the same. `speed-up` is above 1 where kovan is better. The last line is the table as JSON.

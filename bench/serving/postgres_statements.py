@@ -1,6 +1,6 @@
 """Time every statement of the store on a PostgreSQL with a million executions, to find one that lacks an index.
 
-    python -m bench.postgres_statements [--finished 1000000] [--waiting 100000]
+    python -m bench.serving.postgres_statements [--finished 1000000] [--waiting 100000]
 
 Each runs in a transaction that is rolled back, with a plan made for its values and with the one that PostgreSQL may
 keep for any values (lists and other scans never get that one). `pages` are those that it touched: a look-up by

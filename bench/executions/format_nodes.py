@@ -1,6 +1,6 @@
-"""The format nodes' rows of `bench.nodes`. A row that reads a file includes the making of that file."""
+"""The format nodes' rows of `bench.executions.nodes`. A row that reads a file includes the making of that file."""
 
-from bench.data_nodes import only
+from bench.executions.data_nodes import only
 from tests.support.engines import chain, node
 
 

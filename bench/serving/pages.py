@@ -1,6 +1,6 @@
 """How long do large executions take to open?
 
-    python -m bench.pages
+    python -m bench.serving.pages
 
 Each is opened in Chromium, first when the server has never shown it, and then again. `server` is the time to the
 first byte and `drawn` the time to the load event, as the browser measures them. `report` is what `--report` adds to

@@ -1,6 +1,6 @@
 """The engine's own costs: a short execution, a long loop, and the longest that it keeps the event loop.
 
-python -m bench.engine
+python -m bench.executions.engine
 """
 
 import asyncio

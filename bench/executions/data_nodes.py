@@ -1,6 +1,6 @@
 """Time expressions and the data nodes at 1, 10,000 and 100,000 items.
 
-    python -m bench.data_nodes
+    python -m bench.executions.data_nodes
 
 `growth` is the time per item at 100,000 items over that at 10,000, so 1 is linear.
 """

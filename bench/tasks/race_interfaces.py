@@ -1,8 +1,8 @@
 """Time the same tasks through each way into kovan, in alternating rounds. It needs no n8n.
 
-    python -m bench.race_interfaces [-k TEXT] [--rounds N] [WORKLOADS.toml...]
+    python -m bench.tasks.race_interfaces [-k TEXT] [--rounds N] [WORKLOADS.toml...]
 
-race      `kovan runner` over n8n's protocol, as bench.race times it: from the claim to the result's arrival
+race      `kovan runner` over n8n's protocol, as bench.tasks.race times it: from the claim to the result's arrival
 broker    kovan's own broker in this process, as the engine uses it; the items are encoded beforehand, as in `race`
 HTTP      POST /v1/tasks on `kovan broker`, over a kept-alive connection; the body is encoded beforehand
 embedded  AsyncClient with a runner of its own. This and the next two also write and read the items as JSON

@@ -1,6 +1,6 @@
 """Do waiting and stored executions slow `kovan serve`, or cost it memory?
 
-    python bench/stored_executions.py [--waiting 100000] [--finished 1000000]
+    python -m bench.serving.stored_executions [--waiting 100000] [--finished 1000000]
 
 One execution of each kind is run for real, and its rows are then copied with SQL. Two servers run side by side, one
 on an empty store and one on the full one, and are timed in turns. Times are medians.
@@ -10,7 +10,6 @@ import argparse
 import asyncio
 import sqlite3
 import statistics
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -18,7 +17,6 @@ from pathlib import Path
 
 import psutil
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import TOKEN, serving
 

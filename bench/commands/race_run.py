@@ -1,6 +1,6 @@
 """Time `kovan run` beside `n8n execute` on small exports, from the start of the command to its exit.
 
-    python -m bench.race_run [--rounds N]
+    python -m bench.commands.race_run [--rounds N]
 
 PEER_DIR is where bench/peer/install-n8n put n8n. Importing the workflows into n8n is not timed.
 """
@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.engine import IF, SET
+from bench.executions.engine import IF, SET
 from bench.peer.processes import KOVAN, PEER, free_port
 from bench.peer.table import Table
 from tests.support.engines import chain, code, node

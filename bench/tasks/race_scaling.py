@@ -1,6 +1,6 @@
 """Time and peak memory of `kovan runner` as the input grows, over n8n's protocol. It needs no n8n.
 
-    python -m bench.race_scaling [-k TEXT]
+    python -m bench.tasks.race_scaling [-k TEXT]
 
 Each task adds a field to every item and returns them all. Each row has a new runner, and runs twice: once while
 the memory of the runner and its sandboxes (PSS) is sampled, once for the time. Peak memory is what the task adds

@@ -1,6 +1,6 @@
 """What idle tenants cost a runner: one n8n against 201 of them, each of which has run a task in both languages.
 
-    python -m bench.idle_tenants
+    python -m bench.tenants.idle_tenants
 
 Target: 200 idle tenants add under 50 MiB, and no process.
 """
