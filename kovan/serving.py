@@ -19,10 +19,10 @@ from kovan.settings.service import ENGINE_SECRETS, TOKEN_FILE, RunningSettings, 
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.local import Capacity, LocalDispatch
+from kovan_engine.hosting.live.server import Server, ServerConfig
 from kovan_engine.hosting.queue.address import RedisAddress
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.local import Capacity, LocalDispatch
-from kovan_engine.hosting.service.server import Server, ServerConfig
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
 from kovan_engine.hosting.storage.retention import Retention
 from kovan_engine.hosting.web import app

@@ -13,9 +13,9 @@ from kovan.settings.service import RunningSettings
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
+from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.queue.health import probes
 from kovan_engine.hosting.queue.worker import Worker, WorkerConfig
-from kovan_engine.hosting.service.core import Core
 from kovan_engine.model.credentials import DEFAULT_TENANT
 
 

@@ -18,9 +18,9 @@ from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
-from kovan_engine.hosting.service.catalog import Catalog
-from kovan_engine.hosting.service.control import Conflict, Control, NotFound
-from kovan_engine.hosting.service.dispatch import StoreOnly
+from kovan_engine.hosting.executing.catalog import Catalog
+from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
+from kovan_engine.hosting.executing.dispatch import StoreOnly
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
 from kovan_engine.hosting.storage.store import DATABASE_FILE

@@ -7,12 +7,12 @@ import random
 import signal
 
 from kovan.stores import open_store
+from kovan_engine.hosting.executing.catalog import Deployed
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.dispatch import StoreOnly
+from kovan_engine.hosting.executing.executor import Executor
+from kovan_engine.hosting.executing.jobs import new_job
 from kovan_engine.hosting.queue.leases import LeaseKeeper
-from kovan_engine.hosting.service.catalog import Deployed
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.dispatch import StoreOnly
-from kovan_engine.hosting.service.executor import Executor
-from kovan_engine.hosting.service.jobs import new_job
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow

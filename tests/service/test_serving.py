@@ -12,7 +12,7 @@ import pytest
 from kovan.errors import UsageError
 from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
-from kovan_engine.hosting.service.schedules import Schedule
+from kovan_engine.hosting.live.schedules import Schedule
 from kovan_engine.nodes.triggers.timetable import CronRule
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, TOKEN, eventually, output_of, serving

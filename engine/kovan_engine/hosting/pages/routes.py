@@ -12,6 +12,10 @@ from msgspec import Meta, Struct
 
 from kovan_common import json_text
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
+from kovan_engine.hosting.executing.control import Conflict, NotFound
+from kovan_engine.hosting.executing.dispatch import Overloaded
+from kovan_engine.hosting.executing.files import ShelvedFiles
+from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.pages import sessions
 from kovan_engine.hosting.pages.items import files_of
 from kovan_engine.hosting.pages.links import ServedLinks
@@ -21,10 +25,6 @@ from kovan_engine.hosting.pages.record import Place, Port, Record
 from kovan_engine.hosting.pages.responses import download, list_url, page, redirect
 from kovan_engine.hosting.pages.sessions import Session
 from kovan_engine.hosting.pages.stored import StoredRecord, StoredRecords
-from kovan_engine.hosting.service.control import Conflict, NotFound
-from kovan_engine.hosting.service.dispatch import Overloaded
-from kovan_engine.hosting.service.files import ShelvedFiles
-from kovan_engine.hosting.service.server import Server
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
 from kovan_engine.hosting.web.access import UnknownToken, tenant_of

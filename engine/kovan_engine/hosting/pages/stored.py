@@ -7,10 +7,10 @@ from typing import cast
 from msgspec import Raw
 
 from kovan_common import json_text
+from kovan_engine.hosting.executing.catalog import Catalog
+from kovan_engine.hosting.executing.control import Control, NotFound
 from kovan_engine.hosting.pages.history import History, Timing
 from kovan_engine.hosting.pages.record import Child, Place, Port, Record
-from kovan_engine.hosting.service.catalog import Catalog
-from kovan_engine.hosting.service.control import Control, NotFound
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.runs import restore_run
 from kovan_engine.hosting.storage.store import Store

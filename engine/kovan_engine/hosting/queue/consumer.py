@@ -8,9 +8,9 @@ from collections.abc import Callable
 import bullmq
 
 from kovan_common import log
+from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.queue.connection import BLOCK_S, REDIS_FAILURES, RETRY_AFTER_S, Trouble
 from kovan_engine.hosting.queue.jobs import RECHECK, Jobs, queue_name
-from kovan_engine.hosting.service.executor import Executor
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import ExecutionStore
 

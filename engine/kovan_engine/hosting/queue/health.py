@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from kovan_engine.hosting.service.metrics import Tally, exposition
+from kovan_engine.hosting.executing.metrics import Tally, exposition
 from kovan_engine.hosting.web.access import tenant_of_bearer
 
 

@@ -6,8 +6,8 @@ import time
 
 from msgspec.structs import replace
 
+from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.queue.connection import Trouble
-from kovan_engine.hosting.service.executor import Executor
 from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
 from kovan_engine.hosting.storage.postgres.database import PostgresDatabase

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from kovan_common import log
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.dispatch import CANCELED, CRASHED, Overloaded, call_not_taken
+from kovan_engine.hosting.executing.jobs import Job
+from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S, Trouble
 from kovan_engine.hosting.queue.link import Link
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.dispatch import CANCELED, CRASHED, Overloaded, call_not_taken
-from kovan_engine.hosting.service.jobs import Job
-from kovan_engine.hosting.service.patience import patiently
 from kovan_engine.hosting.storage.database import CommitUncertain, StorageUnavailable
 from kovan_engine.hosting.storage.records import Ready, now_ms
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.executor import Executor
+from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.queue.consumer import Consumer
 from kovan_engine.hosting.queue.leases import LeaseKeeper
 from kovan_engine.hosting.queue.link import Link
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.executor import Executor
-from kovan_engine.hosting.service.jobs import Job
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
 from kovan_engine.hosting.storage.records import Ready, now_ms

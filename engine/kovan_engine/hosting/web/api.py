@@ -9,9 +9,9 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from kovan_common import json_text
-from kovan_engine.hosting.service.control import Conflict, Control, NotFound
-from kovan_engine.hosting.service.dispatch import Overloaded
-from kovan_engine.hosting.service.server import Server
+from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
+from kovan_engine.hosting.executing.dispatch import Overloaded
+from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import ExecutionFilter
 from kovan_engine.hosting.web.access import tenant_of_bearer

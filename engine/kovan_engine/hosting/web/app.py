@@ -10,9 +10,9 @@ from functools import partial
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
+from kovan_engine.hosting.executing.metrics import exposition
+from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.pages.routes import Pages
-from kovan_engine.hosting.service.metrics import exposition
-from kovan_engine.hosting.service.server import Server
 from kovan_engine.hosting.web.access import tenant_of_bearer
 from kovan_engine.hosting.web.api import OPERATIONS, PREFIX, Problem, json_response, serve_operation
 from kovan_engine.hosting.web.intake import Intake

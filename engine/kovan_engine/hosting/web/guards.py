@@ -10,7 +10,7 @@ from typing import Any
 from aiohttp import web
 
 from kovan_common import log
-from kovan_engine.hosting.service.endpoints import Endpoint
+from kovan_engine.hosting.live.endpoints import Endpoint
 from kovan_engine.hosting.web.refusals import Refused
 from kovan_engine.model.credentials import CredentialMissing, Credentials
 from kovan_engine.nodes.triggers.replies import Reply

@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.multipart import content_disposition_filename, parse_content_disposition
 
 from kovan_common import json_text
-from kovan_engine.hosting.service.endpoints import Endpoint
+from kovan_engine.hosting.live.endpoints import Endpoint
 from kovan_engine.hosting.web.intake import Intake
 from kovan_engine.hosting.web.refusals import Refused, refused
 from kovan_engine.hosting.web.responses import OWN_COOKIE_PREFIX

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from kovan_engine.hosting.service.dispatch import Inbox
+from kovan_engine.hosting.executing.dispatch import Inbox
 from kovan_engine.nodes.triggers.replies import Reply
 
 # Cookies whose name has this are the pages'. A workflow can neither read nor set them.

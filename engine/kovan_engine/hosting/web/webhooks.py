@@ -7,11 +7,11 @@ from aiohttp import web
 
 from kovan_common import json_text, log
 from kovan_engine.errors import NodeError
-from kovan_engine.hosting.service.dispatch import Inbox, Overloaded
-from kovan_engine.hosting.service.endpoints import Answering, Endpoint
-from kovan_engine.hosting.service.files import ShelvedFiles
-from kovan_engine.hosting.service.jobs import new_job
-from kovan_engine.hosting.service.server import Server
+from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded
+from kovan_engine.hosting.executing.files import ShelvedFiles
+from kovan_engine.hosting.executing.jobs import new_job
+from kovan_engine.hosting.live.endpoints import Answering, Endpoint
+from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import LARGEST_ID, ResumeRefused
 from kovan_engine.hosting.storage.records import Execution

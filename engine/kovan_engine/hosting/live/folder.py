@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kovan_engine.errors import WorkflowRefused
-from kovan_engine.hosting.service.catalog import Deployed
+from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.model.credentials import DEFAULT_TENANT
 from kovan_engine.model.exports import read_exports
 from kovan_engine.workflow import Workflow

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from kovan_common import log
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.dispatch import CANCELED, Overloaded
-from kovan_engine.hosting.service.executor import Executor
-from kovan_engine.hosting.service.jobs import Job
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.dispatch import CANCELED, Overloaded
+from kovan_engine.hosting.executing.executor import Executor
+from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import LARGEST_ID
 from kovan_engine.hosting.storage.records import Ready, now_ms

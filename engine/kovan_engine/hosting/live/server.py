@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Protocol
 
 from kovan_common import log
-from kovan_engine.hosting.service.control import Control
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.dispatch import Dispatch
-from kovan_engine.hosting.service.folder import WorkflowFolder
-from kovan_engine.hosting.service.live import LiveWorkflows
-from kovan_engine.hosting.service.schedules import Schedules
+from kovan_engine.hosting.executing.control import Control
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.dispatch import Dispatch
+from kovan_engine.hosting.live.folder import WorkflowFolder
+from kovan_engine.hosting.live.schedules import Schedules
+from kovan_engine.hosting.live.workflows import LiveWorkflows
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.hosting.storage.retention import Retention, prune

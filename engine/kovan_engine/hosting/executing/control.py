@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Raw
 
 from kovan_engine.errors import WorkflowRefused
-from kovan_engine.hosting.service.catalog import Catalog
-from kovan_engine.hosting.service.dispatch import Dispatch
-from kovan_engine.hosting.service.jobs import Job, new_job
+from kovan_engine.hosting.executing.catalog import Catalog
+from kovan_engine.hosting.executing.dispatch import Dispatch
+from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.storage.executions import LARGEST_ID
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, now_ms
 from kovan_engine.hosting.storage.runs import load_run, restore_run

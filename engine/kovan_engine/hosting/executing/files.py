@@ -1,7 +1,7 @@
 """The file store of a stored execution: small files stay in their items, and large ones go on the shelf."""
 
 from kovan_engine.errors import NodeError
-from kovan_engine.hosting.service.patience import patiently
+from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.storage.files import FileShelf
 from kovan_engine.model.files import Descriptor, FileStore
 

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from kovan_common import json_text, log
-from kovan_engine.hosting.service.dispatch import Dispatch
-from kovan_engine.hosting.service.jobs import Job
-from kovan_engine.hosting.service.patience import patiently
+from kovan_engine.hosting.executing.dispatch import Dispatch
+from kovan_engine.hosting.executing.jobs import Job
+from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import ExecutionStore, LeaseLost
 from kovan_engine.hosting.storage.records import Progress, Submission, now_ms

@@ -8,14 +8,14 @@ from contextlib import suppress
 from kovan_common import json_text, log
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.execution.loop import execute
-from kovan_engine.hosting.service.children import StoredChildren
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.dispatch import CRASHED, Dispatch, call_not_taken
-from kovan_engine.hosting.service.files import PatientFiles
-from kovan_engine.hosting.service.jobs import Job, new_job
-from kovan_engine.hosting.service.memory import StoredMemory
-from kovan_engine.hosting.service.patience import patiently
-from kovan_engine.hosting.service.recorder import Recorder
+from kovan_engine.hosting.executing.children import StoredChildren
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.dispatch import CRASHED, Dispatch, call_not_taken
+from kovan_engine.hosting.executing.files import PatientFiles
+from kovan_engine.hosting.executing.jobs import Job, new_job
+from kovan_engine.hosting.executing.memory import StoredMemory
+from kovan_engine.hosting.executing.patience import patiently
+from kovan_engine.hosting.executing.recorder import Recorder
 from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.records import Execution, Progress, Submission, now_ms
 from kovan_engine.hosting.storage.runs import load_run

@@ -1,7 +1,7 @@
 """What a node such as Remove Duplicates remembers, shared at once by all executions of its workflow."""
 
 from kovan_engine.errors import NodeError
-from kovan_engine.hosting.service.patience import patiently
+from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.storage.database import CommitUncertain
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.workflows import WorkflowStore

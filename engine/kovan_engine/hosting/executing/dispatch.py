@@ -13,7 +13,7 @@ from typing import Protocol, Self
 from msgspec.structs import replace
 
 from kovan_common import json_text
-from kovan_engine.hosting.service.jobs import Job
+from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.records import Ready
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal, reply_with

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from kovan_engine.hosting.service.catalog import Deployed
+from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.storage.records import Execution, Submission, now_ms
 from kovan_engine.hosting.storage.runs import progress_of
 from kovan_engine.model.items import Items

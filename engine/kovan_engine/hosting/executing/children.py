@@ -9,11 +9,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from kovan_engine.errors import NodeError
-from kovan_engine.hosting.service.catalog import Catalog, Deployed
-from kovan_engine.hosting.service.dispatch import Dispatch
-from kovan_engine.hosting.service.jobs import Job, new_job
-from kovan_engine.hosting.service.patience import patiently
-from kovan_engine.hosting.service.recorder import Recorder
+from kovan_engine.hosting.executing.catalog import Catalog, Deployed
+from kovan_engine.hosting.executing.dispatch import Dispatch
+from kovan_engine.hosting.executing.jobs import Job, new_job
+from kovan_engine.hosting.executing.patience import patiently
+from kovan_engine.hosting.executing.recorder import Recorder
 from kovan_engine.hosting.storage.runs import load_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items

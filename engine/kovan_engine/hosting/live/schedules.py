@@ -10,9 +10,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from kovan_common import log
-from kovan_engine.hosting.service.catalog import Deployed
-from kovan_engine.hosting.service.dispatch import Dispatch, Overloaded
-from kovan_engine.hosting.service.jobs import new_job
+from kovan_engine.hosting.executing.catalog import Deployed
+from kovan_engine.hosting.executing.dispatch import Dispatch, Overloaded
+from kovan_engine.hosting.executing.jobs import new_job
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import Ready
 from kovan_engine.hosting.storage.store import Store

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from kovan_common import log
-from kovan_engine.hosting.service.catalog import Deployed
-from kovan_engine.hosting.service.core import Core
-from kovan_engine.hosting.service.endpoints import Endpoint, PathTaken, Routes
-from kovan_engine.hosting.service.folder import WorkflowFolder
-from kovan_engine.hosting.service.schedules import Schedule, Schedules, schedules_of
+from kovan_engine.hosting.executing.catalog import Deployed
+from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.live.endpoints import Endpoint, PathTaken, Routes
+from kovan_engine.hosting.live.folder import WorkflowFolder
+from kovan_engine.hosting.live.schedules import Schedule, Schedules, schedules_of
 from kovan_engine.nodes.triggers.parameters import evaluate_outside
 from kovan_engine.nodes.triggers.timed import TimedTrigger
 from kovan_engine.nodes.triggers.webhook import Webhook

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from kovan_engine.hosting.service.catalog import Catalog
-from kovan_engine.hosting.service.dispatch import Callers
-from kovan_engine.hosting.service.metrics import Tally
+from kovan_engine.hosting.executing.catalog import Catalog
+from kovan_engine.hosting.executing.dispatch import Callers
+from kovan_engine.hosting.executing.metrics import Tally
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.node.services import Services
 

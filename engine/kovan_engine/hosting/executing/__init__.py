@@ -1,0 +1,1 @@
+"""What executes workflows under a server or a worker, with each step kept in the store."""

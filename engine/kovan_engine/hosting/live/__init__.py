@@ -1,0 +1,1 @@
+"""What makes workflows live: their files, webhooks and schedules, and the server that holds them."""
