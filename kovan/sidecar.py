@@ -69,7 +69,7 @@ async def _run(
         runner.on_tend.append(lambda: runner.stop_now() if os.getppid() != parent else None)
     async with AsyncExitStack() as stack:
         if config.health_port is not None:
-            from kovan_runner.health import health_server
+            from kovan_runner.monitoring.server import health_server
 
             try:
                 await stack.enter_async_context(health_server(runner))

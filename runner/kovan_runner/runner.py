@@ -7,18 +7,18 @@ from time import monotonic
 from typing import NamedTuple
 
 from kovan_common import log
-from kovan_runner import failures
+from kovan_runner.brokers.client import Backoff, Link
+from kovan_runner.brokers.connection import Terms
+from kovan_runner.brokers.liveness import Patience
 from kovan_runner.config import Broker, RunnerConfig
-from kovan_runner.container import Container
-from kovan_runner.link import Backoff, Link
-from kovan_runner.liveness import Patience
-from kovan_runner.pools import Pools
-from kovan_runner.scheduler import Scheduler
-from kovan_runner.session import Terms
+from kovan_runner.host.container import Container
+from kovan_runner.pools.provider import Pools
+from kovan_runner.pools.warm_pool import StartServer
+from kovan_runner.scheduling.scheduler import Scheduler
+from kovan_runner.scheduling.supervisor import Supervisor
 from kovan_runner.statistics import ConnectionStatistics, Statistics, TenantStatistics
-from kovan_runner.stock import StartServer
-from kovan_runner.supervisor import Supervisor
-from kovan_runner.tenants import Tenants, TenantState
+from kovan_runner.tasks import failures
+from kovan_runner.tasks.tenants import Tenants, TenantState
 from kovan_sandboxes.fork_server import ForkServerError
 
 _LAST_WORDS_S = 1  # for the errors of tasks that a shutdown ended to reach their brokers

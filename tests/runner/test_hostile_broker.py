@@ -8,9 +8,9 @@ import pytest
 from aiohttp import WSMsgType
 
 from kovan_common import protocol
-from kovan_runner import large
-from kovan_runner.link import Backoff
-from kovan_runner.liveness import Liveness, Patience
+from kovan_runner.brokers.client import Backoff
+from kovan_runner.brokers.liveness import Liveness, Patience
+from kovan_runner.payloads import large
 from kovan_runner.runner import Runner, RunnerFailed, Timings
 from kovan_sandboxes import frames
 from kovan_sandboxes.fork_server import ForkServerError

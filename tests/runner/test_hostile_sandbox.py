@@ -9,8 +9,8 @@ import sys
 import msgspec
 import pytest
 
-from kovan_runner import untrusted
-from kovan_runner.liveness import Patience
+from kovan_runner.brokers.liveness import Patience
+from kovan_runner.payloads import untrusted
 from kovan_runner.runner import Timings
 from kovan_sandboxes import frames
 from tests.support.runner_fakes import FakeServer, config_for, running

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kovan_runner.config import Tenant
-from kovan_runner.http_relay import CheckedRequest
+from kovan_runner.helpers.http_relay import CheckedRequest
 from tests.support.runner_process import RunnerProcess
 
 TENANT = Tenant(http_hosts=("api.example.test", "*.cdn.test", "ported.test:8443", "[::1]"))

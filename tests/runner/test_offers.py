@@ -3,7 +3,7 @@ import random
 import pytest
 
 from kovan_common.protocol import Claim, TaskAccepted, TaskOffer, TaskRejected
-from kovan_runner.offers import SETTINGS_TIMEOUT_S, Lane, Offers
+from kovan_runner.brokers.offers import SETTINGS_TIMEOUT_S, Lane, Offers
 
 JS, PYTHON = Lane("javascript"), Lane("python")
 

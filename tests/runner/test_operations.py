@@ -79,6 +79,6 @@ async def test_the_health_port_outlasts_nonsense_and_idle_clients(n8n):
 
 
 def test_the_sidecar_loads_nothing_heavy():
-    script = "import sys, kovan.sidecar, kovan_runner.health, kovan_runner.page.access; print(*sys.modules)"
+    script = "import sys, kovan.sidecar, kovan_runner.monitoring.server; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"aiohttp", "jinja2", "prometheus_client", "wasmtime", "kovan_engine"} & set(loaded)

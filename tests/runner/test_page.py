@@ -3,8 +3,8 @@
 import pytest
 from playwright.async_api import expect
 
-from kovan_runner.page import drawing, plots
-from kovan_runner.page.history import Sample, quantile
+from kovan_runner.monitoring.page import drawing, plots
+from kovan_runner.monitoring.page.history import Sample, quantile
 from kovan_runner.statistics import SECONDS, Histogram, LimitHit, Statistics, TenantStatistics
 from tests.support.browsers import chromium
 from tests.support.runner_process import RunnerProcess, until, write_tenants

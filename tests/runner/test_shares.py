@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from kovan_runner.container import Container
-from kovan_runner.shares import Shares
+from kovan_runner.host.container import Container
+from kovan_runner.scheduling.shares import Shares
 
 TICK_S = 0.02
 

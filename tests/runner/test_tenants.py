@@ -11,8 +11,8 @@ from kovan.embedded import Embedded
 from kovan_common.tasks.errors import LimitExceeded
 from kovan_common.tasks.requester import TaskRequest
 from kovan_runner.config import Tenant
-from kovan_runner.container import Container
-from kovan_runner.tenants import Tenants
+from kovan_runner.host.container import Container
+from kovan_runner.tasks.tenants import Tenants
 from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import RunnerProcess, until, write_tenants
 

@@ -16,9 +16,9 @@ from websockets.http11 import Request, Response
 from websockets.streams import StreamReader
 
 from kovan_common.protocol import AUTH_PATH, SOCKET_PATH
+from kovan_runner.brokers.websocket import Listener, WebSocket
 from kovan_runner.config import Broker
 from kovan_runner.http_messages import parse_from
-from kovan_runner.websocket import Listener, WebSocket
 
 
 class DialFailed(Exception):

@@ -14,8 +14,9 @@ from msgspec import Raw
 
 from kovan_common import json_text
 from kovan_common.protocol import Json
-from kovan_runner import egress, large
 from kovan_runner.config import Tenant
+from kovan_runner.helpers import egress
+from kovan_runner.payloads import large
 
 Answered = Callable[[bool, Json], None]
 

@@ -9,7 +9,7 @@ from time import monotonic
 from websockets.http11 import Request, Response
 
 from kovan_runner.http_messages import respond
-from kovan_runner.page.history import STEP_S, History, Sample
+from kovan_runner.monitoring.page.history import STEP_S, History, Sample
 from kovan_runner.runner import Runner
 from kovan_runner.statistics import Statistics
 
@@ -38,7 +38,7 @@ class Page:
 
 
 def _render(statistics: Statistics, samples: list[Sample], live: bool) -> Response:
-    from kovan_runner.page import drawing
+    from kovan_runner.monitoring.page import drawing
 
     html = drawing.draw(statistics, samples, live=live)
     headers = {"Content_Security_Policy": drawing.SECURITY_POLICY, "Referrer_Policy": "no-referrer"}

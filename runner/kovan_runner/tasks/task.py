@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from kovan_common import log, protocol
 from kovan_common.protocol import Json
-from kovan_runner import failures, large, untrusted
-from kovan_runner.assignment import Assignment
-from kovan_runner.calls import Calls
 from kovan_runner.config import MIB
-from kovan_runner.failures import Failure
-from kovan_runner.sandbox import Sandbox
-from kovan_runner.tenants import TenantState
+from kovan_runner.payloads import large, untrusted
+from kovan_runner.pools.sandbox import Sandbox
+from kovan_runner.tasks import failures
+from kovan_runner.tasks.assignment import Assignment
+from kovan_runner.tasks.calls import Calls
+from kovan_runner.tasks.failures import Failure
+from kovan_runner.tasks.tenants import TenantState
 from kovan_sandboxes import frames
 
 if TYPE_CHECKING:
-    from kovan_runner.scheduler import Scheduler
-    from kovan_runner.session import Session
+    from kovan_runner.brokers.connection import Session
+    from kovan_runner.scheduling.scheduler import Scheduler
 
 _FIRST_REQUEST = "first"
 _MOST_MEMORY = 1 << 40  # a sandbox reports its own peak, and may lie

@@ -15,7 +15,7 @@ from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
 from kovan_common.protocol import SUBPROTOCOL, Json
-from kovan_runner import large
+from kovan_runner.payloads import large
 
 # n8n's WebSocket library agrees to whichever comes first, and then speaks JSON.
 _SUBPROTOCOLS = [Subprotocol("n8n.json"), Subprotocol(SUBPROTOCOL)]

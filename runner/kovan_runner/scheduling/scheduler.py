@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 
-from kovan_runner import process
-from kovan_runner.pools import Pools
-from kovan_runner.shares import Shares
+from kovan_runner.host import process
+from kovan_runner.pools.provider import Pools
+from kovan_runner.scheduling.shares import Shares
 from kovan_runner.statistics import LimitHit
-from kovan_runner.task import Task
-from kovan_runner.tenants import TenantState
+from kovan_runner.tasks.task import Task
+from kovan_runner.tasks.tenants import TenantState
 
 # Short tasks finish soonest when no more of them run than there are cores. One that is older than this
 # is computing or waiting for something, and stops counting.

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from kovan_common import log
-from kovan_runner import failures, process
-from kovan_runner.sandbox import Keeper, Sandbox
+from kovan_runner.host import process
+from kovan_runner.pools.sandbox import Keeper, Sandbox
 from kovan_runner.statistics import ServerStatistics
-from kovan_runner.task import Task
+from kovan_runner.tasks import failures
+from kovan_runner.tasks.task import Task
 from kovan_sandboxes import frames
 from kovan_sandboxes.fork_server import ForkServer, ForkServerError
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from kovan_runner import failures
-from kovan_runner.budget import Budget
 from kovan_runner.config import DEFAULT_TENANT, MIB, Tenant
+from kovan_runner.payloads.budget import Budget
 from kovan_runner.statistics import Tally
+from kovan_runner.tasks import failures
 
 if TYPE_CHECKING:
-    from kovan_runner.task import Task
+    from kovan_runner.tasks.task import Task
 
 _MOST_ADOPTED = 10_000
 

@@ -4,12 +4,12 @@ from collections import deque
 from time import monotonic
 
 from kovan_common import log
-from kovan_runner import process
-from kovan_runner.sandbox import Keeper, Sandbox
+from kovan_runner.host import process
+from kovan_runner.pools.sandbox import Keeper, Sandbox
+from kovan_runner.pools.warm_pool import StartServer, Stock
 from kovan_runner.statistics import ServerStatistics
-from kovan_runner.stock import StartServer, Stock
-from kovan_runner.task import Task
-from kovan_runner.tenants import TenantState
+from kovan_runner.tasks.task import Task
+from kovan_runner.tasks.tenants import TenantState
 from kovan_sandboxes import frames
 
 _NO_PRELOAD: frozenset[str] = frozenset()

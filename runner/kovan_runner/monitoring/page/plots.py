@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kovan_common.page_templates import duration
-from kovan_runner.page.history import SPAN_S, STEP_S, Sample
+from kovan_runner.monitoring.page.history import SPAN_S, STEP_S, Sample
 
 WIDTH, HEIGHT = 440, 120
 _SHORTEST_SPAN_S = 60

@@ -31,7 +31,7 @@ async def health_server(runner: Runner) -> AsyncIterator[int]:
         "/metrics": partial(_metrics, runner),
     }
     if config.page_token:
-        from kovan_runner.page.access import Page
+        from kovan_runner.monitoring.page.access import Page
 
         routes["/"] = Page(runner, config.page_token).show
     clients: dict[asyncio.StreamWriter, None] = {}
@@ -89,6 +89,6 @@ async def _metrics(runner: Runner, _: Request) -> Response:
 
 
 def _render_metrics(statistics: Statistics) -> Response:
-    from kovan_runner import metrics
+    from kovan_runner.monitoring import metrics
 
     return respond(HTTPStatus.OK, metrics.render(statistics), metrics.CONTENT_TYPE)

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from kovan_common.page_templates import Look
-from kovan_runner.page import plots
-from kovan_runner.page.history import STEP_S, Sample, durations_of, quantile
+from kovan_runner.monitoring.page import plots
+from kovan_runner.monitoring.page.history import STEP_S, Sample, durations_of, quantile
 from kovan_runner.statistics import Statistics, TenantStatistics
 
 _look = Look(Path(__file__).parent, "runner.css")

@@ -2,10 +2,10 @@
 
 import sys
 
-from kovan_runner import process
-from kovan_runner.scheduler import Scheduler
-from kovan_runner.task import Task
-from kovan_runner.tenants import TenantState
+from kovan_runner.host import process
+from kovan_runner.scheduling.scheduler import Scheduler
+from kovan_runner.tasks.task import Task
+from kovan_runner.tasks.tenants import TenantState
 
 TICK_S = 0.02
 

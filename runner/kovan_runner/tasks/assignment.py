@@ -4,8 +4,8 @@ import msgspec
 
 from kovan_common.protocol import Json, TaskSettings
 from kovan_common.view.needs import first_request
-from kovan_runner import large
-from kovan_runner.failures import Failure
+from kovan_runner.payloads import large
+from kovan_runner.tasks.failures import Failure
 from kovan_sandboxes import frames
 from kovan_sandboxes.python.preload import preload_for
 

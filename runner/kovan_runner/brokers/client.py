@@ -6,11 +6,11 @@ import secrets
 from typing import NamedTuple
 
 from kovan_common import log
+from kovan_runner.brokers.connection import Session, Terms
+from kovan_runner.brokers.dial import DialFailed, TokenRefused, dial
+from kovan_runner.brokers.liveness import Patience
+from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.config import Broker
-from kovan_runner.dial import DialFailed, TokenRefused, dial
-from kovan_runner.liveness import Patience
-from kovan_runner.session import Session, Terms
-from kovan_runner.websocket import WebSocket
 
 
 class Backoff(NamedTuple):

@@ -6,13 +6,14 @@ It wakes on a tick only while there are tasks, so a short task sets no timer of 
 import asyncio
 from time import monotonic
 
-from kovan_runner import failures, process
 from kovan_runner.config import MIB
-from kovan_runner.container import Container, Memory
-from kovan_runner.cores import TICK_S, Cores
-from kovan_runner.pools import Pools
-from kovan_runner.scheduler import Scheduler
-from kovan_runner.task import Task
+from kovan_runner.host import process
+from kovan_runner.host.container import Container, Memory
+from kovan_runner.pools.provider import Pools
+from kovan_runner.scheduling.cores import TICK_S, Cores
+from kovan_runner.scheduling.scheduler import Scheduler
+from kovan_runner.tasks import failures
+from kovan_runner.tasks.task import Task
 
 _LONG_CPU_S = {"javascript": 0.05, "python": 0.01}  # demoting costs a JavaScript worker its next tasks
 # The sandbox enforces a task's memory limit itself. This slack, for the runtime and for copies of frames,

@@ -8,14 +8,15 @@ from typing import Any
 
 from kovan_common import log, protocol
 from kovan_common.protocol import Json, Message
-from kovan_runner import failures, large
+from kovan_runner.brokers.liveness import Liveness, Patience
+from kovan_runner.brokers.offers import Lane, Offers
+from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.config import DEFAULT_TENANT
-from kovan_runner.liveness import Liveness, Patience
-from kovan_runner.offers import Lane, Offers
-from kovan_runner.scheduler import Scheduler
-from kovan_runner.task import Task
-from kovan_runner.tenants import Tenants
-from kovan_runner.websocket import WebSocket
+from kovan_runner.payloads import large
+from kovan_runner.scheduling.scheduler import Scheduler
+from kovan_runner.tasks import failures
+from kovan_runner.tasks.task import Task
+from kovan_runner.tasks.tenants import Tenants
 
 # kovan's broker takes any message about a task as its acceptance, so a quick task needs no frame for that.
 _ACCEPT_DELAY_S = 0.05

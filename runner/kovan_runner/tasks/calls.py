@@ -13,12 +13,13 @@ import msgspec
 from kovan_common import json_text, protocol
 from kovan_common.protocol import Json
 from kovan_common.view.settings import Chunk
-from kovan_runner import egress, failures
 from kovan_runner.config import MIB
+from kovan_runner.helpers import egress
+from kovan_runner.tasks import failures
 from kovan_sandboxes import frames
 
 if TYPE_CHECKING:
-    from kovan_runner.task import Task
+    from kovan_runner.tasks.task import Task
 
 _MOST_UNANSWERED = 1024  # then the sandbox waits
 _LARGEST_DATA_REQUEST = 1 << 16
@@ -111,7 +112,7 @@ class Calls:
         elif refusal := egress.helper_refusal(frame.name, task.config):
             answered(False, refusal)
         elif egress.needs_host_checks(frame.name, task.config):
-            from kovan_runner.http_relay import CheckedRequest
+            from kovan_runner.helpers.http_relay import CheckedRequest
 
             CheckedRequest(task.config, frame.name, self._relay, answered).start(frame.params)
         else:

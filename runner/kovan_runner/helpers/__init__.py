@@ -1,0 +1,1 @@
+"""The `helpers.*` calls of a task: which ones a tenant may make, and to which hosts."""

@@ -1,0 +1,1 @@
+"""The health port: probes, metrics and the runner page."""

@@ -1,0 +1,1 @@
+"""How tasks share the runner's slots, cores and memory."""

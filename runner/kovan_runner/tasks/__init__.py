@@ -1,0 +1,1 @@
+"""One task, from its settings to its last message."""
