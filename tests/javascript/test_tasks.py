@@ -123,3 +123,8 @@ def test_a_view_is_written_with_its_own_changes_and_those_to_the_real_input():
     """
     view = [{"tags": [{"n": 5}], "real": 1}, {"id": 1, "tags": [{"n": 1}, "x"]}]
     assert evaluate(code, ROWS[:2]) == [view, {"id": 0, "tags": [{"n": 0}], "real": 1}]
+
+
+def test_the_platform_is_strict_and_users_code_is_not():
+    assert evaluate("try { ''.toLocaleUpperCase.call(null); } catch (error) { return error.name; }") == "TypeError"
+    assert evaluate("undeclared = 1; return [undeclared, (function () { return typeof this; })()]") == [1, "object"]

@@ -15,6 +15,10 @@ _FLAGS = (
     "--charset=utf8",
     "--log-level=error",
     "--define:global=globalThis",
+    # Modules are written for strict mode, which a plain script lacks: there a refused write is silent, and a null
+    # `this` becomes the global object. alasql and SheetJS assign to these five names without declaring them.
+    "--banner:js='use strict'; { let ixx, ilen, dataw, res, val;",
+    "--footer:js=}",
 )
 
 
