@@ -43,7 +43,9 @@ async def _work(variables: Variables, running: RunningSettings, hosted: Embedded
         announcement = f"Working for {len(tenants)} tenants, with {settings.slots} slots for each"
         if settings.probes:
             listener = stack.enter_context(listen(*settings.probes, "QUEUE_HEALTH_CHECK_PORT"))
-            await stack.enter_async_context(probes(listener, lambda: worker.ready, core.tally, token))
+            await stack.enter_async_context(
+                probes(listener, lambda: None if worker.ready else "not ready", core.tally, token)
+            )
             announcement += f". Probes are on {settings.probes[0]}:{listener.getsockname()[1]}"
         worker.start()
         stack.push_async_callback(worker.drain, running.grace_s)

@@ -9,9 +9,9 @@ from kovan_broker.config import BrokerConfig
 from kovan_broker.jobs import TASKS_PATH, failure_reply, run_job
 from kovan_broker.metrics import CONTENT_TYPE, Metrics
 from kovan_broker.queues import MIB
-from kovan_broker.server import bearer_token
-from kovan_common.auth import Tokens
+from kovan_common.auth import Guard, Tokens, TooManyGuesses, bearer_token
 from kovan_common.tasks import errors
+from kovan_common.web_server import require_bearer
 
 
 class _TooLarge(errors.InvalidTask):
@@ -36,6 +36,7 @@ class Api:
         self._broker = broker
         self._metrics = metrics
         self._held_bytes: Counter[str] = Counter()  # by tenant: the bodies of its jobs that have not ended
+        self._tasks_guard, self._metrics_guard = Guard(TASKS_PATH), Guard("/metrics")
         self.configure(config)
 
     def configure(self, config: BrokerConfig) -> None:
@@ -49,9 +50,15 @@ class Api:
 
     async def _post_task(self, request: web.Request) -> web.Response:
         try:
-            if (tenant := self._tenants.holder(bearer_token(request))) is None:
+            token = bearer_token(request.headers)
+            # The tenants may be reloaded while an attempt waits its turn.
+            tenant = await self._tasks_guard.check(request.remote, token, lambda given: self._tenants.holder(given))
+            if tenant is None:
                 raise errors.Unauthorized("The token belongs to no tenant", "Send `Authorization: Bearer TOKEN`.")
             return web.Response(body=await self._run(tenant, request), content_type="application/json")
+        except TooManyGuesses as refusal:
+            body = failure_reply(errors.Unauthorized("The token belongs to no tenant", str(refusal)))
+            return web.Response(body=body, status=429, content_type="application/json", headers=refusal.headers)
         except errors.TaskError as failure:
             status = _STATUSES.get(type(failure), _CODE_IS_AT_FAULT)
             body = failure_reply(failure)
@@ -93,6 +100,7 @@ class Api:
 
     async def _get_metrics(self, request: web.Request) -> web.Response:
         # Tenants reach this port too, and must not learn of each other.
-        if len(self._config.tenants) > 1 and not self._operators.holder(bearer_token(request)):
-            raise web.HTTPUnauthorized(text="Send the token of `[broker]` as a bearer token.", headers=_HEADERS[401])
+        if len(self._config.tenants) > 1:
+            remedy = "Send the token of `[broker]` as a bearer token."
+            await require_bearer(self._metrics_guard, request, self._operators, remedy)
         return web.Response(body=self._metrics.exposition(self._broker.matcher), headers={"Content-Type": CONTENT_TYPE})

@@ -16,7 +16,8 @@ from kovan_broker.config import BrokerConfig
 from kovan_broker.matching import NORMAL_CLOSURE, PROTOCOL_ERROR
 from kovan_broker.runners import Runner
 from kovan_common import json_text, log, protocol
-from kovan_common.auth import Grants, GuessLimit, Tokens, fingerprint
+from kovan_common.auth import Grants, Guard, Tokens, TooManyGuesses, bearer_token, fingerprint
+from kovan_common.web_server import health_routes, serve_app
 
 MAX_AUTH_BODY = 4096
 MAX_RUNNER_ID = 256
@@ -95,16 +96,14 @@ class BrokerServer:
     def __init__(self, broker: Broker, config: BrokerConfig) -> None:
         self._broker = broker
         self._grants: Grants[_Credential] = Grants(config.grant_lifetime_s)
-        self._guesses = GuessLimit()
+        self._guard = Guard(protocol.AUTH_PATH, "A runner's N8N_RUNNERS_AUTH_TOKEN is no runner token")
         self._attached: dict[tuple[_Credential, str], Runner] = {}
         self.configure(config)
         self.app = web.Application(client_max_size=MAX_AUTH_BODY)
-        self.app.router.add_get("/healthz", self._liveness)
-        self.app.router.add_get("/healthz/readiness", self._readiness)
+        self.app.add_routes(health_routes(self._why_not_ready))
         self.app.router.add_post(protocol.AUTH_PATH, self._grant)
         self.app.router.add_get(protocol.SOCKET_PATH, self._serve_runner)
-        # With handler cancellation, a client that goes away cancels its tasks.
-        self._web = web.AppRunner(self.app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+        self._serving = contextlib.AsyncExitStack()
 
     def configure(self, config: BrokerConfig) -> None:
         """Take new tokens. A runner whose token has gone finishes its tasks, and is then closed."""
@@ -117,40 +116,34 @@ class BrokerServer:
                 self._broker.retire(runner)
 
     async def start(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
-        await self._web.setup()
-        await web.SockSite(self._web, listener, ssl_context=tls, backlog=socket.SOMAXCONN).start()
+        # With handler cancellation, a client that goes away cancels its tasks.
+        await self._serving.enter_async_context(serve_app(self.app, listener, tls, handler_cancellation=True))
 
     async def close(self) -> None:
         """Close the broker first: that ends the runners' connections in good order."""
-        await self._web.cleanup()
+        await self._serving.aclose()
 
-    async def _liveness(self, _: web.Request) -> web.Response:
-        return web.json_response({"status": "ok"})
-
-    async def _readiness(self, _: web.Request) -> web.Response:
-        if self._broker.ready:
-            return web.json_response({"status": "ok"})
-        return web.json_response({"status": "stopping" if self._broker.matcher.draining else "no runner"}, status=503)
+    def _why_not_ready(self) -> str | None:
+        return None if self._broker.ready else "stopping" if self._broker.matcher.draining else "no runner"
 
     async def _grant(self, request: web.Request) -> web.Response:
         try:
             token = json_text.decode(await request.read(), _AuthRequest).token
         except (ValueError, RecursionError):
             raise web.HTTPBadRequest(text='Send the JSON object {"token": "..."}.') from None
-        now = time.monotonic()
-        if self._guesses.reached(request.remote, now=now):
-            raise web.HTTPTooManyRequests(text="Too many wrong tokens came from this address.")
-        if (credential := self._tokens.holder(token)) is None:
-            self._guesses.count(request.remote)
-            log.warning("runner_refused", message="N8N_RUNNERS_AUTH_TOKEN is no runner token", address=request.remote)
+        try:
+            credential = await self._guard.check(request.remote, token, self._tokens.holder)
+        except TooManyGuesses as refusal:
+            raise web.HTTPTooManyRequests(text=str(refusal), headers=refusal.headers) from None
+        if credential is None:
             raise web.HTTPForbidden(text="This is not a runner token of this broker.")
-        return web.json_response({"data": {"token": self._grants.issue(credential, now=now)}})
+        return web.json_response({"data": {"token": self._grants.issue(credential, now=time.monotonic())}})
 
     async def _serve_runner(self, request: web.Request) -> web.StreamResponse:
         runner_id = request.query.get("id", "")
         if not 0 < len(runner_id) <= MAX_RUNNER_ID:
             raise web.HTTPBadRequest(text="Name the runner with ?id=.")
-        if not (grant := bearer_token(request)):
+        if not (grant := bearer_token(request.headers)):
             raise web.HTTPUnauthorized(text="Send a grant as `Authorization: Bearer GRANT`.")
         credential = self._grants.spend(grant, now=time.monotonic())
         if credential is None or credential not in self._credentials:
@@ -214,8 +207,3 @@ class BrokerServer:
             if runner.is_kovan:
                 self._broker.close_runner(runner, PROTOCOL_ERROR, "it sent a malformed frame")
         return True
-
-
-def bearer_token(request: web.BaseRequest) -> str:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""

@@ -48,6 +48,17 @@ async def test_any_other_token_is_refused(served, token):
     assert (status, reply["error"]["kind"]) == (401, "unauthorized")
 
 
+@pytest.mark.parametrize(("method", "path", "token"), [("POST", "/v1/tasks", "a-app"), ("GET", "/metrics", "shared")])
+async def test_guesses_get_429_and_a_right_token_from_the_same_address_passes(served, method, path, token):
+    async def attempt(token):
+        async with served.http.request(method, served.url + path, headers={"Authorization": f"Bearer {token}"}) as r:
+            return r.status, "Retry-After" in r.headers
+
+    answers = await asyncio.gather(*(attempt(f"guess-{n}") for n in range(12)))
+    assert set(answers) == {(401, False), (429, True)}
+    assert (await attempt(token))[0] == (400 if method == "POST" else 200)
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

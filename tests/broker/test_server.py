@@ -125,7 +125,7 @@ async def test_only_a_runner_token_earns_a_grant_and_guessing_is_slowed(served, 
     assert await refusal(served.grant(7)) == 400
     assert await refusal(served.grant("a-app")) == 403
     assert "N8N_RUNNERS_AUTH_TOKEN" in caplog.text and "a-app" not in caplog.text
-    assert 429 in await asyncio.gather(*(refusal(served.grant("")) for _ in range(30)))
+    assert 429 in await asyncio.gather(*(refusal(served.grant("wrong")) for _ in range(12)))
 
 
 async def test_a_grant_works_once_and_a_token_is_no_grant(served):

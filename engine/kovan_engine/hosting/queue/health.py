@@ -1,39 +1,27 @@
 """A worker's probes and metrics."""
 
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 
 from aiohttp import web
 
+from kovan_common.auth import Guard, Tokens
+from kovan_common.health import Readiness
+from kovan_common.web_server import health_routes, require_bearer, serve_app
 from kovan_engine.hosting.executing.metrics import Tally, exposition
-from kovan_engine.hosting.web.access import tenant_of_bearer
 
 
-@asynccontextmanager
-async def probes(
-    listener: socket.socket, ready: Callable[[], bool], tally: Tally, token: str | None
-) -> AsyncIterator[None]:
-    async def health(_: web.Request) -> web.Response:
-        return web.json_response({"status": "ok"})
-
-    async def readiness(request: web.Request) -> web.Response:
-        return await health(request) if ready() else web.json_response({"status": "not ready"}, status=503)
+def probes(
+    listener: socket.socket, why_not_ready: Readiness, tally: Tally, token: str | None
+) -> AbstractAsyncContextManager[None]:
+    guard, operators = Guard("/metrics"), Tokens([(token or "", True)])
 
     async def metrics(request: web.Request) -> web.Response:
         if not token:
             return web.json_response({"message": "A worker's metrics need KOVAN_API_TOKEN to be set."}, status=403)
-        tenant_of_bearer({token: None}, request)
+        await require_bearer(guard, request, operators, "Send KOVAN_API_TOKEN as a bearer token.")
         return web.Response(body=await exposition(tally, None), content_type="text/plain", charset="utf-8")
 
     app = web.Application()
-    app.add_routes(
-        [web.get("/healthz", health), web.get("/healthz/readiness", readiness), web.get("/metrics", metrics)]
-    )
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    await web.SockSite(runner, listener).start()
-    try:
-        yield
-    finally:
-        await runner.cleanup()
+    app.add_routes([*health_routes(why_not_ready), web.get("/metrics", metrics)])
+    return serve_app(app, listener)

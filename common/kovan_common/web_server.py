@@ -1,0 +1,53 @@
+"""What kovan's aiohttp servers share. aiohttp is slow to import, so only modules that already use it import this."""
+
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+
+from kovan_common import health
+from kovan_common.auth import Guard, Holder, Tokens, TooManyGuesses, bearer_token
+
+
+def health_routes(why_not_ready: health.Readiness) -> list[web.RouteDef]:
+    async def probe(request: web.Request) -> web.Response:
+        status, body = health.answer(request.path, why_not_ready)
+        return web.Response(status=status, body=body, content_type=health.CONTENT_TYPE)
+
+    return [web.get(path, probe) for path in health.PATHS]
+
+
+async def require_bearer(guard: Guard, request: web.BaseRequest, tokens: Tokens[Holder], remedy: str) -> Holder:
+    """The holder of the request's bearer token. Otherwise raises the answer: 401 with `remedy`, or 429."""
+    try:
+        holder = await guard.check(request.remote, bearer_token(request.headers), tokens.holder)
+    except TooManyGuesses as refusal:
+        raise web.HTTPTooManyRequests(text=str(refusal), headers=refusal.headers) from None
+    if holder is None:
+        raise web.HTTPUnauthorized(text=remedy, headers={"WWW-Authenticate": "Bearer"})
+    return holder
+
+
+@asynccontextmanager
+async def serve_app(
+    app: web.Application, listener: socket.socket, tls: ssl.SSLContext | None = None, **options: Any
+) -> AsyncIterator[None]:
+    """Answer requests inside the block. `options` are those of aiohttp's `AppRunner`."""
+    logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
+    runner = web.AppRunner(app, access_log=None, **{"shutdown_timeout": 1, **options})
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, ssl_context=tls, backlog=socket.SOMAXCONN).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs the text of a malformed request, credentials included."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
