@@ -12,8 +12,8 @@ from contextlib import closing
 import msgspec
 import uvloop
 
-from kovan_sandboxes import frames
-from kovan_sandboxes.fork_server import ForkServer
+from kovan_sandboxes.fork_server.client import ForkServer
+from kovan_sandboxes.protocol import frames
 
 CODE = {
     "runOnceForAllItems": "for item in _items:\n    item['json']['gross'] = item['json']['net'] * 1.2\nreturn _items",

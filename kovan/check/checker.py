@@ -13,7 +13,7 @@ from kovan_common.tasks.errors import CodeFailed, LimitExceeded
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.model.exports import read_exports
 from kovan_engine.workflow import Workflow
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 
 _CODE_TOOL = "@n8n/n8n-nodes-langchain.toolCode"
 _ON_THE_RUNNER = ("n8n-nodes-base.code", "n8n-nodes-base.aiTransform", _CODE_TOOL)

@@ -8,8 +8,8 @@ from kovan.check.findings import Problem
 from kovan_broker.lone_node import LoneNode
 from kovan_common.tasks.requester import Requester, TaskRequest
 from kovan_runner.config import Tenant
-from kovan_sandboxes.frames import HELPERS
 from kovan_sandboxes.javascript.host import catalogue
+from kovan_sandboxes.protocol.frames import HELPERS
 
 _USE_HELPERS = "Use `await this.helpers.httpRequest({ url })` or an HTTP Request node"
 _REMEDIES = {

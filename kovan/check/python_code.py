@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from kovan.check.findings import Problem
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 from kovan_sandboxes.python.imports import Importer
 from kovan_sandboxes.python.source import ALL_ITEMS_FILE, LINES_BEFORE_CODE, as_function, compile_program
 

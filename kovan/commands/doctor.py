@@ -18,9 +18,9 @@ import uvloop
 
 from kovan.errors import UsageError
 from kovan.settings.runner import RunnerSettings, load_runner_settings
-from kovan_sandboxes.confinement.needs import Language
 from kovan_sandboxes.doctor.examination import PROMISES, examine
-from kovan_sandboxes.fork_server import ForkServerError
+from kovan_sandboxes.fork_server.client import ForkServerError
+from kovan_sandboxes.protocol.startup import Language
 
 _LANGUAGES: tuple[Language, ...] = ("javascript", "python")
 

@@ -50,7 +50,7 @@ docs/settings.md has every setting, and docs/tenants.md describes kovan.toml.
 import argparse
 import os
 
-from kovan_sandboxes import launch
+from kovan_sandboxes.fork_server import launch
 
 _LANGUAGES = ("javascript", "python")
 

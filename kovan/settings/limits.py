@@ -12,7 +12,7 @@ import msgspec
 from kovan.settings.variables import Variables, one_of, split_names
 from kovan_runner.config import Tenant
 from kovan_runner.helpers.egress import host_pattern
-from kovan_sandboxes.frames import HELPERS, Policy
+from kovan_sandboxes.protocol.frames import HELPERS, Policy
 
 Parse = Callable[[Any], Any]
 

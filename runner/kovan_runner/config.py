@@ -2,7 +2,7 @@
 
 import msgspec
 
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 
 LANGUAGES = ("javascript", "python")
 DEFAULT_TENANT = "default"

@@ -19,7 +19,7 @@ from kovan_runner.scheduling.supervisor import Supervisor
 from kovan_runner.statistics import ConnectionStatistics, Statistics, TenantStatistics
 from kovan_runner.tasks import failures
 from kovan_runner.tasks.tenants import Tenants, TenantState
-from kovan_sandboxes.fork_server import ForkServerError
+from kovan_sandboxes.fork_server.client import ForkServerError
 
 _LAST_WORDS_S = 1  # for the errors of tasks that a shutdown ended to reach their brokers
 

@@ -3,9 +3,9 @@
 from typing import cast
 
 from kovan_common import log
-from kovan_sandboxes.confinement.needs import Language
 from kovan_sandboxes.doctor.checks import quick_check
-from kovan_sandboxes.fork_server import ForkServer
+from kovan_sandboxes.fork_server.client import ForkServer
+from kovan_sandboxes.protocol.startup import Language
 
 
 async def start_checked_server(

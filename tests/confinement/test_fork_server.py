@@ -9,18 +9,18 @@ from contextlib import closing
 
 import pytest
 
-from kovan_sandboxes import frames, launch
-from kovan_sandboxes.doctor.checks import quick_check
-from kovan_sandboxes.doctor.exchange import exchange, receive
-from kovan_sandboxes.fork_server import THREAD_CHARGE, ForkServer, ForkServerError
+from kovan_sandboxes.doctor.checks import exchange, quick_check, receive
+from kovan_sandboxes.fork_server import launch
+from kovan_sandboxes.fork_server.client import THREAD_CHARGE, ForkServer, ForkServerError
+from kovan_sandboxes.protocol import frames
 from tests.support.hosts import GUARD_OFF, NO_LANDLOCK, NO_SECCOMP, started
 from tests.support.python_tasks import run_python
 
 _RUNNER_WITH_A_BUSY_CHILD = """
 import asyncio, json
-from kovan_sandboxes import frames
-from kovan_sandboxes.doctor.exchange import exchange
-from kovan_sandboxes.fork_server import ForkServer
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.doctor.checks import exchange
+from kovan_sandboxes.fork_server.client import ForkServer
 async def main():
     server = await ForkServer.start("python")
     child = await server.fork()

@@ -31,7 +31,7 @@ def test_memory_that_a_task_adds_starts_empty():
 _SCRIBBLE = """
 import os
 from contextlib import closing
-from kovan_sandboxes.confinement.needs import Options
+from kovan_sandboxes.protocol.startup import Options
 from kovan_sandboxes.javascript import worker
 from kovan_sandboxes.javascript.image import Image
 from kovan_sandboxes.javascript.instance import Instance

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 from tests.support.guest import evaluate, run
 
 SMALL = Policy(memory_mib=64, output_mib=1)

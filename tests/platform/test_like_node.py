@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 from tests.platform import recording
 from tests.support.guest import shared_worker
 

@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from kovan_sandboxes.frames import Policy
 from kovan_sandboxes.javascript import worker as worker_module
 from kovan_sandboxes.javascript.host import catalogue, packages
 from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.protocol.frames import Policy
 from tests.support.guest import Worker, evaluate, run
 
 ALL = Policy(node_packages=("*",))

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 from kovan_sandboxes.python.preload import preload_for, with_dependencies
 from tests.support.hosts import GUARD_OFF, started
 from tests.support.python_tasks import run_python

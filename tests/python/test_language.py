@@ -4,7 +4,7 @@ import json
 import random
 import sys
 
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 from kovan_sandboxes.python import preload
 from kovan_sandboxes.python.results import to_json
 from tests.support.hosts import started
@@ -100,7 +100,7 @@ async def test_a_local_named_items_does_not_make_code_old(python):
     assert (await python(code, ROWS)).result == [False, 3]
 
 
-async def test_nan_is_null_and_half_an_emoji_survives(python):
+async def test_nan_is_null_and_a_lone_surrogate_survives(python):
     code = "return [float('nan'), _items[0]['json']['cut'], 'NaN']"
     assert (await python(code, [{"cut": "a\ud83d"}])).result == [None, "a\ud83d", "NaN"]
     with_a_set = code.replace("]", ", {1}]").replace(", {1}]", "]", 3)

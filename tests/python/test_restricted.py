@@ -1,6 +1,6 @@
 import pytest
 
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.protocol.frames import Policy
 from kovan_sandboxes.python.preload import preload_for
 from tests.support.hosts import started
 from tests.support.python_tasks import run_python

@@ -12,8 +12,8 @@ from kovan_runner.brokers.client import Backoff
 from kovan_runner.brokers.liveness import Liveness, Patience
 from kovan_runner.payloads import large
 from kovan_runner.runner import Runner, RunnerFailed, Timings
-from kovan_sandboxes import frames
-from kovan_sandboxes.fork_server import ForkServerError
+from kovan_sandboxes.fork_server.client import ForkServerError
+from kovan_sandboxes.protocol import frames
 from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import until
 

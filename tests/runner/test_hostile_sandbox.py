@@ -12,7 +12,7 @@ import pytest
 from kovan_runner.brokers.liveness import Patience
 from kovan_runner.payloads import untrusted
 from kovan_runner.runner import Timings
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import until
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 from tests.support.runner_process import RunnerProcess, is_alive, until
 
 LANGUAGES = ("javascript", "python")

@@ -12,14 +12,14 @@ import msgspec
 from kovan_common import json_text
 from kovan_common.view.errors import ViewError
 from kovan_common.view.queries import TaskView
-from kovan_sandboxes import frames
 from kovan_sandboxes.javascript.build.pipeline import build
+from kovan_sandboxes.protocol import frames
 
 _START = """
 import sys
 sys.path.insert(0, sys.argv[3])
-from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.confinement.needs import Options
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.protocol.startup import Options
 from kovan_sandboxes.javascript import worker
 worker.prepare(Options("javascript", libraries=sys.argv[2] or None))
 worker.serve(Channel(int(sys.argv[1])))

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from kovan_sandboxes import launch
-from kovan_sandboxes.fork_server import ForkServer
+from kovan_sandboxes.fork_server import launch
+from kovan_sandboxes.fork_server.client import ForkServer
 
 NOBODY = 65534
 
@@ -24,7 +24,7 @@ NO_LANDLOCK = _DENY.format(rule="calls.Rule('landlock_create_ruleset', error=38)
 NO_SECCOMP = _DENY.format(rule="calls.Rule('prctl', (calls.Argument(0, 22),), 22)")
 
 _GENEROUS_POLICY = """
-from kovan_sandboxes import channel, frames
+from kovan_sandboxes.protocol import channel, frames
 def with_no_limit(self, next_task=channel.Channel.next_task):
     task = next_task(self)
     task.policy = frames.Policy(memory_mib=2048)
@@ -41,7 +41,7 @@ GUARD_OFF = {
     "javascript memory limit": _GENEROUS_POLICY,
     "death signal": "limits.dying_with_parent = lambda: lambda: 0",
     "empty environment": "os.environ['SECRET'] = 'inherited'; os.environ.clear = lambda: None",
-    "reseeding": "from kovan_sandboxes.python import warming; warming.reseed = lambda: None",
+    "reseeding": "from kovan_sandboxes.python import warm_up; warm_up.reseed = lambda: None",
 }
 
 

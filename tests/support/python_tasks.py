@@ -8,7 +8,7 @@ import msgspec
 
 from kovan_common.view.errors import ViewError
 from kovan_common.view.queries import TaskView
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 
 
 @dataclass

@@ -9,9 +9,9 @@ import msgspec
 
 from kovan_runner.config import Broker, RunnerConfig, Tenant
 from kovan_runner.runner import Runner
-from kovan_sandboxes import frames
-from kovan_sandboxes.confinement.needs import Report
-from kovan_sandboxes.fork_server import Child
+from kovan_sandboxes.fork_server.client import Child
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.startup import Report
 from tests.support.runner_process import until
 
 

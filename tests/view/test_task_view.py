@@ -8,9 +8,9 @@ from kovan_common.view.errors import DeadEnd, ViewError
 from kovan_common.view.needs import first_request
 from kovan_common.view.queries import TaskView
 from kovan_common.view.settings import Chunk, Settings
-from kovan_sandboxes.frames import Fetched
+from kovan_sandboxes.protocol.frames import Fetched
 from kovan_sandboxes.task_data.fetching import FetchingView
-from kovan_sandboxes.task_data.response_head import glance_at
+from kovan_sandboxes.task_data.response_head import read_head
 
 
 def run_of(pairings, *senders):
@@ -130,16 +130,16 @@ def test_custom_data_is_cut_and_capped():
         set_custom_data(entries, "bad key", "x", strict=True)
 
 
-def test_a_glance_finds_the_input_and_settings_of_a_response():
+def test_reading_the_head_finds_the_input_and_settings_of_a_response():
     data = chain([0, 1])
     data["workflow"]["settings"] = {"timezone": "Asia/Tokyo"}
-    glance = glance_at(memoryview(json_text.encode(data)))
-    assert json.JSONDecoder().raw_decode(bytes(glance.from_input).decode())[0] == data["inputData"]["main"][0]
-    assert glance.settings == {"timezone": "Asia/Tokyo", "binaryMode": None}
+    head = read_head(memoryview(json_text.encode(data)))
+    assert json.JSONDecoder().raw_decode(bytes(head.from_input).decode())[0] == data["inputData"]["main"][0]
+    assert head.settings == {"timezone": "Asia/Tokyo", "binaryMode": None}
 
 
-def test_a_glance_declines_an_inner_key_and_much_other_data():
+def test_reading_the_head_declines_an_inner_key_and_much_other_data():
     inner, long = chain([0]), chain([0])
     inner["workflow"]["staticData"] = {"a": 1, "inputData": {"main": [[{"json": {}}]]}}
     long["runExecutionData"]["resultData"]["metadata"] = "x" * 100_000
-    assert [glance_at(memoryview(json_text.encode(data))) for data in (inner, long)] == [None, None]
+    assert [read_head(memoryview(json_text.encode(data))) for data in (inner, long)] == [None, None]

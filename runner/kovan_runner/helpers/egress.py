@@ -4,7 +4,7 @@ import re
 
 from kovan_common import json_text
 from kovan_runner.config import Tenant
-from kovan_sandboxes.frames import HELPERS
+from kovan_sandboxes.protocol.frames import HELPERS
 
 HTTP_REQUEST, LEGACY_REQUEST = "helpers.httpRequest", "helpers.request"
 

@@ -8,7 +8,7 @@ import signal
 import time
 from contextlib import suppress
 
-from kovan_sandboxes.fork_server import Child
+from kovan_sandboxes.fork_server.client import Child
 
 
 def cpu_seconds(pid: int) -> float | None:

@@ -15,7 +15,7 @@ import msgspec
 from kovan_common.protocol import Codec, FromBroker, Json, Message, ProtocolError
 from kovan_common.view.settings import Settings
 from kovan_runner.payloads import untrusted
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 
 SIZE = 1 << 16
 

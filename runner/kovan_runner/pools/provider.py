@@ -10,7 +10,7 @@ from kovan_runner.pools.warm_pool import StartServer, Stock
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.tasks.task import Task
 from kovan_runner.tasks.tenants import TenantState
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 
 _NO_PRELOAD: frozenset[str] = frozenset()
 _SMALL_CPU_S = 0.005  # too little to have filled much memory

@@ -16,8 +16,8 @@ from kovan_common.protocol import Json
 from kovan_runner.host import process
 from kovan_runner.payloads import large, untrusted
 from kovan_runner.payloads.budget import Budget
-from kovan_sandboxes import frames
-from kovan_sandboxes.fork_server import Child
+from kovan_sandboxes.fork_server.client import Child
+from kovan_sandboxes.protocol import frames
 
 _FRAMES_PER_TURN = 32  # then other sandboxes and the brokers are served
 _BYTES_PER_TURN = 4 << 20

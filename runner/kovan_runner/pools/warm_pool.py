@@ -11,8 +11,8 @@ from kovan_runner.pools.sandbox import Keeper, Sandbox
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.tasks import failures
 from kovan_runner.tasks.task import Task
-from kovan_sandboxes import frames
-from kovan_sandboxes.fork_server import ForkServer, ForkServerError
+from kovan_sandboxes.fork_server.client import ForkServer, ForkServerError
+from kovan_sandboxes.protocol import frames
 
 StartServer = Callable[[str, frozenset[str]], Awaitable[ForkServer]]
 

@@ -6,7 +6,7 @@ from kovan_common.protocol import Json, TaskSettings
 from kovan_common.view.needs import first_request
 from kovan_runner.payloads import large
 from kovan_runner.tasks.failures import Failure
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.python.preload import preload_for
 
 _ALL_ITEMS, _EACH_ITEM = "runOnceForAllItems", "runOnceForEachItem"

@@ -16,7 +16,7 @@ from kovan_common.view.settings import Chunk
 from kovan_runner.config import MIB
 from kovan_runner.helpers import egress
 from kovan_runner.tasks import failures
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 
 if TYPE_CHECKING:
     from kovan_runner.tasks.task import Task

@@ -16,7 +16,7 @@ from kovan_runner.tasks.assignment import Assignment
 from kovan_runner.tasks.calls import Calls
 from kovan_runner.tasks.failures import Failure
 from kovan_runner.tasks.tenants import TenantState
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 
 if TYPE_CHECKING:
     from kovan_runner.brokers.connection import Session

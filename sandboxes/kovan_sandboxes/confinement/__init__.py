@@ -1,0 +1,1 @@
+"""The guards that the kernel enforces on a sandbox: seccomp, Landlock and resource limits."""

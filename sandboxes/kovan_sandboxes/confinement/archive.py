@@ -19,7 +19,7 @@ from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 from typing import Any
 
 from kovan_sandboxes.confinement import readable
-from kovan_sandboxes.confinement.needs import Needs
+from kovan_sandboxes.protocol.startup import WorkerFiles
 
 # Tests, tools and screens: nothing that a sandbox could use.
 _LEFT_OUT_OF_STDLIB = ("test", "site-packages", "config-", "idlelib", "turtledemo", "tkinter", "ensurepip", "lib2to3")
@@ -43,12 +43,12 @@ class Archive:
         os.listdir = posix.listdir = self.listdir
         SourceFileLoader.get_data = lambda _, path: self._read_module(path)  # type: ignore[assignment,method-assign]
 
-    def fill(self, needs: Needs) -> None:
-        paths = [path for path in _python_files(needs.packages) if not path.endswith(_LEFT_OUT_FILES)]
+    def fill(self, files: WorkerFiles) -> None:
+        paths = [path for path in _python_files(files.packages) if not path.endswith(_LEFT_OUT_FILES)]
         for path in paths:
             if path.endswith(_NATIVE):
                 _load_native(path)
-        paths += [path for root in needs.paths for path in _walk(root, ()) if not path.endswith(_NPM_LEFT_OUT_FILES)]
+        paths += [path for root in files.paths for path in _walk(root, ()) if not path.endswith(_NPM_LEFT_OUT_FILES)]
         with open(os.memfd_create("files", os.MFD_ALLOW_SEALING), "wb", buffering=0) as memory:
             places = {path: place for path in paths if (place := _copy(path, memory))}
             fcntl.fcntl(memory, fcntl.F_ADD_SEALS, _SEALS)

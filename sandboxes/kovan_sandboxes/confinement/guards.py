@@ -3,7 +3,7 @@
 import os
 
 from kovan_sandboxes.confinement import landlock, libc, limits, readable, seccomp, system_calls
-from kovan_sandboxes.confinement.needs import Needs, Report
+from kovan_sandboxes.protocol.startup import Report, WorkerFiles
 
 
 class Guards:
@@ -19,16 +19,16 @@ class Guards:
 
             self._archive = Archive()
 
-    def build(self, needs: Needs) -> None:
+    def build(self, files: WorkerFiles) -> None:
         # In this order: the filter comes last, and denies the calls that would undo the others.
         self._steps = [limits.dying_with_parent()]
         if self._archive:
-            self._archive.fill(needs)
+            self._archive.fill(files)
         else:
-            ruleset = landlock.make_ruleset([*readable.for_every_sandbox(), *needs.paths])
+            ruleset = landlock.make_ruleset([*readable.for_every_sandbox(), *files.paths])
             self._steps += [landlock.installer(ruleset), libc.prepare("close", ruleset)]
         # An npm folder may be made of links, as pnpm's is.
-        rules = system_calls.rules(may_open=not self._archive, may_read_links=bool(needs.paths))
+        rules = system_calls.rules(may_open=not self._archive, may_read_links=bool(files.paths))
         self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
         limits.set_inherited_limits()
         limits.drop_privileges()

@@ -13,10 +13,10 @@ import sys
 from collections.abc import Callable
 
 from kovan_common import json_text
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import libc, limits
-from kovan_sandboxes.confinement.needs import Canaries
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.protocol.startup import Canaries
 
 Attempts = dict[str, Callable[[], object]]
 

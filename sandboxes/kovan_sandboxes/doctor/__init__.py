@@ -1,0 +1,1 @@
+"""Tests the promises of confinement on this host, from inside real sandboxes."""

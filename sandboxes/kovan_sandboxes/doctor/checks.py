@@ -1,21 +1,25 @@
 """Tries the kernel's promises from inside a real sandbox. The runner does the quick form before it takes a task."""
 
+import asyncio
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+import msgspec
+
 from kovan_common import json_text
-from kovan_sandboxes import frames
-from kovan_sandboxes.confinement.needs import Canaries
-from kovan_sandboxes.doctor.exchange import exchange, receive
-from kovan_sandboxes.fork_server import ForkServer, ForkServerError
+from kovan_sandboxes.fork_server.client import Child, ForkServer, ForkServerError
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.startup import Canaries
 
 Breaches = dict[str, list[str]]  # by promise, what a sandbox could do that it must not
 
 KERNEL_PROMISES = ("reading", "writing", "attributes", "network", "programs", "processes", "kernel", "uncounted memory")
 _QUICK_PROMISES = ("reading", "network", "programs", "processes")
 _EXPECTED_STATUS = {"CapEff": "0" * 16, "CapPrm": "0" * 16, "NoNewPrivs": "1"}
+_TIMEOUT_S = 30
+_MOST_BYTES = 1 << 20
 
 
 async def quick_check(server: ForkServer) -> None:
@@ -63,3 +67,29 @@ def _privileges(status: dict[str, str]) -> list[str]:
     return [
         f"keep {name}={status[name]}" for name, value in _EXPECTED_STATUS.items() if status.get(name, value) != value
     ]
+
+
+async def receive(child: Child) -> frames.FromSandbox:
+    """Raises `EOFError` when the sandbox has ended, and `TimeoutError` when it says nothing."""
+    async with asyncio.timeout(_TIMEOUT_S):
+        (length,) = frames.LENGTH.unpack(await _read(child, frames.LENGTH.size))
+        frame: frames.FromSandbox = msgspec.msgpack.decode(
+            await _read(child, min(length, _MOST_BYTES)), type=frames.FromSandbox
+        )
+    return frame
+
+
+async def exchange(child: Child, task: frames.Task) -> frames.FromSandbox:
+    await asyncio.get_running_loop().sock_sendall(child.socket, frames.pack(task))
+    while isinstance(frame := await receive(child), frames.Ready):
+        pass
+    return frame
+
+
+async def _read(child: Child, count: int) -> bytes:
+    received = b""
+    while len(received) < count:
+        if not (more := await asyncio.get_running_loop().sock_recv(child.socket, count - len(received))):
+            raise EOFError
+        received += more
+    return received

@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kovan_common import json_text
-from kovan_sandboxes import frames
-from kovan_sandboxes.confinement.needs import Language, Report
-from kovan_sandboxes.doctor.checks import KERNEL_PROMISES, Breaches, canaries, probe
-from kovan_sandboxes.doctor.exchange import exchange, receive
-from kovan_sandboxes.fork_server import Child, ForkServer, ForkServerError
-from kovan_sandboxes.launch import Folder
+from kovan_sandboxes.doctor.checks import KERNEL_PROMISES, Breaches, canaries, exchange, probe, receive
+from kovan_sandboxes.fork_server.client import Child, ForkServer, ForkServerError
+from kovan_sandboxes.fork_server.launch import Folder
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.startup import Language, Report
 
 PROMISES = {
     "reading": "reads no host file",

@@ -2,8 +2,8 @@
 
 from kovan_common import json_text
 from kovan_common.view.needs import request_params
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
 
 _CODE = """
 const rows = $input.all().filter(({ json }) => json.id >= 0)

@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Raw
 
 from kovan_common import json_text
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.javascript.bytecode import crash
 from kovan_sandboxes.javascript.instance import HostCall, Stop
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.task_data.access import TaskAccess
-from kovan_sandboxes.task_data.response_head import Glance, glance_at
+from kovan_sandboxes.task_data.response_head import ResponseHead, read_head
 
 
 class OutputTooLarge(Stop):
@@ -49,14 +49,14 @@ class TaskCalls(dict[str, HostCall]):
         return [Raw(self._task.settings), _policy_as_json(self._task.policy)]
 
     @cached_property
-    def _glance(self) -> Glance | None:
-        return glance_at(self._task.fetched.data) if self._task.fetched else None
+    def _head(self) -> ResponseHead | None:
+        return read_head(self._task.fetched.data) if self._task.fetched else None
 
     def _input(self) -> json_text.Bytes:
-        return self._glance.from_input if self._glance else self._access.input()
+        return self._head.from_input if self._head else self._access.input()
 
     def _settings(self) -> Any:
-        return self._glance and self._glance.settings
+        return self._head and self._head.settings
 
     def _rpc(self, name: str, params: memoryview, wants_answer: bool) -> int:
         number = self._channel.new_number() if wants_answer else 0

@@ -4,13 +4,13 @@ import os
 from contextlib import closing
 
 from kovan_common import json_text
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.confinement.needs import Needs, Options
 from kovan_sandboxes.javascript import bytecode, machine_code, rehearsal
 from kovan_sandboxes.javascript.image import BUILT, Image
 from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory
 from kovan_sandboxes.javascript.task_calls import OutputTooLarge, RunnerGone, TaskCalls
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.protocol.startup import Options, WorkerFiles
 
 _HOST_PACKAGES = ("icu", "cryptography", "_cffi_backend", "tzdata", "webencodings")
 
@@ -19,7 +19,7 @@ libraries: str | None = None  # the operator's npm folder
 policy = frames.Policy()  # of the task that runs
 
 
-def prepare(options: Options) -> Needs:
+def prepare(options: Options) -> WorkerFiles:
     """Runs once, in the fork server."""
     global _guest, libraries
     libraries = options.libraries
@@ -27,7 +27,7 @@ def prepare(options: Options) -> Needs:
     with closing(Image()) as image:
         _guest = Guest(machine_code.load_code(image, [BUILT, cache]), image)
         _guest.slots[0].keep_pages_used_by(_rehearse, image)
-    return Needs(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
+    return WorkerFiles(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
 
 
 def serve(channel: Channel) -> None:

@@ -1,0 +1,1 @@
+"""The Python sandbox. Start reading at worker.py, and then task.py."""

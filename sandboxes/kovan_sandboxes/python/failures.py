@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 from kovan_common.view.errors import ViewError
-from kovan_sandboxes.python import older_python
+from kovan_sandboxes.python import backports
 from kovan_sandboxes.python.source import ALL_ITEMS_FILE, LINES_BEFORE_CODE, PER_ITEM_FILE
 
 _USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
@@ -67,7 +67,7 @@ def _hint(error: BaseException) -> str | None:
         return error.description
     if isinstance(error, FileNotFoundError) and not _denial(error):
         return _FILES
-    if type(error) is SyntaxError and older_python.IS_OLDER and _F_STRING.search(f"{error} {error.text}"):
+    if type(error) is SyntaxError and backports.IS_OLDER and _F_STRING.search(f"{error} {error.text}"):
         return _OLDER_F_STRINGS
     return None
 

@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from kovan_sandboxes import launch
-from kovan_sandboxes.frames import Policy
+from kovan_sandboxes.fork_server import launch
+from kovan_sandboxes.protocol.frames import Policy
 
 # Under `*`, a task must not be able to have any installed module imported outside the sandbox.
 _HEAVY = ("numpy", "pandas")

@@ -4,8 +4,8 @@ import _thread
 from typing import Any
 
 from kovan_common import json_text
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.python.results import to_json
 from kovan_sandboxes.task_data.access import TaskAccess
 

@@ -10,8 +10,8 @@ from typing import Any
 from RestrictedPython import Guards
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
-from kovan_sandboxes.frames import Policy
-from kovan_sandboxes.python import fields, older_python, source
+from kovan_sandboxes.protocol.frames import Policy
+from kovan_sandboxes.python import backports, fields, source
 from kovan_sandboxes.python.imports import Importer, NotAllowed
 from kovan_sandboxes.python.pyodide.names import NAMES
 from kovan_sandboxes.python.rewriting import CALLED_FORMS
@@ -76,7 +76,7 @@ def builtins_for(policy: Policy) -> dict[str, Any]:
     return {
         **{name: value for name, value in Guards.safe_builtins.items() if name not in ("setattr", "delattr")},
         **{name: getattr(builtins, name) for name in _MORE_BUILTINS.split()},
-        **older_python.BUILTINS,
+        **backports.BUILTINS,
         "__name__": "builtins",
         "__import__": guards.import_statement,
         "__metaclass__": _define_class,

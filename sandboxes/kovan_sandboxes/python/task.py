@@ -11,9 +11,9 @@ from typing import Any
 
 from kovan_common import json_text
 from kovan_common.view.settings import Settings
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
-from kovan_sandboxes.python import failures, few_items, fields, heap, older_python, rewriting, source
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.python import backports, failures, fields, heap, partial_input, rewriting, source
 from kovan_sandboxes.python.imports import Importer, import_all
 from kovan_sandboxes.python.printing import Console, ErrorStream
 from kovan_sandboxes.python.pyodide.names import PyodideNames
@@ -24,7 +24,7 @@ from kovan_sandboxes.task_data.access import TaskAccess
 # `site` is not loaded, so `exit` and `quit` would be missing.
 _BUILTINS = {
     **vars(builtins),
-    **older_python.BUILTINS,
+    **backports.BUILTINS,
     "exit": sys.exit,
     "quit": sys.exit,
     rewriting.IMPORT_ALL: import_all,
@@ -43,7 +43,7 @@ class CodeTask:
     def __init__(self, task: frames.Task, channel: Channel) -> None:
         self._policy = task.policy
         self._access = TaskAccess(task, channel)
-        reads_few = few_items.seem_read(task.settings)
+        reads_few = partial_input.seem_read(task.settings)
         self._settings = self._access.settings if reads_few else _decode_input(task.settings, _SettingsWithItems)
         self._encoded_settings = task.settings
         self._per_item = self._settings.nodeMode == "runOnceForEachItem"
@@ -79,7 +79,7 @@ class CodeTask:
             return [_error_item(error, index) for index in range(len(_decode_input(self._access.input())))]
         if not isinstance(items, list):
             may_read_few = not (self._per_item or program.uses_pyodide_names)
-            items = (may_read_few and few_items.decode(self._settings.code, encoded)) or _decode_input(encoded)
+            items = (may_read_few and partial_input.decode(self._settings.code, encoded)) or _decode_input(encoded)
             self._kept.append(items)
         if program.uses_pyodide_names:
             encoded = self._access.input()

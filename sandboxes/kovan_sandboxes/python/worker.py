@@ -7,11 +7,11 @@ import gc
 import os
 import select
 
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import landlock, libc, limits
-from kovan_sandboxes.confinement.needs import Needs, Options
-from kovan_sandboxes.python import absent_host, heap, local_time, warming
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.protocol.startup import Options, WorkerFiles
+from kovan_sandboxes.python import environment, heap, warm_up
 from kovan_sandboxes.python.preload import with_dependencies, zone_apart
 from kovan_sandboxes.python.task import CodeTask
 
@@ -28,24 +28,24 @@ _receive = libc.library.recv
 _length = ctypes.create_string_buffer(frames.LENGTH.size)
 
 
-def prepare(options: Options) -> Needs:
+def prepare(options: Options) -> WorkerFiles:
     global _may_open
     heap.use_one_arena()
     gc.set_threshold(_YOUNG_OBJECTS)
     _thread.stack_size(_THREAD_STACK)
     packages, zone = zone_apart(options.preload)
-    local_time.use_zone(zone or options.zone, may_open=True)
-    absent_host.hide()
-    warming.warm(packages)
+    environment.use_zone(zone or options.zone, may_open=True)
+    environment.adapt_standard_library()
+    warm_up.warm(packages)
     _may_open = bool(landlock.version())
-    return Needs(packages=("jmespath", *(() if _may_open else with_dependencies(packages))))
+    return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(packages))))
 
 
 def serve(channel: Channel) -> None:
-    warming.reseed()
+    warm_up.reseed()
     os.write(channel.descriptor, _READY)
     if not select.select([channel.descriptor], [], [], _IDLE_S)[0]:
-        warming.claim_pages()
+        warm_up.claim_pages()
     expected = _size_of_next_frame(channel) * _MEMORY_PER_INPUT_BYTE
     heap.reserve(expected)
     task = channel.next_task()
@@ -53,7 +53,7 @@ def serve(channel: Channel) -> None:
     if expected > limit // 2:
         heap.trim(limit // 4)
     limits.limit_growth(limit)
-    local_time.use_zone(task.policy.process_timezone, may_open=_may_open)
+    environment.use_zone(task.policy.process_timezone, may_open=_may_open)
     try:
         running = CodeTask(task, channel)
         running.run()

@@ -7,8 +7,8 @@ from kovan_common import json_text
 from kovan_common.view.custom_data import set_custom_data
 from kovan_common.view.errors import ViewError
 from kovan_common.view.settings import Settings
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.task_data.fetching import FetchingView
 
 VIEW_CALL = "kovan.view"

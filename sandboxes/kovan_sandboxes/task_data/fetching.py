@@ -12,7 +12,7 @@ from kovan_common.view.needs import request_params
 from kovan_common.view.pairing import references_of
 from kovan_common.view.queries import TaskView
 from kovan_common.view.settings import Chunk, Settings
-from kovan_sandboxes.frames import Fetched
+from kovan_sandboxes.protocol.frames import Fetched
 
 _NO_ITEMS = Raw(b"[]")
 
@@ -64,7 +64,7 @@ class _Inputs(msgspec.Struct):
 
 
 class _Parts(msgspec.Struct):
-    """The response after one skim. Parts that a task does not read are never decoded."""
+    """The response split at its top level. Parts that a task does not read are never decoded."""
 
     inputData: _Inputs
     workflow: Raw

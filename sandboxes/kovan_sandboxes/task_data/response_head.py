@@ -1,6 +1,6 @@
 """Finds the input and the workflow's settings at the start of n8n's data response, and leaves the rest unread.
 
-Most code needs nothing else, and skimming a large response takes longer than running that code.
+Most code needs nothing else, and scanning a large response takes longer than running that code.
 """
 
 import re
@@ -20,16 +20,16 @@ class _Workflow(msgspec.Struct):
     settings: Any = None
 
 
-class _Head(msgspec.Struct):
+class _BeforeInput(msgspec.Struct):
     workflow: _Workflow
 
 
-class Glance(NamedTuple):
+class ResponseHead(NamedTuple):
     from_input: memoryview  # the list of items, and then the rest of the response
     settings: dict[str, Any]
 
 
-def glance_at(response: memoryview) -> Glance | None:
+def read_head(response: memoryview) -> ResponseHead | None:
     """None unless the response has items, in n8n's own layout."""
     if not (found := _INPUT.search(response)):
         return None
@@ -37,7 +37,7 @@ def glance_at(response: memoryview) -> Glance | None:
         return None
     try:
         # It does not parse if the key belongs to an inner object.
-        head: _Head = json_text.decode(bytes(response[: found.start()]) + b"}", _Head)
+        head: _BeforeInput = json_text.decode(bytes(response[: found.start()]) + b"}", _BeforeInput)
     except msgspec.DecodeError:
         return None
-    return Glance(response[found.end() :], settings_facts(head.workflow.settings))
+    return ResponseHead(response[found.end() :], settings_facts(head.workflow.settings))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from kovan_common import json_text
-from kovan_sandboxes.frames import HELPERS
+from kovan_sandboxes.protocol.frames import HELPERS
 from kovan_sandboxes.python.requester import Requester
 
 

@@ -23,7 +23,7 @@ class Options(msgspec.Struct, frozen=True):
     zone: str = "UTC"  # the runner's TZ, which most tasks will have
 
 
-class Needs(msgspec.Struct, frozen=True):
+class WorkerFiles(msgspec.Struct, frozen=True):
     """What a worker uses after it is confined, beyond the standard library, zone data and kovan's own modules."""
 
     packages: tuple[str, ...] = ()  # installed packages that it imports on first use, by top-level name

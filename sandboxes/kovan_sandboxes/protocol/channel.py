@@ -9,7 +9,7 @@ from typing import cast
 
 import msgspec
 
-from kovan_sandboxes import frames
+from kovan_sandboxes.protocol import frames
 
 _READ_AHEAD = 1 << 14  # one read brings a small frame whole, and touches few fresh pages
 _decoder: msgspec.msgpack.Decoder[frames.ToSandbox] = msgspec.msgpack.Decoder(frames.ToSandbox)

@@ -7,8 +7,8 @@ import sys
 
 from kovan_common import json_text
 from kovan_common.view.needs import request_params
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.python.task import CodeTask
 
 # What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
@@ -28,7 +28,7 @@ for row in rows:
     row['label'] = f"{row.get('name').split('@')[0].upper()} {round(row['price'] * 1.2, 2)}"
 return [{'json': row} for row in rows]
 """
-_REHEARSALS = {"runOnceForAllItems": _TYPICAL, "runOnceForEachItem": "print(1, 'a')\nreturn {'json': _item['json']}"}
+_SAMPLES = {"runOnceForAllItems": _TYPICAL, "runOnceForEachItem": "print(1, 'a')\nreturn {'json': _item['json']}"}
 # Builds the decoders that reading another node needs.
 _OLD_API = "for item in _input.all():\n    item.json.old = _('A').item.json.to_py()\nreturn [_workflow, _input.all()]"
 _DATA = {
@@ -71,20 +71,20 @@ def warm(preload: frozenset[str]) -> None:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
         if name in _FIRST_USES:
-            _rehearse(_FIRST_USES[name], "runOnceForAllItems")
+            _run_sample(_FIRST_USES[name], "runOnceForAllItems")
     if "RestrictedPython" in preload:
         importlib.import_module("kovan_sandboxes.python.restricted")
     # The interpreter rewrites a function's bytecode in its first runs, and each child would copy those pages.
     for _ in range(10):
-        for mode, code in _REHEARSALS.items():
-            _rehearse(code, mode)
+        for mode, code in _SAMPLES.items():
+            _run_sample(code, mode)
     fetched = frames.Fetched(request_params(["A", "B"]), memoryview(json_text.encode(_DATA)))
-    _rehearse(_OLD_API, "runOnceForAllItems", fetched)
+    _run_sample(_OLD_API, "runOnceForAllItems", fetched)
 
 
 def claim_pages() -> None:
     """Most of a small task's time goes on copying the pages that it shares with the fork server. Do that now."""
-    _rehearse(_TYPICAL, "runOnceForAllItems")
+    _run_sample(_TYPICAL, "runOnceForAllItems")
 
 
 def reseed() -> None:
@@ -93,7 +93,7 @@ def reseed() -> None:
         generator.seed()
 
 
-def _rehearse(code: str, mode: str, fetched: frames.Fetched | None = None) -> None:
+def _run_sample(code: str, mode: str, fetched: frames.Fetched | None = None) -> None:
     settings = json_text.encode({"code": code, "nodeMode": mode, "items": _ITEMS})
     task = frames.Task(memoryview(settings), frames.Policy(python_packages=("*",)), fetched)
     replaced = sys.stdout, sys.stderr, importlib.import_module

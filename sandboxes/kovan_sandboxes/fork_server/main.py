@@ -14,11 +14,11 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from kovan_common import json_text
-from kovan_sandboxes import frames
-from kovan_sandboxes.channel import Channel
 from kovan_sandboxes.confinement import seccomp
 from kovan_sandboxes.confinement.guards import Guards
-from kovan_sandboxes.confinement.needs import FORK_PROBE, PID, Language, Needs, Options, Report
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.protocol.startup import FORK_PROBE, PID, Language, Options, Report, WorkerFiles
 
 _DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4)
 
@@ -62,10 +62,10 @@ def _prepare(options: Options) -> tuple[Callable[[Channel], None], Callable[[], 
     if not guards and not options.wasm_alone:
         raise NoSeccomp
     worker = importlib.import_module(f"kovan_sandboxes.{options.language}.worker")
-    needs = worker.prepare(options) or Needs()
+    files = worker.prepare(options) or WorkerFiles()
     if not guards:
         return worker.serve, lambda: None, Report()
-    guards.build(needs)
+    guards.build(files)
     return worker.serve, guards.enter, guards.report
 
 

@@ -1,21 +1,39 @@
-"""Makes the kernel's refusals plain where Python would otherwise go astray. It guards nothing."""
+"""Fits the standard library to a process that has no host files or programs. It guards nothing: the kernel does."""
 
 import errno
 import importlib
 import os
 import sys
+import time
 from typing import Any, NoReturn
+
+import tzdata
 
 from kovan_sandboxes.confinement import readable
 
+_ZONES = os.path.join(os.path.dirname(tzdata.__file__), "zoneinfo")
+
+_zone = ""
 _real_stat = os.stat
 _roots = tuple(f"{path}/" for path in readable.for_every_sandbox())
 
 
-def hide() -> None:
+def adapt_standard_library() -> None:
     os.stat = _stat
     os.system = _system
     sys.meta_path.insert(0, _SqliteInMemory())
+
+
+def use_zone(name: str, *, may_open: bool) -> None:
+    """Set the zone of `datetime.now()`. `putenv` tells the C library, and leaves `os.environ` empty."""
+    global _zone
+    if name == _zone:
+        return
+    if not may_open:  # the C library would say nothing, and use UTC
+        raise RuntimeError(f"This host has no Landlock, and the fork server did not load the zone {name}")
+    os.putenv("TZ", f":{os.path.join(_ZONES, name)}")
+    time.tzset()
+    _zone = name
 
 
 def _stat(path: Any, **options: Any) -> os.stat_result:

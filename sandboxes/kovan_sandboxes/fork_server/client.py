@@ -9,8 +9,8 @@ from collections import deque
 from typing import Self
 
 from kovan_common import json_text
-from kovan_sandboxes import launch
-from kovan_sandboxes.confinement.needs import FORK_PROBE, FORK_WORKER, PID, Language, Report
+from kovan_sandboxes.fork_server import launch
+from kovan_sandboxes.protocol.startup import FORK_PROBE, FORK_WORKER, PID, Language, Report
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20

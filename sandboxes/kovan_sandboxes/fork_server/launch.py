@@ -15,7 +15,7 @@ sys.path[:0] = homes
 import kovan_common, kovan_sandboxes
 sys.path[:] = sys.path[2:] + packages
 """
-RUN = "from kovan_sandboxes.fork_server_main import main; main(*options)"
+RUN = "from kovan_sandboxes.fork_server.main import main; main(*options)"
 
 Process = tuple[int, _socket.socket]  # its id, and our end of its control socket
 Folder = str | os.PathLike[str] | None
