@@ -19,8 +19,8 @@ import uvloop
 
 from kovan.embedded import Embedded
 from kovan_broker.jobs import TASKS_PATH, run_job
-from kovan_broker.queues import MIB
 from kovan_common import json_text
+from kovan_common.constants import MIB
 from kovan_common.protocol import Usage
 from kovan_common.tasks import errors
 from kovan_common.tasks.requester import Language

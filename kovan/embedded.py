@@ -63,7 +63,7 @@ class Embedded:
     async def __aenter__(self) -> "Requester":
         from kovan.settings.broker import embedded_config
         from kovan_broker.hosting import HostedBroker
-        from kovan_broker.queues import DEFAULT_TENANT
+        from kovan_common.constants import DEFAULT_TENANT
 
         try:
             config = embedded_config(self._variables, self._tenants, None if self._external else self._token)

@@ -19,6 +19,7 @@ from kovan.settings.service import ENGINE_SECRETS, TOKEN_FILE, RunningSettings, 
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.local import Capacity, LocalDispatch
 from kovan_engine.hosting.live.server import Server, ServerConfig
@@ -27,7 +28,7 @@ from kovan_engine.hosting.storage.postgres.address import PostgresAddress
 from kovan_engine.hosting.storage.retention import Retention
 from kovan_engine.hosting.web import app
 from kovan_engine.http.client import HttpClient
-from kovan_engine.model.credentials import DEFAULT_TENANT, Credentials
+from kovan_engine.model.credentials import Credentials
 from kovan_engine.node.services import Services
 
 # Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.

@@ -13,10 +13,10 @@ from kovan.settings.service import RunningSettings
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.queue.health import probes
 from kovan_engine.hosting.queue.worker import Worker, WorkerConfig
-from kovan_engine.model.credentials import DEFAULT_TENANT
 
 
 def work(variables: Variables, running: RunningSettings, hosted: Embedded) -> None:

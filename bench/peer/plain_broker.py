@@ -12,7 +12,7 @@ from aiohttp import web
 
 from bench.peer.processes import Processes, runner_variables
 from bench.peer.workloads import tasks_of
-from kovan_broker.lone_node import data_response
+from kovan_broker.lone_node import LoneNode
 
 _NODE_TYPE = {"name": "n8n-nodes-base.code", "version": [2], "properties": [], "inputs": ["main"], "outputs": ["main"]}
 
@@ -28,7 +28,8 @@ class _Task:
         self._own, self._everything = _fragment(own), everything
 
     def data(self, wanted):
-        data = data_response(self._everything, {}, None)
+        data = LoneNode(self._everything, {}, None).whole
+        data["workflow"]["nodes"] = list(data["workflow"]["nodes"].values())
         items = self._own if wanted["input"].get("chunk") else self._everything
         data["inputData"] = {"main": [items]} if wanted["input"]["include"] else {}
         if not (wanted["dataOfNodes"] == "all" or "Source" in wanted["dataOfNodes"] or wanted["prevNode"]):

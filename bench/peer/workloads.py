@@ -51,15 +51,9 @@ def make_items(count):
 
 def tasks_of(workload, items):
     """The settings and the items of each task that one run of the workload's node takes."""
-    per_item = workload.get("per_item")
-    mode = "runOnceForEachItem" if per_item else "runOnceForAllItems"
-    settings = {"code": workload["code"], "nodeMode": mode, "workflowMode": "trigger", "continueOnFail": False}
-    if not per_item or workload["language"] == "python":
-        return [(settings, items)]
-    return [
-        (settings | {"chunk": chunk}, items[chunk["startIndex"] : chunk["startIndex"] + chunk["count"]])
-        for chunk in results.chunks(len(items))
-    ]
+    per_item = bool(workload.get("per_item"))
+    settings = results.code_settings(workload["code"], "trigger", per_item=per_item, continue_on_fail=False)
+    return list(results.tasks_of(workload["language"], settings, items))
 
 
 async def measure(sides, workload, rounds, pause_s=0):

@@ -8,8 +8,8 @@ from kovan_broker.broker import Broker
 from kovan_broker.config import BrokerConfig
 from kovan_broker.jobs import TASKS_PATH, failure_reply, run_job
 from kovan_broker.metrics import CONTENT_TYPE, Metrics
-from kovan_broker.queues import MIB
 from kovan_common.auth import Guard, Tokens, TooManyGuesses, bearer_token
+from kovan_common.constants import MIB
 from kovan_common.tasks import errors
 from kovan_common.web_server import require_bearer
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kovan_broker.matching import Timeouts
-from kovan_broker.queues import MIB, Share
+from kovan_broker.queues import Share
+from kovan_common.constants import MIB
 
 
 @dataclass(frozen=True, slots=True)

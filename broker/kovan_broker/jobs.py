@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from kovan_broker import encoded_items
 from kovan_broker.encoded_items import MAX_ITEMS, EncodedItem, TooManyItems
-from kovan_broker.lone_node import LoneNode
+from kovan_broker.lone_node import MODE, LoneNode
 from kovan_common import json_text
 from kovan_common.protocol import Usage
 from kovan_common.tasks import results
@@ -33,13 +33,22 @@ class Job(msgspec.Struct, forbid_unknown_fields=True):
 async def run_job(requester: Requester, body: json_text.Bytes, max_output_bytes: float = math.inf) -> bytes:
     """Run the `Job` in `body`, and give `{items, logs, usage}` as JSON. Raises a `TaskError` with logs and usage."""
     job, items = _read_job(body)
-    run = _JobRun(requester, job, items, max_output_bytes)
+    node, usage, room = LoneNode(items, job.variables, job.timezone), Usage(), max_output_bytes
+    settings = results.code_settings(job.code, MODE, per_item=job.per_item, continue_on_fail=job.continue_on_fail)
+    output: list[Any] = []
     try:
-        output = await run.output()
+        for own, part in results.tasks_of(job.language, settings, items):
+            request = TaskRequest(job.language, own, json_text.encode(part), node.facts(), decode=False)
+            done = await requester.run(request, node)
+            usage, room = _sum(usage, done.usage), room - len(done.result)
+            if room < 0:
+                remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
+                raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
+            output += _read_result(job.language, own, done.result)
     except TaskError as failure:
-        failure.logs, failure.usage = run.node.logs(), _sum(run.usage, failure.usage)
+        failure.logs, failure.usage = node.logs(), _sum(usage, failure.usage)
         raise
-    return json_text.encode({"items": output, "logs": run.node.logs(), "usage": run.usage})
+    return json_text.encode({"items": output, "logs": node.logs(), "usage": usage})
 
 
 def failure_reply(failure: TaskError) -> bytes:
@@ -47,39 +56,7 @@ def failure_reply(failure: TaskError) -> bytes:
     return json_text.encode({"error": error, "logs": failure.logs, "usage": failure.usage})
 
 
-class _JobRun:
-    def __init__(self, requester: Requester, job: Job, items: list[EncodedItem], room: float) -> None:
-        self.node = LoneNode(items, job.variables, job.timezone)
-        self.usage = Usage()
-        self._requester = requester
-        self._job = job
-        self._items = items
-        self._room = room
-
-    async def output(self) -> Sequence[Any]:
-        job = self._job
-        if not job.per_item or job.language == "python":
-            return await self._run_task(None)
-        results.check_per_item_code(job.code)
-        return [item for chunk in results.chunks(len(self._items)) for item in await self._run_task(chunk)]
-
-    async def _run_task(self, chunk: dict[str, int] | None) -> Sequence[Any]:
-        job, items, start = self._job, self._items, 0
-        settings = self.node.settings(job.code, per_item=job.per_item, continue_on_fail=job.continue_on_fail)
-        if chunk:
-            settings["chunk"], start = chunk, chunk["startIndex"]
-            items = items[start : start + chunk["count"]]
-        request = TaskRequest(job.language, settings, json_text.encode(items), self.node.facts(), decode=False)
-        done = await self._requester.run(request, self.node)
-        self.usage = _sum(self.usage, done.usage)
-        self._room -= len(done.result)
-        if self._room < 0:
-            remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
-            raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
-        return _read_result(done.result, job, start)
-
-
-def _read_result(text: Raw, job: Job, start: int) -> Sequence[Any]:
+def _read_result(language: Language, settings: dict[str, Any], text: Raw) -> Sequence[Any]:
     try:
         if (items := encoded_items.of_result(text)) is not None:
             return items
@@ -91,7 +68,7 @@ def _read_result(text: Raw, job: Job, start: int) -> Sequence[Any]:
         raise LimitExceeded(problem, "Return fewer, or put many rows in one item.", limit="output") from None
     except (ValueError, RecursionError):
         raise InvalidResult("The task's result holds a number or a depth that JSON readers refuse") from None
-    return results.each_item(result, job.language, start) if job.per_item else results.all_items(result, job.language)
+    return results.items_of(language, settings, result)
 
 
 def _read_job(body: json_text.Bytes) -> tuple[Job, list[EncodedItem]]:

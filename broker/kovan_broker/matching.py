@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from msgspec import Raw
 
-from kovan_broker.queues import MIB, FairQueues, Task
+from kovan_broker.queues import FairQueues, Task
 from kovan_broker.runners import Runner
 from kovan_common import json_text, protocol
+from kovan_common.constants import MIB
 from kovan_common.tasks import errors
 
 NORMAL_CLOSURE = 1000

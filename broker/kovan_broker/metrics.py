@@ -3,7 +3,8 @@
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from kovan_broker.matching import Matcher
-from kovan_broker.queues import MIB, Task
+from kovan_broker.queues import Task
+from kovan_common.constants import MIB
 from kovan_common.protocol import Usage
 
 CONTENT_TYPE = CONTENT_TYPE_LATEST

@@ -5,10 +5,8 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from kovan_common.constants import MIB
 from kovan_common.tasks.requester import TaskRequest
-
-DEFAULT_TENANT = "default"
-MIB = 2**20
 
 
 @dataclass(frozen=True, slots=True)

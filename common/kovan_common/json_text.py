@@ -1,8 +1,8 @@
 """JSON as JavaScript reads and writes it, at msgspec's speed.
 
-Half of an emoji (`"\\ud83d"`) is ordinary user data, and msgspec refuses it. Such text takes a slower path: each
-lone surrogate is swapped for a noncharacter and its code, msgspec does its usual work, and the swap is undone.
-So typed decoding and `msgspec.Raw` work on every document.
+JavaScript's strings may hold a lone surrogate (`"\\ud83d"`, as from cutting an emoji), which msgspec refuses. Such text
+takes a slower path: each is swapped for a noncharacter and its code, msgspec does its usual work, and the swap is
+undone. So typed decoding and `msgspec.Raw` work on every document.
 """
 
 import re
@@ -17,7 +17,7 @@ Bytes = bytes | bytearray | memoryview | Raw
 
 _MARK = "\ufdd0"
 _MARK_BYTES = _MARK.encode()
-# Escaped backslashes and whole pairs are matched too, so that neither is mistaken for a lone half.
+# Escaped backslashes and whole pairs are matched too, so that neither is mistaken for a lone surrogate.
 _UNMASKED_JSON = re.compile(
     rb"\\(?:\\|u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|u(?i:(d[89a-f][\da-f]{2}|fdd0)))|(%b)" % _MARK_BYTES
 )

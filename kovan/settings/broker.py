@@ -8,7 +8,8 @@ from kovan.errors import UsageError
 from kovan.settings.variables import Variables
 from kovan_broker.config import BrokerConfig, Tenant
 from kovan_broker.matching import Timeouts
-from kovan_broker.queues import DEFAULT_TENANT, MIB, Share
+from kovan_broker.queues import Share
+from kovan_common.constants import DEFAULT_TENANT, MIB
 
 _RUNNER_TOKEN, _TASKS_TOKEN = "N8N_RUNNERS_AUTH_TOKEN", "KOVAN_TASKS_TOKEN"
 # The runner's own limit should end a task first: it has the better message, and applies continue-on-fail.

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kovan.errors import UsageError
-from kovan.settings.limits import LIMITS, Parse, broker_url, number, text, with_limits
-from kovan.settings.variables import HIDDEN, Setting, read_text
+from kovan.settings.limits import LIMITS, Parse, broker_url, text, with_limits
+from kovan.settings.variables import HIDDEN, Setting, number, read_text
 from kovan_runner.config import Broker, Tenant
 
 _TENANT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")

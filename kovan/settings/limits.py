@@ -1,6 +1,5 @@
 """What can be set per tenant: each key of kovan.toml, its variable, and the values it takes."""
 
-import math
 import os
 import re
 from collections.abc import Callable
@@ -9,27 +8,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from kovan.settings.variables import Variables, one_of, split_names
+from kovan.settings.variables import Variables, number, one_of, split_names
 from kovan_runner.config import Tenant
 from kovan_runner.helpers.egress import host_pattern
 from kovan_sandboxes.protocol.frames import HELPERS, Policy
 
-Parse = Callable[[Any], Any]
-
-
-def number(minimum: float, maximum: float, *, whole: bool = True) -> Parse:
-    """A parser of TOML numbers and of text. Like the others here, it raises a ValueError that says what it expects."""
-
-    def parse(value: object) -> float:
-        try:
-            parsed = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
-        except (TypeError, ValueError, OverflowError):
-            parsed = math.nan
-        if not minimum <= parsed <= maximum or (whole and not parsed.is_integer()):
-            raise ValueError(f"{'a whole' if whole else 'a'} number from {minimum} to {maximum}")
-        return int(parsed) if parsed.is_integer() else parsed
-
-    return parse
+Parse = Callable[[Any], Any]  # refuses a value with a ValueError that says what is expected
 
 
 def text(value: object) -> str:

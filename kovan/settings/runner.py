@@ -10,7 +10,8 @@ from kovan.errors import UsageError
 from kovan.settings.launcher_file import LauncherFile
 from kovan.settings.limits import LIMITS, broker_url, tenant_from
 from kovan.settings.variables import Setting, Variables
-from kovan_runner.config import DEFAULT_TENANT, LANGUAGES, Broker, RunnerConfig, Tenant
+from kovan_common.constants import DEFAULT_TENANT
+from kovan_runner.config import LANGUAGES, Broker, RunnerConfig, Tenant
 
 _URL, _TOKEN = "N8N_RUNNERS_TASK_BROKER_URI", "N8N_RUNNERS_AUTH_TOKEN"
 _N8N_SLOTS = {"javascript": 10, "python": 5}

@@ -8,8 +8,8 @@ from pathlib import Path
 from kovan.errors import UsageError
 from kovan.settings.limits import time_zone
 from kovan.settings.variables import Variables, read_text
+from kovan_common.constants import MIB
 
-MIB = 2**20
 TOKEN_FILE = "api-token"
 # Variables that start so are shown neither to the runner nor to workflows.
 ENGINE_SECRETS = ("KOVAN_CREDENTIALS", "KOVAN_API_TOKEN", "DB_", "QUEUE_BULL_")

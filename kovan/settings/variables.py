@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kovan.errors import UsageError
 
@@ -46,10 +46,10 @@ class Variables:
         return self.read(name, default, str, secret=secret)
 
     def integer(self, name: str, default: D, *, minimum: int = 0, maximum: float = math.inf) -> int | D:
-        return self.read(name, default, lambda text: int(_number(text, minimum, maximum, whole=True)))
+        return self.read(name, default, number(minimum, maximum))
 
     def number(self, name: str, default: D, *, minimum: float = 0, maximum: float = math.inf) -> float | D:
-        return self.read(name, default, lambda text: _number(text, minimum, maximum, whole=False))
+        return self.read(name, default, number(minimum, maximum, whole=False))
 
     def flag(self, name: str, default: bool) -> bool:
         return self.read(name, default, lambda text: _FLAGS[one_of(text, tuple(_FLAGS))])
@@ -94,6 +94,22 @@ def read_text(path: str | os.PathLike[str], setting: str) -> str:
         raise UsageError(f"{setting} names {os.fspath(path)}, which is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def number(minimum: float, maximum: float, *, whole: bool = True) -> Callable[[Any], Any]:
+    """A parser of text and of TOML's numbers. It gives an `int` where the value is whole."""
+
+    def parse(value: Any) -> float:
+        try:
+            parsed = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            parsed = math.nan
+        if not (minimum <= parsed <= maximum and math.isfinite(parsed)) or (whole and not parsed.is_integer()):
+            span = f"of at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
+            raise ValueError(f"{'a whole' if whole else 'a'} number {span}")
+        return int(parsed) if parsed.is_integer() else parsed
+
+    return parse
+
+
 def split_names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
 
@@ -107,14 +123,3 @@ def one_of(text: str, choices: tuple[str, ...]) -> str:
 
 def _without_prefix(name: str) -> str:
     return next((name.removeprefix(prefix) for prefix in _PREFIXES if name.startswith(prefix)), name)
-
-
-def _number(text: str, minimum: float, maximum: float, *, whole: bool) -> float:
-    try:
-        value = int(text) if whole else float(text)
-    except ValueError:
-        value = math.nan
-    if not (minimum <= value <= maximum and math.isfinite(value)):
-        span = f"of at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
-        raise ValueError(f"{'a whole' if whole else 'a'} number {span}")
-    return value

@@ -2,11 +2,10 @@
 
 import msgspec
 
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_sandboxes.protocol.frames import Policy
 
 LANGUAGES = ("javascript", "python")
-DEFAULT_TENANT = "default"
-MIB = 1 << 20
 
 
 class Broker(msgspec.Struct, frozen=True):

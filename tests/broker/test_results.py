@@ -69,13 +69,23 @@ def test_a_per_item_failure_names_the_item_in_the_whole_input():
         results.each_item([{"json": {}}, {"json": [1]}], "python", start=1000)
 
 
-def test_per_item_work_is_cut_into_thousands():
-    assert results.chunks(0) == []
-    assert results.chunks(1001) == [{"startIndex": 0, "count": 1000}, {"startIndex": 1000, "count": 1}]
+def per_item_tasks(code, items, language="javascript"):
+    settings = results.code_settings(code, "trigger", per_item=True, continue_on_fail=False)
+    return [(own.get("chunk"), part) for own, part in results.tasks_of(language, settings, items)]
+
+
+def test_per_item_javascript_is_cut_into_thousands():
+    items = list(range(1001))
+    assert per_item_tasks("", []) == []
+    assert per_item_tasks("", items, "python") == [(None, items)]
+    assert per_item_tasks("", items) == [
+        ({"startIndex": 0, "count": 1000}, items[:1000]),
+        ({"startIndex": 1000, "count": 1}, [1000]),
+    ]
 
 
 def test_per_item_code_may_name_the_whole_input_only_in_comments():
-    results.check_per_item_code("// $input.all()\nreturn $json")
+    assert per_item_tasks("// $input.all()\nreturn $json", [{}])
     with pytest.raises(CodeFailed) as failure:
-        results.check_per_item_code("// $input.all()\nreturn { small: 1 }")
+        per_item_tasks("// $input.all()\nreturn { small: 1 }", [{}])
     assert failure.value.line == 2

@@ -1,6 +1,7 @@
 """n8n's rules for a Code node that its requester applies: how work is cut, and what counts as items."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from kovan_common.tasks.errors import CodeFailed, InvalidResult
@@ -14,13 +15,32 @@ _WHOLE_INPUT_METHOD = re.compile(r"\$input\.(first|last|all|itemMatching)")
 _AN_OBJECT = {"javascript": "an object", "python": "a dictionary"}
 
 
-def chunks(item_count: int) -> list[dict[str, int]]:
-    """The `chunk` setting of each task of a per-item JavaScript node. They run one after another."""
-    starts = range(0, item_count, CHUNK_ITEMS)
-    return [{"startIndex": start, "count": min(CHUNK_ITEMS, item_count - start)} for start in starts]
+def code_settings(code: str, workflow_mode: str, *, per_item: bool, continue_on_fail: bool) -> dict[str, Any]:
+    node_mode = "runOnceForEachItem" if per_item else "runOnceForAllItems"
+    return {"code": code, "nodeMode": node_mode, "workflowMode": workflow_mode, "continueOnFail": continue_on_fail}
 
 
-def check_per_item_code(code: str) -> None:
+def tasks_of(
+    language: Language, settings: dict[str, Any], items: list[Any]
+) -> Iterator[tuple[dict[str, Any], list[Any]]]:
+    """The settings and items of each task of one node run. Per-item JavaScript takes one for each chunk, in turn."""
+    if language == "python" or settings["nodeMode"] != "runOnceForEachItem":
+        yield settings, items
+        return
+    _check_per_item_code(settings["code"])
+    for start in range(0, len(items), CHUNK_ITEMS):
+        part = items[start : start + CHUNK_ITEMS]
+        yield settings | {"chunk": {"startIndex": start, "count": len(part)}}, part
+
+
+def items_of(language: Language, settings: dict[str, Any], result: Any) -> list[Item]:
+    """The items that the result of one of those tasks stands for."""
+    if settings["nodeMode"] != "runOnceForEachItem":
+        return all_items(result, language)
+    return each_item(result, language, settings["chunk"]["startIndex"] if "chunk" in settings else 0)
+
+
+def _check_per_item_code(code: str) -> None:
     """Refuse per-item JavaScript that reads the whole input, of which a task holds only a chunk."""
     if not (found := _WHOLE_INPUT_METHOD.search(code)):
         return

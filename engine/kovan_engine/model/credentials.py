@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 
 from kovan_common import json_text, log
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError
 
-DEFAULT_TENANT = "default"
 VARIABLE = "KOVAN_CREDENTIALS"
 REREAD_AFTER_S = 2.0
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kovan_common.tasks.node_host import node_data
 from kovan_common.view.queries import TaskView
 from kovan_engine.model.items import Items
 from kovan_engine.node.call import Call
@@ -15,36 +16,27 @@ def build_view(call: Call) -> TaskView:
 def data_response(call: Call, inputs: list[Items]) -> dict[str, Any]:
     """n8n's answer to a data request, made of live references, so its cost does not grow with the run."""
     workflow, run, services, name = call.workflow, call.run, call.services, call.node.name
-    sources = call.step.entry.sources
     pins = workflow.pins if run.use_pins else None
-    return {
-        "workflow": {**workflow.description, "staticData": run.static_data, "pinData": pins},
-        "inputData": {"main": inputs},
-        "connectionInputSource": {"main": [source and source.record() for source in sources]} if sources else None,
-        "runExecutionData": {
+    return node_data(
+        workflow={**workflow.description, "staticData": run.static_data, "pinData": pins},
+        node=workflow.described_nodes[name],
+        inputs=inputs,
+        sources=[source and source.record() for source in call.step.entry.sources],
+        execution={
             "resumeToken": services.sign(run.id) if services.sign else run.resume_token,
             "executionData": {"contextData": _WholeContexts(call) if workflow.reads_whole_contexts else run.context},
             "resultData": {"runData": run.run_data, "metadata": run.custom_data},
         },
-        "envProviderState": {
-            "env": services.environment or {},
-            "isEnvAccessBlocked": services.environment is None,
-            "isProcessAvailable": True,
-        },
-        "additionalData": {
+        additional={
             "executionId": run.id,
             "variables": services.variables,
             "webhookWaitingBaseUrl": f"{services.base_url}webhook-waiting",
             "formWaitingBaseUrl": f"{services.base_url}form-waiting",
         },
-        "node": workflow.described_nodes[name],
-        "activeNodeName": name,
-        "contextNodeName": name,
-        "mode": run.mode,
-        "runIndex": call.run_index,
-        "itemIndex": 0,
-        "defaultReturnRunIndex": -1,
-    }
+        mode=run.mode,
+        environment=services.environment,
+        run_index=call.run_index,
+    )
 
 
 class _WholeContexts(Mapping[str, Any]):

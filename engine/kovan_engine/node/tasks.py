@@ -5,8 +5,8 @@ from typing import Any
 
 from kovan_common import json_text
 from kovan_common.tasks.errors import CallFailed, TaskError
+from kovan_common.tasks.node_host import NodeHost
 from kovan_common.tasks.requester import Language, TaskRequest
-from kovan_common.view.errors import ViewError
 from kovan_common.view.facts import facts_of
 from kovan_common.view.queries import TaskView
 from kovan_engine.errors import NodeError
@@ -43,57 +43,36 @@ def node_error(error: TaskError) -> NodeError:
     return NodeError(error.message, error.description, item=item if type(item) is int else None, **details)
 
 
-class _Host:
+class _Host(NodeHost):
     def __init__(self, call: Call, *, is_program: bool) -> None:
+        # `executeOnce` cuts what a Code node's `$input` holds, but not what an expression's does.
+        super().__init__(data_response(call, call.step.inputs if is_program else call.received))
         self._call = call
         self._base64_buffers = True
-        # `executeOnce` cuts what a Code node's `$input` holds, but not what an expression's does.
-        self.whole = data_response(call, call.step.inputs if is_program else call.received)
 
-    async def call(self, name: str, params: bytes) -> bytes:
-        arguments = json_text.decode(params)
+    def items(self) -> Items:
+        return self._call.items
+
+    @cached_property
+    def view(self) -> TaskView:
+        return _PairedView(self.whole, self._call.workflow.view_graph, self._call.traces)
+
+    async def data(self, params: bytes) -> bytes:
+        self._base64_buffers = False  # only n8n's own runners ask, and they never saw the task's facts
+        return await super().data(params)
+
+    async def helper(self, name: str, params: bytes) -> bytes:
+        from kovan_engine.node.helpers import call_helper
+
+        arguments = self.arguments(params, Any)
         try:
-            if name == "kovan.view":
-                return self._view.answer(arguments)
-            if name == "logNodeOutput":
-                self._log(arguments)
-                return b"null"
-            from kovan_engine.node.helpers import call_helper
-
             return json_text.encode(await call_helper(self._call, name, arguments, base64_buffers=self._base64_buffers))
-        except ViewError as error:
-            raise CallFailed(error.message, description=error.description) from None
         except NodeError as error:
             details = {"name": "NodeOperationError", "description": error.description, **error.details}
             raise CallFailed(error.message, **details) from None
 
-    async def data(self, params: bytes) -> bytes:
-        """The parts that one of n8n's own runners asks for."""
-        self._base64_buffers = False  # such a runner never saw the task's facts
-        wanted, whole, run = json_text.decode(params), self.whole, self._call.run
-        runs = run.run_data
-        if wanted["dataOfNodes"] != "all":
-            previous = [source.node for source in self._call.step.entry.sources if source and wanted.get("prevNode")]
-            runs = {name: runs[name] for name in (*wanted["dataOfNodes"], *previous) if name in runs}
-        items = self._call.items
-        if chunk := wanted["input"].get("chunk"):
-            items = items[chunk["startIndex"] : chunk["startIndex"] + chunk["count"]]
-        contexts = {"contextData": dict(whole["runExecutionData"]["executionData"]["contextData"])}
-        results = {"runData": runs, "metadata": run.custom_data}
-        return json_text.encode(
-            whole
-            | {
-                "workflow": whole["workflow"] | {"nodes": list(whole["workflow"]["nodes"].values())},
-                "inputData": {"main": [items]} if wanted["input"]["include"] else {},
-                "runExecutionData": whole["runExecutionData"] | {"executionData": contexts, "resultData": results},
-            }
-        )
-
-    @cached_property
-    def _view(self) -> TaskView:
-        return _PairedView(self.whole, self._call.workflow.view_graph, self._call.traces)
-
-    def _log(self, values: Any) -> None:
+    def log(self, params: bytes) -> None:
+        values = self.arguments(params, Any)
         logs = self._call.notes.setdefault("logs", [])
         if len(logs) < MAX_LOG_LINES and isinstance(values, list):
             line = " ".join(map(str, values))

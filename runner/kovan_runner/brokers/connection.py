@@ -7,11 +7,11 @@ from time import monotonic
 from typing import Any
 
 from kovan_common import log, protocol
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_common.protocol import Json, Message
 from kovan_runner.brokers.liveness import Liveness, Patience
 from kovan_runner.brokers.offers import Lane, Offers
 from kovan_runner.brokers.websocket import WebSocket
-from kovan_runner.config import DEFAULT_TENANT
 from kovan_runner.payloads import large
 from kovan_runner.scheduling.scheduler import Scheduler
 from kovan_runner.tasks import failures

@@ -6,7 +6,7 @@ It wakes on a tick only while there are tasks, so a short task sets no timer of 
 import asyncio
 from time import monotonic
 
-from kovan_runner.config import MIB
+from kovan_common.constants import MIB
 from kovan_runner.host import process
 from kovan_runner.host.container import Container, Memory
 from kovan_runner.pools.provider import Pools

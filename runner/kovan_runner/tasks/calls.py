@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from kovan_common import json_text, protocol
+from kovan_common.constants import MIB
 from kovan_common.protocol import Json
 from kovan_common.view.settings import Chunk
-from kovan_runner.config import MIB
 from kovan_runner.helpers import egress
 from kovan_runner.tasks import failures
 from kovan_sandboxes.protocol import frames

@@ -7,8 +7,8 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from kovan_common import log, protocol
+from kovan_common.constants import MIB
 from kovan_common.protocol import Json
-from kovan_runner.config import MIB
 from kovan_runner.payloads import large, untrusted
 from kovan_runner.pools.sandbox import Sandbox
 from kovan_runner.tasks import failures

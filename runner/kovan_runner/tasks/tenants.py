@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from kovan_runner.config import DEFAULT_TENANT, MIB, Tenant
+from kovan_common.constants import DEFAULT_TENANT, MIB
+from kovan_runner.config import Tenant
 from kovan_runner.payloads.budget import Budget
 from kovan_runner.statistics import Tally
 from kovan_runner.tasks import failures

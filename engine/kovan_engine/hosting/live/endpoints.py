@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kovan_common import json_text
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.catalog import Deployed
-from kovan_engine.model.credentials import DEFAULT_TENANT
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node.node_type import Node

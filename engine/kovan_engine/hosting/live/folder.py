@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Deployed
-from kovan_engine.model.credentials import DEFAULT_TENANT
 from kovan_engine.model.exports import read_exports
 from kovan_engine.workflow import Workflow
 

@@ -11,6 +11,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from kovan_common import json_text
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.hosting.executing.control import Conflict, NotFound
 from kovan_engine.hosting.executing.dispatch import Overloaded
@@ -30,7 +31,6 @@ from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
 from kovan_engine.hosting.web.access import UnknownToken, tenant_of
 from kovan_engine.hosting.web.api import ListQuery
 from kovan_engine.hosting.web.guards import same_secret
-from kovan_engine.model.credentials import DEFAULT_TENANT
 
 T = TypeVar("T")
 Index = Annotated[int, Meta(ge=0)]

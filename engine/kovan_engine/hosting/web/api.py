@@ -9,6 +9,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from kovan_common import json_text
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
 from kovan_engine.hosting.executing.dispatch import Overloaded
 from kovan_engine.hosting.live.server import Server
@@ -18,7 +19,6 @@ from kovan_engine.hosting.web.access import tenant_of_bearer
 from kovan_engine.hosting.web.intake import Intake
 from kovan_engine.hosting.web.payloads import TOO_DEEP, parse_json
 from kovan_engine.hosting.web.refusals import Refused
-from kovan_engine.model.credentials import DEFAULT_TENANT
 from kovan_engine.model.items import as_items
 
 PREFIX = "/api/v1"

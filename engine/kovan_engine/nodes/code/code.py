@@ -1,5 +1,6 @@
 """The Code node, in JavaScript or Python."""
 
+from functools import partial
 from typing import Any
 
 from kovan_common.tasks import results
@@ -31,21 +32,14 @@ class Code(NodeType):
             raise node_error(error) from None
 
     async def _items(self, call: Call) -> Items:
-        language, settings = self.language, self._settings(call)
-        per_item = self._mode == "runOnceForEachItem"
-        if language == "python" or not per_item:
-            result = await run_task(call, language, settings, call.items)
-            check = results.each_item if per_item else results.all_items
-            return await call.compute(lambda: check(self._as_javascript(result), language))
-        results.check_per_item_code(self.code)
         items: Items = []
-        for chunk in results.chunks(len(call.items)):
-            start = chunk["startIndex"]
-            part = call.items[start : start + chunk["count"]]
-            items += results.each_item(
-                await run_task(call, language, settings | {"chunk": chunk}, part), language, start
-            )
+        for settings, part in results.tasks_of(self.language, self._settings(call), call.items):
+            result = await run_task(call, self.language, settings, part)
+            items += await call.compute(partial(self._items_of, settings, result), len(part))
         return items
+
+    def _items_of(self, settings: dict[str, Any], result: Any) -> Items:
+        return results.items_of(self.language, settings, self._as_javascript(result))
 
     def _as_javascript(self, result: Any) -> Any:
         if self.language == "javascript":
@@ -55,12 +49,10 @@ class Code(NodeType):
         return as_javascript(result)
 
     def _settings(self, call: Call) -> dict[str, Any]:
-        settings = {
-            "code": self.code,
-            "nodeMode": self._mode,
-            "workflowMode": call.run.mode,
-            "continueOnFail": call.continue_on_fail,
-        }
+        per_item = self._mode == "runOnceForEachItem"
+        settings = results.code_settings(
+            self.code, call.run.mode, per_item=per_item, continue_on_fail=call.continue_on_fail
+        )
         if self.language == "javascript":
             return {**settings, "additionalProperties": {}}
         names = {"nodeName": self.node.name, "workflowName": call.workflow.name}
