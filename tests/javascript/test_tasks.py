@@ -2,6 +2,7 @@
 
 import pytest
 
+from kovan_common.view.errors import ViewError
 from tests.support.guest import evaluate, execution, run, run_program
 
 EACH = "runOnceForEachItem"
@@ -9,7 +10,8 @@ ROWS = [{"id": index, "tags": [{"n": index}]} for index in range(2500)]
 
 
 def questions(outcome):
-    return [params[0] for name, params in outcome.calls if name == "kovan.view"]
+    queries = [params for name, params in outcome.calls if name == "kovan.view"]
+    return [query[-1][0] if query[0] == "located" else query[0] for query in queries]
 
 
 def test_logs_are_formatted_as_n8n_formats_them():
@@ -128,3 +130,50 @@ def test_a_view_is_written_with_its_own_changes_and_those_to_the_real_input():
 def test_the_platform_is_strict_and_users_code_is_not():
     assert evaluate("try { ''.toLocaleUpperCase.call(null); } catch (error) { return error.name; }") == "TypeError"
     assert evaluate("undeclared = 1; return [undeclared, (function () { return typeof this; })()]") == [1, "object"]
+
+
+@pytest.mark.parametrize("change", ["reverse()", "sort((a, b) => b.json.id - a.json.id)", "pop()", "splice(0, 2)"])
+@pytest.mark.parametrize("first", ["$json.id", "0"])
+def test_reordering_items_leaves_the_view_as_it_came(first, change):
+    code = f"{first}; items.{change}; return [$input.all().map(item => item.json.id), $input.last().json.id]"
+    assert evaluate(code, ROWS[:3]) == [[0, 1, 2], 2]
+
+
+def test_reordering_a_list_inside_an_item_neither_repeats_nor_loses_its_rows():
+    code = "$json.rows[0]; items[0].json.rows.reverse(); return $json.rows.map(row => row.id)"
+    assert evaluate(code, [{"rows": ROWS[:3]}]) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("mode", "count"), [("runOnceForAllItems", 3), (EACH, 3), (EACH, 2500)])
+@pytest.mark.parametrize("first", range(5))
+def test_a_write_to_another_nodes_item_shows_under_each_name(mode, count, first):
+    code = f"""
+        const node = $('Source');
+        const names = [() => node.first(), () => node.item, () => $node.Source, () => node.all()[0],
+            () => $items('Source', 0, 0)[0]];
+        names[{first}]().json.id = 7; node.last().json.id = 8;
+        return {{ ids: [...names.map(read => read().json.id), node.all().at(-1).json.id] }};
+    """
+    result = evaluate(code, ROWS[:count], mode=mode, chunk={"startIndex": 0, "count": 1})
+    assert (result[0]["json"] if mode == EACH else result) == {"ids": [7, 7, 7, 7, 7, 8]}
+
+
+def test_sorting_another_nodes_items_leaves_the_pairing_alone():
+    assert evaluate("$('Source').all().reverse(); return $('Source').itemMatching(0).json.id", ROWS[:3]) == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            "getBinaryDataBuffer(0, 'scan')",
+            "helpers.getBinaryDataBuffer could not read the binary field 'scan' of item 0",
+        ),
+        ("binaryToString(5)", "helpers.binaryToString failed"),
+    ],
+)
+def test_a_helper_that_n8n_fails_without_a_word_is_named_with_its_line(call, message):
+    def as_n8n_fails(name, params):
+        raise ViewError("")
+
+    assert run(f"\nawait helpers.{call}", rpc=as_n8n_fails).error["message"] == f"{message} [line 2]"

@@ -21,6 +21,7 @@ _QUERIES = {
     "at": "item_at",
     "positional": "positional",
     "paired": "paired_compactly",
+    "located": "located",
     "walk": "walk",
     "staticData": "static_data",
     "customData": "custom_data",
@@ -29,6 +30,7 @@ _QUERIES = {
     "self": "self_data",
     "toolInput": "tool_input",
 }
+_ABOUT_AN_OUTPUT = {name: _QUERIES[name] for name in ("all", "at", "positional")}
 _MOST_ITEMS_A_QUERY = 1_000_000
 
 
@@ -79,9 +81,18 @@ class TaskView:
 
     def output(self, name: str, output: int | None = None, run: int | None = None) -> Sequence[Any]:
         """`$(name).all()`. By default the last run, and the output that leads to the current node."""
+        return self._locate(name, output, run)[2]
+
+    def located(self, name: str, output: int | None, run: int | None, query: Any) -> list[Any]:
+        """The run and output that these arguments of `output()` mean, its size, and the answer to `query`."""
+        answer = getattr(self, _ABOUT_AN_OUTPUT[query[0]])(*query[1:])
+        run, output, items = self._locate(name, output, run)
+        return [run, output, len(items), answer]
+
+    def _locate(self, name: str, output: int | None, run: int | None) -> tuple[int, int, Sequence[Any]]:
         self._node(name)
         if not (runs := self._runs(name)):
-            return self._pinned(name)
+            return 0, 0, self._pinned(name)
         run = len(runs) - 1 if run is None or run == -1 else run
         if not 0 <= run < len(runs):
             raise ViewError(f"Node '{name}' has no run {run}", f"Its runs are numbered 0 to {len(runs) - 1}.")
@@ -91,7 +102,7 @@ class TaskView:
         output = self._graph.upstream(self._name).get(name, 0) if output is None else output
         if not 0 <= output < len(outputs):
             raise ViewError(f"Node '{name}' has no output {output}", f"They are numbered 0 to {len(outputs) - 1}.")
-        return outputs[output] or ()
+        return run, output, outputs[output] or ()
 
     def item_at(self, name: str, output: int | None, run: int | None, index: int) -> Any:
         """One item of `output()`, or None. A negative index counts from the end."""
@@ -112,6 +123,10 @@ class TaskView:
 
     def paired(self, name: str, start: int, count: int) -> list[Any]:
         """`$(name).itemMatching(i)` for each index from `start` on: the item, or a `ViewError` in its place."""
+        found, tracer = self._paired_places(name, start, count), self._tracer(name)
+        return [place if isinstance(place, ViewError) else tracer.item_at(place) for place in found]
+
+    def _paired_places(self, name: str, start: int, count: int) -> list[Outcome]:
         self._node(name)
         ancestors = self._graph.ancestors(self._name)
         if name not in ancestors:
@@ -125,22 +140,25 @@ class TaskView:
         return [_traced(tracer, place, index) for index, place in zip(indexes, places, strict=True)]
 
     def paired_compactly(self, name: str, start: int, count: int) -> dict[str, list[Any]]:
-        """`paired()` with each distinct item once: `refs` holds an index into `items`, or an error, for each."""
-        found = self.paired(name, start, count)
-        distinct = {id(item): item for item in found if not isinstance(item, ViewError)}
-        numbers = {key: number for number, key in enumerate(distinct)}
-        references = [item.as_json() if isinstance(item, ViewError) else numbers[id(item)] for item in found]
-        return {"items": list(distinct.values()), "refs": references}
+        """`paired()` with each distinct item once: `refs` holds an index into `items`, or an error, for each.
+
+        `places` holds the run, output and position of each of `items`.
+        """
+        found, tracer = self._paired_places(name, start, count), self._tracer(name)
+        numbers: dict[Place, int] = {}
+        refs = [at.as_json() if isinstance(at, ViewError) else numbers.setdefault(at, len(numbers)) for at in found]
+        return {"items": list(map(tracer.item_at, numbers)), "places": [at[1:] for at in numbers], "refs": refs}
 
     def walk(self, name: str, source: Any, reference: Any) -> Any:
         """`$getPairedItem`."""
         self._node(name)
         if isinstance(reference, dict):
             reference = reference | {"input": 0}
-        found = _traced(self._tracer(name), place_of(reference, [source]), reference)
+        tracer = self._tracer(name)
+        found = _traced(tracer, place_of(reference, [source]), reference)
         if isinstance(found, ViewError):
             raise found
-        return found
+        return tracer.item_at(found)
 
     def static_data(self) -> Any:
         return self._data["workflow"].get("staticData") or {}
@@ -229,8 +247,7 @@ class TaskView:
         return Tracer(name, self._runs, self._traceable(name), self._traces.setdefault(name, {}))
 
 
-def _traced(tracer: Tracer, place: Place | None, index: Any) -> Any:
+def _traced(tracer: Tracer, place: Place | None, index: Any) -> Outcome:
     if place is None:
         return ViewError(f"There is no input item {index} to trace", "Give the index of an item of this node's input.")
-    outcome = tracer.trace(place)
-    return outcome if isinstance(outcome, ViewError) else tracer.item_at(outcome)
+    return tracer.trace(place)

@@ -15,7 +15,7 @@ export function withUserLine(error) {
   return error;
 }
 
-/** Leaves a failure as code can catch it, and gives it a description with the line on which `site` was made. */
+/** Leaves a failure as code can catch it. If code does not, it is reported with `cause` and the line of `site`. */
 export function explained(failure, cause, site) {
   if (Object(failure) === failure) explanations.set(failure, { cause, site });
   return failure;
@@ -27,7 +27,7 @@ export function describeError(thrown) {
   if (!explanation) return describeThrown(thrown);
   const { lineNumber } = describeThrown(withUserLine(explanation.site));
   const description = lineNumber ? `${explanation.cause} [line ${lineNumber}]` : explanation.cause;
-  return { ...describeThrown(thrown), description, lineNumber };
+  return thrown.message ? { ...describeThrown(thrown), description, lineNumber } : { message: description, lineNumber };
 }
 
 function describeThrown(thrown) {

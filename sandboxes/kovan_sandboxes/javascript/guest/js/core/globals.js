@@ -6,6 +6,7 @@ import { helpers } from './helpers.js';
 import { names } from './names.js';
 
 const overwritten = [];
+let items;
 
 function overwrite(name, value) {
   Object.defineProperty(globalThis, name, { value, writable: true, enumerable: true, configurable: true });
@@ -24,7 +25,8 @@ const GLOBALS = {
   program: globalsOf({}),
   runOnceForAllItems: globalsOf({
     get items() {
-      return real.all();
+      // A list of its own, so that sorting or shortening it leaves `$input` as it came.
+      return (items ??= real.all().slice());
     },
   }),
   runOnceForEachItem: globalsOf({

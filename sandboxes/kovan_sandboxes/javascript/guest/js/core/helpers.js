@@ -4,7 +4,6 @@ import { request } from './event-loop.js';
 
 const RELAYED = `httpRequest request prepareBinaryData setBinaryDataBuffer assertBinaryData getBinaryDataBuffer
   binaryToString`.split(/\s+/);
-// n8n may say no more than `{}` when one of these fails.
 const READS_A_FIELD = ['assertBinaryData', 'getBinaryDataBuffer'];
 const UNSUPPORTED = `httpRequestWithAuthentication requestWithAuthenticationPaginated copyBinaryFile createReadStream
   getBinaryStream binaryToBuffer getBinaryMetadata getStoragePath getBinaryPath writeContentToFile copyInputItems
@@ -20,17 +19,23 @@ function unpacked(answer) {
   return Array.isArray(answer.data) ? Buffer.from(answer.data) : answer;
 }
 
-function relayed(name) {
-  const call = async (...values) => unpacked(await request(`helpers.${name}`, values.map(packed)));
-  if (!READS_A_FIELD.includes(name)) return call;
-  return (index, field) => {
-    const site = new Error();
-    return call(index, field).catch((failure) => {
-      const which = typeof field === 'string' ? `the binary field '${field}'` : 'a file';
-      throw explained(failure, `helpers.${name} could not read ${which} of item ${index}`, site);
-    });
-  };
+function causeOf(name, [index, field]) {
+  if (!READS_A_FIELD.includes(name)) return `helpers.${name} failed`;
+  const which = typeof field === 'string' ? `the binary field '${field}'` : 'a file';
+  return `helpers.${name} could not read ${which} of item ${index}`;
 }
+
+const relayed = (name) =>
+  async function (...values) {
+    const site = new Error();
+    try {
+      return unpacked(await request(`helpers.${name}`, values.map(packed)));
+    } catch (failure) {
+      // n8n sends a failure as JSON, in which a plain Error is `{}`.
+      const saysEnough = failure?.message && !READS_A_FIELD.includes(name);
+      throw saysEnough ? failure : explained(failure, causeOf(name, values), site);
+    }
+  };
 
 const unsupported = (name) => () => {
   throw misuse(`The function "helpers.${name}" is not supported in the Code Node`);

@@ -3,7 +3,7 @@
 import { current, forThisItem } from '../current.js';
 import { callHost } from '../host.js';
 import { native } from '../native.js';
-import { overlay } from './overlay.js';
+import { overlayOfItems } from './overlay.js';
 
 let bytes;
 let offsets;
@@ -54,7 +54,7 @@ export function useRealInput(isUsed) {
   if (current.copies === 'shared') separate = real;
 }
 
-const overlayOfReal = () => overlay(real.all());
+const overlayOfReal = () => overlayOfItems(real.all(), Object.create(null), isRealInUse);
 const isCurrent = (place, index) => index === place.index && place === current;
 
 export function viewAt(place, index) {

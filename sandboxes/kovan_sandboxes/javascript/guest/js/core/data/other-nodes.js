@@ -1,42 +1,54 @@
 // Other nodes' items. Each answer is fetched once for the task, and no write to it outlives the current item.
+// An item has many names (`$('A').first()`, `$('A').item`, `$node.A`...), and all of them give the same object.
 import { current, forThisItem } from '../current.js';
 import { misuse } from '../errors.js';
 import { native } from '../native.js';
 import { endIndex, firstIndex } from './input.js';
-import { overlay } from './overlay.js';
+import { overlay, overlayOfItems } from './overlay.js';
 import { ask } from './view.js';
 
 const WINDOW = 1000;
+const LONGEST_COPIED_LIST = 2000; // as in c/engine/lazy_copy.c
 
-const answers = new Map();
+const isRenewed = () => current.copies === 'renewed';
+const copyOf = (original) => (isRenewed() ? native.lazyCopy(original, overlay) : original);
 
-const freshCopy = (original) => native.lazyCopy(original, overlay);
+const kept = new Map();
 
-function copyOf(key, query) {
-  if (!answers.has(key)) answers.set(key, ask(...query));
-  return current.copies === 'renewed' ? freshCopy(answers.get(key)) : answers.get(key);
+function forThisTask(key, make) {
+  if (!kept.has(key)) kept.set(key, make());
+  return kept.get(key);
 }
 
-const newOutput = () => ({ all: undefined, ends: [] });
-const outputKey = (name, output, run) => `${output ?? ''} ${run ?? ''} ${name}`;
+// What code has been given of one output of one run: its items by position, and the list of them all.
+const newOutput = () => ({ items: Object.create(null), all: undefined });
+const handedOut = (key) => (isRenewed() ? forThisItem(current, key, newOutput) : forThisTask(key, newOutput));
+const outputKey = (name, run, output) => `output ${run} ${output} ${name}`;
+const itemOf = (key, position, original) => (handedOut(key).items[position] ??= copyOf(original));
+
+/** The answer to a query about an output, with that output's key and size. `output` and `run` may be undefined. */
+function located(name, output, run, query) {
+  const [runIndex, outputIndex, size, answer] = ask('located', name, output, run, query);
+  return { key: outputKey(name, runIndex, outputIndex), size, answer };
+}
 
 export function allItems(name, output, run) {
-  const key = outputKey(name, output, run);
-  const seen = forThisItem(current, key, newOutput);
-  if (!seen.all) {
-    seen.all = copyOf(key, ['all', name, output, run]);
-    if (seen.ends[1]) seen.all[seen.all.length - 1] = seen.ends[1];
-    if (seen.ends[0]) seen.all[0] = seen.ends[0];
-  }
-  return seen.all;
+  const fetch = () => located(name, output, run, ['all', name, output, run]);
+  const { key, answer } = forThisTask(`all ${output} ${run} ${name}`, fetch);
+  const seen = handedOut(key);
+  if (seen.all) return seen.all;
+  if (isRenewed() && answer.length > LONGEST_COPIED_LIST) return (seen.all = overlayOfItems(answer, seen.items, false));
+  seen.items = Object.assign(copyOf(answer), seen.items);
+  // Code may sort its list, which must not change which item is paired with which.
+  return (seen.all = seen.items.slice());
 }
 
 /** The first item (`index` 0) or the last (-1). */
 export function endItem(name, output, run, index) {
-  const key = outputKey(name, output, run);
-  const seen = forThisItem(current, key, newOutput);
-  if (seen.all) return seen.all.at(index);
-  return (seen.ends[-index] ??= copyOf(`${index} ${key}`, ['at', name, output, run, index]) ?? undefined);
+  const fetch = () => located(name, output, run, ['at', name, output, run, index]);
+  const { key, size, answer } = forThisTask(`end ${index} ${output} ${run} ${name}`, fetch);
+  const { all } = handedOut(key);
+  return all ? all.at(index) : size ? itemOf(key, index && size - 1, answer) : undefined;
 }
 
 // One question covers many items. A first look at item 0 alone is not taken for the start of a loop.
@@ -47,42 +59,28 @@ function windowAround(index, isFirstLook) {
   return [start, Math.min(WINDOW, endIndex() - start)];
 }
 
-/** Items by the index of an input item. `fetch(start, count)` gives `{items, refs}`, as the view's `paired` does. */
-class Lookup {
-  entries = new Map();
-
-  constructor(fetch) {
-    this.fetch = fetch;
-  }
-
-  at(index) {
-    if (!this.entries.has(index)) this.load(...windowAround(index, !this.entries.size));
-    if (!this.entries.has(index)) this.load(index, 1);
-    const { item, key, error } = this.entries.get(index);
-    if (error) throw misuse(error.message, error.description);
-    return current.copies === 'renewed' ? forThisItem(current, key, () => freshCopy(item)) : item;
-  }
-
-  load(start, count) {
-    const { items, refs = [...items.keys()] } = this.fetch(start, count);
-    const distinct = items.map((item) => ({ item, key: ++lastKey, error: undefined }));
-    refs.forEach((ref, offset) => {
-      if (!this.entries.has(start + offset))
-        this.entries.set(start + offset, typeof ref === 'number' ? distinct[ref] : { error: ref });
-    });
-  }
-}
-
-let lastKey = 0;
-const lookups = new Map();
-
-function lookup(key, fetch) {
-  if (!lookups.has(key)) lookups.set(key, new Lookup(fetch));
-  return lookups.get(key);
+/** The item for an input item's index. `fetch(start, count)` gives a `{key, position, item}` or an error for each. */
+function lookUp(question, index, fetch) {
+  const entries = forThisTask(question, () => new Map());
+  const load = (start, count) => fetch(start, count).forEach((entry, offset) => entries.set(start + offset, entry));
+  if (!entries.has(index)) load(...windowAround(index, !entries.size));
+  if (!entries.has(index)) load(index, 1);
+  const { key, position, item, message, description } = entries.get(index);
+  if (!key) throw misuse(message, description);
+  return itemOf(key, position, item);
 }
 
 export const pairedItem = (name, index) =>
-  lookup(`paired ${name}`, (start, count) => ask('paired', name, start, count)).at(index);
+  lookUp(`paired ${name}`, index, (start, count) => {
+    const { items, places, refs } = ask('paired', name, start, count);
+    return refs.map((ref) => {
+      const place = typeof ref === 'number' && places[ref];
+      return place ? { key: outputKey(name, place[0], place[1]), position: place[2], item: items[ref] } : ref;
+    });
+  });
 
 export const itemAtPosition = (name, run, index) =>
-  lookup(`${run} ${name}`, (start, count) => ({ items: ask('positional', name, start, count, run) })).at(index);
+  lookUp(`position ${run} ${name}`, index, (start, count) => {
+    const { key, answer } = located(name, undefined, run, ['positional', name, start, count, run]);
+    return answer.map((item, offset) => ({ key, position: start + offset, item }));
+  });

@@ -3,16 +3,21 @@ import { native } from '../native.js';
 
 const DELETED = Symbol('deleted');
 
-export function overlay(value) {
+/** `isLive` says that code can also reach the original, and may change it. */
+export function overlay(value, isLive = false) {
   if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return new Proxy([], new ListOverlay(value));
+  if (Array.isArray(value)) return new Proxy([], new ListOverlay(value, Object.create(null), isLive, isLive));
   if (typeof value.toJSON === 'function') return value.toJSON();
-  return Object.getPrototypeOf(value) === Object.prototype ? new Proxy({}, new RecordOverlay(value)) : value;
+  return Object.getPrototypeOf(value) === Object.prototype ? new Proxy({}, new RecordOverlay(value, isLive)) : value;
 }
 
+/** A view of a list that keeps its order. `elements` holds, by index, the views of those read so far. */
+export const overlayOfItems = (list, elements, isLive) => new Proxy([], new ListOverlay(list, elements, isLive, false));
+
 class RecordOverlay {
-  constructor(original) {
+  constructor(original, isLive) {
     this.original = original;
+    this.isLive = isLive;
     this.own = Object.create(null);
   }
 
@@ -21,7 +26,7 @@ class RecordOverlay {
     if (own !== undefined) return own === DELETED ? undefined : own;
     const value = this.original[key];
     if (typeof value !== 'object' || value === null || !Object.hasOwn(this.original, key)) return value;
-    return (this.own[key] = overlay(value));
+    return (this.own[key] = overlay(value, this.isLive));
   }
 
   set(target, key, value) {
@@ -67,17 +72,20 @@ class RecordOverlay {
 
 // Reading an element costs the same in a list of any length. Anything else copies the list into the proxy's target.
 class ListOverlay {
-  constructor(original) {
+  constructor(original, elements, isLive, mayBeReordered) {
     this.original = original;
-    this.elements = Object.create(null);
+    this.elements = elements;
+    this.isLive = isLive;
+    this.mayBeReordered = mayBeReordered;
   }
 
   get(target, key) {
     if (!this.original) return target[key];
     const value = this.original[key];
-    return typeof value === 'object' && Object.hasOwn(this.original, key)
-      ? (this.elements[key] ??= overlay(value))
-      : value;
+    if (typeof value !== 'object' || value === null || !Object.hasOwn(this.original, key)) return value;
+    // Views are kept by index, so once there is one, the list keeps the order that it has now. So does n8n's.
+    if (this.mayBeReordered) [this.original, this.mayBeReordered] = [this.original.slice(), false];
+    return (this.elements[key] ??= overlay(value, this.isLive));
   }
 
   has(target, key) {
