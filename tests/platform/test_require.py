@@ -3,9 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from kovan_sandboxes.javascript import worker as worker_module
-from kovan_sandboxes.javascript.host import catalogue, packages
-from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.host import HostError, catalogue, packages, task
 from kovan_sandboxes.protocol.frames import Policy
 from tests.support.guest import Worker, evaluate, run
 
@@ -127,7 +125,7 @@ def test_allowing_a_package_allows_what_it_requires(worker):
 
 
 def test_the_host_itself_refuses_a_file_that_no_allowed_name_led_to(monkeypatch):
-    monkeypatch.setattr(worker_module, "policy", Policy(node_packages=("plain",)))
+    monkeypatch.setattr(task, "policy", Policy(node_packages=("plain",)))
     with pytest.raises(HostError, match="disallowed"):
         packages.load("/node_modules/shared/index.js")
     with pytest.raises(HostError, match="disallowed"):

@@ -5,11 +5,12 @@ import os
 import struct
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 
 from kovan_common import json_text
 from kovan_sandboxes.javascript import wasmtime_api as api
-from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.host import HostError
 from kovan_sandboxes.javascript.image import Image
 from kovan_sandboxes.javascript.machine_code import engine
 from kovan_sandboxes.javascript.memory_creator import slots_in_use
@@ -62,7 +63,7 @@ class Instance:
         slots_in_use.append(self.memory)
         self._store = api.store_new(engine(), None, None)
         self._context = api.store_context(self._store)
-        self._handle, self._trap = (ctypes.c_uint64 * 2)(), (ctypes.c_void_p * 1)()
+        self._handle, self._trap = api.InstanceHandle(), (ctypes.c_void_p * 1)()
         api.check(api.instantiate(guest.linked, self._context, self._handle, self._trap), self._trap[0])
         self._entry = api.Extern()
         api.export_get(self._context, self._handle, entry.encode(), len(entry), ctypes.byref(self._entry))
@@ -140,6 +141,28 @@ class Instance:
         target = self.read(values[0] & _LOW_HALF, values[2] & _LOW_HALF)
         target[:] = os.urandom(len(target))
         values[0] = 0
+
+
+def compile_script(guest: Guest, source: bytes, filename: str) -> bytes:
+    """Bytecode, made in an instance where no user code has run, so that it can be trusted and kept."""
+    compiled = bytearray()
+    calls: dict[str, HostCall] = {
+        "source": lambda: source,
+        "filename": lambda: filename,
+        "compiled": compiled.extend,
+        "crashed": crash,
+    }
+    with closing(Instance(guest, "compile")) as instance:
+        try:
+            instance.run(calls)
+        except Crashed as failure:
+            message = " ".join(str(failure).removeprefix("SyntaxError: ").split())
+            raise HostError(message, kind="SyntaxError") from None
+    return bytes(compiled)
+
+
+def crash(stack: str) -> None:
+    raise Crashed(stack)
 
 
 def _as_data(error: Exception) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Makes wasmtime take each instance's memory from a `MemorySlot` of ours."""
 
 import ctypes
-from ctypes import POINTER, PYFUNCTYPE, c_size_t
 from typing import Any
 
 from kovan_sandboxes.javascript import wasmtime_api as api
@@ -25,16 +24,15 @@ def _grow(position: int, size: int) -> Any:
 
 
 def _create(_data: int, request: Any, memory: Any) -> Any:
-    minimum, _maximum, reserved, guard = request[1:5]
-    if reserved > ADDRESS_SPACE or guard > GUARD:
+    wanted = request[0]
+    if wanted.reserved > ADDRESS_SPACE or wanted.guard > GUARD:
         return api.error_new(b"the compiled code counts on a larger guard than a slot has")
     position = len(slots_in_use) - 1
-    memory[0], memory[1], memory[2], memory[3] = position, _DESCRIBE, _GROW, 0
-    return _grow(position, minimum) if minimum > slots_in_use[position].size else 0
+    memory[0] = api.LinearMemory(position, _DESCRIBE, _GROW)
+    return _grow(position, wanted.minimum) if wanted.minimum > slots_in_use[position].size else 0
 
 
-_WithTwoLists = PYFUNCTYPE(c_size_t, c_size_t, POINTER(c_size_t), POINTER(c_size_t))
-_CALLBACKS = _WithTwoLists(_describe), PYFUNCTYPE(c_size_t, c_size_t, c_size_t)(_grow), _WithTwoLists(_create)
+_CALLBACKS = api.GetMemory(_describe), api.GrowMemory(_grow), api.NewMemory(_create)
 _DESCRIBE, _GROW, _CREATE = (ctypes.cast(callback, ctypes.c_void_p).value for callback in _CALLBACKS)
 
 
@@ -42,4 +40,4 @@ def use_slots(config: int) -> None:
     api.configure(
         config, memory_reservation=ADDRESS_SPACE, memory_guard_size=GUARD, memory_may_move=False, memory_init_cow=False
     )
-    api.memory_creator_set(config, (ctypes.c_void_p * 3)(None, _CREATE, None))
+    api.memory_creator_set(config, ctypes.byref(api.MemoryCreator(new_memory=_CREATE)))

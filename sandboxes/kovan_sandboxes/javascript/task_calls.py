@@ -1,4 +1,4 @@
-"""The host calls of one task: its settings, its data, its RPCs and its end. Those of `host/table.py` come after."""
+"""The host calls of one task: its settings, its data, its RPCs and its end. Those of `host/` come after."""
 
 import pkgutil
 from functools import cache, cached_property
@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Raw
 
 from kovan_common import json_text
-from kovan_sandboxes.javascript.bytecode import crash
-from kovan_sandboxes.javascript.instance import HostCall, Stop
+from kovan_sandboxes.javascript.host import HOST_CALLS
+from kovan_sandboxes.javascript.instance import HostCall, Stop, crash
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.task_data.access import TaskAccess
@@ -95,8 +95,6 @@ def _policy_as_json(policy: frames.Policy) -> Raw:
 
 @cache
 def _from_table(name: str) -> HostCall:
-    from kovan_sandboxes.javascript.host.table import HOST_CALLS
-
     function = pkgutil.resolve_name(HOST_CALLS[name])
     # These may keep their arguments, so they get copies.
     return lambda *arguments: function(*[bytes(part) if type(part) is memoryview else part for part in arguments])

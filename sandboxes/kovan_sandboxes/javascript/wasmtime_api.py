@@ -2,7 +2,7 @@
 
 The `wasmtime` package supplies the library. Its Python layer is not imported: that takes longer than all the rest of
 a worker's start, and each call through it costs more than a small task. The package is pinned to one version, because
-these declarations follow its headers.
+these declarations follow its headers. `tests/javascript/test_wasmtime_api.py` compares them with the package's own.
 """
 
 import ctypes
@@ -33,6 +33,22 @@ class Extern(ctypes.Structure):
     _fields_ = [("kind", c_uint8), ("of", c_uint64 * 3)]
 
 
+class MemoryRequest(ctypes.Structure):
+    _fields_ = [(name, c_size_t) for name in ("ty", "minimum", "maximum", "reserved", "guard")] + [("kind", c_uint8)]
+
+
+class LinearMemory(ctypes.Structure):
+    _fields_ = [(name, c_void_p) for name in ("env", "get_memory", "grow_memory", "finalizer")]
+
+
+class MemoryCreator(ctypes.Structure):
+    _fields_ = [(name, c_void_p) for name in ("env", "new_memory", "finalizer")]
+
+
+GetMemory = ctypes.PYFUNCTYPE(c_size_t, c_size_t, ctypes.POINTER(c_size_t), ctypes.POINTER(c_size_t))
+GrowMemory = ctypes.PYFUNCTYPE(c_size_t, c_size_t, c_size_t)
+NewMemory = ctypes.PYFUNCTYPE(c_size_t, c_size_t, ctypes.POINTER(MemoryRequest), ctypes.POINTER(LinearMemory))
+InstanceHandle = c_uint64 * 2
 # Arguments and results share one array, in which each takes two of these words.
 RawValues = c_uint64 * 8
 Callback = ctypes.PYFUNCTYPE(c_size_t, c_size_t, c_size_t, ctypes.POINTER(c_uint64), c_size_t)
@@ -42,8 +58,11 @@ class WasmtimeError(Exception):
     pass
 
 
+declared: dict[str, Any] = {}
+
+
 def _declare(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(_library, name)
+    function = declared[name] = getattr(_library, name)
     function.restype, function.argtypes = result, arguments
     return function
 

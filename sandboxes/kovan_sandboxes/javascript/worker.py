@@ -2,11 +2,13 @@
 
 import os
 from contextlib import closing
+from functools import partial
 
 from kovan_common import json_text
-from kovan_sandboxes.javascript import bytecode, machine_code, rehearsal
+from kovan_sandboxes.javascript import machine_code, rehearsal
+from kovan_sandboxes.javascript.host import task as host_task
 from kovan_sandboxes.javascript.image import BUILT, Image
-from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory
+from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory, compile_script
 from kovan_sandboxes.javascript.task_calls import OutputTooLarge, RunnerGone, TaskCalls
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
@@ -15,41 +17,33 @@ from kovan_sandboxes.protocol.startup import Options, WorkerFiles
 _HOST_PACKAGES = ("icu", "cryptography", "_cffi_backend", "tzdata", "webencodings")
 
 _guest: Guest
-libraries: str | None = None  # the operator's npm folder
-policy = frames.Policy()  # of the task that runs
 
 
 def prepare(options: Options) -> WorkerFiles:
     """Runs once, in the fork server."""
-    global _guest, libraries
-    libraries = options.libraries
+    global _guest
     cache = machine_code.user_cache(options.cache_folder)
     with closing(Image()) as image:
         _guest = Guest(machine_code.load_code(image, [BUILT, cache]), image)
         _guest.slots[0].keep_pages_used_by(_rehearse, image)
+    host_task.libraries, host_task.compile_script = options.libraries, partial(compile_script, _guest)
     return WorkerFiles(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
 
 
 def serve(channel: Channel) -> None:
     """Runs in the confined child, until the runner goes."""
-    global policy
     instance = Instance(_guest, "run")
     channel.send(frames.Ready())
     try:
         while True:
             with closing(instance):
                 task = channel.next_task()
-                policy = task.policy
+                host_task.begin(task.policy)
                 _run(task, channel, instance)
                 del task
             instance = Instance(_guest, "run")
     except (EOFError, ConnectionError, RunnerGone):
         pass
-
-
-def compile_script(source: bytes, filename: str) -> bytes:
-    """Bytecode for a script, made in a new instance. Raises `HostError` for a syntax error."""
-    return bytecode.compile_script(_guest, source, filename)
 
 
 def _rehearse() -> None:

@@ -1,0 +1,49 @@
+"""Host calls: what the guest's JavaScript asks of Python. Each module is imported when it is first needed."""
+
+_CALLS = {
+    "zones.offsets": "zones:offsets",
+    "text.encoding": "text:encoding_of",
+    "text.decode": "text:decode",
+    "intl.open": "intl.services:open_service",
+    "intl.ask": "intl.services:ask",
+    "intl.zoneName": "intl.dates:long_zone_name",
+    "intl.canonical": "intl.locales:canonical_tags",
+    "intl.supported": "intl.locales:supported_tags",
+    "intl.values": "intl.locale_facts:supported_values",
+    "intl.changeCase": "intl.words:change_case",
+    "modules.resolve": "packages:resolve",
+    "modules.load": "packages:load",
+    "zlib.compress": "compression:compress",
+    "zlib.decompress": "compression:decompress",
+    "zlib.crc32": "compression:crc32",
+    "crypto.digest": "crypto.digests:digest",
+    "crypto.pbkdf2": "crypto.digests:pbkdf2",
+    "crypto.scrypt": "crypto.digests:scrypt",
+    "crypto.ciphers": "crypto.ciphers:descriptions",
+    "crypto.cipherCheck": "crypto.ciphers:check",
+    "crypto.cipherBlocks": "crypto.ciphers:transform_blocks",
+    "crypto.cipherUpdate": "crypto.ciphers:update",
+    "crypto.cipherFinish": "crypto.ciphers:finish",
+    "crypto.keyGenerate": "crypto.keys:generate",
+    "crypto.keyImport": "crypto.keys:import_key",
+    "crypto.keyExport": "crypto.keys:export_key",
+    "crypto.keyDescribe": "crypto.keys:describe",
+    "crypto.fromJwk": "crypto.jwk:from_jwk",
+    "crypto.toJwk": "crypto.jwk:to_jwk",
+    "crypto.sign": "crypto.key_uses:sign",
+    "crypto.verify": "crypto.key_uses:verify",
+    "crypto.rsa": "crypto.key_uses:rsa_operation",
+    "crypto.agree": "crypto.key_uses:agree",
+}
+
+HOST_CALLS = {name: f"{__name__}.{target}" for name, target in _CALLS.items()}
+
+
+class HostError(Exception):
+    """Reaches user code as an error of the class `kind`, with Node's `code` if there is one."""
+
+    def __init__(self, message: str, kind: str = "Error", code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.kind = kind
+        self.code = code

@@ -2,8 +2,7 @@
 
 import zlib
 
-from kovan_sandboxes.javascript.host import task
-from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.host import HostError, task
 
 _GZIP_MARK = b"\x1f\x8b"
 _PIECE = 1 << 16

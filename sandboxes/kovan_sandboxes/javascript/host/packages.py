@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kovan_common import json_text
-from kovan_sandboxes.javascript import worker
-from kovan_sandboxes.javascript.host import catalogue, task
+from kovan_sandboxes.javascript.host import HostError, catalogue, task
 from kovan_sandboxes.javascript.host.resolution import Folder
-from kovan_sandboxes.javascript.host_error import HostError
 
 _LONGEST_NAME = 1024
 _MOST_BYTECODE = 64 << 20
@@ -33,9 +31,7 @@ def resolve(request: str, parent: str | None) -> str:
     """The id of what a file or, with no `parent`, user code requires. Allowing a package allows all that it needs."""
     if len(request) + len(parent or "") > _LONGEST_NAME:
         raise HostError(f"A module's name cannot be longer than {_LONGEST_NAME} characters", kind="RangeError")
-    if parent is None and (
-        refused := catalogue.refusal(request, worker.policy.node_builtins, worker.policy.node_packages)
-    ):
+    if parent is None and (refused := catalogue.refusal(request, task.policy.node_builtins, task.policy.node_packages)):
         raise HostError(refused.message, code=_NEEDS_NODE if refused.reason == "needs Node" else None)
     if parent is not None:
         _check_reached(parent)
@@ -58,7 +54,7 @@ def load(module_id: str) -> bytes:
 
 def _reached() -> set[str]:
     """The ids that this task has come to by way of an allowed name. The guest's word is not taken for them."""
-    reached: set[str] = task.kept().setdefault(_reached, set())
+    reached: set[str] = task.kept.setdefault(_reached, set())
     return reached
 
 
@@ -69,7 +65,7 @@ def _check_reached(module_id: str) -> None:
 
 @cache
 def _folder() -> Folder | None:
-    return Folder(Path(worker.libraries)) if worker.libraries else None
+    return Folder(Path(task.libraries)) if task.libraries else None
 
 
 @lru_cache(maxsize=4096)
@@ -124,4 +120,4 @@ def _compile(module_id: str) -> _Compiled:
         f"[{json_text.encode(ids).decode()}, process => function (exports, require, module, __filename, __dirname) {{"
     )
     script = f"{head}{'//' if source.startswith('#!') else ''}{source}\n}}]"
-    return _Compiled(worker.compile_script(script.encode(), module_id), list(ids.values()))
+    return _Compiled(task.compile_script(script.encode(), module_id), list(ids.values()))

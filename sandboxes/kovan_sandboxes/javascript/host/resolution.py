@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kovan_common import json_text
+from kovan_sandboxes.javascript.host import HostError
 from kovan_sandboxes.javascript.host.catalogue import package_name
-from kovan_sandboxes.javascript.host_error import HostError
 
 _CONDITIONS = ("node", "require", "default")
 _EXTENSIONS = (".js", ".json", ".node")

@@ -1,26 +1,26 @@
-"""What host calls know of the task that runs."""
+"""What host calls know of the task that runs. The worker fills it in."""
 
+from collections.abc import Callable
 from typing import Any
 
-from kovan_sandboxes.javascript import worker
-from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.host import HostError
+from kovan_sandboxes.protocol.frames import Policy
 
-_kept: dict[Any, Any] = {}
-_keeper: object = None
+libraries: str | None = None  # the operator's npm folder
+compile_script: Callable[[bytes, str], bytes]  # from source and a file name to bytecode
+policy = Policy()
+kept: dict[Any, Any] = {}  # what host calls keep from one call to the next
 
 
-def kept() -> dict[Any, Any]:
-    """What host calls keep from one call to the next. No other task can reach it."""
-    global _keeper
-    if _keeper is not worker.policy:  # each task brings a policy object of its own
-        _kept.clear()
-        _keeper = worker.policy
-    return _kept
+def begin(task_policy: Policy) -> None:
+    global policy
+    policy = task_policy
+    kept.clear()
 
 
 def memory_allowance() -> int:
     """How many bytes a host call may work with."""
-    return worker.policy.memory_mib << 20
+    return policy.memory_mib << 20
 
 
 def reserve(size: float, subject: str) -> None:
@@ -31,7 +31,7 @@ def reserve(size: float, subject: str) -> None:
 
 def too_large(subject: str) -> HostError:
     return HostError(
-        f"{subject} needs more than this task's memory limit of {worker.policy.memory_mib} MiB. "
+        f"{subject} needs more than this task's memory limit of {policy.memory_mib} MiB. "
         "Work on less at a time, or ask the operator to raise limits.memory_mib.",
         kind="RangeError",
         code="ERR_MEMORY_ALLOCATION_FAILED",

@@ -9,8 +9,7 @@ from cryptography.hazmat.decrepit.ciphers import modes as old_modes
 from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
 
-from kovan_sandboxes.javascript.host import task
-from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.host import HostError, task
 
 _OPEN_CIPHER_BYTES = 4096
 _POLY1305 = "chacha20-poly1305"
@@ -88,7 +87,7 @@ def transform_blocks(name: str, key: bytes, iv: bytes, encrypts: bool, data: byt
 def update(number: int, data: bytes, *opening: Any) -> bytes:
     """A stream's first data comes with all that is needed to open it."""
     task.reserve(2 * len(data), "The data for the cipher")
-    streams = task.kept()
+    streams = task.kept
     if opening:
         name, key, iv, encrypts, associated = opening
         task.reserve(len(streams) * _OPEN_CIPHER_BYTES, "Keeping so many ciphers unfinished")
@@ -104,7 +103,7 @@ def finish(number: int, tag: bytes | None, associated: bytes, plain: bytes) -> b
 
     The library has Poly1305's form only for whole messages, so that one needs `associated` and `plain` again.
     """
-    context, name, key, iv = task.kept().pop(number)
+    context, name, key, iv = task.kept.pop(number)
     try:
         if _KINDS[name].mode == "gcm":
             return bytes(context.finalize() + context.tag if tag is None else context.finalize_with_tag(tag))

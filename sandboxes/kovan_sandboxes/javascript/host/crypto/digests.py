@@ -3,8 +3,7 @@
 import hashlib
 import hmac
 
-from kovan_sandboxes.javascript.host import task
-from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.host import HostError, task
 
 
 def digest(algorithm: str, data: bytes, key: bytes | None, length: int | None) -> bytes:

@@ -5,8 +5,8 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from kovan_sandboxes.javascript.host import HostError
 from kovan_sandboxes.javascript.host.crypto import keys
-from kovan_sandboxes.javascript.host_error import HostError
 
 _RSA_SECRETS = {"d": "d", "p": "p", "q": "q", "dp": "dmp1", "dq": "dmq1", "qi": "iqmp"}
 

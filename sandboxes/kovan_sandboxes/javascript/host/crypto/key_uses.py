@@ -6,8 +6,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, padding, rsa, utils
 
+from kovan_sandboxes.javascript.host import HostError
 from kovan_sandboxes.javascript.host.crypto import keys
-from kovan_sandboxes.javascript.host_error import HostError
 
 _PKCS1, _OAEP, _PSS = 1, 4, 6  # OpenSSL's numbers
 _SALT_AS_DIGEST = -1

@@ -6,7 +6,7 @@ from functools import cache
 
 import icu
 
-from kovan_sandboxes.javascript.host_error import HostError
+from kovan_sandboxes.javascript.host import HostError
 
 DEFAULT = "en-US"
 _LONGEST_TAG = 150  # ICU keeps a locale's name in a buffer of about this size

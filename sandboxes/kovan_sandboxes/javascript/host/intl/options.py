@@ -7,8 +7,8 @@ from typing import Any, ClassVar, overload
 
 import icu
 
+from kovan_sandboxes.javascript.host import HostError
 from kovan_sandboxes.javascript.host.intl import locales
-from kovan_sandboxes.javascript.host_error import HostError
 
 WIDTHS = ("long", "short", "narrow")
 _KEYWORD_VALUE = re.compile(r"[a-z\d]{3,8}(-[a-z\d]{3,8})*", re.ASCII | re.IGNORECASE)
