@@ -20,7 +20,7 @@ from bench.executions.data_nodes import items, only
 from bench.executions.format_nodes import WORKFLOWS as FORMAT_NODES
 from bench.peer.processes import free_port
 from kovan.workflows import Engine, Workflow
-from kovan_engine.nodes.registry import node_type_names
+from kovan_engine.node.registry import node_type_names
 from tests.support.engines import chain, export, node
 
 SIZES = (1, 1000, 10_000)

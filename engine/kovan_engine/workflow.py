@@ -8,11 +8,11 @@ import msgspec
 
 from kovan_common import json_text
 from kovan_common.view.graph import Graph as ViewGraph
-from kovan_engine.errors import Refusal, Unsupported, WorkflowRefused
+from kovan_engine.errors import Refusal, WorkflowRefused
 from kovan_engine.model.graph import Graph, Link
 from kovan_engine.model.items import Items, as_items
-from kovan_engine.node.node_type import Node, NodeType
-from kovan_engine.nodes.registry import find_node_type
+from kovan_engine.node import Node, NodeType
+from kovan_engine.node.registry import build
 
 STICKY_NOTE = "n8n-nodes-base.stickyNote"
 MANUAL_TRIGGERS = ("n8n-nodes-base.manualTrigger", "n8n-nodes-base.start")
@@ -161,39 +161,11 @@ def _build(entry: dict[str, Any]) -> NodeType:
     except msgspec.ValidationError as error:
         raise WorkflowRefused(f"it is malformed: {error}.") from None
     try:
-        return _build_type(node)
+        return build(node)
     except WorkflowRefused:
         if node.disabled:  # it only passes its input on, whatever its type
             return NodeType(node)
         raise
-
-
-def _build_type(node: Node) -> NodeType:
-    try:
-        kind = find_node_type(node.type)
-    except (ImportError, AttributeError) as error:
-        raise WorkflowRefused(f"the type {node.type!r} cannot be loaded: {error}. Reinstall its package.") from error
-    if kind is None:
-        raise WorkflowRefused(
-            f"kovan has no node type {node.type!r}. Remove or disable the node, or install a package that adds it."
-        )
-    if node.type_version not in kind.versions:
-        versions = ", ".join(f"{version:g}" for version in kind.versions)
-        raise WorkflowRefused(f"version {node.type_version:g} of {node.type} is not supported, only {versions}.")
-    unknown = list(kind.unknown_parameters(node.parameters))
-    if unknown:
-        raise WorkflowRefused(*(f"the parameter {name!r} is not supported. Remove it." for name in unknown))
-    try:
-        if late := [name for name in kind.late_choices if "{{" in str(node.parameters.get(name))]:
-            from kovan_engine.node.late_choice import LateChoice
-
-            return LateChoice(node, kind, late)
-        return kind(node)
-    except Unsupported as error:
-        raise WorkflowRefused(str(error)) from None
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        # Node types read parameters in the shape that the editor saves; a file edited by hand may hold any other.
-        raise WorkflowRefused(f"its parameters are malformed ({error!r}). Save it again in n8n's editor.") from error
 
 
 def _links(export: _Export, types: dict[str, NodeType]) -> list[Link]:

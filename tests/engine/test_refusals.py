@@ -24,7 +24,7 @@ def test_every_refusal_is_listed_with_its_node():
     lacking = {
         "n8n-nodes-base.slack": node("Type", "slack"),
         "version 9": node("Version", "if", 9),
-        "options.turbo": node("Option", "splitInBatches", 3, {"options": {"turbo": True}}),
+        "options.onlyRunIf": node("Option", "wait", 1.1, {"resume": "webhook", "options": {"onlyRunIf": "={{ 1 }}"}}),
         "'zip'": node("Mode", "merge", 3, {"mode": "zip"}),
         "'form'": node("Form", "wait", 1.1, {"resume": "form"}),
         "n8n-nodes-base.gmail": node("Child", "executeWorkflow", 1, {"source": "parameter", "workflowJson": child}),
@@ -53,6 +53,21 @@ def test_a_malformed_export_is_refused_with_its_cause(change, words):
 def test_the_editors_leftovers_are_no_cause_for_refusal():
     merge = node("Merge", "merge", 3, {"mode": "=chooseBranch", "oldVersionNotice": "", "options": {}})
     assert Workflow.parse(chain(merge) | {"staticData": ""}).types["Merge"].required_inputs == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "version", "parameters", "name"),
+    [
+        ("code", 2, {"jsCode": "return items"}, "notice2"),
+        ("noOp", 1, {}, "notice"),
+        ("set", 3.4, {}, "dotNotation"),
+    ],
+)
+def test_a_parameter_that_n8n_ignores_is_dropped(kind, version, parameters, name):
+    stale = {name: "={{ $json.a.b() }}", "options": {"turbo": True}}
+    built = Workflow.parse(chain(node("Old", kind, version, parameters | stale))).types["Old"]
+    assert name not in built.parameters
+    assert built.parameters["options"] == {}
 
 
 def test_notes_and_disabled_nodes_of_any_type_are_let_through():

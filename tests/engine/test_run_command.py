@@ -67,7 +67,7 @@ def test_a_terminal_shows_the_running_node(tmp_path):
 
 
 def test_the_documented_node_package_is_found_by_its_entry_point(tmp_path):
-    [source] = [block for block in (DOCS / "nodes.md").read_text().split("```python\n")[1:] if "NodeType" in block]
+    [source] = [block for block in (DOCS / "nodes.md").read_text().split("```python\n")[1:] if "class Shout" in block]
     (tmp_path / "acme_nodes.py").write_text(source.partition("```")[0])
     (tmp_path / "acme-1.dist-info").mkdir()
     (tmp_path / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")

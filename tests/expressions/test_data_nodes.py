@@ -84,7 +84,6 @@ async def test_an_item_that_is_a_bare_value_fails_by_name():
 @pytest.mark.parametrize(
     ("unsupported", "named"),
     [
-        (node("N", "splitOut", 1, {"fieldToSplitOut": "a", "options": {"novel": True}}), "options.novel"),
         (node("N", "itemLists", 3, {"operation": "rotate"}), "rotate"),
         (node("N", "summarize", 1, {"fieldsToSummarize": {"values": [{"aggregation": "median"}]}}), "median"),
     ],

@@ -19,8 +19,8 @@ from kovan_engine.execution.scheduler import EndlessLoop, Scheduler
 from kovan_engine.model.items import Outputs, paired_to_position
 from kovan_engine.model.run import NodeRun, Run, Step
 from kovan_engine.model.sizes import too_deep
+from kovan_engine.node import NodeType
 from kovan_engine.node.call import TURN_S, Call
-from kovan_engine.node.node_type import NodeType
 from kovan_engine.node.services import Hooks, Services
 from kovan_engine.workflow import Workflow
 

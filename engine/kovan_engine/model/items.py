@@ -6,6 +6,7 @@ so nothing changes one in place.
 
 from typing import Any
 
+Fields = dict[str, Any]  # an item's `json`
 Item = dict[str, Any]
 Items = list[Item]
 Outputs = list[Items]
@@ -33,6 +34,12 @@ def paired_to_position(items: Items, input_index: int = 0) -> Items:
         item if item.get("pairedItem") is pair else {**item, "pairedItem": pair}
         for item, pair in zip(items, pairs(len(items)), strict=True)
     ]
+
+
+def paired(index: int, fields: Fields, files: dict[str, Any] | None = None) -> Item:
+    """A new item that came from the input item at `index`."""
+    item = {"json": fields, "pairedItem": {"item": index}}
+    return item | {"binary": files} if files else item
 
 
 def error_item(message: str, index: int) -> Item:

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property
 from time import monotonic
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from kovan_engine.errors import NodeError
+from kovan_engine.model.credentials import Credential
 from kovan_engine.model.files import descriptor_of
-from kovan_engine.model.items import Item, Items, error_item, paired_to_position
+from kovan_engine.model.items import Fields, Item, Items, error_item, paired_to_position
 from kovan_engine.model.run import Entry, Step, Suspension
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.node.program import Program
 
 if TYPE_CHECKING:
     from kovan_common.view.queries import TaskView, Traces
+    from kovan_engine.model.definition import Node
     from kovan_engine.model.run import Run
-    from kovan_engine.node.node_type import Node
     from kovan_engine.node.services import Hooks, Services
     from kovan_engine.workflow import Workflow
 
 T = TypeVar("T")
+Made = Item | Items | None  # of one input item
 
 TURN_S = 0.01  # how long one execution may keep the event loop
-_ITEMS_BETWEEN_CLOCK_READS = 64
 _ITEMS_WORTH_A_THREAD = 5_000
 
 
@@ -64,6 +68,11 @@ class Call:
         """Input 0, each item paired to its position: ready to be passed on."""
         return paired_to_position(self.received[0])
 
+    @property
+    def fields(self) -> list[Fields]:
+        """The `json` of each item of input 0."""
+        return [item["json"] for item in self.received[0]]
+
     def input(self, index: int) -> Items:
         """Any input, paired likewise. Empty if nothing came there."""
         if index == 0:
@@ -85,30 +94,58 @@ class Call:
         return self.node.continues_after_item_error
 
     @property
+    def mode(self) -> str:
+        """How the execution was started, in n8n's words: manual, webhook, trigger and so on."""
+        return self.run.mode
+
+    @property
     def timezone(self) -> str:
         return self.workflow.timezone or self.services.timezone
 
-    async def each(self, work: Callable[[int], T], failed: Callable[[str, int], T]) -> list[T]:
-        """`work(index)` for every item, with pauses for other executions.
+    def credential(self, kind: str) -> Credential:
+        """The credential of this type that is attached to the node."""
+        return self.services.credentials.for_node(self.node.name, self.node.credentials, kind)
 
-        A `NodeError` fails the node at that item or, if the node continues, gives `failed(message, index)`.
+    async def each(
+        self, work: Callable[[int], Coroutine[Any, Any, T] | T], *, after: Sequence[Any] = ()
+    ) -> list[T | NodeError]:
+        """`work(index)` for one item after another, with pauses for other executions. It may be async.
+
+        A `NodeError` fails the node at that item or, if the node continues, stands in the place of that item's result.
+        `after` is such a list from an earlier stage: an item that failed there fails here, and `work` is spared it.
         """
-        results: list[T] = []
+        results: list[Any] = []
         turn_ends = monotonic() + TURN_S
-        while (start := len(results)) < self.count:
+        for index in range(self.count):
             try:
-                # `extend` keeps what came before a failure.
-                results.extend(map(work, range(start, min(start + _ITEMS_BETWEEN_CLOCK_READS, self.count))))
+                if after and isinstance(after[index], NodeError):
+                    raise after[index].with_traceback(None)  # one error may stand for many items
+                result = work(index)
+                results.append(await result if type(result) is CoroutineType else result)
             except NodeError as error:
-                results.append(failed(self.tolerate(error, len(results)), len(results)))
+                self.tolerate(error, index)
+                results.append(error)
             if monotonic() > turn_ends:
                 await asyncio.sleep(0)
                 turn_ends = monotonic() + TURN_S
         return results
 
-    async def map_items(self, work: Callable[[int], Item]) -> Items:
-        """`each`, for a node that makes one item from each: a failed one becomes `{error: message}`."""
-        return await self.each(work, error_item)
+    async def map_items(
+        self,
+        work: Callable[[int], Coroutine[Any, Any, Made] | Made],
+        *,
+        after: Sequence[Any] = (),
+        failed: Callable[[str, int], Made] = error_item,
+    ) -> Items:
+        """`each`, for work that makes items. `failed(message, index)` makes those that stand for a failed one."""
+        items: Items = []
+        for index, result in enumerate(await self.each(work, after=after)):
+            made = failed(result.message, index) if isinstance(result, NodeError) else result
+            if isinstance(made, dict):
+                items.append(made)
+            elif made:
+                items += made
+        return items
 
     def tolerate(self, error: NodeError, index: int) -> str:
         """An item failed. Return the message for its error item if the node continues, else fail the node."""
@@ -154,15 +191,31 @@ class Call:
 
         return build_view(self)
 
-    async def run_program(self, name: str, arguments: Any, items: Items | None = None) -> Any:
+    async def run_program(self, program: Program, arguments: Any, items: Items | None = None) -> Any:
         """Run one of the engine's own JavaScript programs in the sandbox. Raises `NodeError`.
 
         Its input is the node's main input unless `items` are given; `[]` saves sending it.
         """
         from kovan_engine.node.tasks import run_task
 
-        settings = {"nodeMode": "program", "code": name, "additionalProperties": arguments}
+        settings = {"nodeMode": "program", "code": program.name, "additionalProperties": arguments}
         settings["workflowMode"] = self.run.mode
         if items is None:
             items = paired_to_position(self.main_items, self.step.main_input or 0)
         return await run_task(self, "javascript", settings, items)
+
+    async def run_jobs(self, program: Program, jobs: Sequence[Fields | NodeError], **shared: Any) -> list[Any]:
+        """Have a program that is made with `jobs.js` do a job for each item, all in one task.
+
+        Each answer is a value, `UNDEFINED` or a `NodeError`. A job that is a `NodeError` already stays one.
+        """
+        sent = [job for job in jobs if not isinstance(job, NodeError)]
+        if not sent:
+            return list(jobs)
+        shared |= {name: value for name, value in sent[0].items() if all(j.get(name, UNDEFINED) is value for j in sent)}
+        varying = [{name: value for name, value in job.items() if name not in shared} for job in sent]
+        answers = (
+            NodeError(answer["error"], answer.get("remedy")) if "error" in answer else answer.get("value", UNDEFINED)
+            for answer in await self.run_program(program, {"shared": shared, "jobs": varying}, [])
+        )
+        return [job if isinstance(job, NodeError) else next(answers) for job in jobs]

@@ -8,7 +8,7 @@ from typing import Self
 from kovan_common import json_text
 from kovan_engine.hosting.storage.records import WorkflowVersion
 from kovan_engine.hosting.storage.workflows import WorkflowStore
-from kovan_engine.node.node_type import Node
+from kovan_engine.node import Node
 from kovan_engine.nodes.triggers.webhook import webhook_waits
 from kovan_engine.workflow import Workflow
 

@@ -21,7 +21,7 @@ from kovan_engine.model.items import Outputs
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.model.sizes import Allowance
 from kovan_engine.model.values.text import stringify
-from kovan_engine.node.node_type import NodeType
+from kovan_engine.node import NodeType
 from kovan_engine.node.services import Hooks, Services
 from kovan_engine.nodes.triggers.replies import Answer, Reply, Responder, chunk
 

@@ -10,7 +10,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import to_text
-from kovan_engine.node.node_type import Node
+from kovan_engine.node import Node
 from kovan_engine.nodes.triggers.replies import Reply, Responder, reply_with
 from kovan_engine.nodes.triggers.respond import header_entries, status_of
 from kovan_engine.nodes.triggers.webhook import Webhook

@@ -2,7 +2,7 @@
 
 import re
 
-from kovan_engine.node.node_type import NodeType
+from kovan_engine.node import NodeType
 
 # Paths on a grid of 24 by 24, to be stroked.
 _ICONS = {

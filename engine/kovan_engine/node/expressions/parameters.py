@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from kovan_engine.model.values.kinds import truthy
+from kovan_engine.model.values.text import to_text
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.errors import ExpressionError
 from kovan_engine.node.expressions.plain_paths import NeedsSandbox, PlainPath, parse_path
@@ -40,13 +42,8 @@ _VARYING = (_Slot, _Fields, _Elements)
 
 
 def compile_parameters(parameters: Mapping[str, Any], first_item: Collection[str] | Literal[True] = ()) -> "Parameters":
-    """`first_item` names the parameters that the node reads for item 0 alone."""
-    return Parameters(
-        {
-            name: _compile(value, first_item=first_item is True or name in first_item, nested=False)
-            for name, value in parameters.items()
-        }
-    )
+    """`first_item` has the dotted names of the parameters that the node reads for item 0 alone."""
+    return Parameters({name: _compile(value, name, first_item, nested=False) for name, value in parameters.items()})
 
 
 class Parameters:
@@ -107,6 +104,14 @@ class Values:
         part = self._parameters._part(path)
         return default if part is _ABSENT else self._fill(part, index - self._indexes.start)
 
+    def text(self, path: Path, index: int = 0) -> str:
+        """`get`, as JavaScript's `String` writes it."""
+        return to_text(self.get(path, index))
+
+    def is_on(self, path: Path, index: int = 0) -> bool:
+        """`get`, by JavaScript's rules of truth."""
+        return truthy(self.get(path, index))
+
     def column(self, path: Path, default: Any = None) -> list[Any]:
         """The parameter for every item. Where it failed, the list holds the `ExpressionError`."""
         part, count = self._parameters._part(path), len(self._indexes)
@@ -149,12 +154,13 @@ def _read_plainly(scopes: dict[_Slot, Scope]) -> dict[_Slot, list[Any]]:
     return columns
 
 
-def _compile(value: Any, *, first_item: bool, nested: bool) -> Any:
+def _compile(value: Any, name: str, once: Collection[str] | Literal[True], *, nested: bool = True) -> Any:
+    once = True if once is True or name in once else once
     if isinstance(value, dict):
-        fields = {key: _compile(inner, first_item=first_item, nested=True) for key, inner in value.items()}
+        fields = {key: _compile(inner, f"{name}.{key}", once) for key, inner in value.items()}
         return _Fields(fields) if _varies(fields.values()) else fields
     if isinstance(value, list):
-        elements = [_compile(inner, first_item=first_item, nested=True) for inner in value]
+        elements = [_compile(inner, name, once) for inner in value]
         return _Elements(elements) if _varies(elements) else elements
     if not is_template(value) and not isinstance(value, Filled):
         return value
@@ -162,7 +168,7 @@ def _compile(value: Any, *, first_item: bool, nested: bool) -> Any:
     if not template.codes:
         return template.texts[0]
     paths = tuple(path for code in template.codes if (path := parse_path(code)))
-    return _Slot(template, paths if len(paths) == len(template.codes) else None, first_item, nested)
+    return _Slot(template, paths if len(paths) == len(template.codes) else None, once is True, nested)
 
 
 def _varies(parts: Collection[Any]) -> bool:

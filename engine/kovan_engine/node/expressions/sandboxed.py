@@ -17,7 +17,9 @@ from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.errors import ExpressionError
 from kovan_engine.node.expressions.inputs import Needs
 from kovan_engine.node.expressions.templates import Template
+from kovan_engine.node.program import Program
 
+_EXPRESSIONS = Program(__file__, "js/expressions.js")
 _DATE_MARK = "\ufdd1Date"
 _MAKES_DATES = re.compile(r"Date|\$now|\$today|\$evaluateExpression")
 _OBJECTS = {"Date": Date, "DateTime": DateTime, "Duration": Duration}
@@ -48,7 +50,7 @@ class Sandboxed:
     async def evaluate(self, jobs: list[Job], call: Call, variables: Mapping[str, Any]) -> list[Columns]:
         """For each job, a column for each code of its template."""
         if self._prepared is None:
-            answer = await call.run_program("expressions", {"unprepared": self._codes}, [])
+            answer = await call.run_program(_EXPRESSIONS, {"unprepared": self._codes}, [])
             self._prepared = dict(zip(self._codes, msgspec.convert(answer, list[_Code | None]), strict=True))
         prepared = self._prepared
         codes = [[code for text in job.template.codes if (code := prepared[text])] for job in jobs]
@@ -73,7 +75,7 @@ async def _run(jobs: list[tuple[Job, list[_Code]]], call: Call, variables: Mappi
         "areItems": needs.wants_items,
         "hasDates": marked is not given,
     }
-    answers = await call.run_program("expressions", arguments, marked)
+    answers = await call.run_program(_EXPRESSIONS, arguments, marked)
     try:
         return [_columns(job, *answer) for (job, _), answer in zip(jobs, answers, strict=True)]
     except (TypeError, ValueError, LookupError, RecursionError):

@@ -7,23 +7,27 @@ from kovan_common.tasks import results
 from kovan_common.tasks.errors import TaskError
 from kovan_common.tasks.requester import Language
 from kovan_engine.model.items import Items, Outputs
+from kovan_engine.node import Node, NodeType, Parameter, choice
 from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.node.tasks import node_error, run_task
 
 
 class Code(NodeType):
     versions = (1, 2)
-    known = ("mode", "language", "jsCode", "pythonCode")
-    defaults = {"mode": "runOnceForAllItems", "language": "javaScript", "notice": ""}
+    known = (
+        choice("mode", "runOnceForAllItems", "runOnceForEachItem"),
+        choice("language", "javaScript", "pythonNative", "python", since=2),
+        Parameter("pythonCode", "", expression=False, when={"language": ("pythonNative", "python")}),
+        Parameter("jsCode", "", expression=False),
+        Parameter("notice", ""),
+    )
     uses_sandbox = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._mode = self.choice("mode", "runOnceForAllItems", "runOnceForEachItem")
-        is_python = self.version > 1 and self.choice("language", "javaScript", "pythonNative", "python") != "javaScript"
-        self.language: Language = "python" if is_python else "javascript"
-        self.code = self.text("pythonCode" if is_python else "jsCode")
+        self._mode = self.parameters["mode"]
+        self.language: Language = "python" if "pythonCode" in self.parameters else "javascript"
+        self.code: str = self.parameters.get("pythonCode", self.parameters["jsCode"])
 
     async def run(self, call: Call) -> Outputs:
         try:

@@ -6,9 +6,10 @@ from kovan_common.tasks import results
 from kovan_common.tasks.errors import TaskError
 from kovan_engine.errors import NodeError
 from kovan_engine.model.items import Item, Items, Outputs
+from kovan_engine.node import Node, NodeType, Program
 from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node, NodeType
 
+_FUNCTION = Program(__file__, "function.js")
 _ITEM_KEYS = ("json", "binary", "pairedItem", "error", "index")
 
 
@@ -26,7 +27,7 @@ class _Function(NodeType):
     async def outcomes(self, call: Call, *, per_item: bool) -> list[dict[str, Any]]:
         """For each run of the code: `{value?, binary?}`, or `{error: {message, line}}`."""
         arguments = {"parameters": self.parameters, "perItem": per_item, "continueOnFail": call.continue_on_fail}
-        found = await call.run_program("function", arguments, call.items)
+        found = await call.run_program(_FUNCTION, arguments, call.items)
         if not (found and isinstance(found, list) and all(isinstance(outcome, dict) for outcome in found)):
             raise NodeError("The code broke the node that runs it.")
         return found

@@ -3,71 +3,71 @@
 from collections import Counter
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Items, Outputs, pairs
-from kovan_engine.model.values.kinds import UNDEFINED, truthy
 from kovan_engine.model.values.paths import get_column, writer
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import (
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
     Fields,
-    ListNode,
+    Item,
+    Items,
+    NodeError,
+    Outputs,
+    Parameter,
+    Values,
     as_fields,
+    choice,
     entries,
-    field_not_found,
-    fields_of,
-    hint_not_found,
-    is_absent,
     names_in,
+    options,
+    pairs,
+    to_text,
 )
+from kovan_engine.nodes.data.base import ListNode, field_not_found, hint_not_found, is_absent
 
+_WHOLE_ITEMS = {"aggregate": "aggregateAllItemData"}
 _FILE_FACTS = ("mimeType", "fileType", "fileSize", "fileExtension")
 
 
 class Aggregate(ListNode):
     known = (
-        *("aggregate", "fieldsToAggregate", "destinationFieldName", "include", "fieldsToInclude", "fieldsToExclude"),
-        *("options.disableDotNotation", "options.mergeLists", "options.keepMissing"),
-        *("options.includeBinaries", "options.keepOnlyUnique"),
+        choice("aggregate", "aggregateIndividualFields", "aggregateAllItemData", late=True),
+        Parameter("fieldsToAggregate", {"fieldToAggregate": [{}]}, when={"aggregate": "aggregateIndividualFields"}),
+        Parameter("destinationFieldName", "data", when=_WHOLE_ITEMS),
+        choice("include", "allFields", "specifiedFields", "allFieldsExcept", late=True, when=_WHOLE_ITEMS),
+        Parameter("fieldsToInclude", "", when={"include": "specifiedFields"}),
+        Parameter("fieldsToExclude", "", when={"include": "allFieldsExcept"}),
+        *options("disableDotNotation", "mergeLists", "keepMissing", "includeBinaries", "keepOnlyUnique"),
     )
-    late_choices = ("aggregate", "include")
-    defaults = {"destinationFieldName": "data", "fieldsToAggregate": {"fieldToAggregate": [{}]}}
-
-    def __init__(self, node: Node, lists_version: float | None = None) -> None:
-        super().__init__(node, lists_version)
-        self._whole = self.choice("aggregate", "aggregateIndividualFields", "aggregateAllItemData").endswith("Data")
-        self._include = self.choice("include", "allFields", "specifiedFields", "allFieldsExcept") if self._whole else ""
-        self.compiled = self.compile(self.parameters, first_item=True)
+    reads_once = True
 
     async def run(self, call: Call) -> Outputs:
-        values = await self.compiled.evaluate(call)
-        item = await call.compute(lambda: (self._whole_items if self._whole else self._single_fields)(call, values))
-        if truthy(values.get("options.includeBinaries")):
+        values = await self.evaluate(call)
+        is_whole = self.parameters["aggregate"] == "aggregateAllItemData"
+        item = await call.compute(lambda: (self._whole_items if is_whole else self._single_fields)(call, values))
+        if values.is_on("options.includeBinaries"):
             sources = [call.received[0][pair["item"]] for pair in item["pairedItem"]]
-            if files := _all_files(sources, only_unique=truthy(values.get("options.keepOnlyUnique"))):
+            if files := _all_files(sources, only_unique=values.is_on("options.keepOnlyUnique")):
                 item["binary"] = files
-        if self._whole and self.is_lists_before(2):
+        if is_whole and self.is_lists_before(2):
             del item["pairedItem"]
         return [[item]]
 
     def _whole_items(self, call: Call, values: Values) -> Item:
-        rows = fields_of(call)
-        paired = pairs(len(rows))
-        keeps = self._include == "specifiedFields"
+        rows = call.fields
+        sources = pairs(len(rows))
+        keeps = self.parameters["include"] == "specifiedFields"
         listed = "fieldsToInclude" if keeps else "fieldsToExclude"
-        if self._include != "allFields" and (names := set(names_in(values.get(listed, 0, ""), listed))):
+        if self.parameters["include"] != "allFields" and (names := set(names_in(values.get(listed), listed))):
             rows = [{key: value for key, value in as_fields(row).items() if (key in names) == keeps} for row in rows]
-            paired = [pair for pair, row in zip(paired, rows, strict=True) if row]
+            sources = [pair for pair, row in zip(sources, rows, strict=True) if row]
             rows = [row for row in rows if row]
-        return {"json": {to_text(values.get("destinationFieldName")): rows}, "pairedItem": paired}
+        return {"json": {values.text("destinationFieldName"): rows}, "pairedItem": sources}
 
     def _single_fields(self, call: Call, values: Values) -> Item:
         literal, merges, keeps_missing = (
-            truthy(values.get(f"options.{name}")) for name in ("disableDotNotation", "mergeLists", "keepMissing")
+            values.is_on(f"options.{name}") for name in ("disableDotNotation", "mergeLists", "keepMissing")
         )
-        rows = fields_of(call)
+        rows = call.fields
         lists = {}
         for name, output in _outputs(values.get("fieldsToAggregate"), literal=literal):
             if not name:

@@ -3,16 +3,29 @@
 from functools import partial
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Items, Outputs
 from kovan_engine.model.values.comparison import deep_equal
-from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.paths import get_path, member, reader, remove, set_key, set_path, unset_path
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node, NodeType
-from kovan_engine.nodes.data.base import Fields, as_fields, entries, names_in
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Fields,
+    Item,
+    Items,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Values,
+    as_fields,
+    choice,
+    entries,
+    names_in,
+    only,
+    options,
+    to_text,
+    truthy,
+)
 from kovan_engine.nodes.flow.matching import Row, RowIndex, fuzzy_equal, rows_of
 
 _RESOLUTIONS = ("includeBoth", "preferInput1", "preferInput2", "mix")
@@ -21,22 +34,20 @@ _RESOLUTIONS = ("includeBoth", "preferInput1", "preferInput2", "mix")
 class CompareDatasets(NodeType):
     versions = (1, 2, 2.1, 2.2, 2.3)
     known = (
-        *("mergeByFields", "resolve", "fuzzyCompare", "preferWhenMix", "exceptWhenMix"),
-        *("options.skipFields", "options.fuzzyCompare", "options.disableDotNotation", "options.multipleMatches"),
+        Parameter("mergeByFields", {"values": [{}]}),
+        choice("resolve", "preferInput2", *_RESOLUTIONS, late=True, before=2.1),
+        choice("resolve", *_RESOLUTIONS, late=True),
+        *only(Parameter("preferWhenMix", "input1"), "exceptWhenMix", when={"resolve": "mix"}),
+        "fuzzyCompare",
+        *options("skipFields", "fuzzyCompare", "disableDotNotation", "multipleMatches"),
     )
-    late_choices = ("resolve",)
-    defaults = {"mergeByFields": {"values": [{}]}}
+    reads_once = True
     outputs = 4
 
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self.resolution = self.choice("resolve", "preferInput2" if self.version <= 2 else "includeBoth", *_RESOLUTIONS)
-        self.compiled = self.compile(self.parameters, first_item=True)
-
     async def run(self, call: Call) -> Outputs:
-        comparison = _Comparison(self.version, self.resolution, await self.compiled.evaluate(call))
+        comparison = _Comparison(self.version, self.parameters["resolve"], await self.evaluate(call))
         outputs = await call.compute(lambda: comparison.sort_out(call.input(0), call.input(1)))
-        if self.resolution == "mix":
+        if self.parameters["resolve"] == "mix":
             _show_in_senders(call, outputs[2])
         return outputs
 
@@ -56,8 +67,8 @@ class _Comparison:
         self._keys = [[to_text(row[side]) for row in rows] for side in ("field1", "field2")]
         if "" in self._keys[0] + self._keys[1]:
             raise NodeError('You need to define both fields of every pair in "Fields to Match"')
-        self._literal = truthy(values.get("options.disableDotNotation"))
-        self._fuzzy = int(version) * truthy(values.get("fuzzyCompare" if version >= 2 else "options.fuzzyCompare"))
+        self._literal = values.is_on("options.disableDotNotation")
+        self._fuzzy = int(version) * values.is_on("fuzzyCompare" if version >= 2 else "options.fuzzyCompare")
         self._equal = partial(fuzzy_equal, version=self._fuzzy) if self._fuzzy else deep_equal
         self._skipped = names_in(values.get("options.skipFields") or "", "Fields to Skip Comparing")
         if self._literal and (dotted := [name for name in self._skipped if "." in name]):
@@ -109,7 +120,7 @@ class _Comparison:
             return {"json": report, "pairedItem": [first["pairedItem"], second["pairedItem"]]}
         if self._resolution != "mix":
             return first if self._resolution == "preferInput1" else second
-        base, other = (first, second) if self._values.get("preferWhenMix", 0, "input1") == "input1" else (second, first)
+        base, other = (first, second) if self._values.get("preferWhenMix") == "input1" else (second, first)
         fields = base["json"].copy()
         for name in names_in(self._values.get("exceptWhenMix") or "", "For Everything Except"):
             value = reader(literal=self._literal)(other["json"], name)

@@ -7,14 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Items, Outputs
 from kovan_engine.model.values.dates import parse_date
-from kovan_engine.model.values.kinds import is_nullish, keys
-from kovan_engine.model.values.numbers import to_number
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.model.values.kinds import keys
+from kovan_engine.node import Call, Items, NodeError, Outputs, Values, is_nullish, to_number, to_text
 
 FORMAT = 1
 _EMPTY = json.dumps({"format": FORMAT})

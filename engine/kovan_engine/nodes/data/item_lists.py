@@ -2,11 +2,9 @@
 
 import msgspec
 
-from kovan_engine.model.items import Outputs
-from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.node import Call, Node, NodeType, Outputs, choice, entries
 from kovan_engine.nodes.data.aggregate import Aggregate
-from kovan_engine.nodes.data.base import ListNode, entries
+from kovan_engine.nodes.data.base import ListNode
 from kovan_engine.nodes.data.remove_duplicates import RemoveDuplicates
 from kovan_engine.nodes.data.sort import Sort
 from kovan_engine.nodes.data.split_out import SplitOut
@@ -26,18 +24,16 @@ _SUCCESSORS: dict[str, type[ListNode]] = {
 class ItemLists(NodeType):
     versions = (1, 2, 2.1, 2.2, 3, 3.1)
     known = (
-        "resource",
-        "operation",
-        "maxItems",
-        "keep",
-        *(name for kind in _SUCCESSORS.values() for name in kind.known),
+        choice("resource", "itemList"),
+        choice("operation", *_SUCCESSORS, "limit"),
+        *Limit.parameter_names(),
+        *(name for kind in _SUCCESSORS.values() for name in kind.parameter_names() - {"operation"}),
     )
     late_choices = ("aggregate", "compare", "type")
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.choice("resource", "itemList")
-        operation = self.choice("operation", *_SUCCESSORS, "limit")
+        operation = self.parameters["operation"]
         parameters = {name: value for name, value in node.parameters.items() if name != "operation"}
         for name in ("fieldsToInclude", "fieldsToExclude", "fieldsToCompare"):
             # Before version 3, a list of fields is a list of rows.

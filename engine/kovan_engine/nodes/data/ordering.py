@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from kovan_engine.model.values.comparison import equality_key
-from kovan_engine.model.values.numbers import to_number
 from kovan_engine.model.values.text import code_units
-from kovan_engine.node.call import Call
+from kovan_engine.node import Call, Program, to_number
+
+_ORDER = Program(__file__, "order.js")
 
 
 def is_orderly(column: list[Any]) -> bool:
@@ -24,7 +25,7 @@ async def order(call: Call, columns: Sequence[list[Any]], descending: Sequence[b
         return await call.compute(lambda: _sorted(directed))
     # Without a consistent order the result depends on the algorithm, and CPython's changes between versions.
     ranked = await call.compute(lambda: [_ranked(column) | {"descending": reverse} for column, reverse in directed])
-    positions: list[int] = await call.run_program("order", ranked, [])
+    positions: list[int] = await call.run_program(_ORDER, ranked, [])
     return positions
 
 

@@ -4,15 +4,26 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Items, Outputs, paired_to_position
+from kovan_engine.model.items import paired_to_position
 from kovan_engine.model.values.comparison import equality_key
-from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.paths import get_column, get_path, set_key, set_path
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import Fields, ListNode, as_fields, fields_of, names_in
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Fields,
+    Items,
+    NodeError,
+    Outputs,
+    Parameter,
+    Values,
+    as_fields,
+    choice,
+    names_in,
+    only,
+    options,
+)
+from kovan_engine.nodes.data.base import ListNode
 from kovan_engine.nodes.data.history import LOGICS, History
 from kovan_engine.nodes.data.ordering import is_orderly, order
 
@@ -23,29 +34,23 @@ _TYPE_RANKS = {str: 1, int: 2, float: 2, bool: 3, dict: 4, list: 5}
 class RemoveDuplicates(ListNode):
     versions = (1, 1.1, 2)
     known = (
-        *("operation", "compare", "fieldsToExclude", "fieldsToCompare", "logic", "mode", *LOGICS.values()),
-        *("options.disableDotNotation", "options.removeOtherFields", "options.scope", "options.historySize"),
+        choice("operation", _AMONG_INPUT, _AGAINST_HISTORY, "clearDeduplicationHistory"),
+        choice("compare", "allFields", "allFieldsExcept", "selectedFields", late=True),
+        choice("logic", *LOGICS, when={"operation": _AGAINST_HISTORY}),
+        choice("mode", "cleanDatabase"),
+        *(Parameter(name, required=name == "dedupeValue", when={"logic": logic}) for logic, name in LOGICS.items()),
+        *only(Parameter("fieldsToExclude", ""), Parameter("fieldsToCompare", ""), once=True),
+        *options("disableDotNotation", "removeOtherFields", "scope", "historySize", once=True),
     )
-    late_choices = ("compare",)
-
-    def __init__(self, node: Node, lists_version: float | None = None) -> None:
-        super().__init__(node, lists_version)
-        self._operation = self.choice("operation", _AMONG_INPUT, _AGAINST_HISTORY, "clearDeduplicationHistory")
-        self._compare = self.choice("compare", "allFields", "allFieldsExcept", "selectedFields")
-        self._logic = self.choice("logic", *LOGICS)
-        self.choice("mode", "cleanDatabase")
-        if self._operation == _AGAINST_HISTORY and LOGICS[self._logic] == "dedupeValue":
-            self.require("dedupeValue")
-        self.compiled = self.compile(self.parameters, first_item=self.parameters.keys() - LOGICS.values())
 
     async def run(self, call: Call) -> Outputs:
         try:
-            values = await self.compiled.evaluate(call)
-            if self._operation == _AMONG_INPUT:
+            values = await self.evaluate(call)
+            if self.parameters["operation"] == _AMONG_INPUT:
                 return [await self._distinct(call, values)]
             history = History(call, values)
-            if self._operation == _AGAINST_HISTORY:
-                return await history.sift(self._logic)
+            if self.parameters["operation"] == _AGAINST_HISTORY:
+                return await history.sift(self.parameters["logic"])
             await history.clear()
             return [call.items]
         except NodeError as error:
@@ -55,23 +60,23 @@ class RemoveDuplicates(ListNode):
 
     async def _distinct(self, call: Call, values: Values) -> Items:
         # The editor offers the options only with a list of fields.
-        options = {} if self._compare == "allFields" else values.get("options", 0, {})
-        literal, rows = truthy(options.get("disableDotNotation")), fields_of(call)
+        has_list, rows = self.parameters["compare"] != "allFields", call.fields
+        literal = has_list and values.is_on("options.disableDotNotation")
         names = await call.compute(lambda: self._names(list(map(as_fields, rows)), values, literal=literal))
         columns = await call.compute(
             lambda: [self._checked(get_column(rows, name, literal=literal), name) for name in names]
         )
         items = call.items
         kept = [items[position] for position in await self._firsts(call, columns)] if columns else items[:1]
-        if truthy(options.get("removeOtherFields")):
+        if has_list and values.is_on("options.removeOtherFields"):
             return paired_to_position([{"json": _picked(item["json"], names)} for item in kept])
         return kept
 
     def _names(self, rows: list[Fields], values: Values, *, literal: bool) -> list[str]:
-        if self._compare == "allFields":
+        if self.parameters["compare"] == "allFields":
             return list(dict.fromkeys(name for row in rows for name in _leaves(row, "")))
-        listed = "fieldsToCompare" if self._compare == "selectedFields" else "fieldsToExclude"
-        if not (names := names_in(values.get(listed, 0, ""), listed)):
+        listed = "fieldsToCompare" if self.parameters["compare"] == "selectedFields" else "fieldsToExclude"
+        if not (names := names_in(values.get(listed), listed)):
             purpose = "compare on" if listed == "fieldsToCompare" else "exclude from comparison"
             raise NodeError(f"No fields specified. Please add a field to {purpose}")
         if listed == "fieldsToCompare":

@@ -3,17 +3,28 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Outputs
-from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy
-from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.kinds import keys
 from kovan_engine.model.values.paths import get_path, set_path, unset_path
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node, NodeType
-from kovan_engine.nodes.data.base import Fields, copy_of, entries
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Fields,
+    Item,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Program,
+    Values,
+    copy_of,
+    entries,
+    paired,
+    to_number,
+    to_text,
+    truthy,
+)
 
+_REPLACE_IN_KEYS = Program(__file__, "replaceInKeys.js")
 Rule = tuple[str, str, str]  # pattern, flags, replacement
 
 
@@ -31,19 +42,13 @@ class RenameKeys(NodeType):
         )
 
     async def run(self, call: Call) -> Outputs:
-        values = await self.compiled.evaluate(call)
+        values = await self.evaluate(call)
         received = call.received[0]
-        rows = await call.compute(lambda: list(map(_by_paths, received, values.column("keys"))))
+        rows: list[Any] = await call.compute(lambda: list(map(_by_paths, received, values.column("keys"))))
         for position in range(self._rule_count):
             rows = await _by_rule(call, values, position, rows)
 
-        def finish(index: int) -> Item:
-            if isinstance(row := rows[index], NodeError):
-                raise row.with_traceback(None)
-            files = {"binary": received[index]["binary"]} if "binary" in received[index] else {}
-            return {"json": row, "pairedItem": {"item": index}, **files}
-
-        return [await call.map_items(finish)]
+        return [await call.map_items(lambda i: paired(i, rows[i], received[i].get("binary")), after=rows)]
 
 
 def _by_paths(item: Item, renames: list[Fields] | NodeError) -> Fields | NodeError:
@@ -66,7 +71,7 @@ async def _by_rule(call: Call, values: Values, position: int, rows: list[Any]) -
     asked: dict[Rule, dict[str, None]] = {}
     for index, (rule, depth) in plans.items():
         asked.setdefault(rule, {}).update(dict.fromkeys(_keys_within(rows[index], depth)))
-    answers = await call.run_program("replaceInKeys", [[*rule, list(names)] for rule, names in asked.items()], [])
+    answers = await call.run_program(_REPLACE_IN_KEYS, [[*rule, list(names)] for rule, names in asked.items()], [])
     renamings = {
         rule: NodeError(answer) if isinstance(answer, str) else dict(zip(names, map(to_text, answer), strict=True))
         for (rule, names), answer in zip(asked.items(), answers, strict=True)

@@ -3,19 +3,30 @@
 from collections.abc import Callable
 from typing import Any
 
-from kovan_engine.errors import NodeError
 from kovan_engine.model.files import descriptor_of
-from kovan_engine.model.items import Item, Items, Outputs, pairs
 from kovan_engine.model.sizes import check_amount
-from kovan_engine.model.values.kinds import keys, truthy
-from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.kinds import keys
 from kovan_engine.model.values.paths import is_plain_key, reader, remove, writer
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
+from kovan_engine.node import (
+    Call,
+    Fields,
+    Item,
+    Items,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Values,
+    choice,
+    copy_of,
+    names_in,
+    options,
+    pairs,
+    to_number,
+    to_text,
+)
 from kovan_engine.node.expressions.errors import ExpressionError
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node, NodeType
-from kovan_engine.nodes.data.base import Fields, copy_of, names_in
 from kovan_engine.nodes.data.set_values import Converter
 from kovan_engine.nodes.data.set_versions import misfits, translate
 
@@ -26,17 +37,17 @@ _STORED_AS_THEY_ARE = {str, int, float, bool, list, dict, type(None)}
 class Set(NodeType):
     versions = (1, 2, 3, 3.1, 3.2, 3.3, 3.4, 3.5)
     known = (
+        choice("mode", "manual", "raw"),
         *("keepOnlySet", "values.boolean", "values.number", "values.string"),
-        *("mode", "jsonOutput", "fields", "assignments", "duplicateItem", "duplicateCount"),
+        *("jsonOutput", "fields", "assignments", "duplicateItem", Parameter("duplicateCount", once=True)),
         *("includeOtherFields", "include", "includeFields", "excludeFields"),
-        *("options.dotNotation", "options.includeBinary", "options.stripBinary", "options.ignoreConversionErrors"),
+        *options("dotNotation", "includeBinary", "stripBinary", "ignoreConversionErrors"),
     )
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.choice("mode", "manual", "raw")
         translated = translate(self.parameters, self.version)
-        self.compiled = self.compile(translated, first_item=("duplicateCount",))
+        self.compiled = self.compile(translated)
         self._fields: list[Fields] = translated["fields"]
         self.missing += misfits(self._fields, self.version)
         self._same_layout = all(self.compiled.is_constant(name) for name in translated if name != "fields")
@@ -47,7 +58,7 @@ class Set(NodeType):
 
     async def run(self, call: Call) -> Outputs:
         check_amount(call.count, call.count * len(self._fields), "Set fewer fields, or work on fewer items at a time.")
-        values = await self.compiled.evaluate(call)
+        values = await self.evaluate(call)
         converter = Converter(call, values, self.version)
         columns = [await converter.column(position, field) for position, field in enumerate(self._fields)]
         # An item that is a bare value may fail, and only the slower way can go on after it.
@@ -56,13 +67,13 @@ class Set(NodeType):
             items = await call.compute(lambda: self._write_columns(call, values, by_key))
         else:
             items = await self._write_items(call, values, columns)
-        return [_duplicated(items, values) if call.run.mode == "manual" else items]
+        return [_duplicated(items, values) if call.mode == "manual" else items]
 
     def _by_key(self, values: Values, columns: list[list[Any]]) -> dict[str, list[Any]] | None:
         """Each key's column, in the usual case that every item only gains the same plain keys."""
         if not (self._same_layout and self._same_names):
             return None
-        names = [to_text(values.get(path)) for path in self._name_paths]
+        names = [values.text(path) for path in self._name_paths]
         if all(map(is_plain_key, names)) and all(set(map(type, column)) <= _STORED_AS_THEY_ARE for column in columns):
             return dict(zip(names, columns, strict=True))
         return None
@@ -138,7 +149,7 @@ class _Layout:
 
     def __init__(self, values: Values, index: int, version: float) -> None:
         def switch(name: str) -> bool:
-            return truthy(values.get(name, index))
+            return values.is_on(name, index)
 
         self.literal = values.get("dotNotation", index) is False
         if version < 3:

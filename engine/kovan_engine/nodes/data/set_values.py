@@ -2,16 +2,23 @@
 
 from typing import Any
 
-from kovan_engine.errors import NodeError
 from kovan_engine.model.values.conversion import ConversionError, as_string, convert
-from kovan_engine.model.values.kinds import UNDEFINED, is_nullish, truthy, without_dates
+from kovan_engine.model.values.kinds import without_dates
 from kovan_engine.model.values.literals import parse_json
-from kovan_engine.model.values.numbers import to_number
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.nodes.data.base import Fields
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Fields,
+    NodeError,
+    Program,
+    Values,
+    is_nullish,
+    to_number,
+    to_text,
+    truthy,
+)
 
+_REPAIR_JSON = Program(__file__, "repairJson.js")
 _FITS_AS_IT_IS: dict[str, set[type]] = {
     "string": {str},
     "number": {int, float},
@@ -74,7 +81,7 @@ class Converter:
     async def _objects(self, column: list[Any], field: Fields) -> list[Any]:
         parsed = {text: parse_json(text) for text in column if isinstance(text, str)}
         if broken := [text for text, value in parsed.items() if value is UNDEFINED]:
-            repaired = await self._call.run_program("repairJson", broken, [])
+            repaired = await self._call.run_program(_REPAIR_JSON, broken, [])
             parsed.update(zip(broken, map(parse_json, repaired), strict=True))
         place = "'JSON Output'" if field["type"] == "merge" else f"entry \"{field['name']}\" inside 'Fields to Set'"
         objects = []

@@ -7,10 +7,8 @@ and `merge` for raw mode's text, whose keys are the names.
 
 from typing import Any
 
-from kovan_engine.errors import Unsupported
 from kovan_engine.model.values.conversion import ConversionError, convert
-from kovan_engine.node.expressions.templates import Filled, is_template
-from kovan_engine.nodes.data.base import Fields, entries
+from kovan_engine.node import Fields, Filled, Unsupported, entries, is_template
 
 _SAMPLE_JSON = '{"my_field_1": "value", "my_field_2": 1}'
 _ASSIGNMENT_TYPES = ("string", "number", "boolean", "array", "object", "binary")

@@ -4,38 +4,52 @@ import random
 import re
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Items, Outputs
-from kovan_engine.model.values.kinds import truthy
 from kovan_engine.model.values.paths import get_column
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import ListNode, entries, field_not_found, fields_of, is_absent
+from kovan_engine.node import (
+    Call,
+    Items,
+    Node,
+    NodeError,
+    Outputs,
+    Parameter,
+    Program,
+    Values,
+    choice,
+    entries,
+    options,
+    to_text,
+)
+from kovan_engine.nodes.data.base import ListNode, field_not_found, is_absent
 from kovan_engine.nodes.data.ordering import order
+
+_EXAMPLE = "return (a.json.myField > b.json.myField) - (a.json.myField < b.json.myField);"
+_SORT = Program(__file__, "sort.js")
 
 
 class Sort(ListNode):
-    known = ("type", "sortFieldsUi", "code", "options.disableDotNotation")
-    late_choices = ("type",)
-    defaults = {"code": "return (a.json.myField > b.json.myField) - (a.json.myField < b.json.myField);"}
+    known = (
+        choice("type", "simple", "random", "code", late=True),
+        Parameter("sortFieldsUi", when={"type": "simple"}),
+        Parameter("code", _EXAMPLE, when={"type": "code"}),
+        *options("disableDotNotation"),
+    )
+    reads_once = True
 
     def __init__(self, node: Node, lists_version: float | None = None) -> None:
         super().__init__(node, lists_version)
-        self._type = self.choice("type", "simple", "random", "code")
+        self._type = self.parameters["type"]
         fields = entries(self.parameters.get("sortFieldsUi"), "sortField", fieldName="", order="ascending")
-        if self._type == "simple" and any(field["fieldName"] == "" for field in fields):
+        if any(field["fieldName"] == "" for field in fields):
             self.missing.append("fieldName")
         self.uses_sandbox = self._type == "code"
-        self.compiled = self.compile(self.parameters | {"sortFieldsUi": fields}, first_item=True)
+        self.compiled = self.compile(self.parameters | {"sortFieldsUi": fields})
 
     async def run(self, call: Call) -> Outputs:
         if self._type == "random":
             return [random.sample(call.items, len(call.items))]
-        values = await self.compiled.evaluate(call)
+        values = await self.evaluate(call)
         if self._type == "code":
-            return [await _by_code(call, to_text(values.get("code")))]
+            return [await _by_code(call, values.text("code"))]
         return [await _by_fields(call, values)]
 
 
@@ -43,7 +57,7 @@ async def _by_fields(call: Call, values: Values) -> Items:
     fields = values.get("sortFieldsUi")
     if not fields:
         raise NodeError("No sorting specified. Please add a field to sort by")
-    names, literal = [to_text(field["fieldName"]) for field in fields], truthy(values.get("options.disableDotNotation"))
+    names, literal = [to_text(field["fieldName"]) for field in fields], values.is_on("options.disableDotNotation")
     columns = await call.compute(lambda: _columns(call, names, literal=literal))
     positions = await order(call, columns, [field["order"] != "ascending" for field in fields])
     items = call.items
@@ -51,7 +65,7 @@ async def _by_fields(call: Call, values: Values) -> Items:
 
 
 def _columns(call: Call, names: list[str], *, literal: bool) -> list[list[Any]]:
-    rows, columns = fields_of(call), []
+    rows, columns = call.fields, []
     for name in names:
         column = get_column(rows, name, literal=literal)
         if is_absent(column):
@@ -64,7 +78,7 @@ async def _by_code(call: Call, code: str) -> Items:
     if not re.search(r"\breturn\b", code):
         raise NodeError("Sort code doesn't return. Please add a 'return' statement to your code")
     items = call.items
-    positions: Any = await call.run_program("sort", code, items)
+    positions: Any = await call.run_program(_SORT, code, items)
     if not isinstance(positions, list) or {*map(type, positions)} != {int} or sorted(positions) != [*range(len(items))]:
         raise NodeError("Sort code changed the list of items", "Only compare a and b in it.")
     return [items[position] for position in positions]

@@ -3,17 +3,25 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Items, Outputs
 from kovan_engine.model.sizes import check_amount
-from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy
+from kovan_engine.model.values.kinds import keys
 from kovan_engine.model.values.paths import reader, remove, set_key
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.expressions.templates import is_template
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import Fields, ListNode, copy_of, field_not_found, hint_not_found, names_in
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Fields,
+    Item,
+    Items,
+    NodeError,
+    Outputs,
+    Parameter,
+    Values,
+    copy_of,
+    names_in,
+    options,
+    to_text,
+)
+from kovan_engine.nodes.data.base import ListNode, field_not_found, hint_not_found
 
 _FILES = "$binary"
 
@@ -42,20 +50,15 @@ class _Made:
 
 class SplitOut(ListNode):
     known = (
-        *("fieldToSplitOut", "include", "fieldsToInclude"),
-        *("options.disableDotNotation", "options.destinationFieldName", "options.includeBinary"),
+        Parameter("fieldToSplitOut", required=True),
+        # A template may give none of the three, and n8n then keeps each element under its name.
+        Parameter("include", "noOtherFields", choices=("noOtherFields", "allOtherFields", "selectedOtherFields")),
+        Parameter("fieldsToInclude", ""),
+        *options("disableDotNotation", "destinationFieldName", "includeBinary"),
     )
 
-    def __init__(self, node: Node, lists_version: float | None = None) -> None:
-        super().__init__(node, lists_version)
-        self.require("fieldToSplitOut")
-        # Exports hold templates here that give none of the three, and n8n then keeps each element under its name.
-        if not is_template(self.parameters.get("include")):
-            self.choice("include", "noOtherFields", "allOtherFields", "selectedOtherFields")
-        self.compiled = self.compile(self.parameters)
-
     async def run(self, call: Call) -> Outputs:
-        values = await self.compiled.evaluate(call)
+        values = await self.evaluate(call)
         return [await call.compute(lambda: self._split_all(call, values))]
 
     def _split_all(self, call: Call, values: Values) -> Items:
@@ -65,7 +68,7 @@ class SplitOut(ListNode):
         for index, source in enumerate(call.received[0]):
             items += self._split(source, index, shared or self._plan(values, index), made)
         for name in shared.sources if shared and not items else ():
-            read = reader(literal=truthy(values.get("options.disableDotNotation")))
+            read = reader(literal=values.is_on("options.disableDotNotation"))
             if name != _FILES and all(read(source["json"], name) is UNDEFINED for source in call.received[0]):
                 hint_not_found(call, name)
         return items
@@ -83,16 +86,16 @@ class SplitOut(ListNode):
             raise NodeError(
                 "If multiple fields to split out are given, the same number of destination fields must be given"
             )
-        include = values.get("include", index, "noOtherFields")
+        include = values.get("include", index)
         selects = include == "selectedOtherFields"
         return _Plan(
             sources,
             destinations or sources,
             include=include,
             spreads=include == "noOtherFields" and len(sources) == 1 and not destinations,
-            others=names_in(values.get("fieldsToInclude", index, ""), "Fields To Include") if selects else [],
-            literal=truthy(values.get("options.disableDotNotation", index)),
-            keeps_files=truthy(values.get("options.includeBinary", index)),
+            others=names_in(values.get("fieldsToInclude", index), "Fields To Include") if selects else [],
+            literal=values.is_on("options.disableDotNotation", index),
+            keeps_files=values.is_on("options.includeBinary", index),
         )
 
     def _split(self, source: Item, index: int, plan: _Plan, made: _Made) -> Items:

@@ -7,19 +7,33 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.model.items import Item, Items, Outputs, pairs
 from kovan_engine.model.values.comparison import equality_key, less
 from kovan_engine.model.values.conversion import as_string
-from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy, type_of
+from kovan_engine.model.values.kinds import keys, type_of
 from kovan_engine.model.values.numbers import is_number, whole
 from kovan_engine.model.values.paths import get_column, set_key
-from kovan_engine.model.values.text import as_double, stringify, to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.expressions.templates import is_template
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import Fields, ListNode, entries, fields_of, hint_not_found, is_absent, names_in
+from kovan_engine.model.values.text import as_double, stringify
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Fields,
+    Item,
+    Items,
+    Node,
+    NodeError,
+    Outputs,
+    Parameter,
+    Unsupported,
+    Values,
+    entries,
+    is_template,
+    names_in,
+    options,
+    pairs,
+    to_text,
+    truthy,
+)
+from kovan_engine.nodes.data.base import ListNode, hint_not_found, is_absent
 
 _PREFIXES = {
     "append": "appended",
@@ -39,9 +53,11 @@ Group = tuple[Any, list[int]]  # a value to split by, and the positions of the i
 class Summarize(ListNode):
     versions = (1, 1.1)
     known = (
-        *("fieldsToSummarize", "fieldsToSplitBy", "options.continueIfFieldNotFound"),
-        *("options.disableDotNotation", "options.outputFormat", "options.skipEmptySplitFields"),
+        "fieldsToSummarize",
+        Parameter("fieldsToSplitBy", ""),
+        *options("continueIfFieldNotFound", "disableDotNotation", "outputFormat", "skipEmptySplitFields"),
     )
+    reads_once = True
 
     def __init__(self, node: Node, lists_version: float | None = None) -> None:
         super().__init__(node, lists_version)
@@ -49,10 +65,10 @@ class Summarize(ListNode):
         for summary in summaries:
             if not is_template(summary["aggregation"]) and summary["aggregation"] not in _PREFIXES:
                 raise Unsupported(_unknown(summary["aggregation"]))
-        self.compiled = self.compile(self.parameters | {"fieldsToSummarize": summaries}, first_item=True)
+        self.compiled = self.compile(self.parameters | {"fieldsToSummarize": summaries})
 
     async def run(self, call: Call) -> Outputs:
-        values = await self.compiled.evaluate(call)
+        values = await self.evaluate(call)
         return [await call.compute(lambda: _Table(self, call, values).items())]
 
 
@@ -60,8 +76,8 @@ class _Table:
     def __init__(self, node: Summarize, call: Call, values: Values) -> None:
         self._node, self._count = node, len(call.received[0])
         self._is_single = values.get("options.outputFormat") == "singleItem"
-        self._skips_empty = truthy(values.get("options.skipEmptySplitFields"))
-        literal, rows = truthy(values.get("options.disableDotNotation")), fields_of(call)
+        self._skips_empty = values.is_on("options.skipEmptySplitFields")
+        literal, rows = values.is_on("options.disableDotNotation"), call.fields
         summaries = [summary | {"field": to_text(summary["field"])} for summary in values.get("fieldsToSummarize")]
         if not any(summary["field"] for summary in summaries):
             raise NodeError("You need to add at least one aggregation to 'Fields to Summarize' with non empty 'Field'")
@@ -70,13 +86,13 @@ class _Table:
         for summary in summaries:
             column = get_column(rows, summary["field"], literal=literal)
             if summary["field"] and is_absent(column):
-                if is_strict and not truthy(values.get("options.continueIfFieldNotFound")):
+                if is_strict and not values.is_on("options.continueIfFieldNotFound"):
                     raise NodeError(f"The field '{summary['field']}' does not exist in any items")
                 hint_not_found(call, summary["field"])
             if (aggregation := to_text(summary["aggregation"])) not in _PREFIXES:
                 raise NodeError(_unknown(aggregation))
             self._summaries.append((self._key(f"{_PREFIXES[aggregation]}_{summary['field']}"), summary, column))
-        names = names_in(values.get("fieldsToSplitBy", 0, ""), "Fields to Split By")
+        names = names_in(values.get("fieldsToSplitBy"), "Fields to Split By")
         self._splits = [(self._key(name), get_column(rows, name, literal=literal)) for name in names]
 
     def items(self) -> Items:
@@ -93,13 +109,13 @@ class _Table:
             return self._summary(positions)
         return {to_text(value): self._nested(group, depth + 1) for value, group in self._groups(positions, depth)}
 
-    def _flat(self, positions: list[int], depth: int, paired: list[Any]) -> Iterator[Item]:
+    def _flat(self, positions: list[int], depth: int, sources: list[Any]) -> Iterator[Item]:
         if depth == len(self._splits):
-            yield {"json": self._summary(positions), "pairedItem": [paired[position] for position in positions]}
+            yield {"json": self._summary(positions), "pairedItem": [sources[position] for position in positions]}
             return
         name = self._splits[depth][0]
         for value, group in self._groups(positions, depth):
-            for item in self._flat(group, depth + 1, paired):
+            for item in self._flat(group, depth + 1, sources):
                 if self._node.lists_version is None:
                     set_key(item["json"], name, value)
                 else:

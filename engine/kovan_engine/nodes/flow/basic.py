@@ -2,14 +2,21 @@
 
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Items, Outputs
-from kovan_engine.model.values.kinds import UNDEFINED, is_nullish
 from kovan_engine.model.values.literals import parse_json
-from kovan_engine.model.values.numbers import to_number
-from kovan_engine.model.values.text import stringify, to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.model.values.text import stringify
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Items,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    choice,
+    is_nullish,
+    to_number,
+    to_text,
+)
 
 
 class ManualTrigger(NodeType):
@@ -21,15 +28,11 @@ class NoOp(NodeType):
 
 
 class Limit(NodeType):
-    known = ("maxItems", "keep")
-    defaults = {"maxItems": 1, "keep": "firstItems"}
-
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self._compiled = self.compile(self.parameters, first_item=True)
+    known = (Parameter("maxItems", 1), Parameter("keep", "firstItems"))
+    reads_once = True
 
     async def run(self, call: Call) -> Outputs:
-        values = await self._compiled.evaluate(call)
+        values = await self.evaluate(call)
         return [limited(call.items, values.get("maxItems"), values.get("keep"))]
 
 
@@ -46,21 +49,18 @@ def position(number: float) -> int:
 
 
 class StopAndError(NodeType):
-    known = ("errorType", "errorMessage", "errorObject")
-    defaults = {"errorType": "errorMessage"}
-    late_choices = ("errorType",)
+    known = (
+        choice("errorType", "errorMessage", "errorObject", late=True),
+        Parameter("errorMessage", "", required=True, when={"errorType": "errorMessage"}),
+        Parameter("errorObject", "", when={"errorType": "errorObject"}),
+    )
+    reads_once = True
     outputs = 0
 
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self._kind = self.choice("errorType", "errorMessage", "errorObject")
-        if self._kind == "errorMessage":
-            self.require("errorMessage")
-        self._compiled = self.compile({self._kind: self.parameters.get(self._kind, "")}, first_item=True)
-
     async def run(self, call: Call) -> Outputs:
-        value = (await self._compiled.evaluate(call)).get(self._kind)
-        if self._kind == "errorMessage":
+        kind = self.parameters["errorType"]
+        value = (await self.evaluate(call)).get(kind)
+        if kind == "errorMessage":
             if isinstance(value, dict):
                 value = value.get("message")
             raise NodeError("Unknown error" if is_nullish(value) else to_text(value))

@@ -4,36 +4,33 @@ from collections.abc import Collection
 from itertools import compress
 from typing import Any, ClassVar
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Outputs
-from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.node import Call, Node, NodeError, NodeType, Outputs, Parameter, choice, options
 from kovan_engine.nodes.flow.conditions import Condition, Evaluated, Group
 from kovan_engine.nodes.flow.typed_conditions import typed_group
 from kovan_engine.nodes.flow.untyped_conditions import DATA_TYPES, UntypedCondition
 
 # These only steer the editor, which stores their effect in the conditions.
-EDITOR_SWITCHES = ("looseTypeValidation", "options.ignoreCase", "options.looseTypeValidation")
+EDITOR_SWITCHES = (Parameter("looseTypeValidation"), *options("ignoreCase", "looseTypeValidation"))
 
 
 class If(NodeType):
     versions = (1, 2, 2.1, 2.2, 2.3)
-    known: ClassVar[Collection[str]] = ("conditions", "combineOperation", *EDITOR_SWITCHES)
-    late_choices = ("combineOperation", "combineConditions")
+    known: ClassVar[Collection[str | Parameter]] = (
+        "conditions",
+        choice("combineOperation", "all", "any", late=True, before=2),
+        *EDITOR_SWITCHES,
+    )
     outputs = 2
-    combining = ("combineOperation", "all", "any")  # version 1's parameter, and its two values
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         conditions = self.parameters.get("conditions") or {}
-        if self.version < 2:
-            self.parameters["conditions"] = {kind: list(map(_as_shown, rows)) for kind, rows in conditions.items()}
-        self._compiled = self.compile(self.parameters)
         self._condition: Condition
         if self.version >= 2:
             self._condition = Evaluated("conditions", typed_group(self, "conditions", conditions))
             return
-        needs_all = self.choice(*self.combining) == self.combining[1]
+        self.parameters["conditions"] = {kind: list(map(_as_shown, rows)) for kind, rows in conditions.items()}
+        needs_all = self.parameters.get("combineOperation", self.parameters.get("combineConditions")) in ("all", "AND")
         groups = [self._untyped(data_type, needs_all) for data_type in DATA_TYPES if conditions.get(data_type)]
         self._condition = Group(groups, needs_all=needs_all)
 
@@ -46,7 +43,7 @@ class If(NodeType):
         return Evaluated(path, Group(conditions, needs_all=needs_all))
 
     async def run(self, call: Call) -> Outputs:
-        values = await self._compiled.evaluate(call)
+        values = await self.evaluate(call)
         outcomes = await self._condition.outcomes(call, values, range(call.count))
         if {*map(type, outcomes)} != {bool}:
             for index, outcome in enumerate(outcomes):
@@ -67,9 +64,8 @@ def _as_shown(condition: dict[str, Any]) -> dict[str, Any]:
 
 
 class Filter(If):
-    known = ("conditions", "combineConditions", *EDITOR_SWITCHES)
+    known = ("conditions", choice("combineConditions", "AND", "OR", late=True, before=2), *EDITOR_SWITCHES)
     outputs = 1
-    combining = ("combineConditions", "AND", "OR")
 
     async def run(self, call: Call) -> Outputs:
         call.notes["keptOutputs"] = 1  # the second is recorded, but holds only what was discarded

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Items, Outputs, pairs
 from kovan_engine.model.run import Run
+from kovan_engine.node import Items, NodeError, Outputs, pairs
 
 
 def outputs_of(child: Run, *, all_runs: bool) -> Outputs:

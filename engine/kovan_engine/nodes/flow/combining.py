@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from kovan_engine.model.items import Item, Items
 from kovan_engine.model.sizes import check_amount
 from kovan_engine.model.values.kinds import is_index
+from kovan_engine.node import Item, Items
 
 
 def check_combinations(count: int, fields: int = 0) -> None:

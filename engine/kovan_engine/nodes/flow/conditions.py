@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from kovan_engine.errors import NodeError
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node import Call, NodeError, Program, Values
 
+_REGEX = Program(__file__, "regex.js")
 # For one item: whether it passes, or why that cannot be said.
 Outcome = bool | NodeError
 Indexes = Sequence[int]
@@ -76,7 +75,7 @@ async def match_patterns(call: Call, operands: list[tuple[str, str] | NodeError]
     patterns = [pattern for _, pattern in pairs]
     arguments = {"texts": [text for text, _ in pairs], "patterns": patterns[:1] if len({*patterns}) == 1 else patterns}
     try:
-        answers = await call.run_program("regex", arguments, []) if pairs else []
+        answers = await call.run_program(_REGEX, arguments, []) if pairs else []
     except NodeError as error:
         raise NodeError(f"A regular expression could not be tested: {error.message}", error.description) from None
     found = (NodeError(answer) if isinstance(answer, str) else answer is wanted for answer in answers)

@@ -2,16 +2,28 @@
 
 from typing import Any
 
-from kovan_engine.errors import NodeError, Unsupported, WorkflowRefused
-from kovan_engine.model.items import Item, Items, Outputs, error_item, pairs
+from kovan_engine.errors import WorkflowRefused
 from kovan_engine.model.run import Run
 from kovan_engine.model.values.conversion import ConversionError, convert
-from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.literals import parse_json
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Item,
+    Items,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Unsupported,
+    Values,
+    choice,
+    error_item,
+    options,
+    pairs,
+    to_text,
+)
 from kovan_engine.nodes.flow.child_results import extend_outputs, outputs_of, paired_through
 from kovan_engine.nodes.flow.execute_workflow_trigger import TYPE as TRIGGER
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
@@ -30,30 +42,29 @@ class ExecuteWorkflow(NodeType):
     versions = (1, 1.1, 1.2, 1.3, 1.4)
     known = (
         "operation",
-        "source",
-        "workflowId",
-        "workflowJson",
-        "workflowInputs",
-        "mode",
-        "options.waitForSubWorkflow",
+        choice("source", "database", "parameter"),
+        choice("mode", "once", "each"),
+        Parameter("workflowJson", "", when={"source": "parameter"}),
+        Parameter("workflowId", "", when={"source": "database"}),
+        Parameter("workflowInputs", when={"source": "database"}, since=1.2),
+        *options("waitForSubWorkflow"),
     )
-    defaults = {"source": "database", "mode": "once"}
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._is_inline = self.choice("source", "database", "parameter") == "parameter"
-        self._per_item = self.choice("mode", "once", "each") == "each"
-        self._mapping = self.parameters.get("workflowInputs", {}) if self.version >= 1.2 and not self._is_inline else {}
-        reference = self.parameters.get("workflowJson" if self._is_inline else "workflowId", "")
+        self._is_inline = self.parameters["source"] == "parameter"
+        self._per_item = self.parameters["mode"] == "each"
+        self._mapping = self.parameters.get("workflowInputs", {})
+        reference = self.parameters["workflowJson" if self._is_inline else "workflowId"]
         if not self._is_inline:
             reference = reference.get("value", "") if isinstance(reference, dict) else reference
             if reference == "":
                 self.missing.append("workflowId")
-        own = {"reference": reference, "wait": self.parameters.get("options", {}).get("waitForSubWorkflow", True)}
+        own = {"reference": reference, "wait": self.parameters["options"].get("waitForSubWorkflow", True)}
         first_item = () if self._per_item else tuple(own)
-        self._compiled = self.compile(own | {"fields": self._mapping.get("value") or {}}, first_item)
+        self.compiled = self.compile(own | {"fields": self._mapping.get("value") or {}}, first_item)
         self._parsed: tuple[str, Workflow] | None = None
-        if self._is_inline and self._compiled.is_constant("reference"):
+        if self._is_inline and self.compiled.is_constant("reference"):
             self._check_inline(to_text(reference).removeprefix("="))
 
     def _check_inline(self, text: str) -> None:
@@ -70,7 +81,7 @@ class ExecuteWorkflow(NodeType):
 
     async def resume(self, call: Call) -> Outputs:
         """`call.state` holds the calls that were done when a child began to wait."""
-        values = await self._compiled.evaluate(call)
+        values = await self.evaluate(call)
         items = await call.compute(lambda: [self._input(call, values, index) for index in range(call.count)])
         # A copy, since the state must stay as it was in case the run is stored and this is done again.
         outputs: Outputs = [list(given) for given in call.state.get("outputs", ())]

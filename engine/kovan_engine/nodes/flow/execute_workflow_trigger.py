@@ -2,13 +2,9 @@
 
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Outputs
-from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.paths import member
-from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType, Outputs, Parameter, choice
 
 TYPE = "n8n-nodes-base.executeWorkflowTrigger"
 _EXAMPLE = '{"aField": "", "aNumber": 0, "thisFieldAcceptsAnyType": null, "anArray": []}'
@@ -16,23 +12,24 @@ _EXAMPLE = '{"aField": "", "aNumber": 0, "thisFieldAcceptsAnyType": null, "anArr
 
 class ExecuteWorkflowTrigger(NodeType):
     versions = (1, 1.1, 1.2)
-    known = ("events", "inputSource", "workflowInputs", "jsonExample", "returnOutput")
+    known = (
+        *("events", "returnOutput"),
+        choice("inputSource", "workflowInputs", "jsonExample", "passthrough", since=1.1),
+        Parameter("workflowInputs", {}, expression=False, when={"inputSource": "workflowInputs"}),
+        Parameter("jsonExample", _EXAMPLE, expression=False, when={"inputSource": "jsonExample"}),
+    )
     is_trigger = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._source = self.choice("inputSource", "workflowInputs", "jsonExample", "passthrough")
-        if self.version == 1:
-            self._source = "passthrough"
+        self._source = self.parameters.get("inputSource", "passthrough")
         self._names: list[str] | None = None
         if self._source == "workflowInputs":
-            self._names = [
-                field.get("name", "") for field in self.parameters.get("workflowInputs", {}).get("values", [])
-            ]
+            self._names = [field.get("name", "") for field in self.parameters["workflowInputs"].get("values", [])]
             if not self._names or "" in self._names:
                 self.missing.append("workflowInputs")
         elif self._source == "jsonExample":
-            example = parse_json(self.parameters.get("jsonExample", _EXAMPLE))
+            example = parse_json(self.parameters["jsonExample"])
             self._names = list(example) if isinstance(example, dict) else None
 
     async def run(self, call: Call) -> Outputs:

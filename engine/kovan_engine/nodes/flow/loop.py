@@ -7,27 +7,28 @@ loop is, in time and in what a store must write.
 import math
 from typing import Any
 
-from kovan_engine.model.items import Items, Outputs, paired_to_position
+from kovan_engine.model.items import paired_to_position
 from kovan_engine.model.run import Run
-from kovan_engine.model.values.numbers import to_number
-from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.node import Call, Items, Node, NodeType, Outputs, Parameter, options, to_number
 from kovan_engine.nodes.flow.basic import position
 
 
 class LoopOverItems(NodeType):
     versions = (1, 2, 3)
-    known = ("batchSize", "options.reset")
-    defaults = {"splitInBatchesNotice": "", "options": {}}
+    known = (
+        Parameter("splitInBatchesNotice", ""),
+        Parameter("batchSize", 10, before=3),
+        Parameter("batchSize", 1),
+        *options("reset"),
+    )
+    reads_once = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.parameters.setdefault("batchSize", 1 if self.version == 3 else 10)
         self.outputs = 1 if self.version == 1 else 2
-        self._compiled = self.compile(self.parameters, first_item=True)
 
     async def run(self, call: Call) -> Outputs | None:
-        values = await self._compiled.evaluate(call)
+        values = await self.evaluate(call)
         size = max(0, position(to_number(values.get("batchSize"))))
         if not call.state or values.get("options.reset") is True:
             batch = self._begin(call, size)

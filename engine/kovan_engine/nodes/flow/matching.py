@@ -3,12 +3,11 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from kovan_engine.model.items import Items
 from kovan_engine.model.values.comparison import deep_equal, equality_key
-from kovan_engine.model.values.kinds import UNDEFINED, is_nullish, type_of
+from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.paths import get_column
-from kovan_engine.model.values.text import to_text
+from kovan_engine.node import UNDEFINED, Items, is_nullish, to_text
 
 Row = tuple[Any, ...]
 

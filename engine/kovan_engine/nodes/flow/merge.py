@@ -4,15 +4,27 @@ from collections.abc import Callable
 from itertools import chain, zip_longest
 from typing import Any
 
-from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.model.items import Item, Items, Outputs
 from kovan_engine.model.values.conversion import convert
-from kovan_engine.model.values.text import to_text, trim
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.expressions.templates import Filled
-from kovan_engine.node.node_type import Node, NodeType, fixed
-from kovan_engine.nodes.data.base import as_fields, entries
+from kovan_engine.model.values.text import trim
+from kovan_engine.node import (
+    Call,
+    Filled,
+    Item,
+    Items,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Unsupported,
+    Values,
+    as_fields,
+    choice,
+    entries,
+    only,
+    options,
+    to_text,
+)
 from kovan_engine.nodes.flow.combining import Clashes, check_all_pairs
 from kovan_engine.nodes.flow.merge_by_fields import FieldJoin, join_by_key
 from kovan_engine.nodes.flow.merge_by_sql import DEFAULT_QUERY, join_by_sql
@@ -20,60 +32,53 @@ from kovan_engine.nodes.flow.merge_by_sql import DEFAULT_QUERY, join_by_sql
 Method = Callable[[Call, Values, list[Items]], Items]
 
 MAX_INPUTS = 10
+_BY_KEY = ("mergeByKey", "keepKeyMatches", "removeKeyMatches")
 _JOIN_MODES = ("keepMatches", "keepNonMatches", "keepEverything", "enrichInput1", "enrichInput2")
 
 
 class Merge(NodeType):
     versions = (1, 2, 2.1, 3, 3.1, 3.2)
     known = (
-        *("mode", "output", "join", "propertyName1", "propertyName2", "overwrite", "combinationMode", "combineBy"),
-        *("mergeByFields", "fieldsToMatchString", "advanced", "joinMode", "outputDataFrom", "chooseBranchMode"),
-        *("numberInputs", "useDataOfInput", "options.clashHandling", "options.disableDotNotation"),
-        *("options.fuzzyCompare", "options.includeUnpaired", "options.multipleMatches"),
-        *("query", "options.emptyQueryResult", "options.queryParameters"),
+        choice("mode", "append", "wait", "mergeByIndex", "multiplex", "passThrough", *_BY_KEY, before=2),
+        choice("mode", "append", "combine", "chooseBranch", before=3),
+        choice("mode", "append", "combine", "chooseBranch", "combineBySql"),
+        choice("combinationMode", "mergeByFields", "mergeByPosition", "multiplex", when={"mode": "combine"}, before=3),
+        choice("combineBy", "combineByFields", "combineByPosition", "combineAll", when={"mode": "combine"}, since=3),
+        *only("propertyName1", "propertyName2", required=True, when={"mode": _BY_KEY}),
+        Parameter("query", DEFAULT_QUERY, required=True, expression=False, when={"mode": "combineBySql"}),
+        *("output", "join", "overwrite", "mergeByFields", "fieldsToMatchString", "advanced", "joinMode"),
+        *("outputDataFrom", "chooseBranchMode", "numberInputs", "useDataOfInput"),
+        *options("clashHandling", "disableDotNotation", "fuzzyCompare", "includeUnpaired", "multipleMatches"),
+        *options("emptyQueryResult", "queryParameters"),
     )
-    defaults = {"mode": "append"}
+    reads_once = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._is_sql = self.version >= 3 and fixed(self.parameters["mode"]) == "combineBySql"
-        self._method = self._first_version_method() if self.version == 1 else self._later_method()
+        way = self.parameters.get("combineBy") or self.parameters.get("combinationMode") or self.parameters["mode"]
+        self._method: Method = {
+            **dict.fromkeys(("append", "combineBySql"), self._append),
+            **dict.fromkeys(("chooseBranch", "passThrough"), self._choose),
+            **dict.fromkeys(("combineByFields", "mergeByFields"), self._by_fields),
+            **dict.fromkeys(("combineByPosition", "mergeByPosition"), self._by_position),
+            **dict.fromkeys(_BY_KEY, self._by_key),
+            "combineAll": self._all_pairs,
+            "multiplex": self._multiplex if self.version == 1 else self._all_pairs,
+            "mergeByIndex": self._by_index,
+            "wait": self._wait,
+        }[way]
+        self.required_inputs = (0, 1) if way == "chooseBranch" else ()
         takes_more = self.version >= 3 and self._method in (self._append, self._choose, self._by_position)
         self._inputs = self.parameters.get("numberInputs", 2) if takes_more else 2
         if self._inputs not in range(1, MAX_INPUTS + 1):
             raise Unsupported(f"numberInputs must be a whole number, at most {MAX_INPUTS}, and not an expression.")
-        query = {}
+        self.uses_sandbox = self._is_sql = way == "combineBySql"
         if self._is_sql:
-            self.parameters.setdefault("query", DEFAULT_QUERY)
-            self.require("query")
-            self.uses_sandbox, query = True, {"query": Filled(self.text("query").removeprefix("="))}
-        self._compiled = self.compile(self.parameters | query, first_item=True)
-
-    def _first_version_method(self) -> Method:
-        methods = {"mergeByIndex": self._by_index, "multiplex": self._multiplex, "passThrough": self._choose}
-        methods |= dict.fromkeys(("mergeByKey", "keepKeyMatches", "removeKeyMatches"), self._by_key)
-        method = {**methods, "append": self._append, "wait": self._wait}[
-            self.choice("mode", "append", "wait", *methods)
-        ]
-        if method == self._by_key:
-            self.require("propertyName1", "propertyName2")
-        return method
-
-    def _later_method(self) -> Method:
-        mode = self.choice("mode", "append", "combine", "chooseBranch", *["combineBySql"] * (self.version >= 3))
-        if mode in ("append", "combineBySql"):
-            return self._append
-        if mode == "chooseBranch":
-            self.required_inputs = (0, 1)
-            return self._choose
-        if self.version >= 3:
-            name, ways = "combineBy", ("combineByFields", "combineByPosition", "combineAll")
-        else:
-            name, ways = "combinationMode", ("mergeByFields", "mergeByPosition", "multiplex")
-        return (self._by_fields, self._by_position, self._all_pairs)[ways.index(self.choice(name, *ways))]
+            query = Filled(self.parameters["query"].removeprefix("="))
+            self.compiled = self.compile(self.parameters | {"query": query})
 
     async def run(self, call: Call) -> Outputs:
-        values = await self._compiled.evaluate(call)
+        values = await self.evaluate(call)
         inputs = [call.input(index) for index in range(int(self._inputs))]
         if self._is_sql:
             return [await join_by_sql(call, values, inputs)]

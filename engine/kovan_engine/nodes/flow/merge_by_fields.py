@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Items
-from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.paths import get_path
-from kovan_engine.model.values.text import to_text
+from kovan_engine.node import UNDEFINED, Item, Items, NodeError, to_text, truthy
 from kovan_engine.nodes.flow.combining import Clashes, check_combinations, count_fields
 from kovan_engine.nodes.flow.matching import RowIndex, rows_of
 

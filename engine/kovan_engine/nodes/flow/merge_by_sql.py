@@ -3,15 +3,12 @@
 import re
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Items
-from kovan_engine.model.values.kinds import UNDEFINED, type_of
-from kovan_engine.model.values.numbers import is_number, to_number
+from kovan_engine.model.values.kinds import type_of
+from kovan_engine.model.values.numbers import is_number
 from kovan_engine.model.values.text import trim
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.nodes.data.base import as_fields
+from kovan_engine.node import UNDEFINED, Call, Item, Items, NodeError, Program, Values, as_fields, to_number
 
+_SQL = Program(__file__, "sql.js")
 DEFAULT_QUERY = "SELECT * FROM input1 LEFT JOIN input2 ON input1.name = input2.id"
 _PAIR = "pairedItem"
 _SELECT = re.compile(r"select\s", re.IGNORECASE)
@@ -41,7 +38,7 @@ async def join_by_sql(call: Call, values: Values, inputs: list[Items]) -> Items:
 
 
 async def _rows(call: Call, query: str, parameters: list[Any], tables: list[Any]) -> list[dict[str, Any]]:
-    match await call.run_program("sql", {"query": query, "parameters": parameters}, tables):
+    match await call.run_program(_SQL, {"query": query, "parameters": parameters}, tables):
         case {"rows": list(results)}:
             # Several statements give a list of results.
             rows = (row for result in results for row in (result if isinstance(result, list) else [result]))

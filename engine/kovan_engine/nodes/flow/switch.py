@@ -3,15 +3,25 @@
 from operator import itemgetter
 from typing import Any
 
-from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.model.items import Outputs
 from kovan_engine.model.values.conversion import ConversionError, convert
-from kovan_engine.model.values.kinds import UNDEFINED, is_index
-from kovan_engine.model.values.numbers import to_number
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node, NodeType, fixed
+from kovan_engine.model.values.kinds import is_index
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Unsupported,
+    Values,
+    choice,
+    fixed,
+    only,
+    options,
+    to_number,
+    to_text,
+)
 from kovan_engine.nodes.flow.branching import EDITOR_SWITCHES
 from kovan_engine.nodes.flow.conditions import Condition, Indexes, attempts, cells
 from kovan_engine.nodes.flow.typed_conditions import typed_group
@@ -26,14 +36,24 @@ MAX_OUTPUTS = 1000
 class Switch(NodeType):
     versions = (1, 2, 3, 3.1, 3.2, 3.3, 3.4)
     known = (
-        *("mode", "rules", "output", "outputsAmount", "numberOutputs", "dataType", "value1", "fallbackOutput"),
-        *("options.fallbackOutput", "options.renameFallbackOutput", "options.allMatchingOutputs", *EDITOR_SWITCHES),
+        choice("mode", "rules", "expression"),
+        *only("rules", "fallbackOutput", "value1", when={"mode": "rules"}),
+        choice("dataType", "number", "boolean", "dateTime", "string", when={"mode": "rules"}, before=3),
+        *only(
+            Parameter("output", 0, before=2),
+            Parameter("output", "", before=3),
+            Parameter("output", "={{}}"),
+            Parameter("outputsAmount", 4, since=2, before=3),
+            Parameter("numberOutputs", 4, since=3),
+            when={"mode": "expression"},
+        ),
+        *options("fallbackOutput", "renameFallbackOutput", "allMatchingOutputs"),
+        *EDITOR_SWITCHES,
     )
-    defaults = {"mode": "rules"}
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._by_rules = self.choice("mode", "rules", "expression") == "rules"
+        self._by_rules = self.parameters["mode"] == "rules"
         self._rules: list[Condition] = []
         if not self._by_rules:
             self._prepare_expression()
@@ -41,14 +61,12 @@ class Switch(NodeType):
             self._prepare_typed_rules()
         else:
             self._prepare_untyped_rules()
-        self._compiled = self.compile(self.parameters)
 
     def _prepare_expression(self) -> None:
         name = "numberOutputs" if self.version >= 3 else "outputsAmount"
-        self.outputs = 4 if self.version == 1 else self.parameters.get(name, 4)
+        self.outputs = self.parameters.get(name, 4)
         if type(self.outputs) is not int or not 0 <= self.outputs <= MAX_OUTPUTS:
             raise Unsupported(f"{name} must be a whole number, at most {MAX_OUTPUTS}, and not an expression.")
-        self.parameters.setdefault("output", {1: 0, 2: ""}.get(int(self.version), "={{}}"))
 
     def _prepare_typed_rules(self) -> None:
         # An export leaves the rules out while they are the editor's first one, which every item meets.
@@ -57,10 +75,10 @@ class Switch(NodeType):
             typed_group(self, f"rules.values.{number}.conditions", rule.get("conditions", {}))
             for number, rule in enumerate(rules)
         ]
-        self.outputs = len(rules) + (fixed(self.parameters.get("options", {}).get("fallbackOutput")) == "extra")
+        self.outputs = len(rules) + (fixed(self.parameters["options"].get("fallbackOutput")) == "extra")
 
     def _prepare_untyped_rules(self) -> None:
-        data_type = self.choice("dataType", "number", "boolean", "dateTime", "string")
+        data_type = self.parameters["dataType"]
         self.parameters.setdefault("value1", DATA_TYPES[data_type][1])
         rules = self.parameters.get("rules", {}).get("rules", [])
         if data_type == "dateTime":
@@ -72,7 +90,7 @@ class Switch(NodeType):
         self.outputs = 4 if self.version == 1 else len(rules)
 
     async def run(self, call: Call) -> Outputs:
-        values = await self._compiled.evaluate(call)
+        values = await self.evaluate(call)
         everything = range(call.count)
         if self._by_rules:
             routes = await self._routes_by_rules(call, values, everything)
@@ -113,7 +131,7 @@ class Switch(NodeType):
     def _unreadable(self, values: Values) -> dict[int, NodeError]:
         """The items that fail before any rule is tried."""
         columns = [values.column(name) for name in ("rules", "value1", "options")] if values.failed else []
-        if self.version < 3 and self.parameters.get("dataType") == "dateTime":
+        if self.parameters.get("dataType") == "dateTime":
             columns.insert(0, attempts(milliseconds, values.column("value1")))
         cells_by_item = (entry for column in columns for entry in enumerate(column))
         return {index: cell for index, cell in cells_by_item if isinstance(cell, NodeError)}

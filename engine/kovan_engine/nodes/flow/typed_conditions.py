@@ -6,14 +6,11 @@ from datetime import tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.model.values.comparison import less, less_or_equal, strict_equal
 from kovan_engine.model.values.conversion import ConversionError, convert
-from kovan_engine.model.values.kinds import UNDEFINED, is_nullish, truthy, type_of
-from kovan_engine.model.values.text import to_text, trim
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import NodeType
+from kovan_engine.model.values.kinds import type_of
+from kovan_engine.model.values.text import trim
+from kovan_engine.node import UNDEFINED, Call, NodeError, NodeType, Unsupported, Values, is_nullish, to_text, truthy
 from kovan_engine.nodes.flow.conditions import Group, Indexes, Outcome, attempts, cells, match_patterns
 
 Test = Callable[[Any, Any], bool]

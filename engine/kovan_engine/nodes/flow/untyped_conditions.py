@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.model.values.comparison import less, less_or_equal, strict_equal
-from kovan_engine.model.values.kinds import Date, is_nullish, truthy
+from kovan_engine.model.values.kinds import Date
 from kovan_engine.model.values.numbers import is_number
-from kovan_engine.model.values.text import as_double, to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import NodeType, fixed
+from kovan_engine.model.values.text import as_double
+from kovan_engine.node import Call, NodeError, NodeType, Unsupported, Values, fixed, is_nullish, to_text, truthy
 from kovan_engine.nodes.flow.conditions import Indexes, Outcome, attempts, cells, match_patterns
 
 # In the order in which If and Filter test them: the default operation, and the default value.

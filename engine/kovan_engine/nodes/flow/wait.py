@@ -5,54 +5,56 @@ import time
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Outputs
 from kovan_engine.model.values.conversion import convert
 from kovan_engine.model.values.dates import parse_date
-from kovan_engine.model.values.kinds import UNDEFINED
-from kovan_engine.model.values.numbers import is_number, to_number
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node, NodeType
+from kovan_engine.model.values.numbers import is_number
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Values,
+    choice,
+    only,
+    options,
+    to_number,
+)
 
 LONGEST_SLEEP_S = 65  # a longer wait is stored, and holds no memory
 _LATEST = 32_503_680_000  # the year 3000, which is n8n's "for ever"
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
-_WEBHOOK = ("incomingAuthentication", "httpMethod", "responseCode", "responseMode", "responseData")
-_WEBHOOK_OPTIONS = (
-    *("binaryData", "binaryPropertyName", "ignoreBots", "ipWhitelist", "noResponseBody", "rawBody", "responseData"),
-    *("responseContentType", "responseHeaders", "responsePropertyName", "webhookSuffix"),
-)
 
 
 class Wait(NodeType):
     versions = (1, 1.1)
     known = (
-        *("resume", "amount", "unit", "dateTime", "responseBinaryPropertyName", *_WEBHOOK),
-        *("limitWaitTime", "limitType", "resumeAmount", "resumeUnit", "maxDateAndTime"),
-        *(f"options.{name}" for name in _WEBHOOK_OPTIONS),
+        choice("resume", "timeInterval", "specificTime", "webhook"),
+        *only(Parameter("amount", 1), Parameter("unit", "hours"), when={"resume": "timeInterval"}, before=1.1),
+        *only(Parameter("amount", 5), Parameter("unit", "seconds"), when={"resume": "timeInterval"}),
+        Parameter("dateTime", required=True, when={"resume": "specificTime"}),
+        *only(
+            *("incomingAuthentication", "httpMethod", "responseCode", "responseMode", "responseData"),
+            *("responseBinaryPropertyName", "limitWaitTime", "limitType", "resumeAmount", "resumeUnit"),
+            "maxDateAndTime",
+            *options("binaryData", "binaryPropertyName", "ignoreBots", "ipWhitelist", "noResponseBody", "rawBody"),
+            *options("responseData", "responseContentType", "responseHeaders", "responsePropertyName", "webhookSuffix"),
+            when={"resume": "webhook"},
+        ),
     )
-
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self._kind = self.choice("resume", "timeInterval", "specificTime", "webhook")
-        if self._kind == "timeInterval":
-            amount, unit = (1, "hours") if self.version == 1 else (5, "seconds")
-            self.parameters = {"amount": amount, "unit": unit, **self.parameters}
-        elif self._kind == "specificTime":
-            self.require("dateTime")
-        self._compiled = self.compile(self.parameters, first_item=True)
+    reads_once = True
 
     async def run(self, call: Call) -> Outputs:
-        values = await self._compiled.evaluate(call)
-        if self._kind == "webhook":
+        values = await self.evaluate(call)
+        if self.parameters["resume"] == "webhook":
             given = {name: values.get(name) for name in self.parameters}
             webhook = {name: value for name, value in given.items() if value is not UNDEFINED}
             call.suspend(until=_limit(values, call.timezone), webhook=webhook)
             return [call.items]
         # Kept in the run, so that one that is stored during the sleep does not start it over.
         if call.state.get("run") != call.run_index:
-            is_interval = self._kind == "timeInterval"
+            is_interval = self.parameters["resume"] == "timeInterval"
             until = _after_interval(values) if is_interval else _moment(values.get("dateTime"), call.timezone)
             call.state.update(run=call.run_index, until=until)
         remaining = call.state["until"] - time.time()

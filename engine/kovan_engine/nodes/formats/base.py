@@ -1,17 +1,14 @@
 """What the format nodes share: choosing their parameters, and doing work that may fail for one item."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Collection
-from time import monotonic
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any, TypeVar
 
 from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.model.items import Item, Items, error_item
-from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import TURN_S, Call
+from kovan_engine.node import NodeType, Program
+from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import NodeType
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -59,37 +56,14 @@ def text_of(values: Values, name: str, index: int) -> str:
     return to_text(values.get(name, index))
 
 
-async def attempt_each(call: Call, work: Callable[[int], Awaitable[T]]) -> list[T | NodeError]:
+async def attempt_each(call: Call, work: Callable[[int], Coroutine[Any, Any, T]]) -> list[T | NodeError]:
     """`work` for every item in turn. A failure ends the node or, if the node continues, is that item's outcome."""
-    outcomes: list[T | NodeError] = []
-    turn_ends = monotonic() + TURN_S
-    for index in range(call.count):
-        try:
-            outcomes.append(await work(index))
-        except NodeError as error:
-            call.tolerate(error, index)
-            outcomes.append(error)
-        if monotonic() > turn_ends:
-            await asyncio.sleep(0)
-            turn_ends = monotonic() + TURN_S
-    return outcomes
+    return await call.each(work)
 
 
 async def ask(call: Call, program: str, jobs: list[Fields | NodeError], **shared: Any) -> list[Any]:
     """Have a program do all jobs in one task. Each outcome is a value, `UNDEFINED` or a `NodeError`."""
-    sent = [job for job in jobs if not isinstance(job, NodeError)]
-    if not sent:
-        return list(jobs)
-    for name, value in sent[0].items():
-        if all(job.get(name, UNDEFINED) is value for job in sent):
-            shared[name] = value
-    varying = [{name: value for name, value in job.items() if name not in shared} for job in sent]
-    answers = iter(await call.run_program(program, {"shared": shared, "jobs": varying}, []))
-    return [job if isinstance(job, NodeError) else _outcome(next(answers)) for job in jobs]
-
-
-def _outcome(answer: Fields) -> Any:
-    return NodeError(answer["error"], answer.get("remedy")) if "error" in answer else answer.get("value", UNDEFINED)
+    return await call.run_jobs(Program(__file__, f"{program}.js"), jobs, **shared)
 
 
 async def gather(
@@ -99,14 +73,7 @@ async def gather(
     failed: Callable[[str, int], Item | None] = error_item,
 ) -> Items:
     """The items that `finish` makes of each outcome, and those that `failed` makes of each tolerated failure."""
-
-    def work(index: int) -> Items:
-        if isinstance(outcome := outcomes[index], NodeError):
-            raise outcome.with_traceback(None)
-        return finish(index, outcome)
-
-    groups = await call.each(work, lambda message, index: [item] if (item := failed(message, index)) else [])
-    return [item for group in groups for item in group]
+    return await call.map_items(lambda index: finish(index, outcomes[index]), after=outcomes, failed=failed)
 
 
 def paired(index: int, fields: Fields, files: Fields | None = None) -> Item:

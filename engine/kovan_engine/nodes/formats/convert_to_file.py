@@ -7,10 +7,9 @@ from kovan_engine.model.items import Item, Outputs
 from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
 from kovan_engine.model.values.paths import get_path
 from kovan_engine.model.values.text import to_text
+from kovan_engine.node import Node
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import fields_of
 from kovan_engine.nodes.formats import sheets
 from kovan_engine.nodes.formats.base import FormatNode, attempt_each, gather, in_options, paired, paired_to_all, text_of
 from kovan_engine.nodes.formats.contents import base64_bytes, json_text_of, new_file, text_bytes
@@ -47,7 +46,7 @@ class ConvertToFile(FormatNode):
         values = await self.compiled.evaluate(call)
         if self._operation in sheets.FORMATS:
             return [await sheets.write_table(call, values, self._operation, "File")]
-        rows = fields_of(call)
+        rows = call.fields
         if self._all_at_once:
             return [[paired_to_all(call, await self._convert(call, values, 0, rows))]]
         outcomes = await attempt_each(call, lambda index: self._convert(call, values, index, rows[index]))

@@ -15,11 +15,10 @@ from kovan_engine.model.values.kinds import is_nullish, type_of
 from kovan_engine.model.values.numbers import is_number
 from kovan_engine.model.values.paths import set_key
 from kovan_engine.model.values.text import to_text
+from kovan_engine.node import Node, copy_of
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
 from kovan_engine.node.expressions.templates import is_template
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats.base import Fields, FormatNode, attempt_each, paired, text_of
 from kovan_engine.nodes.formats.encodings import encode
 

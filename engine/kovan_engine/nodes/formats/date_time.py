@@ -5,9 +5,8 @@ from typing import Any
 from kovan_engine.model.items import Items, Outputs, error_item
 from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, Date, DateTime, truthy
 from kovan_engine.model.values.paths import set_key
+from kovan_engine.node import Node, copy_of
 from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats.base import (
     Fields,
     FormatNode,

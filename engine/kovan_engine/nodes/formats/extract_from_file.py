@@ -5,10 +5,9 @@ from typing import Any
 
 from kovan_engine.model.items import Items, Outputs
 from kovan_engine.model.values.paths import set_path
+from kovan_engine.node import Node, copy_of
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats import csv_reading, sheets
 from kovan_engine.nodes.formats.base import (
     Fields,

@@ -4,11 +4,10 @@ from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.model.items import Items, Outputs
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.paths import get_path, member
+from kovan_engine.node import Node, entries
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
 from kovan_engine.node.expressions.templates import Filled
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import entries
 from kovan_engine.nodes.formats import html_table
 from kovan_engine.nodes.formats.base import (
     Fields,

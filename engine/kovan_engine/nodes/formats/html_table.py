@@ -7,9 +7,9 @@ from typing import Any
 from kovan_engine.errors import NodeError
 from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy
 from kovan_engine.model.values.text import to_text
+from kovan_engine.node import as_fields
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.nodes.data.base import as_fields, fields_of
 from kovan_engine.nodes.formats.base import Fields
 
 OPTIONS = (
@@ -36,7 +36,7 @@ _MARKUP = re.compile(rf"<(?=[a-z/!?])(?!/?(?!(?:{_ACTIVE})\b)[a-z][a-z0-9]{{0,30
 
 
 async def table_of(call: Call, values: Values) -> str:
-    rows = list(map(as_fields, fields_of(call)))
+    rows = list(map(as_fields, call.fields))
     names = await call.compute(lambda: list({name: None for row in rows for name in keys(row)}))
     if len(rows) * len(names) > MAX_CELLS:
         raise NodeError(

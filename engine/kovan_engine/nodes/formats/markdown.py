@@ -6,9 +6,8 @@ from kovan_engine.errors import NodeError
 from kovan_engine.model.items import Items, Outputs
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.paths import set_path
+from kovan_engine.node import Node, copy_of
 from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats.base import (
     Fields,
     FormatNode,

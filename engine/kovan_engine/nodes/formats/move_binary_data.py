@@ -8,9 +8,8 @@ from kovan_engine.model.items import Item, Outputs
 from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
 from kovan_engine.model.values.paths import get_path, set_path, unset_path
 from kovan_engine.model.values.text import stringify, to_text
+from kovan_engine.node import Node, copy_of
 from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node
-from kovan_engine.nodes.data.base import copy_of
 from kovan_engine.nodes.formats.base import Fields, FormatNode, attempt_each, in_options, paired
 from kovan_engine.nodes.formats.contents import base64_bytes, files_without, new_file, parsed, text_bytes, text_in
 from kovan_engine.nodes.formats.encodings import check_encoding

@@ -11,9 +11,9 @@ from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.items import Items, error_item
 from kovan_engine.model.values.kinds import replace_dates
 from kovan_engine.model.values.text import to_text
+from kovan_engine.node import as_fields
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.nodes.data.base import as_fields, fields_of
 from kovan_engine.nodes.formats import csv_reading
 from kovan_engine.nodes.formats.base import Fields, HeldFiles, ask, attempt_each, gather, paired, paired_to_all, text_of
 from kovan_engine.nodes.formats.csv_reading import CsvFile
@@ -98,7 +98,7 @@ async def write_table(call: Call, values: Values, file_format: str, stem: str) -
     """One item, whose file holds a row for each item."""
     try:
         options = values.get("options")
-        rows = [replace_dates(as_fields(fields), to_text) for fields in fields_of(call)]
+        rows = [replace_dates(as_fields(fields), to_text) for fields in call.fields]
         [written] = await ask(call, "writeSheet", [{"rows": rows, "format": file_format, "options": options}])
         if isinstance(written, NodeError):
             raise written

@@ -1,8 +1,8 @@
 """Spreadsheet File, which Extract from File and Convert to File replaced."""
 
 from kovan_engine.model.items import Outputs
+from kovan_engine.node import Node
 from kovan_engine.node.call import Call
-from kovan_engine.node.node_type import Node
 from kovan_engine.nodes.formats import sheets
 from kovan_engine.nodes.formats.base import FormatNode, in_options
 

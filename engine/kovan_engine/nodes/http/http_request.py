@@ -11,9 +11,9 @@ from kovan_engine.http.messages import Request, Response
 from kovan_engine.http.urls import parse_url
 from kovan_engine.model.credentials import Credential
 from kovan_engine.model.items import Item, Items, Outputs, error_item
+from kovan_engine.node import Node, NodeType
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values, compile_parameters
-from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.http import current_versions, old_versions
 from kovan_engine.nodes.http.pagination import Pagination
 from kovan_engine.nodes.http.plan import Plan

@@ -2,7 +2,7 @@
 
 from kovan_engine.model.items import Item
 from kovan_engine.model.run import Run
-from kovan_engine.node.node_type import NodeType
+from kovan_engine.node import NodeType
 from kovan_engine.workflow import Workflow
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from kovan_engine.model.items import Item
 from kovan_engine.model.run import Run
+from kovan_engine.node import Node
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Parameters
-from kovan_engine.node.node_type import Node
 from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 

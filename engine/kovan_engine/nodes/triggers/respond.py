@@ -12,9 +12,9 @@ from kovan_engine.model.items import Outputs, pairs
 from kovan_engine.model.values.kinds import UNDEFINED, truthy
 from kovan_engine.model.values.paths import set_path
 from kovan_engine.model.values.text import to_text
+from kovan_engine.node import Node, NodeType
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.triggers.replies import Answer, Reply, file_headers, reply_with
 
 CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait")

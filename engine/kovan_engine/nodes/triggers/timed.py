@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 from kovan_engine.errors import Unsupported
 from kovan_engine.model.items import Outputs
+from kovan_engine.node import Node, NodeType
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import compile_parameters
-from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.triggers import timetable
 
 

@@ -1,7 +1,7 @@
 """The Webhook node. Its HTTP side is in `kovan_engine.hosting.web`."""
 
+from kovan_engine.node import Node, NodeType
 from kovan_engine.node.expressions.parameters import compile_parameters
-from kovan_engine.node.node_type import Node, NodeType
 from kovan_engine.nodes.triggers.respond import RespondToWebhook
 from kovan_engine.workflow import Workflow
 

@@ -1,4 +1,4 @@
-// Runs one of `../programs`, which are the engine's own JavaScript.
+// Runs a program: kovan's own JavaScript, from beside one of the engine's nodes or from `../programs`.
 import { current } from './current.js';
 import { real, useRealInput } from './data/input.js';
 import { ask, facts } from './data/view.js';

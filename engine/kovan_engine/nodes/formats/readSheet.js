@@ -1,6 +1,6 @@
 // Reads one sheet of a workbook as rows: objects under a header, or lists without one.
 import { read, utils } from '@e965/xlsx';
-import { fail, forEachJob } from './formats/jobs.js';
+import { fail, forEachJob } from 'kit/jobs.js';
 
 const MOST_CELLS = 10_000_000;
 const MOST_TITLE_ROWS = 10;

@@ -1,8 +1,8 @@
 // Evaluates all of a node's templates for all of its items. The engine's side is `expressions/sandboxed.py`.
-import { compile } from './expressions/compile.js';
-import { prepare } from './expressions/prepare.js';
-import { WRITERS, noteOn, reviveDates } from './expressions/results.js';
-import { namesFor } from './expressions/variables.js';
+import { compile } from './compile.js';
+import { prepare } from './prepare.js';
+import { WRITERS, noteOn, reviveDates } from './results.js';
+import { namesFor } from './variables.js';
 
 export default function ({ unprepared, jobs, variables, offset, areItems, hasDates }, task) {
   if (unprepared) return unprepared.map(prepare);

@@ -1,8 +1,8 @@
 // The text and properties of PDF files.
 import { ReadableStream } from 'web-streams-polyfill';
-import { AbortController, AbortSignal } from '../modules/abort-controller.cjs';
-import { awaitEachJob } from './formats/jobs.js';
-import { getDocument, VerbosityLevel, version, worker } from './formats/pdf-library.js';
+import { AbortController, AbortSignal } from 'guest/modules/abort-controller.cjs';
+import { awaitEachJob } from 'kit/jobs.js';
+import { getDocument, VerbosityLevel, version, worker } from './pdf-library.js';
 
 // What pdf.js chooses by itself under Node, without its warnings.
 const HEADLESS = {

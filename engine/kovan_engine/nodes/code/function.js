@@ -1,6 +1,6 @@
 // The Function and Function Item nodes. Gives one outcome for each run of the code; the engine checks them.
 
-import { namesFor } from './expressions/variables.js';
+import { namesFor } from 'kit/expressions/js/variables.js';
 
 const READS_INPUT = /\$(json|data|input|item|binary|thisItem)/;
 

@@ -1,7 +1,7 @@
 // Markdown to HTML and back.
 import { NodeHtmlMarkdown } from 'node-html-markdown';
 import showdown from 'showdown';
-import { forEachJob } from './formats/jobs.js';
+import { forEachJob } from 'kit/jobs.js';
 
 const pair = (rule) => rule && [rule.pattern ?? '', rule.replacement ?? ''];
 const names = (list) => list && list.split(',').map((name) => name.trim());

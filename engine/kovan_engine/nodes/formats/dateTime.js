@@ -1,8 +1,8 @@
 // The Date & Time node from version 2, on luxon.
 import { DateTime } from 'luxon';
 import moment from 'moment';
-import { asTimestamp, revive, toMilliseconds } from './formats/date-values.js';
-import { fail, forEachJob } from './formats/jobs.js';
+import { asTimestamp, revive, toMilliseconds } from './date-values.js';
+import { fail, forEachJob } from 'kit/jobs.js';
 
 // moment and Date agree on these, and Date is many times faster. Later days need a check against the month.
 const PLAIN_INSTANT = /^\d{4}-\d\d-(?:[01]\d|2[0-8])T[0-2]\d:\d\d:\d\d(?:\.\d{3})?(?:Z|[+-](?:0\d|1[0-3]):[0-5]\d)$/;

@@ -1,7 +1,7 @@
 // Picks values out of HTML by CSS selector. Gives one object for each of a job's pages.
 import { load } from 'cheerio';
 import { compile } from 'html-to-text';
-import { fail, forEachJob } from './formats/jobs.js';
+import { fail, forEachJob } from 'kit/jobs.js';
 
 // Compiling takes far longer than converting, so the usual converter is made with the snapshot.
 const converters = new Map([['', compile()]]);

@@ -1,8 +1,8 @@
 // Version 1 of the Date & Time node, whose formats are moment's.
 import { DateTime } from 'luxon';
 import moment from 'moment';
-import { asTimestamp, revive, toMilliseconds } from './formats/date-values.js';
-import { fail, forEachJob } from './formats/jobs.js';
+import { asTimestamp, revive, toMilliseconds } from './date-values.js';
+import { fail, forEachJob } from 'kit/jobs.js';
 
 // Loaded on first use: it adds `tz` to the one moment that Code nodes share.
 const zoned = () => require('moment-timezone');

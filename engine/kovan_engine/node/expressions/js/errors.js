@@ -1,4 +1,4 @@
-import { isMisuse } from '../../core/errors.js';
+import { isMisuse } from 'guest/core/errors.js';
 
 /** Fails the node. Any other error only makes its `{{ }}` undefined. */
 export class ExpressionError extends Error {

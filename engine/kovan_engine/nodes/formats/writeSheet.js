@@ -1,6 +1,6 @@
 // Writes rows as a workbook of one sheet. Gives the file as base64, and how many cells were marked as text.
 import { utils, write } from '@e965/xlsx';
-import { fail, forEachJob } from './formats/jobs.js';
+import { fail, forEachJob } from 'kit/jobs.js';
 
 // Text that a spreadsheet program would run if it met it in CSV: anything after `=`, and after another sign a call,
 // an outside reference or a cell. Signed numbers, phone numbers, list dashes and @names are left alone.

@@ -1,6 +1,6 @@
 // XML to JSON and back.
 import { Builder, Parser } from 'xml2js';
-import { fail, forEachJob } from './formats/jobs.js';
+import { fail, forEachJob } from 'kit/jobs.js';
 
 const RESERVED = new Set(['__proto__', 'constructor', 'prototype']);
 const renameReserved = [(name) => (RESERVED.has(name) ? `sanitized_${name}` : name)];

@@ -2,8 +2,8 @@ import { DateTime } from 'luxon';
 import { titleCase } from 'title-case';
 import { transliterate } from 'transliteration';
 
-import { createHash } from '../../../modules/crypto/hashes.js';
-import { Buffer } from '../../../platform/buffer.js';
+import { createHash } from 'guest/modules/crypto/hashes.js';
+import { Buffer } from 'guest/platform/buffer.js';
 import { fail } from '../errors.js';
 import { ADDRESS_METHODS } from './addresses.js';
 import { removeMarkdown } from './markdown.js';

@@ -1,4 +1,4 @@
-// What the programs of the format nodes share. Each takes `{shared, jobs}`, with one job for each item.
+// For the programs that `Call.run_jobs` calls. Each takes `{shared, jobs}`, with one job for each item.
 
 const failure = (error) => ({ error: String(error?.message ?? error), remedy: error?.remedy });
 

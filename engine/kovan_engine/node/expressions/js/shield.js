@@ -1,5 +1,5 @@
 // Data is read-only. Code that might write gets copies, which last for one template and one item.
-import { overlay } from '../../core/data/overlay.js';
+import { overlay } from 'guest/core/data/overlay.js';
 
 // How many calls or members lie between each name and the data that it hands out.
 const STEPS_TO_DATA = { __proto__: null, $: 2, $node: 2, $$nodeWithParameters: 2, $input: 1, $items: 1 };

@@ -1,6 +1,6 @@
 // Cuts CSV that is not plainly well formed into `[last line, cells]` records. Counts those that it had to skip.
 import { parse } from 'csv-parse/sync';
-import { forEachJob } from './formats/jobs.js';
+import { forEachJob } from 'kit/jobs.js';
 
 export default forEachJob(({ text, delimiter, lineEnds, fromLine, relaxQuotes, skipsErrors, mostRecords }) => {
   let skipped = 0;
