@@ -74,10 +74,10 @@ async def _serve(
         base_url = running.base_url or f"http://localhost:{port}/"
         core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, base_url)))
         if redis:
-            from kovan.queueing import open_link
+            from kovan.queueing import open_queue
             from kovan_engine.hosting.queue.server import QueueDispatch
 
-            queue = QueueDispatch(core, await stack.enter_async_context(open_link(redis)), running.backlog)
+            queue = QueueDispatch(core, await stack.enter_async_context(open_queue(redis)), running.backlog)
             server = Server(config, core, queue, lambda: queue.ready)
         else:
             capacity = Capacity(running.slots, running.backlog, running.disk_reserve_bytes)

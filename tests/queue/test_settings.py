@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from kovan.errors import UsageError
-from kovan.queueing import open_link
+from kovan.queueing import open_queue
 from kovan.settings.queue import postgres_address, redis_address
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
@@ -53,7 +53,7 @@ async def test_a_wrong_password_names_the_settings_and_not_the_password(tmp_path
     assert "hunter2" not in str(refusal.value)
     wrong = shared_redis().variables("any") | {"QUEUE_BULL_REDIS_PASSWORD": "hunter2"}
     with pytest.raises(UsageError, match="QUEUE_BULL_REDIS_") as refusal:
-        async with open_link(redis_address(Variables(wrong))):
+        async with open_queue(redis_address(Variables(wrong))):
             pass
     assert "hunter2" not in str(refusal.value)
 
@@ -80,8 +80,8 @@ async def test_redis_is_reached_by_tls_with_its_certificate_checked(tmp_path):
     with Redis(**tls, **{"tls-auth-clients": "no"}) as server:
         own = server.variables("any") | {"QUEUE_BULL_REDIS_TLS": "true", "QUEUE_BULL_REDIS_PORT": str(port)}
         with pytest.raises(UsageError, match="certificate verify failed"):
-            async with open_link(redis_address(Variables(own))):
+            async with open_queue(redis_address(Variables(own))):
                 pass
-        async with open_link(redis_address(Variables(own | {"QUEUE_BULL_REDIS_TLS_CA": certificate}))) as link:
+        async with open_queue(redis_address(Variables(own | {"QUEUE_BULL_REDIS_TLS_CA": certificate}))) as link:
             await link.jobs.add("acme", [1])
         assert server.client().llen("any:kovan-acme:wait") == 1

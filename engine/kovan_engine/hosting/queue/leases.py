@@ -7,7 +7,7 @@ import time
 from msgspec.structs import replace
 
 from kovan_engine.hosting.executing.executor import Executor
-from kovan_engine.hosting.queue.connection import Trouble
+from kovan_engine.hosting.queue.connection import Outage
 from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
 from kovan_engine.hosting.storage.postgres.database import PostgresDatabase
@@ -26,14 +26,14 @@ class LeaseKeeper:
         limit_s = lease_ms / 2000
         self._address = replace(address, pool_size=1, connect_timeout_s=limit_s, statement_timeout_s=limit_s)
         self._loop = asyncio.get_running_loop()
-        self._trouble = Trouble("Renewing leases")
+        self._outage = Outage("Renewing leases")
         self._renewed_at = time.monotonic()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep, name="leases", daemon=True)
 
     @property
-    def in_touch(self) -> bool:
-        return not self._trouble.present and time.monotonic() - self._renewed_at < self._lease_ms / 1000
+    def renewing(self) -> bool:
+        return not self._outage.ongoing and time.monotonic() - self._renewed_at < self._lease_ms / 1000
 
     def start(self) -> None:
         self._thread.start()
@@ -51,9 +51,9 @@ class LeaseKeeper:
                 try:
                     runner.run(self._renew(store))
                     self._renewed_at = time.monotonic()
-                    self._trouble.ends()
+                    self._outage.ends()
                 except Exception as error:  # whatever it is, the worker is not ready until a renewal works
-                    self._trouble.begins(error)
+                    self._outage.begins(error)
             runner.run(database.close())
 
     async def _renew(self, store: ExecutionStore) -> None:

@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+import anyio
+
 from kovan_common import log
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import CANCELED, CRASHED, Overloaded, call_not_taken
 from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.executing.patience import patiently
-from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S, Trouble
-from kovan_engine.hosting.queue.link import Link
+from kovan_engine.hosting.queue.client import QueueClient
+from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S, Outage
 from kovan_engine.hosting.storage.database import CommitUncertain, StorageUnavailable
 from kovan_engine.hosting.storage.records import Ready, now_ms
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal
@@ -28,17 +30,17 @@ SILENT_AFTER_S = 15
 class QueueDispatch:
     """`backlog` is for each tenant, and counts what all servers have accepted."""
 
-    def __init__(self, core: Core, link: Link, backlog: int) -> None:
+    def __init__(self, core: Core, queue: QueueClient, backlog: int) -> None:
         self._store = core.store.executions
         self._callers = core.callers
         self._address = core.callers.server = os.urandom(8).hex()
-        self._link = link
+        self._queue = queue
         self._backlog = backlog
         self._ready: Counter[str] = Counter()  # the last count in the store, and what was accepted since
         self._accepted: Counter[str] = Counter()
         self._stored: Counter[str] = Counter()
-        self._counting: asyncio.Task[None] | None = None
-        self._turns_in_touch = 0
+        self._counting = False
+        self._good_turns = 0  # of `look_after` in a row, in which PostgreSQL answered
         self._looked_at = 0.0
         self._turns_unanswered: dict[int, int] = {}
         self._streams: set[tuple[int, str]] = set()
@@ -47,10 +49,10 @@ class QueueDispatch:
     @property
     def ready(self) -> bool:
         """It can accept executions without Redis."""
-        return self._turns_in_touch > 0 and time.monotonic() - self._looked_at < SILENT_AFTER_S
+        return self._good_turns > 0 and time.monotonic() - self._looked_at < SILENT_AFTER_S
 
     async def start(self) -> None:
-        self._receiving = asyncio.create_task(self._receive_replies())
+        self._queue.tasks.start_soon(self._receive_replies)
         await self.look_after()
 
     def check_room(self, tenant: str) -> None:
@@ -67,7 +69,8 @@ class QueueDispatch:
         self._accepted[execution.tenant] += 1
         # Between turns the count only grows, though workers may be keeping up.
         if 2 * self._ready[execution.tenant] >= self._backlog and not self._counting:
-            self._counting = asyncio.create_task(self._count_again())
+            self._counting = True
+            self._queue.tasks.start_soon(self._count_again)
         try:
             async with asyncio.timeout(STORE_WITHIN_S):
                 await patiently(self._store.add, job.submission())
@@ -77,10 +80,10 @@ class QueueDispatch:
             ) from None
         finally:
             self._stored[execution.tenant] += 1
-        self._link.jobs.announce([Ready(execution.id, execution.tenant)])
+        self._queue.jobs.announce([Ready(execution.id, execution.tenant)])
 
     async def wake(self, ready: Sequence[Ready]) -> None:
-        self._link.jobs.announce(ready)
+        self._queue.jobs.announce(ready)
 
     async def abort(self, execution_ids: Sequence[int]) -> None:
         """Workers and other servers find it in the store, within a second."""
@@ -92,29 +95,25 @@ class QueueDispatch:
 
     async def look_after(self) -> None:
         try:
-            if self._turns_in_touch >= TURNS_BEFORE_RELEASING and (
-                taken := await self._store.release_expired(now_ms())
-            ):
+            if self._good_turns >= TURNS_BEFORE_RELEASING and (taken := await self._store.release_expired(now_ms())):
                 log.warning("executions_requeued", message="Their leases have ended", count=len(taken))
                 await self.wake(taken)
             last_ids = await self._count_ready()
             await self._answer_leftover_callers()
         except StorageUnavailable:
-            self._turns_in_touch = 0
+            self._good_turns = 0
             raise
-        self._turns_in_touch += 1
+        self._good_turns += 1
         self._looked_at = time.monotonic()
         for tenant, last_id in last_ids.items():
-            self._link.jobs.ask_for_recheck(tenant, last_id)
+            self._queue.jobs.rechecks.put(tenant, last_id)
 
     async def drain(self, grace_s: float) -> None:
         """Wait for the replies that callers wait for."""
         self._draining = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(grace_s):
-                while self._callers.inboxes:
-                    await asyncio.sleep(0.05)
-        self._receiving.cancel()
+        with anyio.move_on_after(grace_s):
+            while self._callers.inboxes:
+                await asyncio.sleep(0.05)
 
     async def _count_ready(self) -> dict[str, int]:
         """Returns the largest id of each tenant that has executions ready."""
@@ -127,26 +126,26 @@ class QueueDispatch:
         with suppress(StorageUnavailable):
             await asyncio.sleep(0.02)
             await self._count_ready()
-        self._counting = None
+        self._counting = False
 
     async def _receive_replies(self) -> None:
-        trouble = Trouble("Reading replies from Redis")
+        outage = Outage("Reading replies from Redis")
         while True:
             try:
-                letters = await self._link.replies.receive(self._address)
+                messages = await self._queue.replies.receive(self._address)
             except REDIS_FAILURES as error:
-                trouble.begins(error)
+                outage.begins(error)
                 # A stream that went on might lack a part, and nobody could tell.
                 while self._streams:
                     execution_id, node = self._streams.pop()
                     self._callers.deliver(execution_id, node, _lost(execution_id))
                 await asyncio.sleep(RETRY_AFTER_S)
                 continue
-            trouble.ends()
-            for letter in letters:
-                node, reply = letter.open()
-                (self._streams.add if reply.kind == "chunk" else self._streams.discard)((letter.execution_id, node))
-                self._callers.deliver(letter.execution_id, node, reply)
+            outage.ends()
+            for message in messages:
+                node, reply = message.unpack()
+                (self._streams.add if reply.kind == "chunk" else self._streams.discard)((message.execution_id, node))
+                self._callers.deliver(message.execution_id, node, reply)
 
     async def _answer_leftover_callers(self) -> None:
         """Those whose execution is over, and has sent them nothing."""
