@@ -55,6 +55,13 @@ class Embedded:
     def runner_pid(self) -> int | None:
         return self._child.pid if self._child else None
 
+    def variables_read(self) -> set[str]:
+        """By the broker, once the block is entered, and by the child."""
+        from kovan.settings.runner import load_runner_settings
+
+        childs = [] if self._external else load_runner_settings(child=True, environment=self._environment).in_force
+        return {*self._variables.in_force, *(setting.name for setting in childs)}
+
     def start_runner(self) -> None:
         """Start the child now. It needs no event loop: the child's connection waits until the block is entered."""
         if not self._external:

@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from kovan.embedded import Embedded
-from kovan.settings.service import ENGINE_SECRETS, running_settings
+from kovan.services import services_of
+from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, WorkflowRefused
-from kovan_engine.http.client import HttpClient
-from kovan_engine.model.credentials import Credentials
 from kovan_engine.model.exports import read_exports
 from kovan_engine.model.items import as_items
 from kovan_engine.model.run import Run
 from kovan_engine.node.children import Children, execute_through_waits
-from kovan_engine.node.services import Hooks, Services
+from kovan_engine.node.services import Hooks
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
 
 __all__ = ["Engine", "Hooks", "Run", "Workflow", "WorkflowFailed", "WorkflowRefused", "load_workflow", "run_workflow"]
@@ -53,7 +53,7 @@ class Engine:
     def __init__(self, hosted: Embedded | None = None) -> None:
         self._hosted = hosted or Embedded()
         self._resources = AsyncExitStack()
-        self.services = _services(Variables())
+        self.services = services_of(DEFAULT_TENANT, running_settings(Variables()))
         self._resources.push_async_callback(self.services.http.close)
 
     async def __aenter__(self) -> Self:
@@ -114,18 +114,6 @@ def load_workflow(path: str | os.PathLike[str], name: str | None = None) -> Work
         listed = ", ".join(f"{export.get('name')!r} (id {export.get('id')})" for export in exports[:20])
         raise WorkflowRefused(f"Choose one workflow of {path} by its name or id (--workflow). It holds: {listed}.")
     return Workflow.parse(chosen[0])
-
-
-def _services(variables: Variables) -> Services:
-    settings = running_settings(variables)
-    private = (*ENGINE_SECRETS, "N8N_RUNNERS_AUTH_TOKEN")
-    public = {name: value for name, value in os.environ.items() if not name.startswith(private)}
-    return Services(
-        http=HttpClient(response_mib=settings.http_response_mib),
-        credentials=Credentials(settings.credentials, os.environ),
-        timezone=settings.timezone,
-        environment=public if settings.reads_environment else None,
-    )
 
 
 class _FolderChildren(Children):

@@ -2,13 +2,12 @@
 
 from contextlib import AsyncExitStack
 
-import uvloop
-
 from kovan.embedded import Embedded
 from kovan.queueing import open_queue
-from kovan.serving import listen, prepare_process, settle_process, stop_requested, tenant_services
+from kovan.serving import prepare_process, settle_process, stop_requested, tenant_services
+from kovan.settings.listening import listen
 from kovan.settings.queue import postgres_address, redis_address, worker_settings
-from kovan.settings.service import RunningSettings
+from kovan.settings.service import RunningSettings, api_token
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
@@ -17,18 +16,14 @@ from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.queue.worker import Worker, WorkerConfig
 
 
-def work(variables: Variables, running: RunningSettings, hosted: Embedded) -> None:
-    uvloop.run(_work(variables, running, hosted))
-
-
-async def _work(variables: Variables, running: RunningSettings, hosted: Embedded) -> None:
+async def work(variables: Variables, running: RunningSettings, hosted: Embedded) -> None:
     postgres, redis, settings = postgres_address(variables), redis_address(variables), worker_settings(variables)
     assert postgres and redis
-    token = variables.text("KOVAN_API_TOKEN", None, secret=True)
+    token = api_token(variables)
     base_url = running.base_url or f"http://localhost:{variables.integer('N8N_PORT', 5678)}/"
     prepare_process(variables)
     if not running.base_url:
-        message = f"WEBHOOK_URL is not set, so resume URLs start with {base_url}. Set it to the servers' address."
+        message = f"N8N_WEBHOOK_URL is not set, so resume URLs start with {base_url}. Set it to the servers' address."
         log.warning("setting_missing", message=message)
     stopping, tenants = stop_requested(), (DEFAULT_TENANT, *running.tenant_tokens)
     async with AsyncExitStack() as stack:
@@ -44,7 +39,7 @@ async def _work(variables: Variables, running: RunningSettings, hosted: Embedded
             await stack.enter_async_context(worker.probes(listener, token))
             announcement += f". Probes are on {settings.probes[0]}:{listener.getsockname()[1]}"
         await stack.enter_async_context(worker.working(running.grace_s))
-        settle_process()
+        settle_process(variables, hosted)
         print(announcement, flush=True)
         await stopping.wait()
         log.info("stopping", grace_s=running.grace_s)

@@ -1,9 +1,10 @@
 """What kovan's aiohttp servers share. aiohttp is slow to import, so only modules that already use it import this."""
 
+import asyncio
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -35,16 +36,26 @@ async def require_bearer(guard: Guard, request: web.BaseRequest, tokens: Tokens[
 
 @asynccontextmanager
 async def serve_app(
-    app: web.Application, listener: socket.socket, tls: ssl.SSLContext | None = None, **options: Any
+    app: web.Application,
+    listener: socket.socket,
+    tls: ssl.SSLContext | None = None,
+    *,
+    in_front: Callable[[asyncio.Protocol], Any] = lambda protocol: protocol,
+    **options: Any,
 ) -> AsyncIterator[None]:
-    """Answer requests inside the block. `options` are those of aiohttp's `AppRunner`."""
+    """Answer requests inside the block. `in_front` wraps each connection's protocol; `options` are `AppRunner`'s."""
     logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
     runner = web.AppRunner(app, access_log=None, **{"shutdown_timeout": 1, **options})
     await runner.setup()
+    new_protocol = runner.server
+    assert new_protocol
+    server = await asyncio.get_running_loop().create_server(
+        lambda: in_front(new_protocol()), sock=listener, ssl=tls, backlog=socket.SOMAXCONN
+    )
     try:
-        await web.SockSite(runner, listener, ssl_context=tls, backlog=socket.SOMAXCONN).start()
         yield
     finally:
+        server.close()
         await runner.cleanup()
 
 

@@ -1,11 +1,12 @@
 """Serve a folder of n8n workflow exports: webhooks, schedules and waits that survive a kill, and an API.
 
-Every *.json file in the folder is live, and is read again when it changes. State is kept in SQLite, or with
-DB_TYPE=postgresdb in PostgreSQL. With EXECUTIONS_MODE=queue, `kovan worker` runs the executions (docs/queue.md).
+Every *.json file in the folder is live, unless it is a draft, inactive or archived, and is read again when it changes.
+State is kept in SQLite, or with DB_TYPE=postgresdb in PostgreSQL. With EXECUTIONS_MODE=queue, `kovan worker` runs the
+executions (docs/queue.md).
 
   KOVAN_HOME                        state, the API's token and credentials (~/.local/state/kovan)
   N8N_LISTEN_ADDRESS, N8N_PORT      where to listen (127.0.0.1, 5678)
-  WEBHOOK_URL                       the address by which callers reach this server
+  N8N_WEBHOOK_URL                   the address by which callers reach this server
   GENERIC_TIMEZONE                  the time zone of workflows that name none (America/New_York)
   N8N_CONCURRENCY_PRODUCTION_LIMIT  executions that run at once, for each tenant (1000)
   EXECUTIONS_DATA_MAX_AGE           hours for which finished executions are kept (336)
@@ -20,6 +21,7 @@ from pathlib import Path
 
 from kovan.embedded import Embedded
 from kovan.errors import UsageError
+from kovan.settings.listening import listen
 from kovan.settings.service import ENGINE_SECRETS, in_queue_mode, running_settings, serving_settings
 from kovan.settings.variables import Variables
 
@@ -43,7 +45,10 @@ def main(options: argparse.Namespace) -> int:
         # A queue's server needs a runner only if a trigger has an expression, and starts it then.
         if not in_queue_mode(variables):
             hosted.start_runner()
+        import uvloop
+
         from kovan.serving import serve
 
-        serve(options.folder, variables, running, serving, hosted)
+        with listen(serving.host, serving.port, "--host or --port") as listener:
+            uvloop.run(serve(options.folder, variables, running, serving, hosted, listener))
     return 0

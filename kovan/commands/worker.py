@@ -2,7 +2,7 @@
 
   EXECUTIONS_MODE=queue, DB_TYPE=postgresdb    both are required
   DB_POSTGRESDB_*, QUEUE_BULL_REDIS_*          the same as the servers'
-  WEBHOOK_URL                                  the address by which callers reach the servers
+  N8N_WEBHOOK_URL                              the address by which callers reach the servers
   QUEUE_WORKER_LOCK_DURATION                   ms after which a dead worker's executions go to another (30000)
   QUEUE_HEALTH_CHECK_ACTIVE                    serve /healthz, /healthz/readiness and /metrics (false)
 
@@ -34,7 +34,9 @@ def main(options: argparse.Namespace) -> int:
     withheld = {name: "" for name in os.environ if name.startswith(ENGINE_SECRETS)}
     with closing(Embedded(environment=given | withheld, tenants=list(running.tenant_tokens))) as hosted:
         hosted.start_runner()
+        import uvloop
+
         from kovan.working import work
 
-        work(variables, running, hosted)
+        uvloop.run(work(variables, running, hosted))
     return 0

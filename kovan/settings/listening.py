@@ -12,11 +12,9 @@ def broker_address(variables: Variables) -> tuple[str, int]:
     return variables.text(_ADDRESS, "127.0.0.1"), variables.integer(_PORT, 5679, minimum=0, maximum=65535)
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, settings: str = f"{_ADDRESS} or {_PORT}") -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=host == "::")
     except (OSError, OverflowError) as problem:
-        raise UsageError(
-            f"The broker cannot listen on {host} port {port}: {problem}. Change {_ADDRESS} or {_PORT}."
-        ) from None
+        raise UsageError(f"kovan cannot listen on {host} port {port}: {problem}. Change {settings}.") from None

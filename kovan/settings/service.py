@@ -1,18 +1,23 @@
-"""The settings of `kovan serve`. This module loads without the engine, so that the runner can start first."""
+"""The settings of `kovan serve`, `worker` and `run`. They load without the engine, so the runner can start first."""
 
+import json
 import os
+import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kovan.errors import UsageError
 from kovan.settings.limits import time_zone
 from kovan.settings.variables import Variables, read_text
-from kovan_common.constants import MIB
+from kovan_common.constants import DEFAULT_TENANT, MIB
 
 TOKEN_FILE = "api-token"
 # Variables that start so are shown neither to the runner nor to workflows.
-ENGINE_SECRETS = ("KOVAN_CREDENTIALS", "KOVAN_API_TOKEN", "DB_", "QUEUE_BULL_")
+ENGINE_SECRETS = ("KOVAN_CREDENTIALS", "KOVAN_VARS", "KOVAN_API_TOKEN", "DB_", "QUEUE_BULL_")
+# n8n's log levels, as Python's. kovan logs nothing as critical.
+_LOG_LEVELS = {"debug": "debug", "info": "info", "warn": "warning", "error": "error", "silent": "critical"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +27,11 @@ class RunningSettings:
     home: Path
     credentials: Path
     tenant_tokens: dict[str, str | None] = field(repr=False)  # every tenant but the default one
+    variables: dict[str, dict[str, Any]] = field(repr=False)  # each tenant's $vars
     base_url: str | None
+    waiting_prefix: str
     timezone: str
-    reads_environment: bool
+    environment: dict[str, str] | None = field(repr=False)  # the default tenant's $env
     http_response_mib: int
     slots: int
     backlog: int
@@ -42,6 +49,7 @@ class ServingSettings:
     body_bytes: int
     upload_bytes: int
     proxy_hops: int
+    webhook_prefix: str
     max_age_ms: int
     max_count: int
 
@@ -58,13 +66,21 @@ def in_queue_mode(variables: Variables) -> bool:
 def running_settings(variables: Variables) -> RunningSettings:
     home = home_of(variables)
     slots = variables.integer("N8N_CONCURRENCY_PRODUCTION_LIMIT", 1000, minimum=-1)
+    tenant_tokens = _tenant_tokens(variables)
+    private = (*ENGINE_SECRETS, "N8N_RUNNERS_AUTH_TOKEN")
+    public = {name: value for name, value in os.environ.items() if not name.startswith(private)}
     return RunningSettings(
         home=home,
         credentials=variables.read("KOVAN_CREDENTIALS_DIR", home / "credentials", Path),
-        tenant_tokens=_tenant_tokens(variables),
-        base_url=variables.read("WEBHOOK_URL", None, _base_url),
+        tenant_tokens=tenant_tokens,
+        variables={
+            tenant: variables.read(f"KOVAN_VARS{_suffix_of(tenant)}", {}, _vars, secret=True)
+            for tenant in (DEFAULT_TENANT, *tenant_tokens)
+        },
+        base_url=variables.read("N8N_WEBHOOK_URL", None, _base_url) or variables.read("WEBHOOK_URL", None, _base_url),
+        waiting_prefix=_waiting_prefix(variables),
         timezone=variables.read("GENERIC_TIMEZONE", "America/New_York", time_zone),
-        reads_environment=not variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True),
+        environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else public,
         http_response_mib=variables.integer("KOVAN_HTTP_RESPONSE_MIB", 512, minimum=1),
         slots=slots if slots > 0 else 2**31,
         backlog=variables.integer("KOVAN_BACKLOG", 10_000),
@@ -75,16 +91,31 @@ def running_settings(variables: Variables) -> RunningSettings:
 
 def serving_settings(variables: Variables) -> ServingSettings:
     prunes = variables.flag("EXECUTIONS_DATA_PRUNE", True)
+    webhook_prefix = variables.read("N8N_ENDPOINT_WEBHOOK", "webhook", _path_prefix)
+    if webhook_prefix == _waiting_prefix(variables):
+        raise UsageError("N8N_ENDPOINT_WEBHOOK and N8N_ENDPOINT_WEBHOOK_WAIT are the same. Change one.")
     return ServingSettings(
         host=variables.text("N8N_LISTEN_ADDRESS", "127.0.0.1"),
         port=variables.integer("N8N_PORT", 5678, maximum=65535),
-        token=variables.text("KOVAN_API_TOKEN", None, secret=True),
+        token=api_token(variables),
         body_bytes=int(variables.number("N8N_PAYLOAD_SIZE_MAX", 16, minimum=0.001) * MIB),
         upload_bytes=int(variables.number("N8N_FORMDATA_FILE_SIZE_MAX", 200, minimum=0.001) * MIB),
         proxy_hops=variables.integer("N8N_PROXY_HOPS", 0),
+        webhook_prefix=webhook_prefix,
         max_age_ms=int(variables.number("EXECUTIONS_DATA_MAX_AGE", 336) * 3_600_000) * prunes,
         max_count=variables.integer("EXECUTIONS_DATA_PRUNE_MAX_COUNT", 0) * prunes,
     )
+
+
+def log_settings(variables: Variables) -> tuple[str, bool]:
+    """The level, and whether lines are JSON."""
+    level = _LOG_LEVELS[variables.choice("N8N_LOG_LEVEL", "info", tuple(_LOG_LEVELS))]
+    return level, variables.choice("N8N_LOG_FORMAT", "text", ("text", "json")) == "json"
+
+
+def api_token(variables: Variables) -> str | None:
+    token = variables.text("KOVAN_API_TOKEN", None, secret=True)
+    return token and _strong(token, "KOVAN_API_TOKEN")
 
 
 def stored_token(home: Path) -> str:
@@ -97,6 +128,14 @@ def stored_token(home: Path) -> str:
             path.write_text(f"{(token := secrets.token_urlsafe(32))}\n")
         except OSError as error:
             raise UsageError(f"KOVAN_HOME is {home}, which cannot be written: {error.strerror}.") from None
+    return _strong(token, f"The token in {path}")
+
+
+def _strong(token: str, setting: str) -> str:
+    from kovan_common.auth import weakness
+
+    if why := weakness(token):
+        raise UsageError(f"{setting} {why}")
     return token
 
 
@@ -104,16 +143,42 @@ def _tenant_tokens(variables: Variables) -> dict[str, str | None]:
     if not (path := variables.text("KOVAN_CONFIG", None)):
         return {}
     from kovan.settings.config_file import load_config_file
-    from kovan_engine.model.credentials import variable_of
 
     tenants = load_config_file(path).tenants
     tokens = {name: each.requester_token for name, each in tenants.items() if each.broker is None and name != "default"}
     given = [token for token in tokens.values() if token]
     if len(set(given)) < len(given):
         raise UsageError(f"Two tenants in {path} have the same token. Give each its own.")
-    if len({variable_of(name.upper()) for name in tokens}) < len(tokens):  # they would share their credentials
+    if len({_suffix_of(name.upper()) for name in tokens}) < len(tokens):  # they would share their credentials
         raise UsageError(f"Two tenants in {path} have names that differ only in case, `-`, `.` or `_`. Rename one.")
     return tokens
+
+
+def _suffix_of(tenant: str) -> str:
+    """What ends the names of a tenant's own variables."""
+    return "" if tenant == DEFAULT_TENANT else "_" + re.sub("[^A-Z0-9]", "_", tenant.upper())
+
+
+def _vars(text: str) -> dict[str, Any]:
+    try:
+        given = json.loads(text)
+        if isinstance(given, dict) and given.keys() == {"data", "nextCursor"}:  # the answer of n8n's API
+            given = given["data"]
+        return given if isinstance(given, dict) else {each["key"]: each["value"] for each in given}
+    except (ValueError, TypeError, KeyError):
+        raise ValueError('a JSON object such as {"region": "eu"}, or n8n\'s list of variables') from None
+
+
+def _waiting_prefix(variables: Variables) -> str:
+    return variables.read("N8N_ENDPOINT_WEBHOOK_WAIT", "webhook-waiting", _path_prefix)
+
+
+def _path_prefix(text: str) -> str:
+    path = text.strip("/")
+    # Under /executions, a browser would send the pages' session to webhooks.
+    if not re.fullmatch(r"(?!(executions|api/v1)(/|$))[\w~-][\w.~-]*(/[\w~-][\w.~-]*)*", path, re.ASCII):
+        raise ValueError("a path such as `hooks`, outside `executions` and `api/v1`")
+    return path
 
 
 def _base_url(text: str) -> str:

@@ -12,6 +12,11 @@ D = TypeVar("D")
 
 HIDDEN = "(hidden)"
 _PREFIXES = ("KOVAN_", "N8N_RUNNERS_", "NODE_FUNCTION_")
+# The names of all n8n's variables start in one of these ways.
+_N8N_PREFIXES = (
+    *("N8N_", "DB_", "EXECUTIONS_", "QUEUE_", "NODES_", "NODE_FUNCTION_", "WORKFLOWS_", "CREDENTIALS_", "WEBHOOK_"),
+    *("EXTERNAL_HOOK_", "EXTERNAL_FRONTEND_", "OFFLOAD_MANUAL_"),
+)
 _FLAGS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 
 
@@ -62,6 +67,12 @@ class Variables:
 
     def is_set(self, name: str) -> bool:
         return bool(self._environment.get(name) or self._environment.get(f"{name}_FILE"))
+
+    def unread_of_n8n(self, read_elsewhere: Iterable[str] = ()) -> list[str]:
+        """The variables of n8n's that are set, and that nothing has read."""
+        read = {form for name in (*self.in_force, *read_elsewhere) for form in (name, f"{name}_FILE")}
+        given = (name for name, value in self._environment.items() if value and name.startswith(_N8N_PREFIXES))
+        return sorted(name for name in given if name not in read)
 
     def misspelt(self, known: Iterable[str]) -> dict[str, str]:
         """Variables that were not read, but look like one that was. Others may be meant for n8n or another command."""

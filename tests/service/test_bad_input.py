@@ -30,7 +30,7 @@ async def test_bad_requests_get_a_message_and_leave_nothing_in_the_log(tmp_path)
     async with serving(tmp_path, workflows, N8N_PAYLOAD_SIZE_MAX="0.1") as served:
         for path, body, headers, expected, words in (
             ("in", b"a-b", {"content-type": "text/plain; charset=punycode"}, 422, "charset"),
-            ("in", b"\r\n" * 30_000, FORM, 400, "lines"),
+            ("in", b"\r\n" * 30_000, FORM, 400, "malformed"),
             ("in", field, FORM, 413, "N8N_PAYLOAD_SIZE_MAX"),
             ("status", b'"%b"' % (b"9" * 5000), JSON, 500, "200 to 999"),
         ):

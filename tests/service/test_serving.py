@@ -26,7 +26,7 @@ def key_of(value):
 
 
 async def test_the_folder_is_reloaded_and_a_bad_file_stops_no_other(tmp_path, backend):
-    async with serving(tmp_path, [chain("b", webhook("b"), assign(v=1)) | {"active": False}], **backend) as served:
+    async with serving(tmp_path, [chain("b", webhook("b"), assign(v=1))], **backend) as served:
 
         async def problems_in(*files):
             async def found():

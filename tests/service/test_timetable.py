@@ -3,6 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from kovan_engine.hosting.executing.catalog import Deployed
+from kovan_engine.hosting.live import schedules
 from kovan_engine.nodes.triggers.timetable import (
     InvalidRule,
     cron_rules,
@@ -10,6 +12,8 @@ from kovan_engine.nodes.triggers.timetable import (
     interval_rules,
     schedule_rules,
 )
+from kovan_engine.workflow import Workflow
+from tests.support.served_workflows import chain, node
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -63,6 +67,45 @@ def test_an_hourly_rule_follows_real_time():
 )
 def test_strides_stay_even_over_the_turn_of_a_year(interval, expected):
     assert ticks(schedule(**interval), "2026-12-29T23:59:59+01", 3) == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "days"),
+    [
+        ("0 9 1/1 * 1-5", ["01-01", "01-04", "01-05"]),
+        ("0 9 1 * 0-6", ["01-01", "02-01", "03-01"]),
+        ("0 9 1 * 1-7", ["01-01", "02-01", "03-01"]),
+        ("0 9 */10 * mon", ["01-01", "01-04", "01-11"]),
+        ("0 9 4 * */6", ["01-02", "01-03", "01-04"]),
+    ],
+)
+def test_a_day_field_restricts_only_if_it_leaves_a_day_out(expression, days):
+    rule = schedule(field="cronExpression", expression=expression)
+    assert [tick[:5] for tick in ticks(rule, "2027-01-01T00:00+01", 3)] == days
+
+
+@pytest.mark.parametrize(
+    ("unit", "stride", "number", "signature", "expected"),
+    [
+        ("days", 14, 1, "days:14", "01-15 00:00"),
+        ("days", 14, 360, None, "01-09 00:00"),
+        ("days", 14, 1, "days:5", "01-03 00:00"),
+        ("days", 14, None, "days:14", "01-03 00:00"),
+        ("hours", 18, 23, "hours:18", "01-02 17:00"),
+        ("weeks", 3, 52, "weeks:3", "01-10 00:00"),
+        ("months", 5, 2026 * 12 + 10, "months:5", "04-01 00:00"),
+        ("minutes", 50, 29_981_450, "minutes:50", "01-02 12:40"),
+    ],
+)
+def test_a_stride_goes_on_from_the_last_tick_in_n8n(monkeypatch, unit, stride, number, signature, expected):
+    now = int(datetime(2027, 1, 2, 12, tzinfo=BERLIN).timestamp())
+    monkeypatch.setattr(schedules.time, "time", lambda: now)
+    parameters = {"rule": {"interval": [{}, {"field": unit, f"{unit}Interval": stride}]}}
+    state = {"recurrenceRules": [None, number], "recurrenceRuleSignatures": [None, signature]}
+    export = chain("w", node("scheduleTrigger", "T", **parameters)) | {"staticData": {"node:T": state}}
+    deployed = Deployed.of("default", "w", Workflow.parse(export))
+    second = schedules.schedules_of(deployed, deployed.workflow.types["T"], parameters, BERLIN.key)[1]
+    assert f"{datetime.fromtimestamp(second.next_tick(None, now, now), BERLIN):%m-%d %H:%M}" == expected
 
 
 def test_a_stride_of_decades_is_not_walked_minute_by_minute():

@@ -17,7 +17,7 @@ import aiohttp
 
 from tests.support.servers import free_port
 
-TOKEN = "operator-token"
+TOKEN = "the-operator-token"
 FINAL = ("success", "error", "canceled", "crashed")
 
 

@@ -17,6 +17,14 @@ async def run_until(served, workflow_id, *statuses, **given):
     return started["id"]
 
 
+async def signed_in(served):
+    """The headers of a browser that has signed in."""
+    async with served.http.post(
+        f"{served.url}/executions/sign-in", data={"token": TOKEN}, allow_redirects=False
+    ) as got:
+        return {"cookie": got.headers["set-cookie"].partition(";")[0]}
+
+
 class Visitor:
     def __init__(self, page, served=None):
         self.page, self.served = page, served

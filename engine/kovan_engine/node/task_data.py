@@ -30,7 +30,7 @@ def data_response(call: Call, inputs: list[Items]) -> dict[str, Any]:
         additional={
             "executionId": run.id,
             "variables": services.variables,
-            "webhookWaitingBaseUrl": f"{services.base_url}webhook-waiting",
+            "webhookWaitingBaseUrl": services.base_url + services.waiting_prefix,
             "formWaitingBaseUrl": f"{services.base_url}form-waiting",
         },
         mode=run.mode,

@@ -71,7 +71,7 @@ class Endpoint:
     misconfiguration: str | None = None
 
     @classmethod
-    def of_webhook(cls, deployed: Deployed, webhook: Webhook, listening: Mapping[str, Any], base_url: str) -> Self:
+    def of_webhook(cls, deployed: Deployed, webhook: Webhook, listening: Mapping[str, Any], webhook_url: str) -> Self:
         node, tenant = webhook.node, deployed.stored.tenant
         path = to_text(listening.get("path", "")).strip().strip("/")
         if node.webhook_id and (not path or ":" in (part[:1] for part in path.split("/"))):
@@ -81,18 +81,18 @@ class Endpoint:
         path = path if tenant == DEFAULT_TENANT else f"{tenant}/{path}"
         mode = listening.get("responseMode", "onReceived")
         return cls(
-            *(deployed, node, path, f"{base_url}webhook/{path}", _methods(listening)),
+            *(deployed, node, path, webhook_url + path, _methods(listening)),
             *(listening.get("authentication", "none"), mode, listening["options"], None),
             *(webhook, webhook.misconfiguration(deployed.workflow)),
         )
 
     @classmethod
-    def of_wait(cls, deployed: Deployed, node: Node, parameters: Mapping[str, Any], base_url: str) -> Self:
+    def of_wait(cls, deployed: Deployed, node: Node, parameters: Mapping[str, Any], webhook_url: str) -> Self:
         """Its path is what follows the execution's id. Its URL leads nowhere, but is what n8n puts in the item."""
         options, mode = parameters.get("options", {}), parameters.get("responseMode", "onReceived")
         path = to_text(options.get("webhookSuffix", "")).strip("/")
         return cls(
-            *(deployed, node, path, f"{base_url}webhook/{path}", _methods(parameters)),
+            *(deployed, node, path, webhook_url + path, _methods(parameters)),
             *(parameters.get("incomingAuthentication", "none"), mode, options),
             Answering.of(node.name, mode, parameters),
         )
@@ -123,7 +123,7 @@ class Routes:
             for method in endpoint.methods:
                 if other := claimed.get((shape, method)) or self._table.get(shape, {}).get(method):
                     owner = f"node {other.node.name!r} of workflow {other.deployed.stored.workflow_id!r}"
-                    raise PathTaken(f"{method} /webhook/{endpoint.path} is taken by {owner}. Choose another path.")
+                    raise PathTaken(f"{method} {endpoint.url} is taken by {owner}. Choose another path.")
                 claimed[shape, method] = endpoint
         for (shape, method), endpoint in claimed.items():
             self._table.setdefault(shape, {})[method] = endpoint

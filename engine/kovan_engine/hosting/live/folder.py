@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import WorkflowRefused
@@ -32,7 +33,7 @@ class WorkflowFolder:
         self._state_folders = {str(folder.absolute()) for folder in state_folders}
         self.files: dict[str, ExportFile] = {}
 
-    def look(self) -> Stamps:
+    def scan(self) -> Stamps:
         """What would show that each file has changed. Safe to call from a thread."""
         return dict(self._stamps())
 
@@ -76,20 +77,43 @@ class WorkflowFolder:
         stem = os.path.splitext(name if tenant == DEFAULT_TENANT else rest)[0]
         earlier = {each.stored.workflow_id: each for each in file.workflows}
         file.workflows, file.problems = [], []
-        for number, export in enumerate(exports, 1):
+        for number, export in enumerate(map(_as_published, exports), 1):
             workflow_id = str(export.get("id") or (stem if len(exports) == 1 else f"{stem}-{number}"))
+            is_live = not why_held_back(export)
             try:
                 workflow = Workflow.parse(
-                    export | {"id": workflow_id, "name": export.get("name") or stem, "active": True}
+                    export | {"id": workflow_id, "name": export.get("name") or stem, "active": is_live}
                 )
                 file.workflows.append(Deployed.of(tenant, workflow_id, _storable(workflow)))
             except WorkflowRefused as refused:
                 file.problems += [f"{workflow_id}: {each}" if exports[1:] else str(each) for each in refused.refusals]
-                file.workflows += [earlier[workflow_id]] if workflow_id in earlier else []
+                file.workflows += [earlier[workflow_id]] if is_live and workflow_id in earlier else []
+
+
+def why_held_back(export: dict[str, Any]) -> str | None:
+    """Why n8n would not run this export's triggers, with the step that makes it live. None if it would."""
+    # A workflow that was never published has a null `activeVersionId`, which `"active": true` overrules.
+    published = export.get("activeVersionId", export.get("versionId"))
+    if export.get("isArchived"):
+        return 'It is archived. To make it live, set "isArchived": false and "active": true in the file.'
+    if published and published != export.get("versionId"):
+        return "It is a draft. To make its published version live, export it with `n8n export:workflow --published`."
+    if not export.get("active", published == export.get("versionId")):
+        return 'It is not active. To make it live, set "active": true in the file.'
+    return None
+
+
+def _as_published(export: dict[str, Any]) -> dict[str, Any]:
+    """n8n's API gives the draft at the top, and the version that n8n runs under `activeVersion`."""
+    version = export.get("activeVersion")
+    if not (isinstance(version, dict) and "nodes" in version):
+        return export
+    published = {"nodes": version["nodes"], "connections": version.get("connections") or {}, "activeVersion": None}
+    return export | published | {"versionId": export.get("activeVersionId")}
 
 
 def _storable(workflow: Workflow) -> Workflow:
     for name in (workflow.id or "", workflow.name or "", *workflow.nodes):
         if "\0" in name or name.encode(errors="replace").decode() != name:
-            raise WorkflowRefused(f"The name {name!a} holds a NUL or half an emoji. Rename it.")
+            raise WorkflowRefused(f"The name {name!a} holds a NUL or a lone surrogate. Rename it.")
     return workflow

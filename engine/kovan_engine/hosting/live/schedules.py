@@ -1,6 +1,5 @@
 """Fires time triggers. Any number of servers may offer a tick: the store takes it once."""
 
-import asyncio
 import hashlib
 import time
 from collections.abc import Iterable, Mapping
@@ -8,6 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
+
+import anyio
+from anyio.abc import TaskGroup
 
 from kovan_common import log
 from kovan_engine.hosting.executing.catalog import Deployed
@@ -17,7 +19,7 @@ from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import Ready
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.nodes.triggers.timed import TimedTrigger
-from kovan_engine.nodes.triggers.timetable import Rule
+from kovan_engine.nodes.triggers.timetable import Rule, exported_tick
 
 # A tick that fell into a restart fires late by at most this much, unless its node says otherwise.
 GRACE_S = 60
@@ -33,6 +35,7 @@ class Schedule:
     trigger: TimedTrigger
     rule: Rule
     zone: ZoneInfo
+    exported_tick: int | None = None  # when it last fired in n8n
     key: str = field(init=False)
     grace_s: int = field(init=False)
 
@@ -46,7 +49,7 @@ class Schedule:
         """The latest missed tick that may still fire, or else the next one after `since`, when it went live."""
         parameters = self.trigger.parameters
         if last_tick is None:
-            return self.rule.next_tick(since, None, self.zone)
+            return self.rule.next_tick(since, self.exported_tick, self.zone)
         earliest = now - self.grace_s if parameters.get("misfirePolicy", "skip") == "skip" else last_tick
         tick = self.rule.next_tick(max(last_tick, earliest), last_tick, self.zone)
         # Halving the gap finds the latest without a step for each tick of a long outage.
@@ -63,41 +66,54 @@ class Schedule:
 
 def schedules_of(deployed: Deployed, trigger: TimedTrigger, parameters: Mapping[str, Any], zone: str) -> list[Schedule]:
     rules = trigger.rules(parameters, f"{deployed.stored.workflow_id}:{trigger.node.id or trigger.node.name}")
-    return [Schedule(deployed, trigger, rule, ZoneInfo(deployed.workflow.timezone or zone)) for rule in rules]
+    own_zone, now = ZoneInfo(deployed.workflow.timezone or zone), int(time.time())
+    state = deployed.workflow.static_data.get(f"node:{trigger.node.name}")
+    return [
+        Schedule(deployed, trigger, rule, own_zone, exported_tick(rule, state, index, now, own_zone))
+        for index, rule in enumerate(rules)
+    ]
 
 
 class Schedules:
-    def __init__(self, store: Store, dispatch: Dispatch) -> None:
+    def __init__(self, store: Store, dispatch: Dispatch, tasks: TaskGroup) -> None:
         self._store = store
         self._dispatch = dispatch
+        self._tasks = tasks
         self._live: dict[str, Schedule] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._scopes: dict[str, anyio.CancelScope] = {}
 
     def replace(self, schedules: Iterable[Schedule]) -> None:
         """A rule that stays keeps its rhythm, and starts the workflow's newest version."""
         self._live = {each.key: each for each in schedules}
-        for key in self._tasks.keys() - self._live.keys():
-            self._tasks.pop(key).cancel()
-        for key in self._live.keys() - self._tasks.keys():
-            self._tasks[key] = asyncio.create_task(self._keep(key))
+        for key in self._scopes.keys() - self._live.keys():
+            self._scopes.pop(key).cancel()
+        for key in self._live.keys() - self._scopes.keys():
+            self._scopes[key] = anyio.CancelScope()
+            self._tasks.start_soon(self._follow, key, self._scopes[key])
 
-    async def _keep(self, key: str) -> None:
-        since = int(time.time())
-        while True:
-            try:
-                last_tick = await self._store.workflows.last_tick(key)
-                tick = self._live[key].next_tick(last_tick, max(since, int(time.time()) - GRACE_S), int(time.time()))
-                if tick is None:
-                    return
-                if tick - time.time() > LONGEST_SLEEP_S:
-                    await asyncio.sleep(LONGEST_SLEEP_S - 1)
-                    continue
-                while (early := tick - time.time()) > 0:
-                    await asyncio.sleep(early + 0.001)
-                await self._fire(self._live[key], tick)
-            except (Overloaded, StorageUnavailable) as error:
-                log.warning("tick_delayed", message=str(error), workflow=self._live[key].deployed.stored.workflow_id)
-                await asyncio.sleep(LONGEST_SLEEP_S)
+    async def _follow(self, key: str, scope: anyio.CancelScope) -> None:
+        since, workflow_id = int(time.time()), self._live[key].deployed.stored.workflow_id
+        with scope:
+            while not scope.cancel_called:
+                try:
+                    last_tick, now = await self._store.workflows.last_tick(key), int(time.time())
+                    if scope.cancel_called or not (
+                        tick := self._live[key].next_tick(last_tick, max(since, now - GRACE_S), now)
+                    ):
+                        return
+                    if tick - time.time() > LONGEST_SLEEP_S:
+                        await anyio.sleep(LONGEST_SLEEP_S - 1)
+                        continue
+                    while (early := tick - time.time()) > 0:
+                        await anyio.sleep(early + 0.001)
+                    if not scope.cancel_called:
+                        await self._fire(self._live[key], tick)
+                except (Overloaded, StorageUnavailable) as error:
+                    log.warning("tick_delayed", message=str(error), workflow=workflow_id)
+                    await anyio.sleep(LONGEST_SLEEP_S)
+                except Exception as error:  # one rule's fault must not stop the server
+                    log.internal_error(error, workflow=workflow_id)
+                    await anyio.sleep(LONGEST_SLEEP_S)
 
     async def _fire(self, schedule: Schedule, tick: int) -> None:
         tenant, trigger = schedule.deployed.stored.tenant, schedule.trigger

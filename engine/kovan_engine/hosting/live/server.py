@@ -1,12 +1,16 @@
 """The parts of `kovan serve`, and the chores that keep them going."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+import anyio
+from anyio.abc import TaskStatus
+
 from kovan_common import log
+from kovan_common.health import Readiness
 from kovan_engine.hosting.executing.control import Control
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import Dispatch
@@ -44,43 +48,56 @@ class ServerConfig:
     body_bytes: int
     upload_bytes: int
     proxy_hops: int
+    base_url: str
+    webhook_prefix: str
+    waiting_prefix: str
+
+    @property
+    def webhook_url(self) -> str:
+        return f"{self.base_url}{self.webhook_prefix}/"
 
 
 class Server:
-    def __init__(self, config: ServerConfig, core: Core, dispatch: ServerDispatch, able: Callable[[], bool]) -> None:
+    def __init__(self, config: ServerConfig, core: Core, dispatch: ServerDispatch, readiness: Readiness) -> None:
         self.config = config
         self.core = core
         self.dispatch = dispatch
-        self._able = able
-        self._schedules = Schedules(core.store, dispatch)
+        self._readiness = readiness
+        self._chores = anyio.create_task_group()  # all that starts new work, which a drain ends first
+        self._schedules = Schedules(core.store, dispatch, self._chores)
         folder = WorkflowFolder(config.folder, config.tenants, config.state_folders)
-        self.live = LiveWorkflows(folder, config.tenants, core, self._schedules)
-        self._chores: list[asyncio.Task[None]] = []
+        self.live = LiveWorkflows(folder, config.tenants, config.webhook_url, core, self._chores)
 
-    @property
-    def ready(self) -> bool:
-        return bool(self._chores) and self._able()
+    def why_not_ready(self) -> str | None:
+        return "stopping" if self._chores.cancel_scope.cancel_called else self._readiness()
 
     def control(self, tenant: str | None) -> Control:
         return Control(self.core.store, self.core.catalog, self.dispatch, tenant)
 
-    async def start(self) -> None:
-        await self.live.reload()
-        await self.dispatch.start()
-        self._chores = [
-            asyncio.create_task(repeat(self.live.reload, LOOK_EVERY_S)),
-            asyncio.create_task(repeat(self.dispatch.look_after, LOOK_EVERY_S)),
-            asyncio.create_task(repeat(self.core.callers.release_departed, LOOK_EVERY_S)),
-            asyncio.create_task(repeat(self._wake_due, WAKE_EVERY_S)),
-            asyncio.create_task(repeat(self._prune, PRUNE_EVERY_S, first_after_s=LOOK_EVERY_S)),
-        ]
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Inside the block the workflows are live. End it with `drain`."""
+        async with anyio.create_task_group() as tasks:
+            await tasks.start(self._load_and_hold_chores)
+            await self.dispatch.start()
+            self._chores.start_soon(_repeat, lambda: self.live.reload(self._schedules), LOOK_EVERY_S)
+            self._chores.start_soon(_repeat, self.dispatch.look_after, LOOK_EVERY_S)
+            self._chores.start_soon(_repeat, self.core.callers.release_departed, LOOK_EVERY_S)
+            self._chores.start_soon(_repeat, self._wake_due, WAKE_EVERY_S)
+            self._chores.start_soon(_repeat, self._prune, PRUNE_EVERY_S)
+            yield
+            self._chores.cancel_scope.cancel()
 
     async def drain(self, grace_s: float) -> None:
-        chores, self._chores = self._chores, []
-        for chore in chores:
-            chore.cancel()
-        self._schedules.replace(())
+        self._chores.cancel_scope.cancel()
         await self.dispatch.drain(grace_s)
+
+    async def _load_and_hold_chores(self, *, task_status: TaskStatus[None]) -> None:
+        """A task group's cancellation reaches the task that entered it, so the chores have a task of their own."""
+        async with self._chores:
+            await self.live.reload(self._schedules)
+            task_status.started()
+            await anyio.sleep_forever()
 
     async def _wake_due(self) -> None:
         while ready := await self.core.store.executions.wake_due(now_ms(), WAKE_AT_ONCE):
@@ -92,10 +109,10 @@ class Server:
             log.info("executions_pruned", count=deleted)
 
 
-async def repeat(chore: Callable[[], Awaitable[object]], every_s: float, first_after_s: float | None = None) -> None:
+async def _repeat(chore: Callable[[], Awaitable[object]], every_s: float) -> None:
     """A chore that fails is tried again at its next turn. The same complaint is logged once."""
     complaint = None
-    await asyncio.sleep(first_after_s or every_s)
+    await anyio.sleep(min(every_s, LOOK_EVERY_S))
     while True:
         try:
             await chore()
@@ -105,4 +122,4 @@ async def repeat(chore: Callable[[], Awaitable[object]], every_s: float, first_a
                 origin = {} if isinstance(error, StorageUnavailable) else log.origin_of(error)
                 log.error("maintenance_failed", message=str(error), **origin)
             complaint = repr(error)
-        await asyncio.sleep(every_s)
+        await anyio.sleep(every_s)

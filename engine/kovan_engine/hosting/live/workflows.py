@@ -1,20 +1,22 @@
 """Makes the folder's workflows live: stores their versions, routes their webhooks and keeps their schedules."""
 
-import asyncio
 from collections.abc import Collection
 from contextlib import suppress
+
+import anyio
+from anyio.abc import TaskGroup
 
 from kovan_common import log
 from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.live.endpoints import Endpoint, PathTaken, Routes
-from kovan_engine.hosting.live.folder import WorkflowFolder
+from kovan_engine.hosting.live.folder import WorkflowFolder, why_held_back
 from kovan_engine.hosting.live.schedules import Schedule, Schedules, schedules_of
 from kovan_engine.nodes.triggers.parameters import evaluate_outside
 from kovan_engine.nodes.triggers.timed import TimedTrigger
 from kovan_engine.nodes.triggers.webhook import Webhook
 
-PATIENCE_S = 5
+EVALUATION_WAIT_S = 5
 LONGEST_ID = 500  # PostgreSQL's index entries are limited, and one refusal would stop every workflow
 
 
@@ -22,54 +24,82 @@ _Triggers = tuple[list[Endpoint], list[Schedule]]
 _Live = dict[tuple[str, str], tuple[str, Deployed]]  # by tenant and id, with the file's name
 
 
+class _Evaluation:
+    """Of one version's triggers, whose parameters may hold expressions."""
+
+    def __init__(self) -> None:
+        self.scope = anyio.CancelScope()
+        self.done = anyio.Event()
+        self.triggers: _Triggers | None = None
+        self.problem = "The expressions in its triggers have not given a result yet."
+
+
 class LiveWorkflows:
-    def __init__(self, folder: WorkflowFolder, tenants: Collection[str], core: Core, schedules: Schedules) -> None:
+    """A workflow that is held back is here too, with no triggers, so that others can call it."""
+
+    def __init__(
+        self, folder: WorkflowFolder, tenants: Collection[str], webhook_url: str, core: Core, tasks: TaskGroup
+    ) -> None:
         self._folder = folder
         self._tenants = tenants
+        self._webhook_url = webhook_url
         self._core = core
-        self._schedules = schedules
-        self._triggers: dict[str, _Triggers] = {}
-        self._readings: dict[str, asyncio.Task[_Triggers]] = {}  # by version
-        self._unread: list[asyncio.Task[_Triggers]] = []
+        self._tasks = tasks
+        self._triggers: dict[str, _Triggers] = {}  # by version
+        self._evaluations: dict[str, _Evaluation] = {}  # by version
         self._stale = True
         self.routes = Routes(tenants)
         self.workflows: _Live = {}
         self.problems: dict[str, list[str]] = {}  # by file
 
-    async def reload(self) -> None:
-        if self._folder.refresh(await asyncio.to_thread(self._folder.look)):
+    async def reload(self, schedules: Schedules) -> None:
+        if self._folder.refresh(await anyio.to_thread.run_sync(self._folder.scan)):
             self._stale = True
-            await self._read_triggers()
-        if not (self._stale or any(task.done() for task in self._unread)):
+            await self._evaluate_triggers()
+        if not self._stale:
             return
-        self._stale, self._unread = True, [task for task in self._readings.values() if not task.done()]
+        self._stale = False
         routes, live, triggers, problems = self._arrange()
-        await self._core.store.workflows.publish([deployed.stored for _, deployed in live.values()])
+        try:
+            await self._core.store.workflows.publish([deployed.stored for _, deployed in live.values()])
+        except Exception:
+            self._stale = True
+            raise
         self._report(live, problems)
         for _, deployed in live.values():
             self._core.catalog.remember(deployed)
-        self._schedules.replace(schedule for _, schedules in triggers.values() for schedule in schedules)
+        schedules.replace(schedule for _, own in triggers.values() for schedule in own)
         self.routes, self.workflows, self.problems, self._triggers = routes, live, problems, triggers
-        self._core.tally.workflows, self._core.tally.bad_files = len(live), len(problems)
-        self._stale = False
+        self._core.tally.workflows = sum(not why_held_back(each.workflow.export) for _, each in live.values())
+        self._core.tally.bad_files = len(problems)
 
     def endpoints_of(self, deployed: Deployed) -> list[Endpoint]:
         return self._triggers[deployed.stored.version][0]
 
-    async def _read_triggers(self) -> None:
-        """Triggers may hold expressions. A slow one is left to finish by itself, so that it holds up no other file."""
-        earlier = self._readings
+    async def _evaluate_triggers(self) -> None:
+        """A slow evaluation is left to finish by itself, so that it holds up no other file."""
+        earlier = self._evaluations
         versions = {each.stored.version: each for file in self._folder.files.values() for each in file.workflows}
-        self._readings = {}
+        self._evaluations = {}
         for version, deployed in versions.items():
-            task = earlier.get(version)
-            if not task or (task.done() and task.exception()):
-                task = asyncio.create_task(self._triggers_of(deployed))
-            self._readings[version] = task
+            evaluation = earlier.get(version)
+            if not evaluation or (evaluation.done.is_set() and not evaluation.triggers):
+                self._tasks.start_soon(self._evaluate, deployed, evaluation := _Evaluation())
+            self._evaluations[version] = evaluation
         for version in earlier.keys() - versions.keys():
-            earlier[version].cancel()
-        if fresh := [self._readings[version] for version in versions.keys() - earlier.keys()]:
-            await asyncio.wait(fresh, timeout=PATIENCE_S)
+            earlier[version].scope.cancel()
+        with anyio.move_on_after(EVALUATION_WAIT_S):
+            for version in versions.keys() - earlier.keys():
+                await self._evaluations[version].done.wait()
+
+    async def _evaluate(self, deployed: Deployed, evaluation: _Evaluation) -> None:
+        with evaluation.scope:
+            try:
+                evaluation.triggers = await self._triggers_of(deployed)
+            except Exception as error:  # an expression can put any value in a trigger's parameters
+                evaluation.problem = str(error)
+        evaluation.done.set()
+        self._stale = True
 
     def _arrange(self) -> tuple[Routes, _Live, dict[str, _Triggers], dict[str, list[str]]]:
         routes, live, triggers = Routes(self._tenants), _Live(), dict[str, _Triggers]()
@@ -81,10 +111,8 @@ class LiveWorkflows:
                 raise ValueError(f"The workflow's `id` has more than {LONGEST_ID} characters. Shorten it.")
             if other := live.get(_key(deployed)):
                 raise PathTaken(f"{other[0]} has the id {stored.workflow_id!r} too. Change or remove `id`.")
-            if not (own := self._triggers.get(stored.version)):
-                if not self._readings[stored.version].done():
-                    raise ValueError("The expressions in its triggers have not given a result yet.")
-                own = self._readings[stored.version].result()
+            if not (own := self._triggers.get(stored.version) or self._evaluations[stored.version].triggers):
+                raise ValueError(self._evaluations[stored.version].problem)
             routes.add(own[0])
             live[_key(deployed)], triggers[stored.version] = (name, deployed), own
 
@@ -92,26 +120,33 @@ class LiveWorkflows:
             file, earlier = self.workflows.get(_key(deployed), (None, None))
             return earlier if file == name else None
 
-        # What is live goes first, then edits of it, so that nothing takes a path or an id that is in use.
+        def rank(name: str, deployed: Deployed) -> tuple[bool, ...]:
+            """What is live goes first, then edits of it, so that nothing takes a path or an id that is in use."""
+            is_new = deployed.stored.version not in self._triggers
+            return bool(why_held_back(deployed.workflow.export)), is_new, not predecessor(name, deployed)
+
         wanted = [(name, deployed) for name, file in self._folder.files.items() for deployed in file.workflows]
-        wanted.sort(key=lambda each: (each[1].stored.version not in self._triggers, not predecessor(*each)))
+        wanted.sort(key=lambda each: rank(*each))
         for name, deployed in wanted:
             try:
                 admit(name, deployed)
-            except Exception as error:  # an expression can put any value in a trigger's parameters
+            except (PathTaken, ValueError) as error:
                 problems[name].append(str(error))
                 with suppress(PathTaken):
-                    if earlier := predecessor(name, deployed):
+                    if not why_held_back(deployed.workflow.export) and (earlier := predecessor(name, deployed)):
                         admit(name, earlier)
         return routes, live, triggers, {name: found for name, found in problems.items() if found}
 
     async def _triggers_of(self, deployed: Deployed) -> _Triggers:
         workflow, services = deployed.workflow, self._core.services_of(deployed.stored.tenant)
-        endpoints, schedules = [], []
+        endpoints: list[Endpoint] = []
+        schedules: list[Schedule] = []
+        if why_held_back(workflow.export):
+            return endpoints, schedules
         for built in (each for each in workflow.types.values() if not each.node.disabled):
             if isinstance(built, Webhook):
                 listening = await evaluate_outside(built.listening, workflow, built.node, services)
-                endpoints.append(Endpoint.of_webhook(deployed, built, listening, services.base_url))
+                endpoints.append(Endpoint.of_webhook(deployed, built, listening, self._webhook_url))
             elif isinstance(built, TimedTrigger):
                 parameters = await evaluate_outside(built.compiled, workflow, built.node, services)
                 schedules += schedules_of(deployed, built, parameters, services.timezone)
@@ -119,7 +154,11 @@ class LiveWorkflows:
 
     def _report(self, live: _Live, problems: dict[str, list[str]]) -> None:
         for key, (name, deployed) in live.items():
-            if deployed.stored.version not in self._triggers:
+            if deployed.stored.version in self._triggers:
+                continue
+            if reason := why_held_back(deployed.workflow.export):
+                log.warning("workflow_held_back", message=reason, file=name, workflow=key[1])
+            else:
                 log.info("workflow_live", file=name, workflow=key[1])
         for key in self.workflows.keys() - live.keys():
             log.info("workflow_withdrawn", workflow=key[1])

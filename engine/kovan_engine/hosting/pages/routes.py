@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
@@ -11,11 +12,13 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from kovan_common import json_text
+from kovan_common.auth import TooManyGuesses, same_secret
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.hosting.executing.control import Conflict, NotFound
 from kovan_engine.hosting.executing.dispatch import Overloaded
 from kovan_engine.hosting.executing.files import ShelvedFiles
+from kovan_engine.hosting.live.folder import why_held_back
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.pages import sessions
 from kovan_engine.hosting.pages.items import files_of
@@ -28,9 +31,8 @@ from kovan_engine.hosting.pages.sessions import Session
 from kovan_engine.hosting.pages.stored import StoredRecord, StoredRecords
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
-from kovan_engine.hosting.web.access import UnknownToken, tenant_of
+from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.api import ListQuery
-from kovan_engine.hosting.web.guards import same_secret
 
 T = TypeVar("T")
 Index = Annotated[int, Meta(ge=0)]
@@ -62,8 +64,9 @@ class Choice(Struct):
 
 
 class Pages:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, access: Access) -> None:
         self._server = server
+        self._access = access
         self._records = StoredRecords(server.core.store, server.core.catalog)
 
     def routes(self) -> list[web.RouteDef]:
@@ -83,9 +86,19 @@ class Pages:
 
     def _guarded(self, handle: SignedInHandler) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def guarded(request: web.Request) -> web.Response:
-            if not (session := sessions.session_of(self._server.config.tokens, request)):
-                query = f"?{request.rel_url.raw_query_string}" if request.query else ""
-                return await _sign_in_page(request, request.match_info.get("id", "") + query)
+            # A cookie is signed with a token, so a made-up cookie is a guess at that token.
+            cookie, verify = (
+                request.cookies.get(sessions.COOKIE, ""),
+                partial(sessions.session_of, self._server.config.tokens),
+            )
+            wanted = request.match_info.get("id", "") + (
+                f"?{request.rel_url.raw_query_string}" if request.query else ""
+            )
+            try:
+                if not (session := await self._access.check(request, cookie, verify)):
+                    return await _sign_in_page(request, wanted)
+            except TooManyGuesses as refusal:
+                return await _sign_in_page(request, wanted, refusal)
             if request.method == "POST" and not (
                 sessions.is_from_own_page(request) and same_secret(await _field(request, "key"), session.form_key)
             ):
@@ -104,9 +117,10 @@ class Pages:
             return await page(request, "problem.html", 403, session=None, message=_FOREIGN_FORM)
         token, wanted = (await _field(request, "token")).strip(), await _field(request, "next")
         try:
-            tenant_of(self._server.config.tokens, token)
-        except UnknownToken:
-            return await _sign_in_page(request, wanted, was_refused=True)
+            if not await self._access.check(request, token, self._access.tokens.holder):
+                return await _sign_in_page(request, wanted, "This server has no such token.")
+        except TooManyGuesses as refusal:
+            return await _sign_in_page(request, wanted, refusal)
         return redirect(f"./{wanted if _OWN_PAGE.fullmatch(wanted) else ''}", sessions.cookie_for(token, request))
 
     async def _sign_out(self, request: web.Request, _: Session) -> web.Response:
@@ -116,8 +130,8 @@ class Pages:
         query = _query(request, ListQuery)
         wanted = ExecutionFilter(query.tenant, query.workflow_id, query.status, query.cursor, query.limit + 1)
         found = await self._server.control(session.tenant).search(wanted)
-        live = [deployed.stored for _, deployed in self._server.live.workflows.values()]
-        own = [each for each in live if session.tenant in (None, each.tenant)]
+        served = self._server.live.workflows.values()
+        own = [(file, each) for file, each in served if session.tenant in (None, each.stored.tenant)]
         return await page(
             request,
             "list.html",
@@ -127,7 +141,10 @@ class Pages:
             older=request.rel_url.update_query(cursor=found[-2]["id"]) if found[query.limit :] else None,
             newest=request.rel_url.without_query_params("cursor") if query.cursor else None,
             statuses=STATUSES,
-            workflows={each.workflow_id: each.name for each in own},
+            workflows={each.stored.workflow_id: each.stored.name for _, each in own},
+            held_back=[
+                (file, each.stored.name, why) for file, each in own if (why := why_held_back(each.workflow.export))
+            ],
             tenants={} if session.tenant else {name: name for name in (DEFAULT_TENANT, *self._server.config.tenants)},
         )
 
@@ -174,8 +191,12 @@ async def _to_list(request: web.Request) -> web.Response:
     return redirect("executions/" + (f"?{request.rel_url.raw_query_string}" if request.query else ""))
 
 
-async def _sign_in_page(request: web.Request, wanted: str, *, was_refused: bool = False) -> web.Response:
-    return await page(request, "sign_in.html", 403, session=None, wanted=wanted, was_refused=was_refused)
+async def _sign_in_page(request: web.Request, wanted: str, refusal: str | TooManyGuesses = "") -> web.Response:
+    response = await page(request, "sign_in.html", 403, session=None, wanted=wanted, refusal=str(refusal))
+    if isinstance(refusal, TooManyGuesses):
+        response.set_status(429)
+        response.headers.update(refusal.headers)
+    return response
 
 
 async def _field(request: web.Request, name: str) -> str:

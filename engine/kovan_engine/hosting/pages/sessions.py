@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from kovan_engine.hosting.web.guards import same_secret
+from kovan_common.auth import same_secret
 from kovan_engine.hosting.web.responses import OWN_COOKIE_PREFIX
 
 COOKIE = f"{OWN_COOKIE_PREFIX}session"
@@ -23,8 +23,8 @@ class Session(NamedTuple):
     form_key: str
 
 
-def session_of(tokens: Mapping[str, str | None], request: web.Request) -> Session | None:
-    expiry, _, signature = request.cookies.get(COOKIE, "").partition(".")
+def session_of(tokens: Mapping[str, str | None], cookie: str) -> Session | None:
+    expiry, _, signature = cookie.partition(".")
     for token, tenant in tokens.items():
         if same_secret(signature, _signed(token, "session", expiry)) and int(expiry) > time.time():
             return Session(tenant, _signed(token, "form", expiry))

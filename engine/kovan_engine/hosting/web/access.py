@@ -1,33 +1,39 @@
-"""Tokens: the operator's sees everything, and a tenant's sees that tenant."""
+"""Who may use the API and the pages. The operator's token sees everything, and a tenant's sees that tenant."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import NamedTuple
 
 from aiohttp import web
 
-from kovan_engine.hosting.web.guards import same_secret
+from kovan_common.auth import Guard, Holder, Tokens, bearer_token
+from kovan_engine.hosting.live.server import ServerConfig
 
 
-class UnknownToken(Exception):
-    pass
+class TokenHolder(NamedTuple):
+    tenant: str | None  # None for the operator
 
 
-def tenant_of(tokens: Mapping[str, str | None], given: str) -> str | None:
-    """None for the operator. Raises `UnknownToken`."""
-    for token, tenant in tokens.items():
-        if same_secret(given, token):
-            return tenant
-    raise UnknownToken
+class Access:
+    """The API, the metrics and the pages take the same tokens, so guesses at any of them count together."""
+
+    def __init__(self, config: ServerConfig) -> None:
+        self.tokens = Tokens((token, TokenHolder(tenant)) for token, tenant in config.tokens.items())
+        self._proxy_hops = config.proxy_hops
+        self._guard = Guard("API and pages")
+
+    async def check(
+        self, request: web.BaseRequest, secret: str, verify: Callable[[str], Holder | None]
+    ) -> Holder | None:
+        """Raises `TooManyGuesses`."""
+        return await self._guard.check(address_of(request, self._proxy_hops), secret, verify)
+
+    async def holder_of(self, request: web.BaseRequest) -> TokenHolder | None:
+        token = bearer_token(request.headers) or request.headers.get("x-n8n-api-key", "")
+        return await self.check(request, token, self.tokens.holder)
 
 
-def tenant_of_bearer(tokens: Mapping[str, str | None], request: web.BaseRequest) -> str | None:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    try:
-        return tenant_of(
-            tokens, token.strip() if scheme.lower() == "bearer" else request.headers.get("x-n8n-api-key", "")
-        )
-    except UnknownToken:
-        raise web.HTTPUnauthorized(
-            text='{"message":"Send `Authorization: Bearer <token>`. The token is in $KOVAN_HOME/api-token."}',
-            content_type="application/json",
-            headers={"www-authenticate": "Bearer"},
-        ) from None
+def address_of(request: web.BaseRequest, proxy_hops: int) -> str:
+    """Each trusted proxy has added the address that it saw. What stands before those is the caller's own claim."""
+    forwarded = ",".join(request.headers.getall("x-forwarded-for", ()))
+    chain = [*filter(None, map(str.strip, forwarded.split(","))), request.remote or ""]
+    return chain[max(0, len(chain) - 1 - proxy_hops)]

@@ -9,16 +9,19 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from kovan_common import json_text
+from kovan_common.auth import TooManyGuesses
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
 from kovan_engine.hosting.executing.dispatch import Overloaded
+from kovan_engine.hosting.executing.metrics import exposition
+from kovan_engine.hosting.live.folder import why_held_back
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import ExecutionFilter
-from kovan_engine.hosting.web.access import tenant_of_bearer
+from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.intake import Intake
 from kovan_engine.hosting.web.payloads import TOO_DEEP, parse_json
-from kovan_engine.hosting.web.refusals import Refused
+from kovan_engine.hosting.web.responses import Refused
 from kovan_engine.model.items import as_items
 
 PREFIX = "/api/v1"
@@ -86,8 +89,17 @@ class LiveWorkflow(_Shape):
     webhooks: list[str]
 
 
+class HeldBackWorkflow(_Shape):
+    id: str
+    tenant: str
+    name: str
+    file: str
+    reason: Annotated[str, Meta(description="Why its triggers are off, and the step that makes it live")]
+
+
 class WorkflowList(_Shape):
     data: list[LiveWorkflow]
+    held_back: list[HeldBackWorkflow]
     problems: Annotated[dict[str, list[str]], Meta(description="What is wrong, by file")]
 
 
@@ -136,18 +148,20 @@ async def retry_execution(asked: Asked) -> Any:
 
 
 async def list_workflows(asked: Asked) -> Any:
-    """List the live workflows, and the files that have problems"""
+    """List the live workflows, those that are held back, and the files that have problems"""
     live, scope = asked.server.live, asked.control.tenant
-    workflows = [
-        LiveWorkflow(
-            *(workflow_id, tenant, deployed.stored.name, file),
-            [f"{method} {each.url}" for each in live.endpoints_of(deployed) for method in each.methods],
-        )
-        for (tenant, workflow_id), (file, deployed) in live.workflows.items()
-        if scope in (None, tenant)
-    ]
+    workflows, held_back = [], []
+    for (tenant, workflow_id), (file, deployed) in live.workflows.items():
+        if scope not in (None, tenant):
+            continue
+        about = (workflow_id, tenant, deployed.stored.name, file)
+        if reason := why_held_back(deployed.workflow.export):
+            held_back.append(HeldBackWorkflow(*about, reason))
+        else:
+            webhooks = [f"{method} {each.url}" for each in live.endpoints_of(deployed) for method in each.methods]
+            workflows.append(LiveWorkflow(*about, webhooks))
     own = {file: found for file, found in live.problems.items() if scope is None or file.startswith(f"{scope}/")}
-    return WorkflowList(workflows, own)
+    return WorkflowList(workflows, held_back, own)
 
 
 @dataclass(frozen=True)
@@ -172,8 +186,17 @@ OPERATIONS = (
 )
 
 
-async def serve_operation(server: Server, intake: Intake, operation: Operation, request: web.Request) -> web.Response:
-    control = server.control(tenant_of_bearer(server.config.tokens, request))
+async def serve_metrics(server: Server, access: Access, request: web.Request) -> web.Response:
+    if await _tenant_of(access, request) is not None:
+        return json_response(Problem("Metrics need the operator's token."), 403)
+    text = await exposition(server.core.tally, server.core.store.executions)
+    return web.Response(body=text, headers={"content-type": "text/plain; version=0.0.4; charset=utf-8"})
+
+
+async def serve_operation(
+    server: Server, access: Access, intake: Intake, operation: Operation, request: web.Request
+) -> web.Response:
+    control = server.control(await _tenant_of(access, request))
     given_id = request.match_info.get("id", "0")
     try:
         if operation.method == "GET":
@@ -196,6 +219,20 @@ async def serve_operation(server: Server, intake: Intake, operation: Operation, 
         return json_response(Problem(str(error)), 409)
     except (Overloaded, StorageUnavailable) as error:
         return json_response(Problem(str(error)), 503)
+
+
+async def _tenant_of(access: Access, request: web.Request) -> str | None:
+    """None for the operator. Without a valid token it raises the answer."""
+    refusal: web.HTTPError
+    try:
+        if holder := await access.holder_of(request):
+            return holder.tenant
+        message = "Send `Authorization: Bearer <token>`. The token is in $KOVAN_HOME/api-token."
+        refusal = web.HTTPUnauthorized(headers={"www-authenticate": "Bearer"})
+    except TooManyGuesses as error:
+        message, refusal = str(error), web.HTTPTooManyRequests(headers=error.headers)
+    refusal.body, refusal.content_type = json_text.encode(Problem(message)), "application/json"
+    raise refusal
 
 
 def json_response(value: Any, status: int = 200) -> web.Response:

@@ -1,7 +1,6 @@
 """Who may call a webhook: address lists, the bot filter and authentication. The answers are n8n's."""
 
 import base64
-import hmac
 import re
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -10,8 +9,9 @@ from typing import Any
 from aiohttp import web
 
 from kovan_common import log
+from kovan_common.auth import Guard, same_secret
 from kovan_engine.hosting.live.endpoints import Endpoint
-from kovan_engine.hosting.web.refusals import Refused
+from kovan_engine.hosting.web.responses import Refused
 from kovan_engine.model.credentials import CredentialMissing, Credentials
 from kovan_engine.nodes.triggers.replies import Reply
 
@@ -30,34 +30,23 @@ _NEEDED = {
 }
 
 
-def check_caller(request: web.BaseRequest, endpoint: Endpoint, proxy_hops: int) -> None:
-    if (listed := endpoint.options.get("ipWhitelist")) and not _is_listed(_address(request, proxy_hops), listed):
+def check_caller(request: web.BaseRequest, address: str, endpoint: Endpoint) -> None:
+    if (listed := endpoint.options.get("ipWhitelist")) and not _is_listed(address, listed):
         raise Refused(Reply(b"IP is not allowed to access the webhook!", "bytes", 403))
     if endpoint.options.get("ignoreBots") and (agent := request.headers.get("user-agent")) and _BOT.search(agent):
         raise _unauthorized(403, _WRONG)
 
 
-def authenticate(headers: dict[str, Any], endpoint: Endpoint, credentials: Credentials | None) -> dict[str, Any] | None:
-    """Return a JWT's claims. A header that held a credential is hidden, so that it reaches no record or sandbox."""
+async def authenticate(
+    guard: Guard, address: str, headers: dict[str, str], endpoint: Endpoint, credentials: Credentials | None
+) -> dict[str, Any] | None:
+    """Return a JWT's claims. The header that held the credential is hidden, so that it reaches no record or sandbox."""
     secret = _secret(endpoint, credentials)
-    if endpoint.authentication == "jwtAuth":
-        return _verify_token(headers.get("authorization", "").partition(" ")[2], secret)
-    if endpoint.authentication == "basicAuth":
-        name, given = "authorization", _basic_pair(headers.get("authorization", ""))
-        if given is None:
-            raise _unauthorized(401, "Authorization is required!")
-        if not hmac.compare_digest(given, f"{secret['user']}:{secret['password']}".encode()):
-            raise _unauthorized(401, "Authentication data is wrong!")
-    else:
-        name = str(secret["name"]).lower()
-        if not same_secret(headers.get(name, ""), str(secret["value"])):
-            raise _unauthorized(403, _WRONG)
+    name = str(secret["name"]).lower() if endpoint.authentication == "headerAuth" else "authorization"
+    verify = {"basicAuth": _verify_basic, "headerAuth": _verify_header, "jwtAuth": _verify_jwt}[endpoint.authentication]
+    claims = await guard.check(address, headers.get(name, ""), lambda given: verify(given, secret))
     headers[name] = HIDDEN
-    return None
-
-
-def same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="surrogatepass"), expected.encode(errors="surrogatepass"))
+    return claims
 
 
 def _secret(endpoint: Endpoint, credentials: Credentials | None) -> dict[str, Any]:
@@ -75,18 +64,26 @@ def _secret(endpoint: Endpoint, credentials: Credentials | None) -> dict[str, An
     return secret
 
 
-def _basic_pair(header: str) -> bytes | None:
+def _verify_header(header: str, secret: dict[str, Any]) -> dict[str, Any]:
+    if not same_secret(header, str(secret["value"])):
+        raise _unauthorized(403, _WRONG)
+    return {}
+
+
+def _verify_basic(header: str, secret: dict[str, Any]) -> dict[str, Any]:
     scheme, _, encoded = header.strip().partition(" ")
     with suppress(ValueError):
         if scheme.lower() == "basic" and b":" in (pair := base64.b64decode(encoded + "==")):
-            return pair
-    return None
+            if same_secret(pair.decode(errors="surrogateescape"), f"{secret['user']}:{secret['password']}"):
+                return {}
+            raise _unauthorized(401, "Authentication data is wrong!")
+    raise _unauthorized(401, "Authorization is required!")
 
 
-def _verify_token(token: str, secret: dict[str, Any]) -> dict[str, Any]:
+def _verify_jwt(header: str, secret: dict[str, Any]) -> dict[str, Any]:
     import jwt
 
-    if not token:
+    if not (token := header.partition(" ")[2]):
         raise _unauthorized(401, "No token provided")
     key = secret.get("secret" if secret.get("keyType", "passphrase") == "passphrase" else "publicKey")
     if not key:
@@ -102,13 +99,6 @@ def _verify_token(token: str, secret: dict[str, Any]) -> dict[str, Any]:
             jwt.InvalidAlgorithmError: "invalid algorithm",
         }
         raise _unauthorized(403, wording.get(type(error), "jwt malformed")) from None
-
-
-def _address(request: web.BaseRequest, proxy_hops: int) -> str:
-    """Each trusted proxy has added the address that it saw. What stands before those is the caller's own claim."""
-    forwarded = ",".join(request.headers.getall("x-forwarded-for", ()))
-    chain = [*filter(None, map(str.strip, forwarded.split(","))), request.remote or ""]
-    return chain[max(0, len(chain) - 1 - proxy_hops)]
 
 
 def _is_listed(address: str, listed: object) -> bool:

@@ -1,21 +1,23 @@
 """Reads request bodies, within limits on each and on all that arrive at once. Chunked and compressed ones too."""
 
 import asyncio
+import base64
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-from aiohttp import BodyPartReader, MultipartReader, StreamReader, web
+from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
-from kovan_engine.hosting.web.refusals import Refused, refused
+from kovan_engine.hosting.web.forms import names_in
+from kovan_engine.hosting.web.responses import Refused, refused
 
 MAX_PARTS = 2000
-MAX_LINES = 10 * MAX_PARTS
 TIMEOUT_S = 300
 # Bodies are held in memory while they arrive, so together they may take only so many times the limit of one.
 LARGEST_AT_ONCE = 3
-_BROKEN = (OSError, ValueError, LookupError, AssertionError, RuntimeError, HttpProcessingError, web.RequestPayloadError)
+_BROKEN = (OSError, ValueError, HttpProcessingError, web.RequestPayloadError)
 
 
 class Part(NamedTuple):
@@ -27,24 +29,6 @@ class Part(NamedTuple):
     @property
     def is_field(self) -> bool:
         return self.file_name is None and self.content_type is None
-
-
-class _FewLines:
-    """A form's stream. What lies around its parts is read by the line, which is slow, and would count to no limit."""
-
-    def __init__(self, stream: StreamReader, counted: Callable[[bytes], bytes]) -> None:
-        self._stream = stream
-        self._counted = counted
-        self._lines = 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    async def readline(self, **options: Any) -> bytes:
-        self._lines += 1
-        if self._lines > MAX_LINES:
-            raise refused(400, f"A form may have up to {MAX_LINES:,} lines outside the content of its parts.")
-        return self._counted(await self._stream.readline(**options))
 
 
 class _Limit(NamedTuple):
@@ -70,19 +54,31 @@ class Intake:
         return await self._read(request, self._upload)
 
     async def form(self, request: web.BaseRequest) -> list[Part]:
+        """The parts of a multipart/form-data body."""
+        boundary = parse_options_header(request.headers["content-type"])[1].get("boundary", "")
         parts: list[Part] = []
+        pieces: list[bytes] = []
         field_bytes = 0
         async with self._arriving(request, self._upload) as counted:
-            async for part in MultipartReader(request.headers, cast(StreamReader, _FewLines(request.content, counted))):
-                if not isinstance(part, BodyPartReader) or len(parts) == MAX_PARTS:
-                    raise refused(400, f"A form may have up to {MAX_PARTS} parts, none of them a form itself.")
-                pieces = []
-                while not part.at_eof():
-                    pieces.append(counted(await part.read_chunk(2**16)))
-                parts.append(Part(part.name or "", part.filename, part.headers.get("content-type"), b"".join(pieces)))
-                field_bytes += len(parts[-1].content) if parts[-1].is_field else 0
-                if field_bytes > self._document.size:
-                    raise self._document.refusal()
+
+            async def read(size: int) -> bytes:
+                return counted(await request.content.read(size))
+
+            try:
+                # Latin-1 refuses no byte, so a file's name in an unexpected charset does not cost the upload.
+                parser = PushMultipartParser(boundary, max_segment_count=MAX_PARTS, header_charset="latin1")
+                async for event in parser.parse_async(read):
+                    if isinstance(event, MultipartSegment):
+                        segment, pieces = event, []
+                    elif event is not None:
+                        pieces.append(event)
+                    else:
+                        parts.append(part := _part(segment, b"".join(pieces)))
+                        field_bytes += len(part.content) if part.is_field else 0
+                        if field_bytes > self._document.size:
+                            raise self._document.refusal()
+            except MultipartError as error:
+                raise refused(400, f"The form is malformed, or has over {MAX_PARTS} parts: {error}.") from None
         return parts
 
     async def _read(self, request: web.BaseRequest, limit: _Limit) -> bytes:
@@ -120,3 +116,10 @@ class Intake:
             raise refused(400, f"The request body is broken, or did not arrive within {TIMEOUT_S} s.") from None
         finally:
             self._room += size
+
+
+def _part(segment: MultipartSegment, content: bytes) -> Part:
+    disposition = segment.header("content-disposition").encode("latin1").decode(errors="replace")
+    if segment.header("content-transfer-encoding", "").strip().lower() == "base64":
+        content = base64.b64decode(content + b"==")
+    return Part(*names_in(disposition), segment.header("content-type"), content)

@@ -36,7 +36,7 @@ def _describe(operation: Operation, schemas: dict[str, Any]) -> dict[str, Any]:
         "parameters": parameters,
         "responses": {
             str(operation.status): {"description": "Done"} | _content(operation.gives),
-            "default": {"description": "Refused: 400, 401, 404, 409, 413 or 503"} | _content(Problem),
+            "default": {"description": "Refused: 400, 401, 404, 409, 413, 429 or 503"} | _content(Problem),
         },
     }
     if operation.method == "POST" and operation.takes is not Nothing:

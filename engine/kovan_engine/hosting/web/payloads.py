@@ -1,55 +1,28 @@
-"""Turns a request's headers, query and body into a webhook's item, as n8n does."""
+"""Turns a request's body into a webhook's item, as n8n does."""
 
 import asyncio
 import re
 import uuid
-from collections.abc import Iterable
 from typing import Any
-from urllib.parse import parse_qsl
 
 import msgspec
 from aiohttp import web
-from aiohttp.multipart import content_disposition_filename, parse_content_disposition
 
 from kovan_common import json_text
 from kovan_engine.hosting.live.endpoints import Endpoint
+from kovan_engine.hosting.web.forms import form_fields, grouped, names_in
 from kovan_engine.hosting.web.intake import Intake
-from kovan_engine.hosting.web.refusals import Refused, refused
-from kovan_engine.hosting.web.responses import OWN_COOKIE_PREFIX
+from kovan_engine.hosting.web.responses import Refused
 from kovan_engine.model.files import FileStore
 from kovan_engine.model.items import Item
 from kovan_engine.model.values.text import charset_codec
 from kovan_engine.nodes.triggers.replies import reply_with
 
-MAX_FIELDS = 1000
 MAX_DEPTH = 200
 TOO_DEEP = "The body is nested too deeply. Flatten it."
 _WORTH_A_THREAD = 64 * 1024
 _PARSED_TYPES = ("application/json", "text/plain", "application/x-www-form-urlencoded")
-_FIRST_ONLY = frozenset(("authorization", "content-type", "host", "referer", "user-agent"))
 _ABSENT: Any = object()
-
-
-def headers_of(request: web.BaseRequest) -> dict[str, str]:
-    """The pages' cookies are left out: they would give a workflow the operator's session."""
-    headers = {name.lower(): value for name, value in request.headers.items()}
-    if len(headers) < len(request.headers):
-        for name in headers:
-            values = request.headers.getall(name)
-            headers[name] = values[0] if name in _FIRST_ONLY else ("; " if name == "cookie" else ", ").join(values)
-    if OWN_COOKIE_PREFIX in headers.get("cookie", ""):
-        cookies = (cookie.strip() for cookie in headers["cookie"].split(";"))
-        headers["cookie"] = "; ".join(each for each in cookies if OWN_COOKIE_PREFIX not in each.partition("=")[0])
-    return headers
-
-
-def query_of(request: web.BaseRequest) -> dict[str, Any]:
-    text = request.rel_url.raw_query_string
-    if "[" not in text and "%5B" not in text.upper():
-        return _form_fields(text) if text else {}
-    import qs_codec
-
-    return dict(qs_codec.decode(text, qs_codec.DecodeOptions(list_limit=MAX_FIELDS)))
 
 
 async def add_body(item: Item, request: web.BaseRequest, endpoint: Endpoint, files: FileStore, intake: Intake) -> None:
@@ -69,8 +42,7 @@ async def add_body(item: Item, request: web.BaseRequest, endpoint: Endpoint, fil
     if as_file or (not is_old and not options.get("rawBody") and body in (_ABSENT, None, False, "")):
         fields["body"] = {}
         if content and not parsed:
-            disposition = parse_content_disposition(request.headers.get("content-disposition"))[1]
-            name = content_disposition_filename(disposition) or str(uuid.uuid4())
+            name = names_in(fields["headers"].get("content-disposition", ""))[1] or str(uuid.uuid4())
             descriptor = await files.write(content, name, kind or "application/octet-stream")
             item["binary"] = {options.get("binaryPropertyName", "data"): descriptor}
         return
@@ -101,7 +73,7 @@ async def _parse(content: bytes, kind: str, request: web.BaseRequest) -> Any:
         if kind == "application/json":
             return parse_json(text.encode())
         if kind == "application/x-www-form-urlencoded":
-            return _form_fields(text.removeprefix("\ufeff"))
+            return form_fields(text.removeprefix("\ufeff"), codec)
         if kind == "text/plain":
             return text
         return await asyncio.to_thread(_parse_xml, text) if len(text) > _WORTH_A_THREAD else _parse_xml(text)
@@ -132,31 +104,21 @@ def _parse_xml(text: str) -> Any:
         raise ValueError(str(error)) from None
 
 
-def _form_fields(text: str) -> dict[str, Any]:
-    if text.count("&") >= 100 * MAX_FIELDS:
-        raise refused(413, f"The form has more than {100 * MAX_FIELDS} fields. Send it as JSON.")
-    return _grouped(parse_qsl(text, keep_blank_values=True))
-
-
-def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A name that comes once has its value, and one that is repeated has a list."""
-    lists: dict[str, list[Any]] = {}
-    for name, value in pairs:
-        lists.setdefault(name, []).append(value)
-    return {name: values if values[1:] else values[0] for name, values in lists.items()}
-
-
 async def _add_form(item: Item, request: web.BaseRequest, prefix: str | None, files: FileStore, intake: Intake) -> None:
     fields, uploads = [], []
-    for part in await intake.form(request):
+    parts = await intake.form(request) if request.body_exists else []
+    # A browser fills a field of this name with the charset in which it sends the others (RFC 7578, section 4.6).
+    charset = next((part.content[:40].decode("latin1") for part in parts if part.name == "_charset_"), "utf-8")
+    codec = charset_codec(charset) or "utf-8"
+    for part in parts:
         name, file_name, kind, content = part
         if part.is_field:
-            fields.append((name, content.decode(errors="replace")))
+            fields.append((name, content.decode(codec, "replace")))
         elif file_name or content:  # a browser sends an empty part for a file input that was left blank
             uploads.append((name, await files.write(content, file_name or uuid.uuid4().hex, kind)))
-    item["json"]["body"] = _grouped(fields)
+    item["json"]["body"] = grouped(fields)
     binary: dict[str, Any] = {}
-    for field, given in _grouped(uploads).items():
+    for field, given in grouped(uploads).items():
         for number, descriptor in enumerate(given) if isinstance(given, list) else [("", given)]:
             name = field.removesuffix("[]")
             binary[f"{prefix or 'data'}{len(binary)}" if prefix or not name.strip() else f"{name}{number}"] = descriptor

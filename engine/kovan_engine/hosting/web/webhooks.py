@@ -6,6 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from kovan_common import json_text, log
+from kovan_common.auth import Guard, TooManyGuesses, same_secret
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded
 from kovan_engine.hosting.executing.files import ShelvedFiles
@@ -17,9 +18,11 @@ from kovan_engine.hosting.storage.executions import LARGEST_ID, ResumeRefused
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.web import guards, payloads
+from kovan_engine.hosting.web.access import address_of
+from kovan_engine.hosting.web.forms import query_fields
+from kovan_engine.hosting.web.headers import headers_of
 from kovan_engine.hosting.web.intake import Intake
-from kovan_engine.hosting.web.refusals import Refused, refused
-from kovan_engine.hosting.web.responses import response_of, stream
+from kovan_engine.hosting.web.responses import Refused, refused, response_of, stream
 from kovan_engine.model.items import Item
 from kovan_engine.model.values.kinds import truthy
 from kovan_engine.node.expressions.parameters import compile_parameters
@@ -35,9 +38,15 @@ class Webhooks:
         self._core = server.core
         self._intake = intake
         self._executions = server.core.store.executions
+        self._guard = Guard("webhooks")
+
+    def routes(self) -> list[web.RouteDef]:
+        config = self._server.config
+        prefixes = ((config.webhook_prefix, self.start), (config.waiting_prefix, self.resume))
+        return [web.route("*", f"/{prefix}/{{path:.*}}", handler) for prefix, handler in prefixes]
 
     async def start(self, request: web.BaseRequest) -> web.StreamResponse:
-        segments = _segments(request)
+        segments = _segments(request, self._server.config.webhook_prefix)
         endpoints = self._server.live.routes.find(segments)
         cors = _cors(request, endpoints) if "origin" in request.headers else {}
         return await self._answer(request, cors, lambda: self._start(request, segments, endpoints, cors))
@@ -55,6 +64,9 @@ class Webhooks:
             return await accept()
         except Refused as error:
             reply = error.reply
+        except TooManyGuesses as error:
+            reply = refusal(429, str(error))
+            reply.headers = {name.lower(): value for name, value in error.headers.items()}
         except NodeError as error:
             reply = refusal(500, error.message)
         except RecursionError:  # it could just be parsed, and a record is a few levels deeper
@@ -74,7 +86,8 @@ class Webhooks:
             raise refused(500, endpoint.misconfiguration)
         deployed, dispatch = endpoint.deployed, self._server.dispatch
         parts = zip(endpoint.path.split("/"), segments, strict=True) if ":" in endpoint.path else ()
-        item, claims = self._admit(request, endpoint, {part[1:]: given for part, given in parts if part[:1] == ":"})
+        params = {part[1:]: given for part, given in parts if part[:1] == ":"}
+        item, claims = await self._admit(request, endpoint, params)
         dispatch.check_room(deployed.stored.tenant)
         execution_id = await self._executions.new_id()
         await self._complete(item, claims, request, endpoint, execution_id)
@@ -91,20 +104,23 @@ class Webhooks:
             return await _respond(request, inbox, endpoint.mode, answering, cors)
 
     async def _resume(self, request: web.BaseRequest, cors: dict[str, str]) -> web.StreamResponse:
-        given_id, *rest = _segments(request) or ("",)
+        given_id, *rest = _segments(request, self._server.config.waiting_prefix) or ("",)
         # A suffix may be appended to the whole resume URL, and then follows the signature.
         signature, _, appended = request.query.get("signature", "").partition("/")
         is_id = given_id.isdecimal() and len(given_id) < len(str(LARGEST_ID))
         if not (found := await self._executions.get(int(given_id)) if is_id else None):
             raise refused(404, f'The execution "{given_id}" does not exist.')
         execution, token = found[0], restore_run(*found).resume_token
-        if not token or not guards.same_secret(signature, token):
+        address = address_of(request, self._server.config.proxy_hops)
+        if not await self._guard.check(
+            address, signature, lambda given: token if same_secret(given, token or "") else None
+        ):
             raise Refused(reply_with({"error": "Invalid token"}, 401))
         if execution.finished:
             raise refused(409, f'The execution "{given_id}" has finished already.')
         endpoint = await self._wait_endpoint(*found, request.method, "/".join(rest) or appended)
         assert endpoint.answering
-        item, claims = self._admit(request, endpoint, {})
+        item, claims = await self._admit(request, endpoint, {})
         await self._complete(item, claims, request, endpoint, execution.family or execution.id)
         responder = self._core.callers.addressed(endpoint.answering.responder)
         name, call = endpoint.node.name, json_text.encode(ResumeCall(item, responder))
@@ -149,21 +165,22 @@ class Webhooks:
                     (node, await evaluate_outside(compile_parameters(listening), workflow, node, services, run))
                 )
         for node, parameters in candidates:
-            endpoint = Endpoint.of_wait(deployed, node, parameters, services.base_url)
+            endpoint = Endpoint.of_wait(deployed, node, parameters, self._server.config.webhook_url)
             if method in endpoint.methods and suffix == endpoint.path:
                 return endpoint
         lack = "does not contain a waiting webhook with a matching path/method"
         raise refused(404, f'The workflow for execution "{execution.id}" {lack}.')
 
-    def _admit(self, request: web.BaseRequest, endpoint: Endpoint, params: dict[str, str]) -> tuple[Item, Any]:
+    async def _admit(self, request: web.BaseRequest, endpoint: Endpoint, params: dict[str, str]) -> tuple[Item, Any]:
         """Check the caller. Returns the item without its body, and the claims of a JWT."""
-        headers, claims = payloads.headers_of(request), None
-        if endpoint.options:
-            guards.check_caller(request, endpoint, self._server.config.proxy_hops)
-        if endpoint.authentication != "none":
-            credentials = self._core.services_of(endpoint.deployed.stored.tenant).credentials
-            claims = guards.authenticate(headers, endpoint, credentials)
-        return {"json": {"headers": headers, "params": params, "query": payloads.query_of(request)}}, claims
+        headers, query, claims = headers_of(request), request.rel_url.raw_query_string, None
+        if endpoint.options or endpoint.authentication != "none":
+            address = address_of(request, self._server.config.proxy_hops)
+            guards.check_caller(request, address, endpoint)
+            if endpoint.authentication != "none":
+                credentials = self._core.services_of(endpoint.deployed.stored.tenant).credentials
+                claims = await guards.authenticate(self._guard, address, headers, endpoint, credentials)
+        return {"json": {"headers": headers, "params": params, "query": query_fields(query) if query else {}}}, claims
 
     async def _complete(
         self, item: Item, claims: Any, request: web.BaseRequest, endpoint: Endpoint, family: int
@@ -209,9 +226,9 @@ async def _respond(
     return response_of(answering.at_once or await inbox.get(), answering.status, headers)
 
 
-def _segments(request: web.BaseRequest) -> tuple[str, ...]:
-    parts = request.rel_url.parts
-    return parts[2:-1] if parts[-1] == "" else parts[2:]
+def _segments(request: web.BaseRequest, prefix: str) -> tuple[str, ...]:
+    parts = request.rel_url.parts[2 + prefix.count("/") :]
+    return parts[:-1] if parts[-1:] == ("",) else parts
 
 
 def _cors(request: web.BaseRequest, endpoints: Mapping[str, Endpoint] | None) -> dict[str, str]:

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
+from functools import cached_property
 from typing import Any, Protocol
 
 from cronsim import CronSim, CronSimError
@@ -32,7 +33,14 @@ UNIT_NUMBERS: dict[str, Callable[[datetime], int]] = {
     "weeks": lambda moment: moment.toordinal() // 7,
     "months": lambda moment: moment.year * 12 + moment.month,
 }
+# How n8n notes a rule's last tick. Its weeks start on Sunday, and week 1 is the one with 1 January.
+N8N_NUMBERS: dict[str, Callable[[datetime], int]] = {
+    "hours": lambda moment: moment.hour,
+    "days": lambda moment: moment.timetuple().tm_yday,
+    "weeks": lambda moment: ((moment + timedelta(6 - moment.isoweekday() % 7)).timetuple().tm_yday + 6) // 7,
+}
 
+_ANY_MOMENT = datetime(2000, 1, 1)
 LONGEST_INTERVAL_S = 100 * 366 * 86400
 UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 * 86400, "months": 28 * 86400}
 
@@ -64,9 +72,23 @@ class CronRule:
 
     def __post_init__(self) -> None:
         try:
-            CronSim(self.expression, datetime(2000, 1, 1))
+            CronSim(self._with_n8n_days, _ANY_MOMENT)
         except CronSimError as error:
             raise InvalidRule(f"Invalid cron expression {self.expression!r}: {error}") from None
+
+    @cached_property
+    def _with_n8n_days(self) -> str:
+        """When both the day of the month and the day of the week are restricted, a day that matches either fires.
+
+        n8n calls a field restricted if it leaves out some day. cronsim does so unless it starts with `*`.
+        """
+        fields = self.expression.split()
+        if len(fields) in (5, 6):
+            days = CronSim(f"* * {fields[-3]} * *", _ANY_MOMENT).days
+            weekdays = CronSim(f"* * * * {fields[-1]}", _ANY_MOMENT).weekdays
+            fields[-3] = "*" if days >= set(range(1, 32)) else fields[-3].replace("*", "1-31")
+            fields[-1] = "*" if weekdays >= set(range(1, 7)) and weekdays & {0, 7} else fields[-1].replace("*", "0-7")
+        return " ".join(fields)
 
     def next_tick(self, after: int, last_tick: int | None, zone: tzinfo) -> int | None:
         if last_tick is None or self.stride == 1:
@@ -90,10 +112,10 @@ class CronRule:
     def _moments(self, after: datetime) -> Iterator[datetime]:
         minute, hour = self.expression.split()[-5:-3]
         if minute.startswith("*") or hour.startswith("*"):
-            yield from CronSim(self.expression, after)
+            yield from CronSim(self._with_n8n_days, after)
             return
         # cronsim keeps to the wall clock by itself only for expressions without seconds.
-        for wall_time in CronSim(self.expression, after.replace(tzinfo=None)):
+        for wall_time in CronSim(self._with_n8n_days, after.replace(tzinfo=None)):
             moment = wall_time.replace(tzinfo=after.tzinfo, fold=0)
             while datetime.fromtimestamp(moment.timestamp(), after.tzinfo) != moment:
                 moment += timedelta(minutes=1)
@@ -127,6 +149,27 @@ def interval_rules(parameters: Mapping[str, Any], seed: str) -> list[Rule]:
     if (unit := parameters.get("unit", "seconds")) not in ("seconds", "minutes", "hours"):
         raise InvalidRule(f"Unknown unit {unit!r}. Use seconds, minutes or hours")
     return [PeriodRule(_positive(parameters.get("interval", 1), UNIT_SECONDS[unit]))]
+
+
+def exported_tick(rule: Rule, state: Any, index: int, now: int, zone: tzinfo) -> int | None:
+    """A moment in the unit in which n8n last fired a Schedule Trigger's rule. `state` is the node's static data."""
+    if not isinstance(rule, CronRule) or rule.stride == 1 or not isinstance(state, dict):
+        return None
+    number, signature = (
+        entries[index] if isinstance(entries, list) and index < len(entries) else None
+        for entries in (state.get("recurrenceRules"), state.get("recurrenceRuleSignatures"))
+    )
+    # The signature names the interval that the number was noted under. Older versions of n8n wrote none.
+    if type(number) is not int or signature not in (None, f"{rule.unit}:{rule.stride}"):
+        return None
+    if rule.unit == "minutes":
+        return number * 60 if signature and 0 < number <= now // 60 else None
+    moment = datetime.fromtimestamp(now, zone)
+    if rule.unit == "months":
+        is_past = signature and 1970 * 12 < number < moment.year * 12 + moment.month
+        return int(datetime(number // 12, number % 12 + 1, 1, tzinfo=zone).timestamp()) if is_past else None
+    earlier = (moment - timedelta(**{rule.unit: count}) for count in range(54 if rule.unit == "weeks" else 367))
+    return next((int(each.timestamp()) for each in earlier if N8N_NUMBERS[rule.unit](each) == number), None)
 
 
 def _schedule_rule(rule: Mapping[str, Any], seed: str) -> CronRule:
