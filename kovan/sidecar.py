@@ -16,8 +16,8 @@ from kovan.errors import UsageError
 from kovan.settings.runner import RunnerSettings, load_runner_settings, require_brokers
 from kovan.settings.variables import split_names
 from kovan_common import log
+from kovan_runner.pools.warm_pool import start_checked_server
 from kovan_runner.runner import Runner, RunnerFailed
-from kovan_runner.servers import start_checked_server
 
 _NEED_RESTART = ("libraries", "page_token")
 
@@ -66,19 +66,22 @@ async def _run(
         # The terminal sends its interrupt to parent and child alike, and the parent decides what follows.
         loop.add_signal_handler(signal.SIGINT, lambda: None)
         loop.add_signal_handler(signal.SIGTERM, runner.stop_now)
-        runner.on_tend.append(lambda: runner.stop_now() if os.getppid() != parent else None)
+        runner.on_housekeeping.append(lambda: runner.stop_now() if os.getppid() != parent else None)
     async with AsyncExitStack() as stack:
         if config.health_port is not None:
-            from kovan_runner.monitoring.server import health_server
+            from kovan_runner.monitoring.server import HealthServer
 
             try:
-                await stack.enter_async_context(health_server(runner))
+                await stack.enter_async_context(HealthServer(runner).listening())
             except OSError as error:
                 raise UsageError(
                     f"The health port {config.health_port} cannot be opened: {error.strerror}. "
                     "Name another in N8N_RUNNERS_LAUNCHER_HEALTH_CHECK_PORT."
                 ) from None
-        await runner.run()
+        try:
+            await runner.run()
+        finally:
+            await stack.aclose()  # so that the port's task group does not wrap RunnerFailed in an exception group
 
 
 def _stop(runner: Runner, number: signal.Signals) -> None:

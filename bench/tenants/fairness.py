@@ -45,7 +45,7 @@ async def two_tenants():
         async with N8nBroker() as heavy, N8nBroker() as light:
             brokers, limits = {"heavy": heavy, "light": light}, f"[limits]\nslots = {SLOTS}"
             config = write_tenants(Path(folder, "kovan.toml"), brokers, {"heavy": "weight = 2"}, limits)
-            async with RunnerProcess(None, "--config", config) as runner:
+            async with RunnerProcess(None, "--config", config, KOVAN_PAGE_TOKEN="bench") as runner:
                 await runner.event("connected", count=2)
                 yield runner, heavy, light
 
@@ -76,7 +76,9 @@ async def p95_ms(broker, language):
 
 
 async def cpu_s(runner):
-    families = text_string_to_metric_families((await runner.get("/metrics"))[1])
+    families = text_string_to_metric_families(
+        (await runner.get("/metrics", headers={"Authorization": "Bearer bench"}))[1]
+    )
     (family,) = (family for family in families if family.name == "kovan_task_cpu_seconds")
     return {sample.labels["tenant"]: sample.value for sample in family.samples}
 

@@ -9,7 +9,7 @@ import sys
 import msgspec
 import pytest
 
-from kovan_runner.brokers.liveness import Patience
+from kovan_runner.brokers.liveness import Timeouts
 from kovan_runner.payloads import untrusted
 from kovan_runner.runner import Timings
 from kovan_sandboxes.protocol import frames
@@ -17,7 +17,7 @@ from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import until
 
 SMALL_OUTPUT = frames.Policy(output_mib=1)
-QUICK = Timings(tend_s=0.02, worker_idle_s=60, patience=Patience())
+QUICK = Timings(housekeeping_s=0.02, worker_idle_s=60, timeouts=Timeouts())
 
 
 def framed(body):

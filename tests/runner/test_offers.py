@@ -3,9 +3,9 @@ import random
 import pytest
 
 from kovan_common.protocol import Claim, TaskAccepted, TaskOffer, TaskRejected
-from kovan_runner.brokers.offers import SETTINGS_TIMEOUT_S, Lane, Offers
+from kovan_runner.brokers.offers import OfferKind, Offers
 
-JS, PYTHON = Lane("javascript"), Lane("python")
+JS, PYTHON = OfferKind("javascript"), OfferKind("python")
 
 
 def kinds(messages):
@@ -55,16 +55,17 @@ def test_a_cancel_after_the_settings_renews_one_offer():
 def test_a_slot_whose_settings_never_come_is_freed():
     offers = Offers()
     claim(offers, offers.set_capacity({JS: 1})[0], "a")
-    assert offers.expire(now=SETTINGS_TIMEOUT_S - 1) == []
-    assert kinds(offers.expire(now=SETTINGS_TIMEOUT_S)) == [TaskOffer]
+    assert offers.without_settings(accepted_before=0) == []
+    assert offers.without_settings(accepted_before=1) == ["a"]
+    assert kinds(offers.finish("a")) == [TaskOffer]
     assert offers.receive_settings("a") is None
 
 
 def test_a_claim_cannot_move_an_offer_to_another_tenant():
     offers = Offers()
-    (offer,) = offers.set_capacity({Lane("python", "acme"): 1})
+    (offer,) = offers.set_capacity({OfferKind("python", "acme"): 1})
     offers.receive_claim(Claim(offer.offer_id, "a", "globex"), now=0)
-    assert offers.receive_settings("a") == Lane("python", "acme")
+    assert offers.receive_settings("a") == OfferKind("python", "acme")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -83,8 +84,8 @@ def test_slots_are_never_overfilled_or_lost_in_any_order_of_events(seed):
                     assert task_id not in taken
                     taken[task_id] = offer.task_type
             case 2:
-                lane = offers.receive_settings(task_id)
-                assert lane is None or lane.language == taken[task_id]
+                kind = offers.receive_settings(task_id)
+                assert kind is None or kind.language == taken[task_id]
             case 3:
                 sent = offers.receive_cancel(task_id)
                 taken.pop(task_id, None)
@@ -92,6 +93,6 @@ def test_slots_are_never_overfilled_or_lost_in_any_order_of_events(seed):
                 sent = offers.finish(task_id)
                 taken.pop(task_id, None)
         at_broker += [message for message in sent if type(message) is TaskOffer]
-        for lane, slots in capacity.items():
-            used = list(taken.values()).count(lane.language)
-            assert used <= slots <= used + sum(offer.task_type == lane.language for offer in at_broker)
+        for kind, slots in capacity.items():
+            used = list(taken.values()).count(kind.language)
+            assert used <= slots <= used + sum(offer.task_type == kind.language for offer in at_broker)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from prometheus_client.parser import text_string_to_metric_families
 
 from kovan_common.log import JsonLines
-from tests.support.runner_process import RunnerProcess
+from tests.support.runner_process import RunnerProcess, write_tenants
 
 SECRET = "a-private-word"
 
@@ -36,6 +36,19 @@ async def test_metrics_count_by_tenant_and_language(n8n):
     assert 0 < value("kovan_task_cpu_seconds_total", language="javascript") < 2
     assert value("kovan_task_peak_memory_bytes_sum", language="python") > 50_000_000
     assert (value("kovan_connected"), value("kovan_tasks_running")) == (1, 0)
+
+
+async def test_metrics_name_tenants_only_to_a_caller_with_the_token(n8n, tmp_path):
+    config = write_tenants(tmp_path / "kovan.toml", {"acme": n8n})
+    async with RunnerProcess(None, "--config", config, "python", KOVAN_PAGE_TOKEN=SECRET) as runner:
+
+        async def scrape(token):
+            status, text = await runner.get("/metrics", headers={"Authorization": f"Bearer {token}"})
+            return status, "acme" in text
+
+        assert [await scrape(token) for token in ("", "wrong", SECRET)] == [(401, False), (401, False), (200, True)]
+        assert (429, False) in await asyncio.gather(*(scrape(f"guess-{number}") for number in range(20)))
+        assert await scrape(SECRET) == (200, True)
 
 
 def test_a_librarys_report_of_an_exception_gives_its_place_and_not_its_text():

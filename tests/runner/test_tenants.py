@@ -12,7 +12,7 @@ from kovan_common.tasks.errors import LimitExceeded
 from kovan_common.tasks.requester import TaskRequest
 from kovan_runner.config import Tenant
 from kovan_runner.host.container import Container
-from kovan_runner.tasks.tenants import Tenants
+from kovan_runner.tenants import Tenants
 from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import RunnerProcess, until, write_tenants
 
@@ -142,11 +142,11 @@ async def test_more_long_tasks_than_cores_take_turns(n8n, monkeypatch):
 
 async def test_endless_loops_in_every_slot_of_the_runner_lock_no_tenant_out(n8n, other_n8n, tmp_path):
     config = write_tenants(tmp_path / "kovan.toml", {"acme": n8n, "globex": other_n8n}, head="[runner]\nslots = 2")
-    async with RunnerProcess(None, "--config", config, "javascript") as runner:
+    async with RunnerProcess(None, "--config", config, "javascript", KOVAN_PAGE_TOKEN="right") as runner:
         loops = [await n8n.submit("javascript", LOOP) for _ in range(4)]
         await until(lambda: sum(bool(loop.calls) for loop in loops) == 2)
         assert (await other_n8n.run("javascript", "return $input.all()")).json == {"n": 1}
-        metrics = (await runner.get("/metrics"))[1]
+        metrics = (await runner.get("/metrics", headers={"Authorization": "Bearer right"}))[1]
     assert 'kovan_tasks_running{tenant="acme"} 2.0' in metrics
     assert 'kovan_tasks_waiting{tenant="acme"} 2.0' in metrics
 

@@ -74,7 +74,10 @@ class N8nBroker:
         self.connections = []
         self.grant_requests = 0
         self.stray = []  # messages about tasks that had ended or never were
-        self.mute = False  # answer pings, but no message
+        self.sends_settings = True  # up to 2.32, n8n answers a late acceptance with nothing
+        self.sends_data = True  # n8n sends nothing if the data is too long for one string
+        self.reading = asyncio.Event()  # while it is clear, n8n is busy or cut off, and not even pings are answered
+        self.reading.set()
         self.pongs = asyncio.Queue()
         self.answer_call = None  # async (name, params) -> (status, data)
         self.offers = defaultdict(asyncio.Queue)
@@ -170,6 +173,7 @@ class N8nBroker:
         try:
             await self.send(connection, "inforequest")
             async for frame in connection:
+                await self.reading.wait()
                 if frame.type is WSMsgType.PING:
                     await connection.pong(frame.data)
                 elif frame.type is WSMsgType.PONG:
@@ -194,10 +198,12 @@ class N8nBroker:
             self.stray.append(message)
         elif kind == "taskaccepted":
             task.accepted.set()
-            if not self.mute:
+            if self.sends_settings:
                 await self.send(connection, "tasksettings", taskId=task.id, settings=task.settings)
         elif kind == "taskdatarequest":
             task.calls.append(("data", message["requestParams"]))
+            if not self.sends_data:
+                return
             await self.send(
                 connection, "taskdataresponse", taskId=task.id, requestId=message["requestId"], data=task.data()
             )

@@ -1,14 +1,17 @@
-"""A lasting attachment to one broker. It makes a new connection whenever the last one ends."""
+"""Keeps the runner attached to one broker: makes a new connection whenever the last one ends."""
 
-import asyncio
+import math
 import random
 import secrets
+from functools import partial
 from typing import NamedTuple
 
+import anyio
+
 from kovan_common import log
-from kovan_runner.brokers.connection import Session, Terms
+from kovan_runner.brokers.connection import Connection, Terms
 from kovan_runner.brokers.dial import DialFailed, TokenRefused, dial
-from kovan_runner.brokers.liveness import Patience
+from kovan_runner.brokers.liveness import Timeouts
 from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.config import Broker
 
@@ -22,78 +25,76 @@ class Backoff(NamedTuple):
         return min(self.first_s * 2.0 ** min(failures, 16), self.longest_s) * random.uniform(0.5, 1)
 
 
-class Link:
-    def __init__(self, broker: Broker, terms: Terms, runner_id: str | None, patience: Patience, backoff: Backoff):
+class BrokerClient:
+    def __init__(self, broker: Broker, terms: Terms, runner_id: str | None, timeouts: Timeouts, backoff: Backoff):
         self.broker = broker
         self.terms = terms
-        self.session: Session | None = None
+        self.connection: Connection | None = None
         self.connections = 0
         self.last_failure: str | None = None
         self._runner_id = runner_id or f"kovan-{secrets.token_hex(8)}"
-        self._patience = patience
+        self._timeouts = timeouts
         self._backoff = backoff
         self._reconnects = True
+        self._scope = anyio.CancelScope()
 
     @property
     def ready(self) -> bool:
-        return self.session is not None and self.session.taking_tasks
+        return self.connection is not None and self.connection.taking_tasks
 
     async def run(self, *, once: bool = False) -> None:
         """Returns after `leave` or, with `once`, when the first connection has ended."""
         failures = 0
-        while self._reconnects:
-            try:
-                await self._connect()
-                failures = 0
-            except DialFailed as failure:
-                self._report(failure)
-                failures += 1
-            if once:
-                return
-            if self._reconnects:
-                await asyncio.sleep(self._backoff.delay(failures))
+        with self._scope:
+            while self._reconnects:
+                try:
+                    await self._connect()
+                    failures = 0
+                except DialFailed as failure:
+                    self._report(failure)
+                    failures += 1
+                if once or not self._reconnects:
+                    return
+                await anyio.sleep(self._backoff.delay(failures))
 
     def leave(self, *, at_once: bool) -> None:
         """Make no new connection. Unless `at_once`, take tasks on this one until the broker drains or closes it."""
         self._reconnects = False
-        if self.session:
-            self.session.leave(at_once=at_once)
+        if self.connection:
+            self.connection.leave(at_once=at_once)
+        else:
+            self._scope.cancel()
 
     async def _connect(self) -> None:
         socket: WebSocket | None = None
         try:
-            async with asyncio.timeout(self._backoff.handshake_s) as handshake:
-                socket = await dial(
-                    self.broker,
-                    self._runner_id,
-                    self.terms.max_payload,
-                    lambda socket: self._listen(socket, handshake),
-                )
+            with anyio.fail_after(self._backoff.handshake_s) as handshake:
+                listen = partial(self._listen, handshake)
+                socket = await dial(self.broker, self._runner_id, self.terms.max_payload, listen)
                 await socket.closed.wait()
         except TimeoutError:
             raise DialFailed("The broker did not finish the handshake in time.") from None
         finally:
-            session, self.session = self.session, None
+            connection, self.connection = self.connection, None
             if socket and not socket.closed.is_set():
                 socket.abort()
-        reason = session.fault if session and session.fault else socket.why_closed
-        if not (session and session.registered):
+        reason = connection.fault if connection and connection.fault else socket.why_closed
+        if not (connection and connection.registered):
             raise DialFailed(f"The broker did not take the runner: {reason}.")
-        write = log.info if session.ended_in_order else log.warning
+        write = log.info if connection.ended_in_order else log.warning
         write("disconnected", broker=self.broker.url, reason=reason)
 
-    def _listen(self, socket: WebSocket, handshake: asyncio.Timeout) -> Session:
+    def _listen(self, handshake: anyio.CancelScope, socket: WebSocket) -> Connection:
         def registered() -> None:
-            if not handshake.expired():
-                handshake.reschedule(None)
+            handshake.deadline = math.inf
             self.connections += 1
             self.last_failure = None
             log.info("connected", broker=self.broker.url, tenants=list(self.terms.tenants))
 
-        self.session = Session(socket, self.terms, self._patience, registered)
+        self.connection = Connection(socket, self.terms, self._timeouts, registered)
         if not self._reconnects:
-            self.session.leave(at_once=True)
-        return self.session
+            self.connection.leave(at_once=True)
+        return self.connection
 
     def _report(self, failure: DialFailed) -> None:
         # While n8n starts, the same failure repeats for a minute.

@@ -9,14 +9,13 @@ from typing import Any
 from kovan_common import log, protocol
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_common.protocol import Json, Message
-from kovan_runner.brokers.liveness import Liveness, Patience
-from kovan_runner.brokers.offers import Lane, Offers
+from kovan_runner.brokers.liveness import Liveness, Timeouts
+from kovan_runner.brokers.offers import OfferKind, Offers
 from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.payloads import large
-from kovan_runner.scheduling.scheduler import Scheduler
 from kovan_runner.tasks import failures
-from kovan_runner.tasks.task import Task
-from kovan_runner.tasks.tenants import Tenants
+from kovan_runner.tasks.task import Outcome, Services, Task
+from kovan_runner.tenants import Tenants
 
 # kovan's broker takes any message about a task as its acceptance, so a quick task needs no frame for that.
 _ACCEPT_DELAY_S = 0.05
@@ -31,11 +30,11 @@ class Terms:
     languages: tuple[str, ...]
     max_payload: int
     registry: Tenants
-    scheduler: Scheduler
+    services: Services
 
 
-class Session:
-    def __init__(self, socket: WebSocket, terms: Terms, patience: Patience, on_registered: Callable[[], None]) -> None:
+class Connection:
+    def __init__(self, socket: WebSocket, terms: Terms, timeouts: Timeouts, on_registered: Callable[[], None]) -> None:
         self.socket = socket
         self.registered = False
         self.fault: str | None = None
@@ -44,8 +43,9 @@ class Session:
         self._on_registered = on_registered
         self._codec = protocol.runner_codec(socket.subprotocol)
         self._offers = Offers()
-        self._liveness = Liveness(patience, now=monotonic())
+        self._liveness = Liveness(timeouts, now=monotonic())
         self._tasks: dict[str, Task] = {}
+        self._data_requests: dict[tuple[str, str], float] = {}  # unanswered, by task and id: when each was sent
         self._outbox: list[Message] = []
         self._accept_timer: asyncio.TimerHandle | None = None
         self._flush_due = False
@@ -54,24 +54,33 @@ class Session:
 
     @property
     def taking_tasks(self) -> bool:
-        return self.registered and self._offers.open
+        return self.registered and self._offers.open and not self._liveness.silent(now=monotonic())
+
+    @property
+    def congested(self) -> bool:
+        return self.socket.congested
+
+    def when_drained(self, callback: Callable[[], None]) -> None:
+        self.socket.when_drained(callback)
 
     def send(self, *messages: Message) -> None:
         outbox, self._outbox = [*self._outbox, *messages], []
         if outbox:
             self.socket.send(self._codec.encode(outbox), text=self.speaks_n8n)
 
-    def send_soon(self, message: Message, size: int) -> None:
-        """Like `send_payload`, but small messages from one turn of the loop share a write."""
-        if size > large.SIZE:
-            self.send_payload(message, size)
+    def ask(self, question: protocol.Question, size: int) -> None:
+        """Send a task's data request or call. Small calls from one turn of the loop share a write."""
+        if type(question) is protocol.DataRequest and self.speaks_n8n:
+            self._data_requests[question.task_id, question.request_id] = monotonic()
+        if size > large.SIZE or type(question) is protocol.DataRequest:
+            self._send_payload(question, size)
             return
-        self._outbox.append(message)
+        self._outbox.append(question)
         if not self._flush_due:
             self._flush_due = True
             asyncio.get_running_loop().call_soon(self._flush)
 
-    def send_payload(self, message: Message, size: int, *then: Message) -> None:
+    def _send_payload(self, message: Message, size: int, *then: Message) -> None:
         if size <= large.SIZE:
             self.send(message, *then)
             return
@@ -79,13 +88,10 @@ class Session:
         self.socket.send_large(large.message_parts(self._codec, message), text=self.speaks_n8n)
         self.send(*then)
 
-    def expect_answer(self) -> None:
-        self._liveness.expect_message(now=monotonic())
-
-    def conclude(self, task_id: str, outcome: Message, size: int) -> None:
+    def conclude(self, task_id: str, outcome: Outcome, size: int) -> None:
         """Send a task's last message, and offer its slot in the same write."""
         del self._tasks[task_id]
-        self.send_payload(outcome, size, *self._offers.finish(task_id))
+        self._send_payload(outcome, size, *self._offers.finish(task_id))
         self._close_if_done()
 
     def offer(self) -> None:
@@ -96,8 +102,8 @@ class Session:
         for tenant in filter(None, map(terms.registry.find, terms.tenants)):
             for_anyone = self.speaks_n8n or (terms.any_tenant and tenant.name == DEFAULT_TENANT)
             for language in terms.languages:
-                lane = Lane(language, None if for_anyone else tenant.name)
-                capacity[lane] = tenant.config.language_slots.get(language, tenant.config.slots)
+                kind = OfferKind(language, None if for_anyone else tenant.name)
+                capacity[kind] = tenant.config.language_slots.get(language, tenant.config.slots)
             if self.speaks_n8n:  # kovan's broker bounds each tenant's data itself
                 self.socket.keep_at_most(tenant.incoming.limit)
         self.send(*self._offers.set_capacity(capacity))
@@ -109,13 +115,13 @@ class Session:
             self._offers.stop()
         self._close_if_done()
 
-    def tend(self) -> None:
+    def housekeep(self) -> None:
         """Call about once a second."""
         now = monotonic()
-        if fault := self._liveness.fault(now=now):
-            self._drop(fault)
+        if self._liveness.dead(now=now):
+            self._drop("the broker answers no pings")
             return
-        self.send(*self._offers.expire(now=now))
+        self._fail_unanswered(sent_before=self._liveness.overdue_before)
         # Behind a backlog, a ping would overtake the very request whose answer is awaited.
         if not self.socket.congested and self._liveness.ping_due(now=now):
             self.socket.ping()
@@ -123,11 +129,26 @@ class Session:
             self.leave(at_once=True)
         self._close_if_done()
 
+    def _fail_unanswered(self, *, sent_before: float) -> None:
+        for task_id in self._offers.without_settings(accepted_before=sent_before):
+            self._liveness.count_unanswered()
+            self._refuse(task_id, failures.no_settings())
+        for key in [key for key, sent_at in self._data_requests.items() if sent_at < sent_before]:
+            del self._data_requests[key]
+            if task := self._tasks.get(key[0]):
+                self._liveness.count_unanswered()
+                task.fail(failures.no_data())
+
+    def _refuse(self, task_id: str, failure: failures.Failure) -> None:
+        """End a task that was accepted but never began."""
+        self.send(protocol.TaskError(task_id, failure.error()), *self._offers.finish(task_id))
+        log.warning("task_stopped", task=task_id[:64], reason=failure.message)
+
     def bytes_received(self) -> None:
         self._liveness.receive_bytes(now=monotonic())
 
     def pong_received(self) -> None:
-        self._liveness.receive_pong(now=monotonic())
+        self._liveness.receive_pong()
 
     def message_received(self, data: Json) -> None:
         self._liveness.receive_message(now=monotonic())
@@ -143,7 +164,7 @@ class Session:
         self._liveness.receive_message(now=monotonic())
         task_id = large.task_id_in(head)
         if task := self._tasks.get(task_id) or self._new_task(task_id):
-            task.fail(task.tenant.buffer_failure())
+            task.fail(failures.buffer_limit(task.tenant))
 
     def connection_lost(self) -> None:
         self._offers.stop()
@@ -166,11 +187,8 @@ class Session:
 
     def _claim(self, claim: protocol.Claim) -> None:
         replies = self._offers.receive_claim(claim, now=monotonic())
-        if not replies or type(replies[0]) is not protocol.TaskAccepted:
+        if self.speaks_n8n or not replies or type(replies[0]) is not protocol.TaskAccepted:
             self.send(*replies)
-        elif self.speaks_n8n:
-            self.send(*replies)
-            self.expect_answer()
         else:
             self._outbox += replies
             if self._accept_timer is None:
@@ -189,17 +207,18 @@ class Session:
             task.receive_settings(settings)
 
     def _new_task(self, task_id: str) -> Task | None:
-        if (lane := self._offers.receive_settings(task_id)) is None:
+        if (kind := self._offers.receive_settings(task_id)) is None:
             return None
         terms = self._terms
-        name = lane.tenant or (DEFAULT_TENANT if terms.any_tenant else terms.tenants[0])
+        name = kind.tenant or (DEFAULT_TENANT if terms.any_tenant else terms.tenants[0])
         if (tenant := terms.registry.find(name, adopt=terms.any_tenant)) is None:
-            self.send(protocol.TaskError(task_id, failures.unknown_tenant().error()), *self._offers.finish(task_id))
+            self._refuse(task_id, failures.unknown_tenant())
             return None
-        task = self._tasks[task_id] = Task(task_id, lane.language, tenant, self, terms.scheduler)
+        task = self._tasks[task_id] = Task(task_id, kind.language, tenant, self, terms.services)
         return task
 
     def _data_response(self, response: protocol.DataResponse) -> None:
+        self._data_requests.pop((response.task_id, response.request_id), None)
         if task := self._tasks.get(response.task_id):
             task.receive_answer(response.request_id, True, response.data)
 
@@ -228,14 +247,14 @@ class Session:
         self.socket.abort()
 
 
-_HANDLERS: dict[type, Callable[[Session, Any], None]] = {
-    protocol.InfoRequest: Session._info_request,
-    protocol.Registered: Session._registered,
-    protocol.Claim: Session._claim,
-    protocol.TaskSettings: Session._settings,
-    protocol.DataResponse: Session._data_response,
-    protocol.RpcResponse: Session._rpc_response,
-    protocol.NodeTypes: lambda session, message: None,  # kovan never asks for them
-    protocol.TaskCancel: Session._cancel,
-    protocol.Drain: Session._drain,
+_HANDLERS: dict[type, Callable[[Connection, Any], None]] = {
+    protocol.InfoRequest: Connection._info_request,
+    protocol.Registered: Connection._registered,
+    protocol.Claim: Connection._claim,
+    protocol.TaskSettings: Connection._settings,
+    protocol.DataResponse: Connection._data_response,
+    protocol.RpcResponse: Connection._rpc_response,
+    protocol.NodeTypes: lambda connection, message: None,  # kovan never asks for them
+    protocol.TaskCancel: Connection._cancel,
+    protocol.Drain: Connection._drain,
 }

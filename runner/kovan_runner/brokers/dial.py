@@ -9,16 +9,15 @@ from functools import cache
 from http import HTTPStatus
 from urllib.parse import SplitResult, quote, urlsplit
 
+import anyio
+import h11
 import msgspec
-from websockets.datastructures import Headers
-from websockets.exceptions import WebSocketException
-from websockets.http11 import Request, Response
-from websockets.streams import StreamReader
 
 from kovan_common.protocol import AUTH_PATH, SOCKET_PATH
 from kovan_runner.brokers.websocket import Listener, WebSocket
 from kovan_runner.config import Broker
-from kovan_runner.http_messages import parse_from
+
+_LARGEST_ANSWER = 1 << 16
 
 
 class DialFailed(Exception):
@@ -56,31 +55,43 @@ async def dial(broker: Broker, runner_id: str, max_size: int, listen: Callable[[
 
 
 async def _fetch_grant(broker: Broker, url: SplitResult) -> str:
-    body = msgspec.json.encode({"token": broker.token})
-    headers = {"Host": url.netloc, "Content-Type": "application/json", "Content-Length": str(len(body))}
-    request = Request(_prefix(url) + AUTH_PATH, Headers(headers, Connection="close"), method="POST")
-    reader, writer = await asyncio.open_connection(url.hostname, _port(url), ssl=_tls(url))
     try:
-        try:
-            writer.write(request.serialize() + body)
-            stream = StreamReader()
-            parser = Response.parse(stream.read_line, stream.read_exact, stream.read_to_eof)
-            response = await parse_from(reader, stream, parser)
-        finally:
-            # Both ends close at once, so a reset is usual. Unawaited, asyncio may report it as a fault.
-            writer.transport.abort()
-            with suppress(OSError):
-                await writer.wait_closed()
-        if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        status, body = await _post(url, AUTH_PATH, msgspec.json.encode({"token": broker.token}))
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise TokenRefused(broker)
-        if response.status_code != HTTPStatus.OK:
-            raise DialFailed(f"The broker answered {response.status_code} to a request for a grant.")
-        grant = msgspec.json.decode(response.body, type=_GrantAnswer).data.token
+        if status != HTTPStatus.OK:
+            raise DialFailed(f"The broker answered {status} to a request for a grant.")
+        grant = msgspec.json.decode(body, type=_GrantAnswer).data.token
         if not re.fullmatch(r"[!-~]+", grant):
             raise ValueError("the grant does not fit in a header")
-    except (ValueError, EOFError, NotImplementedError, WebSocketException) as error:
+    except ssl.SSLError:  # some are ValueErrors too
+        raise
+    except (ValueError, RecursionError, h11.ProtocolError) as error:
         raise DialFailed("The address does not answer as a task broker. n8n's listens on port 5679.") from error
     return grant
+
+
+async def _post(url: SplitResult, path: str, body: bytes) -> tuple[int, bytes]:
+    """Through h11, because aiohttp alone takes longer to import than the whole runner."""
+    http, status, answer = h11.Connection(h11.CLIENT), 0, b""
+    headers = [("Host", url.netloc), ("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
+    head = http.send(h11.Request(method="POST", target=_prefix(url) + path, headers=headers))
+    reader, writer = await asyncio.open_connection(url.hostname, _port(url), ssl=_tls(url))
+    try:
+        writer.write(head + body)
+        while not isinstance(event := http.next_event(), h11.EndOfMessage) and len(answer) < _LARGEST_ANSWER:
+            if isinstance(event, h11.Response):
+                status = event.status_code
+            elif isinstance(event, h11.Data):
+                answer += event.data
+            elif not isinstance(event, h11.InformationalResponse):
+                http.receive_data(await reader.read(_LARGEST_ANSWER))
+    finally:
+        # Both ends may close at once, so a reset is usual. Unawaited, asyncio may report it as a fault.
+        writer.transport.abort()
+        with suppress(OSError), anyio.CancelScope(shield=True):
+            await writer.wait_closed()
+    return status, answer
 
 
 def _prefix(url: SplitResult) -> str:
@@ -97,4 +108,6 @@ def _tls(url: SplitResult) -> ssl.SSLContext | None:
 
 @cache
 def _tls_context() -> ssl.SSLContext:
-    return ssl.create_default_context()
+    context = ssl.create_default_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 would refuse private authorities that Node accepts
+    return context

@@ -10,20 +10,18 @@ from typing import NamedTuple
 
 from kovan_common.protocol import NEVER_EXPIRES, Claim, Message, TaskAccepted, TaskOffer, TaskRejected
 
-SETTINGS_TIMEOUT_S = 30
 
-
-class Lane(NamedTuple):
+class OfferKind(NamedTuple):
     """What an offer is for."""
 
     language: str
     tenant: str | None = None  # None: the connection or the claim decides
 
 
-class _Slots:
-    def __init__(self, lane: Lane, name: str) -> None:
-        self.lane = lane
-        self.name = name  # begins each offer's id, so that even a forgotten offer tells its lane
+class _Capacity:
+    def __init__(self, kind: OfferKind, name: str) -> None:
+        self.kind = kind
+        self.name = name  # begins each offer's id, so that even a forgotten offer tells its kind
         self.capacity = 0
         self.taken = 0
         self.standing: set[str] = set()
@@ -31,10 +29,10 @@ class _Slots:
 
 class Offers:
     def __init__(self) -> None:
-        self._by_lane: dict[Lane, _Slots] = {}
-        self._by_name: dict[str, _Slots] = {}
-        self._tasks: dict[str, _Slots] = {}
-        self._awaiting_settings: dict[str, tuple[Claim, float]] = {}
+        self._by_kind: dict[OfferKind, _Capacity] = {}
+        self._by_name: dict[str, _Capacity] = {}
+        self._tasks: dict[str, _Capacity] = {}
+        self._awaiting_settings: dict[str, tuple[Claim, float]] = {}  # with the time of acceptance
         self._rejected: deque[str] = deque(maxlen=256)
         self._serial = count()
         self.open = True
@@ -43,13 +41,13 @@ class Offers:
         """How many slots are taken."""
         return len(self._tasks)
 
-    def set_capacity(self, capacity: Mapping[Lane, int]) -> list[Message]:
-        for lane in capacity:
-            if lane not in self._by_lane:
-                name = str(len(self._by_lane))
-                self._by_lane[lane] = self._by_name[name] = _Slots(lane, name)
-        for lane, slots in self._by_lane.items():
-            slots.capacity = capacity.get(lane, 0)
+    def set_capacity(self, capacity: Mapping[OfferKind, int]) -> list[Message]:
+        for kind in capacity:
+            if kind not in self._by_kind:
+                name = str(len(self._by_kind))
+                self._by_kind[kind] = self._by_name[name] = _Capacity(kind, name)
+        for kind, slots in self._by_kind.items():
+            slots.capacity = capacity.get(kind, 0)
         return self._offer_all()
 
     def stop(self) -> None:
@@ -69,23 +67,23 @@ class Offers:
             return [TaskRejected(claim.task_id, "no slot is free" if self.open else "the runner is stopping")]
         slots.taken += 1
         self._tasks[claim.task_id] = slots
-        self._awaiting_settings[claim.task_id] = claim, now + SETTINGS_TIMEOUT_S
+        self._awaiting_settings[claim.task_id] = claim, now
         return [TaskAccepted(claim.task_id)]
 
-    def receive_settings(self, task_id: str) -> Lane | None:
+    def receive_settings(self, task_id: str) -> OfferKind | None:
         """What the task was claimed for, or None if it awaits no settings. It keeps its slot until `finish`."""
         if (awaited := self._awaiting_settings.pop(task_id, None)) is None:
             return None
-        lane = self._tasks[task_id].lane
-        return lane if lane.tenant or not awaited[0].tenant else Lane(lane.language, awaited[0].tenant)
+        kind = self._tasks[task_id].kind
+        return kind if kind.tenant or not awaited[0].tenant else OfferKind(kind.language, awaited[0].tenant)
 
     def receive_cancel(self, task_id: str) -> list[Message]:
         if task_id in self._rejected:
             self._rejected.remove(task_id)
         elif task_id not in self._awaiting_settings:
             return self.finish(task_id)
-        # When a claim is answered late, n8n discards all of this runner's offers, and this is the only sign.
-        for slots in self._by_lane.values():
+        # When a claim is answered late, n8n after 2.32 discards all of this runner's offers. This is the only sign.
+        for slots in self._by_kind.values():
             slots.standing.clear()
         return self.finish(task_id) + self._offer_all()
 
@@ -96,18 +94,17 @@ class Offers:
         slots.taken -= 1
         return self._offer(slots)
 
-    def expire(self, *, now: float) -> list[Message]:
-        """Free the slots of tasks whose settings never came."""
-        overdue = [task_id for task_id, (_, until) in self._awaiting_settings.items() if until <= now]
-        return [offer for task_id in overdue for offer in self.finish(task_id)]
+    def without_settings(self, *, accepted_before: float) -> list[str]:
+        """Up to 2.32, n8n answers a late acceptance with neither settings nor a cancel."""
+        return [task_id for task_id, (_, at) in self._awaiting_settings.items() if at < accepted_before]
 
     def _offer_all(self) -> list[Message]:
-        return [offer for slots in self._by_lane.values() for offer in self._offer(slots)]
+        return [offer for slots in self._by_kind.values() for offer in self._offer(slots)]
 
-    def _offer(self, slots: _Slots) -> list[Message]:
+    def _offer(self, slots: _Capacity) -> list[Message]:
         offers: list[Message] = []
         while self.open and slots.taken + len(slots.standing) < slots.capacity:
             offer_id = f"{slots.name}-{next(self._serial)}"
             slots.standing.add(offer_id)
-            offers.append(TaskOffer(offer_id, slots.lane.language, NEVER_EXPIRES, slots.lane.tenant))
+            offers.append(TaskOffer(offer_id, slots.kind.language, NEVER_EXPIRES, slots.kind.tenant))
         return offers

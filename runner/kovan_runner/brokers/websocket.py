@@ -1,16 +1,20 @@
-"""A WebSocket client on protocol callbacks, over the sans-I/O layer of `websockets`."""
+"""A WebSocket client: the sans-I/O layer of `websockets`, driven by an asyncio protocol.
+
+The library's own asyncio client holds each frame whole, and closes the connection on one that is too large. That would
+fail every task for the sake of one. Here such a message is dropped as it arrives, and only its own task fails.
+"""
 
 import asyncio
 import logging
+import struct
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, cast
 
 from websockets.client import ClientProtocol
-from websockets.frames import CONT, DATA_OPCODES, PONG, CloseCode, Frame
-from websockets.protocol import CONNECTING, OPEN
-from websockets.streams import StreamReader
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.protocol import State
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
@@ -22,6 +26,8 @@ _SUBPROTOCOLS = [Subprotocol("n8n.json"), Subprotocol(SUBPROTOCOL)]
 _FRAGMENT = 1 << 19
 _WRITE_BUFFER = 1 << 20
 _CLOSE_TIMEOUT_S = 2
+# The header of a frame from a server (RFC 6455, 5.2): FIN and the opcode, then the length in one of three forms.
+_FIN, _LONG_HEADER, _HEADER_SIZES = 0x80, struct.Struct("!BBQ"), {126: 4, 127: 10}
 _SILENT_LOGGER = logging.Logger("websockets", logging.CRITICAL)  # at lower levels it would quote frames
 
 
@@ -33,41 +39,38 @@ class Listener(Protocol):
     def connection_lost(self) -> None: ...
 
 
-class _Head(bytearray):
-    """The start of a frame whose rest was not kept."""
+class Fragmenter:
+    """Rewrites each large frame of a byte stream as fragments, one for each read, as RFC 6455 (5.4) lets a proxy do.
 
+    n8n sends a message of any size as one frame, and `websockets` shows nothing of a frame until it has all of it.
+    """
 
-class _Reader(StreamReader):
-    largest_kept = sys.maxsize
+    def __init__(self) -> None:
+        self._header = b""  # if it has come only in part
+        self._left = 0  # of the present frame's payload
+        self._first_byte: int | None = None  # of the next fragment; None in a frame that passes as it is
 
-    def read_exact(self, n: int) -> Generator[None, None, bytearray]:
-        if n <= large.SIZE:
-            return super().read_exact(n)
-        return self._hand_over(n) if n <= self.largest_kept else self._keep_head(n)
-
-    def _hand_over(self, n: int) -> Generator[None, None, bytearray]:
-        """Give away the buffer itself: copying a large frame would stall every other connection."""
-        while len(self.buffer) < n:
-            if self.eof:
-                raise EOFError("the stream ends inside a frame")
-            yield
-        frame, self.buffer = self.buffer, self.buffer[n:]
-        del frame[n:]
-        return frame
-
-    def _keep_head(self, n: int) -> Generator[None, None, bytearray]:
-        head = yield from self.read_exact(large.SIZE)
-        for start in range(large.SIZE, n, large.SIZE):
-            yield from self.read_exact(min(large.SIZE, n - start))
-        return _Head(head)
-
-
-class _Client(ClientProtocol):
-    reader: _Reader
-
-    def parse(self) -> Generator[None]:
-        self.reader = _Reader()
-        return super().parse()
+    def feed(self, data: bytes) -> bytes:
+        data, self._header = self._header + data, b""
+        parts, at, end = [], 0, len(data)
+        while at < end:
+            start = at
+            if not self._left:
+                header = data[at : at + _LONG_HEADER.size]
+                if len(header) < 2 or len(header) < (size := _HEADER_SIZES.get(header[1], 2)):
+                    self._header = header
+                    break
+                at += size
+                self._left = int.from_bytes(header[2:size]) if size > 2 else header[1]
+                self._first_byte = header[0] if self._left > large.SIZE else None
+            count = min(self._left, end - at)
+            self._left -= count
+            if (first := self._first_byte) is not None:
+                parts.append(_LONG_HEADER.pack(first & ~_FIN if self._left else first, 127, count))
+                start, self._first_byte = at, first & _FIN  # opcode 0 continues a message
+            at += count
+            parts.append(data[start:at])
+        return b"".join(parts)
 
 
 class WebSocket(asyncio.Protocol):
@@ -75,11 +78,16 @@ class WebSocket(asyncio.Protocol):
 
     def __init__(self, url: str, grant: str, max_size: int, listen: Callable[["WebSocket"], Listener]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._core = _Client(parse_uri(url), subprotocols=_SUBPROTOCOLS, max_size=max_size, logger=_SILENT_LOGGER)
+        self._core = ClientProtocol(
+            parse_uri(url), subprotocols=_SUBPROTOCOLS, max_size=max_size, logger=_SILENT_LOGGER
+        )
         self._grant = grant
         self._listen = listen
         self._listener: Listener | None = None
-        self._fragments = bytearray()
+        self._fragmenter = Fragmenter()
+        self._message = bytearray()  # one that arrives in fragments, or only its start if it is too large
+        self._message_size = 0
+        self._largest_kept = sys.maxsize
         self._backlog: deque[Iterator[None]] = deque()  # each step hands one frame to the core
         self._when_drained: list[Callable[[], None]] = []
         self._paused = False
@@ -100,13 +108,13 @@ class WebSocket(asyncio.Protocol):
 
     def keep_at_most(self, size: int) -> None:
         """Of a larger message, the listener gets only the head, and the connection goes on."""
-        self._core.reader.largest_kept = size
+        self._largest_kept = size
 
     def send(self, messages: Iterable[Json], *, text: bool) -> None:
         """Send small messages, in one write."""
         if self._backlog:
             self._backlog.extend(self._frames([message], text) for message in messages)
-        elif self._core.state is OPEN:
+        elif self._core.state is State.OPEN:
             send = self._core.send_text if text else self._core.send_binary
             for message in messages:
                 send(message)
@@ -119,11 +127,14 @@ class WebSocket(asyncio.Protocol):
             self._pump()
 
     def when_drained(self, callback: Callable[[], None]) -> None:
-        """For a caller that found the socket `congested`. The callback also runs if the connection is lost."""
-        self._when_drained.append(callback)
+        """Call back once the socket is not `congested`, which may be now, or the connection is lost."""
+        if self.congested:
+            self._when_drained.append(callback)
+        else:
+            callback()
 
     def ping(self) -> None:
-        if self._core.state is OPEN:
+        if self._core.state is State.OPEN:
             self._core.send_ping(b"")
             self._flush()
 
@@ -131,7 +142,7 @@ class WebSocket(asyncio.Protocol):
         """Close once all that was given to `send` has gone."""
         if self.congested:
             self.when_drained(self.close)
-        elif self._core.state is OPEN:
+        elif self._core.state is State.OPEN:
             self._core.send_close(CloseCode.NORMAL_CLOSURE)
             self._flush()
 
@@ -148,28 +159,23 @@ class WebSocket(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         core = self._core
-        core.receive_data(data)
-        if core.writes or core.state is not OPEN:
-            self._flush()
-        if self._listener is None:
-            if core.handshake_exc is not None:
+        while self._listener is None:
+            # Line by line, because the first frames may come in the same read as the handshake's end.
+            line, newline, data = data.partition(b"\n")
+            core.receive_data(line + newline)
+            if core.state is State.OPEN:
+                self._listener = self._listen(self)
+            elif core.handshake_exc is not None:
                 self.abort()
-            if core.state is CONNECTING or core.handshake_exc is not None:
                 return
-            self._listener = self._listen(self)
-        listener = self._listener
-        listener.bytes_received()
+            elif not data:
+                return
+        core.receive_data(self._fragmenter.feed(data))
+        self._flush()
+        self._listener.bytes_received()
         for frame in core.events_received():
-            if type(frame) is not Frame:
-                continue
-            if frame.opcode is PONG:
-                listener.pong_received()
-            elif frame.opcode not in DATA_OPCODES:
-                continue
-            elif frame.fin and frame.opcode is not CONT and type(frame.data) is not _Head:
-                listener.message_received(frame.data)
-            else:
-                self._receive_fragment(frame, listener)
+            if type(frame) is Frame:
+                self._receive_frame(frame, self._listener)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._core.receive_eof()
@@ -189,14 +195,22 @@ class WebSocket(asyncio.Protocol):
         self._paused = False
         self._loop.call_soon(self._pump)
 
-    def _receive_fragment(self, frame: Frame, listener: Listener) -> None:
-        if type(self._fragments) is not _Head:
-            self._fragments += frame.data
-            if type(frame.data) is _Head or len(self._fragments) > self._core.reader.largest_kept:
-                self._fragments = _Head(self._fragments[: large.SIZE])
-        if frame.fin:
-            message, self._fragments = self._fragments, bytearray()
-            (listener.message_too_large if type(message) is _Head else listener.message_received)(message)
+    def _receive_frame(self, frame: Frame, listener: Listener) -> None:
+        if frame.opcode is Opcode.PONG:
+            listener.pong_received()
+        elif frame.opcode is Opcode.PING or frame.opcode is Opcode.CLOSE:
+            return  # the core has answered it
+        elif frame.fin and frame.opcode is not Opcode.CONT:
+            listener.message_received(frame.data)
+        else:
+            self._message_size += len(frame.data)
+            self._message += frame.data
+            if self._message_size > self._largest_kept:
+                del self._message[large.SIZE :]
+            if frame.fin:
+                message, whole = self._message, len(self._message) == self._message_size
+                self._message, self._message_size = bytearray(), 0
+                (listener.message_received if whole else listener.message_too_large)(message)
 
     def _frames(self, parts: list[Json], text: bool) -> Iterator[None]:
         send: Callable[[Json, bool], None] = self._core.send_text if text else self._core.send_binary
@@ -212,7 +226,7 @@ class WebSocket(asyncio.Protocol):
                     yield
 
     def _pump(self) -> None:
-        if self._core.state is not OPEN:
+        if self._core.state is not State.OPEN:
             self._backlog.clear()
         while self._backlog and not self._paused:
             if next(self._backlog[0], self) is not self:

@@ -72,9 +72,9 @@ class CheckedRequest:
             self._answered(False, egress.refusal(str(refused)))
 
     def _read_options(self, params: Json) -> None:
-        arguments: _Arguments = large.skim(params, _Arguments)
+        arguments: _Arguments = large.decode_part(params, _Arguments)
         url_first = self._legacy and bytes(memoryview(arguments.first)[:1]) == b'"'
-        given = large.skim(arguments.second if url_first else arguments.first, _Options | None) or _Options()
+        given = large.decode_part(arguments.second if url_first else arguments.first, _Options | None) or _Options()
         encoded = {name: raw for name, raw in msgspec.structs.asdict(given).items() if raw}
         if url_first:
             encoded.setdefault("uri", arguments.first)
@@ -140,7 +140,7 @@ class CheckedRequest:
             self._answered(False, answer)
             return
         try:
-            response: _Response = large.skim(answer, _Response)
+            response: _Response = large.decode_part(answer, _Response)
             location = json_text.decode(response.headers, dict[str, Any]).get("location")
             if 300 <= response.statusCode < 400 and isinstance(location, str) and self._follows_redirects():
                 self._redirect(response.statusCode, location)

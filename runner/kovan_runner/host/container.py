@@ -33,7 +33,7 @@ class Container:
                     tightest, self._memory = limit, (folder, files)
 
     def cores(self) -> int:
-        return math.ceil(self.cpu_quota() or _visible_cores())
+        return math.ceil(self.cpu_quota() or visible_cores())
 
     def cpu_quota(self) -> float | None:
         """In cores, if the container may use fewer than it sees."""
@@ -43,7 +43,7 @@ class Container:
             with suppress(ValueError):
                 quota, period = map(int, (_read(f"{folder}/cpu.max") or v1).split())
                 quotas.append(quota / period)
-        return min((quota for quota in quotas if 0 < quota < _visible_cores()), default=None)
+        return min((quota for quota in quotas if 0 < quota < visible_cores()), default=None)
 
     def memory(self) -> Memory:
         if self._memory is None:
@@ -70,7 +70,7 @@ class Container:
         return folders
 
 
-def _visible_cores() -> int:
+def visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

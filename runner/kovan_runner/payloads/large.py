@@ -59,7 +59,7 @@ def decode_messages(codec: "Codec[FromBroker]", frame: Json) -> list[FromBroker]
         with suppress(ProtocolError, TypeError):  # unless the fields come in another order
             (message,) = codec.decode(head[0] + b"{}}")
             return [msgspec.structs.replace(message, **{head[1].decode(): memoryview(frame)[head.end() : -1]})]
-    # The codec is slow on half an emoji and on malformed text, so it is given neither.
+    # The codec is slow on lone surrogates and on malformed text, so it is given neither.
     buffer = untrusted.without_surrogates(frame)
     try:
         _decoder(msgspec.Raw).decode(buffer)
@@ -75,29 +75,29 @@ def task_id_in(head: Json) -> str:
     return found[1].decode() if found else ""
 
 
-def skim(text: Json | msgspec.Raw, shape: Any) -> Any:
-    """Like `json_text.decode`, but never slow. In exchange, half an emoji is exact only inside `Raw` parts."""
+def decode_part(text: Json | msgspec.Raw, shape: Any) -> Any:
+    """Decode only what `shape` names, and never slowly. In exchange, only `Raw` parts keep lone surrogates."""
     try:
         return _decoder(shape).decode(text)
     except msgspec.ValidationError:
         raise
     except msgspec.DecodeError:
         buffer = untrusted.without_surrogates(text)
-        skimmed = _decoder(shape).decode(buffer)
+        decoded = _decoder(shape).decode(buffer)
         buffer[:] = memoryview(text)  # the `Raw` parts are views of it
-        return skimmed
+        return decoded
 
 
-def skim_settings(settings: Json) -> Settings:
+def read_settings(settings: Json) -> Settings:
     """A task's settings, perhaps without its items and what follows them. Raises `msgspec.DecodeError`."""
     if len(settings) > SIZE and (items := _PYTHON_ITEMS.search(settings)):
         head = bytes(settings[: items.start()]) + b"}"
         # It does not parse if the key belongs to an inner object.
         with suppress(msgspec.DecodeError):
-            skim(head, _WholeHead)
+            decode_part(head, _WholeHead)
             settings = head
-    skimmed: Settings = skim(settings, Settings)
-    return skimmed
+    decoded: Settings = decode_part(settings, Settings)
+    return decoded
 
 
 @cache

@@ -20,8 +20,9 @@ for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
 sys.path[:] = sys.argv[3:]
 runpy.run_path(sys.argv[2], run_name="__main__")
 """
+_UNCHECKED = "a result that could not be checked"
 _SLICE = 1 << 16
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_validate = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def fault_in(text: bytes | memoryview, opening: bytes) -> str | None:
@@ -31,9 +32,9 @@ def fault_in(text: bytes | memoryview, opening: bytes) -> str | None:
     try:
         _check_utf8(text)
         try:
-            _skim(text)
+            _validate(text)
         except msgspec.DecodeError:
-            _skim(without_surrogates(text))
+            _validate(without_surrogates(text))
     except UnicodeDecodeError:
         return "text that is not UTF-8"
     except msgspec.DecodeError:
@@ -44,7 +45,7 @@ def fault_in(text: bytes | memoryview, opening: bytes) -> str | None:
 
 
 def without_surrogates(text: bytes | bytearray | memoryview | msgspec.Raw) -> bytearray:
-    """msgspec refuses half an emoji, which is valid JSON. These swaps change no length and no other verdict."""
+    """msgspec refuses a lone surrogate, which is valid JSON. These swaps change no length and no other verdict."""
     return bytearray(text).replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
 
 
@@ -52,15 +53,18 @@ async def fault_in_large(text: bytes | memoryview, opening: bytes) -> str | None
     import asyncio
 
     pipe = asyncio.subprocess.PIPE
-    checker = await asyncio.create_subprocess_exec(
-        sys.executable, "-ISc", _CHECKER, opening, __file__, *sys.path, stdin=pipe, stdout=pipe, env={}
-    )
+    try:
+        checker = await asyncio.create_subprocess_exec(
+            sys.executable, "-ISc", _CHECKER, opening, __file__, *sys.path, stdin=pipe, stdout=pipe, env={}
+        )
+    except OSError:
+        return _UNCHECKED
     try:
         verdict, _ = await checker.communicate(text)
     finally:
         if checker.returncode is None:
             checker.kill()
-    return (verdict.decode() or None) if checker.returncode == 0 else "a result that could not be checked"
+    return (verdict.decode() or None) if checker.returncode == 0 else _UNCHECKED
 
 
 def _check_utf8(text: bytes | memoryview) -> None:

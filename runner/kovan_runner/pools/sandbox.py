@@ -8,6 +8,7 @@ import socket
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
+from enum import Enum, auto
 from typing import Protocol
 
 import msgspec
@@ -28,9 +29,13 @@ _decode = msgspec.msgpack.Decoder(frames.FromSandbox).decode
 
 
 class Owner(Protocol):
-    """A sandbox's task, or else its `Keeper`."""
+    """Receives a sandbox's frames: its task while one runs, and its pool while it is idle."""
 
     frame_limit: int
+
+    @property
+    def accepts_frames(self) -> bool:
+        """Asked before each frame. After a no, nothing is read until the owner calls `resume_reading`."""
 
     def frame_received(self, sandbox: "Sandbox", frame: frames.FromSandbox) -> None: ...
     def frame_refused(self, sandbox: "Sandbox", *, too_large: bool) -> None: ...
@@ -38,10 +43,11 @@ class Owner(Protocol):
     def sandbox_ended(self, sandbox: "Sandbox") -> None: ...
 
 
-class Keeper(ABC):
-    """The owner of a sandbox that has no task, and so nothing to say."""
+class IdleOwner(ABC):
+    """Owns sandboxes that have no task. They have nothing to say, so one that sends a frame is ended."""
 
     frame_limit = 0
+    accepts_frames = True
 
     def frame_received(self, sandbox: "Sandbox", frame: frames.FromSandbox) -> None:
         self.sandbox_ended(sandbox)
@@ -56,14 +62,23 @@ class Keeper(ABC):
     def sandbox_ended(self, sandbox: "Sandbox") -> None: ...
 
 
+class Pause(Enum):
+    """Why a sandbox's process is stopped. It runs again when no reason is left."""
+
+    OUT_OF_TURN = auto()
+    MEMORY = auto()
+    RETIRED = auto()
+
+
 class Sandbox:
     def __init__(self, child: Child, owner: Owner) -> None:
         self.child = child
-        self.owner = owner
-        self.budget: Budget | None = None  # its tenant's, from the first task on
         self.closed = False
-        self.cpu_s = 0.0  # as last measured
-        self.idle_since = 0.0
+        self.cpu_s = 0.0  # of the process's whole life, as last measured
+        self._owner = owner
+        self._budget: Budget | None = None  # its tenant's, from the first task on
+        self._demoted = False
+        self._pauses: set[Pause] = set()
         self._loop = asyncio.get_running_loop()
         self._descriptor = child.socket.fileno()
         self._unread = b""
@@ -73,14 +88,18 @@ class Sandbox:
         self._reserved = 0
         self._unsent: deque[memoryview] = deque()
         self._widened = False
-        self._holds = 0
-        self._reading = True
-        self._loop.add_reader(self._descriptor, self._read)
+        self._reading = self._resuming = False
+        self._set_reading(True)
 
     @property
-    def settled(self) -> bool:
-        """No part of a frame is on its way, in either direction."""
-        return not (self._unread or self._unsent or self._announced or self._holds)
+    def reusable(self) -> bool:
+        """It runs at full priority, and no part of a frame is on its way in either direction."""
+        return not (self._demoted or self._pauses or self._unread or self._unsent or self._announced)
+
+    def hand_to(self, owner: Owner, budget: Budget | None = None) -> None:
+        """Large frames from the sandbox count against `budget`."""
+        self._owner, self._budget = owner, budget
+        self.resume_reading()
 
     def send(self, frame: frames.ToSandbox, payload_size: int) -> bool:
         """False if some of it must wait. The owner's `all_sent` is then called when it has gone."""
@@ -100,17 +119,25 @@ class Sandbox:
         before, self.cpu_s = self.cpu_s, process.cpu_seconds(self.child.pid) or self.cpu_s
         return max(self.cpu_s - before, 0)
 
-    def hold(self) -> None:
-        """Deliver no frame until `release` has been called as often."""
-        self._holds += 1
-        if self._reading:
-            self._reading = False
-            self._loop.remove_reader(self._descriptor)
+    def demote(self) -> None:
+        self._demoted = True
+        process.demote(self.child.pid)
 
-    def release(self) -> None:
-        self._holds -= 1
-        if self._holds == 0:
-            self._loop.call_soon(self._resume)
+    def pause(self, reason: Pause) -> None:
+        if not (self._pauses or self.closed):
+            process.set_paused(self.child, True)
+        self._pauses.add(reason)
+
+    def unpause(self, reason: Pause) -> None:
+        self._pauses.discard(reason)
+        if not (self._pauses or self.closed):
+            process.set_paused(self.child, False)
+
+    def resume_reading(self) -> None:
+        """Ask the owner again whether it accepts frames. It is always safe to call."""
+        if not (self._reading or self._resuming or self.closed):
+            self._resuming = True
+            self._loop.call_soon(self._deliver)
 
     def take_reservation(self) -> int:
         """The bytes of the budget that the frame just delivered holds. The caller must give them back."""
@@ -122,16 +149,16 @@ class Sandbox:
         if self.closed:
             return
         self.closed = True
-        self.hold()
+        self._set_reading(False)
         if self._unsent:
             self._loop.remove_writer(self._descriptor)
             self._unsent.clear()
         self.child.close()
         self._frame = None
-        if self.budget and self._announced:
-            self.budget.withdraw(self._granted)
-        if self.budget and self._reserved:
-            self.budget.give_back(self.take_reservation())
+        if self._budget and self._announced:
+            self._budget.withdraw(self._granted)
+        if self._budget and self._reserved:
+            self._budget.give_back(self.take_reservation())
 
     def _send_parts(self, parts: list[Json]) -> bool:
         waiting = bool(self._unsent)
@@ -164,14 +191,19 @@ class Sandbox:
     def _write_rest(self) -> None:
         if self._write():
             self._loop.remove_writer(self._descriptor)
-            self.owner.all_sent()
+            self._owner.all_sent()
 
-    def _resume(self) -> None:
-        """Nothing more is read while whole frames wait, so a flood stays in the sandbox."""
-        self._deliver()
-        if not (self._holds or self._reading):
-            self._reading = True
+    def _set_reading(self, reading: bool) -> None:
+        if reading and not self._reading:
             self._loop.add_reader(self._descriptor, self._read)
+        elif self._reading and not reading:
+            self._loop.remove_reader(self._descriptor)
+        self._reading = reading
+
+    @property
+    def _may_deliver(self) -> bool:
+        awaits_budget = self._announced and self._frame is None
+        return self._owner.accepts_frames and not (self.closed or awaits_budget or Pause.RETIRED in self._pauses)
 
     def _read(self) -> None:
         try:
@@ -187,25 +219,27 @@ class Sandbox:
         except OSError:
             count = 0
         self._deliver()
-        if count == 0 and not self._holds:
-            owner = self.owner
+        if count == 0 and self._reading:
             self.close()
-            owner.sandbox_ended(self)
+            self._owner.sandbox_ended(self)
 
     def _deliver(self) -> None:
+        """Nothing more is read while whole frames wait here, so a flood of them stays in the sandbox."""
+        self._resuming = False
         for _ in range(_FRAMES_PER_TURN):
-            if self._holds or (body := self._next_body()) is None:
+            if not self._may_deliver or (body := self._next_body()) is None:
+                self._set_reading(self._may_deliver)
                 return
             try:
                 if len(body) > untrusted.INLINE_SIZE and not _ONE_PAYLOAD.match(body):
                     raise ValueError
                 frame = _decode(body)
             except (ValueError, RecursionError):
-                self.owner.frame_refused(self, too_large=False)
+                self._owner.frame_refused(self, too_large=False)
                 return
-            self.owner.frame_received(self, frame)
-        self.hold()
-        self._loop.call_soon(self.release)
+            self._owner.frame_received(self, frame)
+        self._set_reading(False)
+        self.resume_reading()
 
     def _next_body(self) -> memoryview | None:
         if (body := self._frame) is not None:
@@ -217,15 +251,14 @@ class Sandbox:
         if len(unread) < start:
             return None
         (size,) = frames.LENGTH.unpack_from(unread)
-        if size > self.owner.frame_limit:
-            self.owner.frame_refused(self, too_large=True)
+        if size > self._owner.frame_limit:
+            self._owner.frame_refused(self, too_large=True)
         elif len(unread) >= start + size:
             self._unread = unread[start + size :]
             return memoryview(unread)[start : start + size]
-        elif size > large.SIZE and self.budget:
+        elif size > large.SIZE and self._budget:
             self._announced = size
-            self.hold()
-            self.budget.take_when_free(size, self._granted)
+            self._budget.take_when_free(size, self._granted)
         return None
 
     def _granted(self) -> None:
@@ -234,4 +267,4 @@ class Sandbox:
         self._filled = len(self._unread) - frames.LENGTH.size
         self._frame[: self._filled] = memoryview(self._unread)[frames.LENGTH.size :]
         self._unread = b""
-        self.release()
+        self.resume_reading()

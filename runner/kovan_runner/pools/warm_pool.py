@@ -1,18 +1,26 @@
-"""One fork server, and the confined sandboxes that it has made ahead of need. None of them has run any code."""
+"""A warm pool: one fork server, and the *spare* sandboxes that it has made and confined ahead of need.
+
+No spare has run any code, so any tenant may have it.
+"""
 
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import monotonic
+from typing import NamedTuple, Protocol, cast
+
+import anyio
+from anyio.abc import TaskGroup
 
 from kovan_common import log
-from kovan_runner.host import process
-from kovan_runner.pools.sandbox import Keeper, Sandbox
+from kovan_runner.config import Tenant
+from kovan_runner.pools.sandbox import IdleOwner, Pause, Sandbox
 from kovan_runner.statistics import ServerStatistics
-from kovan_runner.tasks import failures
-from kovan_runner.tasks.task import Task
+from kovan_runner.tenants import TenantState
+from kovan_sandboxes.doctor.checks import quick_check
 from kovan_sandboxes.fork_server.client import ForkServer, ForkServerError
 from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.startup import Language
 
 StartServer = Callable[[str, frozenset[str]], Awaitable[ForkServer]]
 
@@ -23,7 +31,41 @@ _REVIEW_S = 15  # spares that were not needed in this time are given up
 _QUIET_S = 0.005
 
 
-class _Spare(Keeper):
+class SandboxKind(NamedTuple):
+    """Each kind has a fork server and a warm pool of its own."""
+
+    language: str
+    preload: frozenset[str] = frozenset()  # heavy Python packages that the fork server has imported
+
+
+class SandboxUser(Protocol):
+    """What the pools need of a task."""
+
+    kind: SandboxKind
+    tenant: TenantState
+    config: Tenant
+    cpu_s: float
+
+    def sandbox_granted(self, sandbox: Sandbox) -> None: ...
+    def sandbox_unavailable(self, reason: str) -> None: ...
+
+
+async def start_checked_server(
+    language: str, preload: frozenset[str], *, libraries: str | None = None, wasm_alone: bool = False
+) -> ForkServer:
+    """Start a fork server, and try its confinement from inside. Raises ForkServerError if that does not hold."""
+    server = await ForkServer.start(cast(Language, language), preload, libraries, wasm_alone=wasm_alone)
+    try:
+        await quick_check(server)
+    except BaseException:
+        server.close()
+        raise
+    report = server.report
+    log.info("confined", language=language, preload=sorted(preload), seccomp=report.seccomp, landlock=report.landlock)
+    return server
+
+
+class _Spare(IdleOwner):
     """Owns a sandbox until a task takes it."""
 
     frame_limit = 1 << 16
@@ -48,14 +90,14 @@ class _Spare(Keeper):
             self.ready.set_result(False)
 
 
-class Stock:
+class WarmPool:
     """Keeps `least` spares at rest, and up to `most` while tasks come faster than that."""
 
-    def __init__(self, language: str, preload: frozenset[str], start: StartServer, *, least: int, most: int) -> None:
-        self.language = language
-        self.preload = preload
+    def __init__(self, kind: SandboxKind, start: StartServer, background: TaskGroup, *, least: int, most: int) -> None:
+        self.language, self.preload = kind
+        self._background = background
         self.used_at = monotonic()
-        self.in_use = 0  # sandboxes that have left the stock and would die with its server
+        self.in_use = 0  # sandboxes that have left the pool and would die with its server
         self._start = start
         self._least, self._most = least, most
         self._target = least
@@ -66,9 +108,9 @@ class Stock:
         self.failure: str | None = None
         self._failed_at = 0.0
         self._spares: deque[Sandbox] = deque()
-        self._stopped: list[Sandbox] = []
-        self._waiting: deque[Task] = deque()
-        self._forks: set[asyncio.Task[None]] = set()
+        self._retired: list[Sandbox] = []
+        self._waiting: deque[SandboxUser] = deque()
+        self._forks: set[anyio.CancelScope] = set()  # one for each sandbox that is being made
         self._refill_timer: asyncio.TimerHandle | None = None
         self._closed = False
 
@@ -78,17 +120,16 @@ class Stock:
 
     async def warm_up(self) -> None:
         """Start the server and make the first spare. Raises ForkServerError."""
-        self._fill(1)
-        await asyncio.wait(self._forks, return_when=asyncio.FIRST_COMPLETED)
+        await self._add_spare(self._new_fork())
         if self.failure:
             raise ForkServerError(self.failure)
 
-    def take(self, task: Task) -> None:
+    def take(self, task: SandboxUser) -> None:
         """Start the task on a spare, now or when there is one."""
         self.used_at = monotonic()
         if self._spares:
             self.in_use += 1
-            task.start(self._spares.popleft())
+            task.sandbox_granted(self._spares.popleft())
         else:
             self._waiting.append(task)
             self._target = min(self._target * 2, self._most)
@@ -101,19 +142,18 @@ class Stock:
         """End a sandbox that has had its one task."""
         self.in_use -= 1
         if small and self._spares and not sandbox.closed:
-            # Taking a process apart costs as much as a small task, so it is only stopped until the next refill.
-            sandbox.hold()
-            process.set_paused(sandbox.child, True)
-            self._stopped.append(sandbox)
+            # Taking a process apart costs as much as a small task, so it is only paused until the next refill.
+            sandbox.pause(Pause.RETIRED)
+            self._retired.append(sandbox)
             self._refill_when_quiet()
         else:
             sandbox.close()
 
-    def withdraw(self, task: Task) -> None:
+    def withdraw(self, task: SandboxUser) -> None:
         if task in self._waiting:
             self._waiting.remove(task)
 
-    def tend(self, now: float) -> None:
+    def housekeep(self, now: float) -> None:
         if now - self._reviewed_at > _REVIEW_S:
             self.shrink(self._target - self._fewest + self._least)
             self._reviewed_at, self._fewest = now, self._target
@@ -127,7 +167,7 @@ class Stock:
 
     def close(self) -> None:
         self._closed = True
-        self._bury()
+        self._close_retired()
         for fork in self._forks:
             fork.cancel()
         while self._spares:
@@ -144,7 +184,7 @@ class Stock:
         )
 
     def _refill_when_quiet(self) -> None:
-        if self._refill_timer is None and not self._closed and (len(self._spares) < self._target or self._stopped):
+        if self._refill_timer is None and not self._closed and (len(self._spares) < self._target or self._retired):
             self._refill_timer = asyncio.get_running_loop().call_later(_QUIET_S, self._refill)
 
     def _refill(self) -> None:
@@ -155,30 +195,40 @@ class Stock:
         else:
             self._refill_when_quiet()
 
-    def _bury(self) -> None:
-        while self._stopped:
-            self._stopped.pop().close()
+    def _close_retired(self) -> None:
+        while self._retired:
+            self._retired.pop().close()
 
     def _fill(self, wanted: int) -> None:
-        self._bury()
+        self._close_retired()
         while len(self._spares) + len(self._forks) < wanted and not self._closed:
-            self._forks.add(asyncio.create_task(self._add_spare()))
+            self._background.start_soon(self._add_spare, self._new_fork())
 
-    async def _add_spare(self) -> None:
+    def _new_fork(self) -> anyio.CancelScope:
+        self._forks.add(scope := anyio.move_on_after(_WARM_UP_S))
+        return scope
+
+    async def _add_spare(self, scope: anyio.CancelScope) -> None:
+        sandbox, failure = None, f"A {self.language} sandbox was not ready in time"
         try:
-            try:
-                async with asyncio.timeout(_WARM_UP_S):
-                    sandbox = await self._fork()
-            finally:
-                self._forks -= {asyncio.current_task()}
+            with scope:
+                sandbox = await self._fork()
         except (ForkServerError, OSError) as error:
-            self._fail(str(error) or f"A {self.language} sandbox was not ready in time")
+            failure = str(error) or failure
+        finally:
+            self._forks.remove(scope)
+        if sandbox is None:
+            if not self._closed:
+                self._fail(failure)
+            return
+        if self._closed:
+            sandbox.close()
             return
         self.failure = None
         sandbox.measure_cpu()
         if self._waiting:
             self.in_use += 1
-            self._waiting.popleft().start(sandbox)
+            self._waiting.popleft().sandbox_granted(sandbox)
         else:
             self._spares.append(sandbox)
         self._refill_when_quiet()
@@ -219,7 +269,7 @@ class Stock:
         if reason != self.failure or monotonic() - self._failed_at >= _RETRY_S:
             self.failure, self._failed_at = reason, monotonic()
         while len(self._waiting) > len(self._forks):
-            self._waiting.pop().fail(failures.no_sandbox(reason))
+            self._waiting.pop().sandbox_unavailable(reason)
 
     def _lose(self, sandbox: Sandbox) -> None:
         if sandbox in self._spares:

@@ -1,67 +1,136 @@
-"""Applies the tenants' shares to the cores, by pausing and demoting long tasks and holding back short ones."""
+"""How running tasks share the cores: a state machine with no I/O and no clock.
+
+The kernel shares cores between processes, so a tenant with many endless loops would get the most. With no privilege,
+the runner has two means against that. It *demotes* a long task, which from then on runs only on a core that is
+otherwise idle. And it *pauses* tasks: those of a tenant that is over its share, and demoted ones that are out of turn.
+"""
 
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import inf
+from typing import Generic, TypeVar
 
-from kovan_runner.host import process
-from kovan_runner.scheduling.scheduler import Scheduler
-from kovan_runner.tasks.task import Task
-from kovan_runner.tasks.tenants import TenantState
+from kovan_runner.scheduling.shares import Shares
+from kovan_runner.scheduling.slots import Load
+from kovan_runner.tenants import TenantState
 
-TICK_S = 0.02
+TICK_S = 0.02  # between two calls of `plan`
+TURN_S = 0.2
+STARVED_S = 0.05
 
-_MOST_STARVED_TICKS = 4
-_TICKS_A_TURN = 10
+# The CPU seconds after which a task is demoted for another tenant's task, and for one of its own tenant's.
+# Demotion cannot be undone, so it costs a JavaScript worker its later tasks.
+_LONG_S = {"javascript": (0.05, 0.25), "python": (0.01, 0.05)}
+
+T = TypeVar("T")
 
 
-class Cores:
-    def __init__(self, scheduler: Scheduler, cpu_quota: float | None) -> None:
+class Action(Enum):
+    DEMOTE = auto()
+    PAUSE = auto()
+    RESUME = auto()
+
+
+@dataclass(eq=False)
+class _Usage(Generic[T]):
+    task: T
+    tenant: TenantState
+    language: str
+    total_s: float = 0
+    recent_s: float = 0  # in the last tick
+    wants_core: bool = False
+    demoted: bool = False
+    paused_at: float = inf
+
+    @property
+    def paused(self) -> bool:
+        return self.paused_at != inf
+
+
+class Cores(Generic[T]):
+    def __init__(self, count: int, cpu_quota: float | None = None) -> None:
+        self.count = count
+        self.shares = Shares(count)
         # Once a quota is spent the kernel stops the whole container, whatever its priorities.
         # So no more long tasks run at once than the quota pays for.
         self._most_computing = max(int(cpu_quota), 1) if cpu_quota else sys.maxsize
-        self._scheduler = scheduler
-        self._ticks = 0
-        self._starved_ticks: dict[str, int] = {}
+        self._usage: dict[T, _Usage[T]] = {}  # of the tasks that have lasted long enough to be measured
+        self._turn_ends_at = -inf
+        self._starved_since: dict[TenantState, float] = {}
 
-    def divide(self) -> None:
-        """Call on each tick, after the running tasks have been measured."""
-        self._ticks += 1
-        scheduler = self._scheduler
-        tenants = scheduler.active_tenants
-        hungry = {tenant.name: [task for task in tenant.running if task.hungry] for tenant in tenants}
-        allowed = {}
-        if len(tenants) > 1:
-            demand = {
-                tenant.name: len(hungry[tenant.name]) + scheduler.waiting_for_a_core(tenant) for tenant in tenants
-            }
-            allowed = scheduler.shares.plan(demand, {tenant.name: tenant.config.weight for tenant in tenants})
-        if sum(map(len, hungry.values())) > scheduler.cores:
-            scheduler.demote_long_tasks(tenants[0] if len(tenants) == 1 else None)
-        for name, tasks in hungry.items():
-            running = min(allowed.get(name, len(tasks)), self._most_computing)
-            # Within a tenant, the task that has had the least goes first.
-            tasks.sort(key=lambda task: task.cpu_s)
-            resting = {*tasks[running:], *self._out_of_turn(tasks[:running])}
-            for task in tasks:
-                if task.sandbox and task.paused != (paused := task in resting):
-                    task.paused = paused
-                    process.set_paused(task.sandbox.child, paused)
-                task.rested_ticks = task.rested_ticks + 1 if task.paused else 0
-        scheduler.restrict(allowed | dict.fromkeys(self._starving(tenants), 0))
+    def observe(
+        self, task: T, tenant: TenantState, language: str, *, used_s: float, total_s: float, runnable: bool
+    ) -> None:
+        usage = self._usage.setdefault(task, _Usage(task, tenant, language))
+        usage.recent_s, usage.total_s, usage.wants_core = used_s, total_s, runnable or usage.paused
 
-    def _out_of_turn(self, tasks: list[Task]) -> list[Task]:
-        """Demoted tasks take turns on the cores. Each one that the kernel kept waiting would delay a short task."""
-        demoted = sorted((task for task in tasks if task.demoted), key=lambda task: -task.rested_ticks)
-        if self._ticks % _TICKS_A_TURN:
-            demoted.sort(key=lambda task: task.paused)
-        return demoted[self._scheduler.cores :]
+    def wants_core(self, task: T) -> bool:
+        return task in self._usage and self._usage[task].wants_core
 
-    def _starving(self, tenants: list[TenantState]) -> list[str]:
-        """Those whose short tasks must rest for a tick, or their own demoted tasks would never get a core."""
-        ticks = {}
-        for tenant in tenants:
-            demoted = [task for task in tenant.running if task.demoted and task.hungry and not task.paused]
-            competing = tenant.waiting or len(demoted) < len(tenant.running)
-            if demoted and competing and sum(task.recent_cpu_s for task in demoted) < TICK_S / 4:
-                ticks[tenant.name] = self._starved_ticks.get(tenant.name, 0) + 1
-        self._starved_ticks = ticks
-        return [name for name, count in ticks.items() if count % _MOST_STARVED_TICKS == 0]
+    def make_way_for(self, tenant: TenantState | None) -> list[tuple[T, Action]]:
+        """Demote the long tasks, because a task of this tenant wants a core."""
+        actions = []
+        for usage in self._usage.values():
+            if not usage.demoted and usage.total_s > _LONG_S[usage.language][usage.tenant is tenant]:
+                usage.demoted = True
+                actions.append((usage.task, Action.DEMOTE))
+        return actions
+
+    def forget(self, task: T) -> list[tuple[T, Action]]:
+        """A task has ended. If it had a turn, the next gets it now, or the core would be idle until the next tick."""
+        if (ended := self._usage.pop(task, None)) is None or ended.paused or not ended.demoted:
+            return []
+        paused = [usage for usage in self._usage.values() if usage.paused and usage.tenant is ended.tenant]
+        if not paused:
+            return []
+        longest = min(paused, key=lambda usage: usage.paused_at)
+        longest.paused_at = inf
+        return [(longest.task, Action.RESUME)]
+
+    def plan(self, loads: Mapping[TenantState, Load], *, now: float) -> tuple[list[tuple[T, Action]], dict[str, int]]:
+        """What to do to running tasks, and on how many cores the tenants that must yield may start short ones."""
+        computing: dict[TenantState, list[_Usage[T]]] = {tenant: [] for tenant in loads}
+        for usage in self._usage.values():
+            if usage.wants_core:
+                computing[usage.tenant].append(usage)
+        allowed, actions = {}, []
+        if len(loads) > 1:
+            demand = {tenant.name: len(computing[tenant]) + load.cores_awaited for tenant, load in loads.items()}
+            allowed = self.shares.plan(demand, {tenant.name: tenant.config.weight for tenant in loads})
+        if sum(map(len, computing.values())) > self.count:
+            actions += self.make_way_for(next(iter(loads)) if len(loads) == 1 else None)
+        if new_turn := now >= self._turn_ends_at:
+            self._turn_ends_at = now + TURN_S
+        for tenant, tasks in computing.items():
+            running = min(allowed.get(tenant.name, len(tasks)), self._most_computing)
+            tasks.sort(key=lambda usage: usage.total_s)  # within a tenant, the task that has had the least goes first
+            to_pause = {*tasks[running:], *self._out_of_turn(tasks[:running], new_turn)}
+            for usage in tasks:
+                if usage.paused != (usage in to_pause):
+                    usage.paused_at = inf if usage.paused else now
+                    actions.append((usage.task, Action.PAUSE if usage.paused else Action.RESUME))
+        starving = [tenant.name for tenant in loads if self._starves(tenant, computing[tenant], loads[tenant], now)]
+        return actions, allowed | dict.fromkeys(starving, 0)
+
+    def _out_of_turn(self, tasks: list[_Usage[T]], new_turn: bool) -> list[_Usage[T]]:
+        """Demoted tasks take turns, one to a core: each that the kernel kept waiting would delay a short task."""
+        demoted = sorted((usage for usage in tasks if usage.demoted), key=lambda usage: usage.paused_at)
+        if not new_turn:
+            demoted.sort(key=lambda usage: usage.paused)
+        return demoted[self.count :]
+
+    def _starves(self, tenant: TenantState, computing: list[_Usage[T]], load: Load, now: float) -> bool:
+        """Whether the tenant must start no task for one tick.
+
+        Demoted tasks run only on an idle core, so a steady stream of their own tenant's short tasks would starve them.
+        """
+        since = self._starved_since.pop(tenant, now)
+        demoted = [usage for usage in computing if usage.demoted and not usage.paused]
+        competing = load.waiting or len(demoted) < load.running
+        if not (demoted and competing and sum(usage.recent_s for usage in demoted) < TICK_S / 4):
+            return False
+        if now - since < STARVED_S:
+            self._starved_since[tenant] = since
+        return now - since >= STARVED_S

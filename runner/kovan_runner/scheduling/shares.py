@@ -32,12 +32,12 @@ class Shares:
         for tenant in demand:
             self._clocks[tenant] = max(self._clock(tenant), floor)
         order = sorted(demand, key=self._clock)
-        free, allowed, first_hungry = self._cores, {}, None
+        free, allowed, first_busy = self._cores, {}, None
         for tenant in order:
-            if first_hungry is not None and (demand[tenant] or self._clock(tenant) > first_hungry + _SLACK_S * scale):
+            if first_busy is not None and (demand[tenant] or self._clock(tenant) > first_busy + _SLACK_S * scale):
                 allowed[tenant] = free
-            if demand[tenant] and first_hungry is None:
-                first_hungry = self._clock(tenant)
+            if demand[tenant] and first_busy is None:
+                first_busy = self._clock(tenant)
             free = max(free - demand[tenant], 0)
         return allowed
 

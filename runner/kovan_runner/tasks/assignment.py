@@ -5,6 +5,7 @@ import msgspec
 from kovan_common.protocol import Json, TaskSettings
 from kovan_common.view.needs import first_request
 from kovan_runner.payloads import large
+from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.tasks.failures import Failure
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.python.preload import preload_for
@@ -32,12 +33,11 @@ class _Items(msgspec.Struct):
 
 
 class Assignment:
-    preload: frozenset[str] = frozenset()
     request: bytes | None = None  # the data to ask n8n for ahead of need, until it has come
 
     def __init__(self, message: TaskSettings, language: str, policy: frames.Policy) -> None:
         """Raises ValueError or RecursionError if the settings are malformed."""
-        settings = large.skim_settings(message.settings)
+        settings = large.read_settings(message.settings)
         code = settings.code[:_SCANNED_CODE]
         self._per_item = settings.nodeMode == _EACH_ITEM
         reads_items = self._per_item or settings.nodeMode == _ALL_ITEMS
@@ -52,14 +52,14 @@ class Assignment:
             self.size += len(message.facts) + len(message.input)
         elif language == "javascript" and reads_items:
             self.request = first_request(code, self._per_item, self._chunk)
-        if language == "python":
-            self.preload = preload_for(code, policy)
+        self.kind = SandboxKind(language, preload_for(code, policy) if language == "python" else frozenset())
         if not (self._continues and self._per_item and self._chunk is None):
             self._items = None  # they will not need counting, and may be large
 
     def receive_data(self, data: Json) -> None:
         if self._frame and self.request:
             self._frame.fetched = frames.Fetched(self.request, memoryview(data))
+        self.size += len(data)
         if self._items is not None:
             self._items = data
         self.request = None
@@ -83,7 +83,7 @@ class Assignment:
         if self._items is None or len(self._items) > _LARGEST_COUNTED:
             return 0
         try:
-            found: _Items | list[_Item] = large.skim(self._items, _Items | list[_Item])
+            found: _Items | list[_Item] = large.decode_part(self._items, _Items | list[_Item])
         except (ValueError, RecursionError):
             return 0
         return len(found if isinstance(found, list) else found.items or next(iter(found.inputData.main), None) or ())

@@ -6,7 +6,7 @@ The runner writes every id in these messages itself, so a sandbox cannot speak f
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 import msgspec
 
@@ -14,12 +14,10 @@ from kovan_common import json_text, protocol
 from kovan_common.constants import MIB
 from kovan_common.protocol import Json
 from kovan_common.view.settings import Chunk
+from kovan_runner.config import Tenant
 from kovan_runner.helpers import egress
 from kovan_runner.tasks import failures
 from kovan_sandboxes.protocol import frames
-
-if TYPE_CHECKING:
-    from kovan_runner.tasks.task import Task
 
 _MOST_UNANSWERED = 1024  # then the sandbox waits
 _LARGEST_DATA_REQUEST = 1 << 16
@@ -41,15 +39,31 @@ class _Wanted(msgspec.Struct):
     input: _WantedInput
 
 
+class Caller(Protocol):
+    """What calls need of their task."""
+
+    id: str
+    config: Tenant
+
+    def send(self, message: protocol.Question, size: int) -> None: ...
+    def answer(self, number: int, succeeded: bool, body: Json) -> None: ...
+    def check(self, text: bytes | memoryview, opening: bytes, then: Callable[[], None]) -> None: ...
+    def fail(self, failure: failures.Failure) -> None: ...
+
+
 class Calls:
-    def __init__(self, task: "Task") -> None:
-        self._holding = False
+    def __init__(self, task: Caller, *, speaks_n8n: bool) -> None:
+        self._speaks_n8n = speaks_n8n
         self._querying = False
         self._task = task
         self._made = 0
         self._logged_bytes = 0
         self._keys = count(1)
         self._unanswered: dict[str, Answered] = {}
+
+    @property
+    def saturated(self) -> bool:
+        return len(self._unanswered) >= _MOST_UNANSWERED
 
     def receive(self, frame: frames.Call | frames.DataRequest) -> None:
         task = self._task
@@ -68,12 +82,8 @@ class Calls:
             task.check(frame.params, b"[", partial(self._call, frame))
 
     def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
-        if (answered := self._unanswered.pop(key, None)) is None:
-            return
-        answered(succeeded, body)
-        if self._holding and len(self._unanswered) < _MOST_UNANSWERED and self._task.sandbox:
-            self._holding = False
-            self._task.sandbox.release()
+        if answered := self._unanswered.pop(key, None):
+            answered(succeeded, body)
 
     def _request_data(self, frame: frames.DataRequest) -> None:
         try:
@@ -101,12 +111,12 @@ class Calls:
         if frame.number:
             self._relay(frame.name, frame.params, partial(self._answer, frame.number))
         else:
-            key = "log" if self._task.session.speaks_n8n else ""
+            key = "log" if self._speaks_n8n else ""
             self._task.send(protocol.Rpc(self._task.id, key, frame.name, frame.params), len(frame.params))
 
     def _call(self, frame: frames.Call) -> None:
         task, answered = self._task, partial(self._answer, frame.number)
-        if frame.name == protocol.VIEW_CALL and not task.session.speaks_n8n:
+        if frame.name == protocol.VIEW_CALL and not self._speaks_n8n:
             if self._begin_query():
                 self._relay(frame.name, frame.params, partial(self._answer_query, frame.number))
         elif refusal := egress.helper_refusal(frame.name, task.config):
@@ -124,9 +134,6 @@ class Calls:
     def _await(self, answered: Answered) -> str:
         key = str(next(self._keys))
         self._unanswered[key] = answered
-        if len(self._unanswered) >= _MOST_UNANSWERED and not self._holding and self._task.sandbox:
-            self._holding = True
-            self._task.sandbox.hold()
         return key
 
     def _answer(self, number: int, succeeded: bool, body: Json) -> None:

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from kovan_common import json_text
+from kovan_common.constants import MIB
 from kovan_runner.config import Tenant
+from kovan_runner.tenants import TenantState
 
 
 class Failure(NamedTuple):
@@ -50,7 +52,8 @@ def call_limit(tenant: Tenant) -> Failure:
     return _over_limit("calls", what, "Log less", tenant.setting("calls"))
 
 
-def buffer_limit(tenant: Tenant, limit_mib: int) -> Failure:
+def buffer_limit(state: TenantState) -> Failure:
+    tenant, limit_mib = state.config, state.incoming.limit // MIB
     what = f"The data for this tenant's tasks passed the runner's buffer limit of {limit_mib} MiB"
     setting = tenant.setting("buffer_mib") if limit_mib == tenant.buffer_mib else "the container's memory limit"
     return _over_limit("buffer", what, "Give it fewer items, run fewer large tasks at once", setting)
@@ -81,6 +84,17 @@ def no_sandbox(reason: str) -> Failure:
 
 def bad_settings() -> Failure:
     return Failure("The task's settings are malformed: they need `code` and `nodeMode` as text.")
+
+
+def no_settings() -> Failure:
+    return Failure("The broker did not send the task's settings after the runner had accepted it.")
+
+
+def no_data() -> Failure:
+    return Failure(
+        "n8n did not send the task's data. Give the node fewer items, or read less of other nodes' output.",
+        "n8n sends nothing when the data is too long for one JavaScript string, which holds about 512 MiB.",
+    )
 
 
 def unknown_tenant() -> Failure:

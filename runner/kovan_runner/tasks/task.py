@@ -1,132 +1,299 @@
-"""One task, from its settings to its last message. It ends exactly once, whatever its sandbox or broker does."""
+"""One task, from its settings to its last message. The methods stand in the order of its life.
+
+    FETCHING -> QUEUED -> STARTING -> RUNNING -> FINISHING -> ENDED
+
+A limit, a cancel or a lost connection takes it from any state to ENDED, which it reaches exactly once. Other modules
+report events to a task and read its fields. Only this one writes them.
+"""
 
 import asyncio
+import time
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
+
+import anyio
+from anyio.abc import TaskGroup
 
 from kovan_common import log, protocol
 from kovan_common.constants import MIB
 from kovan_common.protocol import Json
 from kovan_runner.payloads import large, untrusted
+from kovan_runner.pools.provider import Pools
 from kovan_runner.pools.sandbox import Sandbox
+from kovan_runner.pools.warm_pool import SandboxKind
+from kovan_runner.scheduling.scheduler import Scheduler
+from kovan_runner.statistics import LimitHit
 from kovan_runner.tasks import failures
 from kovan_runner.tasks.assignment import Assignment
 from kovan_runner.tasks.calls import Calls
 from kovan_runner.tasks.failures import Failure
-from kovan_runner.tasks.tenants import TenantState
+from kovan_runner.tenants import TenantState
 from kovan_sandboxes.protocol import frames
 
-if TYPE_CHECKING:
-    from kovan_runner.brokers.connection import Session
-    from kovan_runner.scheduling.scheduler import Scheduler
-
-_FIRST_REQUEST = "first"
+_FIRST_REQUEST = "first"  # the id of the data request that the runner makes before the code asks
 _MOST_MEMORY = 1 << 40  # a sandbox reports its own peak, and may lie
 _ENVELOPE = 1024  # what a frame may add to its payload
+# The kernel holds a sandbox to its task's memory limit. The runner's own check is a second fence, which also counts
+# threads and page tables, and must allow for the runtime that was loaded before the task came.
+_RUNTIME_MEMORY = 256 * MIB
+
+Outcome = protocol.TaskDone | protocol.TaskError
+
+
+class State(Enum):
+    FETCHING = auto()  # waits for its input from n8n, and has not asked for a slot
+    QUEUED = auto()  # waits for a slot
+    STARTING = auto()  # has a slot, and waits for a sandbox
+    RUNNING = auto()
+    FINISHING = auto()  # its code has ended, but the result cannot be sent yet
+    ENDED = auto()
+
+
+class BrokerConnection(Protocol):
+    """What a task needs of the connection that it came over."""
+
+    speaks_n8n: bool
+
+    @property
+    def congested(self) -> bool: ...
+    def when_drained(self, callback: Callable[[], None]) -> None: ...
+    def ask(self, question: protocol.Question, size: int) -> None: ...
+    def conclude(self, task_id: str, outcome: Outcome, size: int) -> None: ...
+
+
+@dataclass
+class Services:
+    """What all the tasks of a runner share."""
+
+    scheduler: Scheduler
+    pools: Pools
+    background: TaskGroup
+    tasks: "dict[Task, None]" = field(default_factory=dict)  # those that have not ended, oldest first
+    task_began: asyncio.Event = field(default_factory=asyncio.Event)
+    recent_limit_hits: deque[LimitHit] = field(default_factory=lambda: deque(maxlen=50))
 
 
 class Task:
+    state = State.FETCHING
     sandbox: Sandbox | None = None
-    preload: frozenset[str] = frozenset()
-    ended = False
+    started_at: float | None = None  # when it got its sandbox
     cpu_s = 0.0
-    recent_cpu_s = 0.0  # in the last tick
-    peak_memory = 0
-    bytes_given = 0
-    submitted = False  # it has asked for a slot
-    admitted = False  # it has one
-    started_at: float | None = None  # when it was given a sandbox
-    demoted = False
-    paused = False
-    rested_ticks = 0  # since it was paused
-    hungry = False  # it wanted a core when last seen
+    memory = 0  # bytes, as last measured
 
     _assignment: Assignment | None = None
-    _held = 0  # of the tenant's incoming budget
-    _early_ending: frames.Done | frames.Failed | None = None
     _calls: Calls | None = None
-    _checking: asyncio.Task[None] | None = None
+    _peak_memory = 0
+    _buffered = 0  # bytes of the tenant's incoming budget that its data holds
+    _early_result: frames.Done | frames.Failed | None = None
+    _large_check: anyio.CancelScope | None = None
+    _awaits_drain = False
 
-    def __init__(self, task_id: str, language: str, tenant: TenantState, session: "Session", scheduler: "Scheduler"):
+    def __init__(
+        self, task_id: str, language: str, tenant: TenantState, connection: BrokerConnection, services: Services
+    ) -> None:
         self.id = task_id
-        self.language = language
+        self.kind = SandboxKind(language)
         self.tenant = tenant
-        self.config = config = tenant.config
-        self.session = session
-        self.timeout_s = config.language_timeout_s.get(language, config.timeout_s)
+        self.config = config = tenant.config  # a reload changes nothing for a task that has begun
+        self.connection = connection
         self.frame_limit = config.policy.output_mib * MIB + _ENVELOPE
-        self.received_at = monotonic()
-        self._scheduler = scheduler
+        self._timeout_s = config.language_timeout_s.get(language, config.timeout_s)
+        self._tally = tenant.tallies[language]
+        self._received_at = monotonic()
+        self._services = services
+
+    # FETCHING
 
     def receive_settings(self, message: protocol.TaskSettings) -> None:
         try:
-            assignment = self._assignment = Assignment(message, self.language, self.config.policy)
+            assignment = self._assignment = Assignment(message, self.kind.language, self.config.policy)
         except (ValueError, RecursionError):
             self.fail(failures.bad_settings())
             return
+        self.kind = assignment.kind
         if assignment.request:
-            self.session.send(protocol.DataRequest(self.id, _FIRST_REQUEST, assignment.request))
-            self.session.expect_answer()
-        self.preload = assignment.preload
-        self._scheduler.register(self)
-        # With a core to spare, the worker compiles the code while n8n answers.
-        if self._hold(assignment.size) and not (assignment.request and self.tenant.running):
-            self._submit()
+            self.connection.ask(protocol.DataRequest(self.id, _FIRST_REQUEST, assignment.request), 0)
+        self._services.tasks[self] = None
+        self._services.task_began.set()
+        # A tenant with nothing else to run starts the task at once, so that its code compiles while n8n answers.
+        if self._buffer(assignment.size) and not (assignment.request and self._services.scheduler.busy(self.tenant)):
+            self._queue()
 
     def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
+        """The broker's answer to the first data request, which can come in any state, or to one of the code's calls."""
         if key != _FIRST_REQUEST:
-            if self._calls:
+            if self._calls and self.sandbox:
                 self._calls.receive_answer(key, succeeded, body)
+                self.sandbox.resume_reading()
         elif self._assignment and self._assignment.request:
             self._assignment.receive_data(body)
-            if self.sandbox is None:
-                if self._hold(len(body)):
-                    self._submit()
-            elif self._early_ending:
-                self.sandbox.release()
-                self.frame_received(self.sandbox, self._early_ending)
-            else:
+            if self._early_result:
+                self._finish(self._early_result)
+            elif self.state is State.RUNNING:
                 self.answer(frames.FOLLOWING, True, body)
+            elif self._buffer(len(body)) and self.state is State.FETCHING:
+                self._queue()
 
-    def start(self, sandbox: Sandbox) -> None:
+    # QUEUED
+
+    def _queue(self) -> None:
+        self.state = State.QUEUED
+        self._services.scheduler.request_slot(self)
+
+    # STARTING
+
+    def slot_granted(self) -> None:
+        self.state = State.STARTING
+        self._services.pools.acquire(self)
+
+    def sandbox_unavailable(self, reason: str) -> None:
+        self.fail(failures.no_sandbox(reason))
+
+    # RUNNING
+
+    def sandbox_granted(self, sandbox: Sandbox) -> None:
         assert self._assignment
-        self.sandbox, sandbox.owner, sandbox.budget = sandbox, self, self.tenant.outgoing
-        if sandbox.send(self._assignment.take_frame(), self.bytes_given):
+        self.state, self.sandbox = State.RUNNING, sandbox
+        sandbox.hand_to(self, self.tenant.outgoing)
+        if sandbox.send(self._assignment.take_frame(), self._assignment.size):
             self.all_sent()
         self.started_at = monotonic()
+        self._services.scheduler.slots.started(self, self.tenant, now=self.started_at)
+
+    @property
+    def accepts_frames(self) -> bool:
+        """All the reasons to leave the sandbox's frames unread. Its socket then fills, and its code waits."""
+        return self.state is State.RUNNING and not (
+            self._large_check or self._awaits_drain or (self._calls and self._calls.saturated)
+        )
+
+    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
+        if isinstance(frame, frames.Done | frames.Failed):
+            self._finish(frame)
+        elif isinstance(frame, frames.Call | frames.DataRequest):
+            self._calls = self._calls or Calls(self, speaks_n8n=self.connection.speaks_n8n)
+            self._calls.receive(frame)
+            if self._large_check is None:
+                self._free_outgoing(sandbox)
+        elif type(frame) is not frames.LimitPassed:
+            self.fail(failures.misbehaved("a frame out of turn"))
+        elif frame.limit == "time":
+            self.fail(failures.time_limit(self.config, self._timeout_s))
+        else:
+            self.fail((failures.memory_limit if frame.limit == "memory" else failures.output_limit)(self.config))
+
+    def frame_refused(self, sandbox: Sandbox, *, too_large: bool) -> None:
+        self.fail(
+            failures.output_limit(self.config) if too_large else failures.misbehaved("an oversized or malformed frame")
+        )
+
+    def sandbox_ended(self, sandbox: Sandbox) -> None:
+        self.fail(failures.crashed(self.config))
+
+    def send(self, message: protocol.Question, size: int) -> None:
+        """Pass one of the code's calls on to the broker."""
+        self.connection.ask(message, size)
+        if self.connection.congested and not self._awaits_drain:
+            self._awaits_drain = True
+            self.connection.when_drained(self._drained)
+
+    def _drained(self) -> None:
+        assert self.sandbox
+        self._awaits_drain = False
+        self.sandbox.resume_reading()
 
     def answer(self, number: int, succeeded: bool, body: Json) -> None:
+        """Pass an answer on to the code."""
         assert self.sandbox
         if self.sandbox.send(frames.Answer(number, succeeded, body), len(body)):  # type: ignore[arg-type]
-            self.bytes_given += len(body)
+            return
+        # A sandbox that asks and never reads must not fill the buffer for its tenant's other tasks.
+        if self._buffered > self.tenant.incoming.limit // 2:
+            self.fail(failures.buffer_limit(self.tenant))
         else:
-            self._hold_answer(len(body))
+            self._buffer(len(body) + _ENVELOPE, however_small=True)
 
-    def send(self, message: protocol.Message, size: int) -> None:
-        """Pass on a question of the sandbox's, which must then wait if the broker is slow to read."""
-        assert self.sandbox
-        self.session.send_soon(message, size)
-        if self.session.socket.congested:
-            self.sandbox.hold()
-            self.session.socket.when_drained(self.sandbox.release)
+    def enforce_deadline(self, *, now: float) -> None:
+        """Waiting for a slot or a sandbox is not the task's own time. Waiting for its input is."""
+        waiting = self.state in (State.QUEUED, State.STARTING)
+        if not waiting and now - (self.started_at or self._received_at) > self._timeout_s:
+            self.fail(failures.time_limit(self.config, self._timeout_s))
+
+    def measure_cpu(self) -> float:
+        """The CPU seconds that it has used since the last measurement, which are charged to its tenant."""
+        used_s = self.sandbox.measure_cpu() if self.sandbox else 0
+        self.cpu_s += used_s
+        self._tally.cpu_s += used_s
+        self._services.scheduler.charge(self.tenant, used_s)
+        return used_s
+
+    def enforce_memory_limit(self) -> None:
+        self.memory = self.sandbox.child.footprint() if self.sandbox else 0
+        self._peak_memory = max(self._peak_memory, self.memory)
+        if self.memory > self.config.policy.memory_mib * MIB + _RUNTIME_MEMORY:
+            self.fail(failures.memory_limit(self.config))
+
+    # FINISHING
+
+    def _finish(self, frame: frames.Done | frames.Failed) -> None:
+        assert self._assignment and self.sandbox
+        self.state = State.FINISHING
+        if self._assignment.request:
+            # The code never read its input. n8n reports a fault if a task ends before its data request is answered.
+            self._early_result = frame
+            return
+        self._peak_memory = min(max(frame.peak_memory, 0), _MOST_MEMORY)
+        text = frame.data if isinstance(frame, frames.Done) else frame.error
+        succeeded = isinstance(frame, frames.Done)
+        outcome = protocol.TaskDone(self.id, text) if succeeded else protocol.TaskError(self.id, text)
+        if not (small := len(text) <= untrusted.INLINE_SIZE):
+            # A large result takes a while to check. Meanwhile the code must not run on, nor keep its memory.
+            self.measure_cpu()
+            self.sandbox.child.kill()
+        name = "success" if succeeded else "error"
+        self.check(text, b"{", partial(self._conclude, outcome, len(text), name, reusable=small))
 
     def check(self, text: bytes | memoryview, opening: bytes, then: Callable[[], None]) -> None:
-        """Call `then` if the sandbox's `text` is fit to be sent on, and fail the task if not."""
+        """Call `then` if the sandbox's `text` is JSON that is fit to be sent on, and fail the task if not."""
         if len(text) > untrusted.INLINE_SIZE:
-            assert self.sandbox
-            self.sandbox.hold()
-            self._checking = asyncio.create_task(self._check_large(self.sandbox, text, opening, then))
+            self._large_check = anyio.CancelScope()
+            self._services.background.start_soon(self._check_large, self._large_check, text, opening, then)
         elif fault := untrusted.fault_in(text, opening):
             self.fail(failures.misbehaved(fault))
         else:
             then()
 
-    def fail(self, failure: Failure) -> None:
-        if self.ended:
+    async def _check_large(
+        self, scope: anyio.CancelScope, text: bytes | memoryview, opening: bytes, then: Callable[[], None]
+    ) -> None:
+        assert self.sandbox
+        with scope:
+            fault = await untrusted.fault_in_large(text, opening)
+        if scope.cancel_called:
             return
-        outcome: protocol.TaskDone | protocol.TaskError
+        self._large_check = None
+        if fault:
+            self.fail(failures.misbehaved(fault))
+            return
+        try:
+            then()
+        except Exception as error:  # it reads what a sandbox sent, so a bug in it must cost no other task
+            log.internal_error(error)
+            self.fail(failures.misbehaved("a message that could not be handled"))
+        self._free_outgoing(self.sandbox)
+        self.sandbox.resume_reading()
+
+    # ENDED
+
+    def fail(self, failure: Failure) -> None:
+        if self.state is State.ENDED:
+            return
+        outcome: Outcome
         if self._assignment and (result := self._assignment.result_in_place_of(failure)):
             outcome, size = protocol.TaskDone(self.id, result, limit=failure.limit), len(result)
         else:
@@ -138,129 +305,64 @@ class Task:
         """End a task whose result nobody awaits."""
         self._end(outcome, None, reusable=False)
 
-    def measure_cpu(self) -> float:
-        assert self.sandbox
-        used_s = self.sandbox.measure_cpu()
-        self.cpu_s += used_s
-        self._scheduler.charge(self, used_s)
-        return used_s
-
-    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
-        if self._assignment and self._assignment.request and isinstance(frame, frames.Done | frames.Failed):
-            # n8n treats a task that ends before its data request is answered as a fault of its own.
-            self._early_ending = frame
-            sandbox.hold()
-        elif type(frame) is frames.Done:
-            self.peak_memory = min(max(frame.peak_memory, 0), _MOST_MEMORY)
-            self._finish(sandbox, protocol.TaskDone(self.id, frame.data), frame.data, "success")
-        elif type(frame) is frames.Failed:
-            self.peak_memory = min(max(frame.peak_memory, 0), _MOST_MEMORY)
-            self._finish(sandbox, protocol.TaskError(self.id, frame.error), frame.error, "error")
-        elif isinstance(frame, frames.Call | frames.DataRequest):
-            self._calls = self._calls or Calls(self)
-            self._calls.receive(frame)
-            if self._checking is None:
-                self._give_back_when_sent(sandbox.take_reservation())
-        elif type(frame) is frames.LimitPassed:
-            self.fail(self._limit_failure(frame.limit))
-        else:
-            self.fail(failures.misbehaved("a frame out of turn"))
-
-    def frame_refused(self, sandbox: Sandbox, *, too_large: bool) -> None:
-        self.fail(
-            failures.output_limit(self.config) if too_large else failures.misbehaved("an oversized or malformed frame")
-        )
-
-    def all_sent(self) -> None:
-        if self._held:
-            self.tenant.incoming.give_back(self._held)
-            self._held = 0
-
-    def sandbox_ended(self, sandbox: Sandbox) -> None:
-        self.fail(failures.crashed(self.config))
-
-    def _submit(self) -> None:
-        if not self.submitted:
-            self.submitted = True
-            self._scheduler.submit(self)
-
-    def _limit_failure(self, limit: frames.Limit) -> Failure:
-        if limit == "time":
-            return failures.time_limit(self.config, self.timeout_s)
-        return failures.memory_limit(self.config) if limit == "memory" else failures.output_limit(self.config)
-
-    def _hold(self, size: int, *, however_small: bool = False) -> bool:
-        """Count data that waits in the runner against the tenant's buffer."""
-        self.bytes_given += size
-        if size > large.SIZE or however_small:
-            if not self.tenant.incoming.take(size):
-                self.fail(self.tenant.buffer_failure())
-                return False
-            self._held += size
-        return True
-
-    def _hold_answer(self, size: int) -> None:
-        # A sandbox that asks and never reads must not fill the buffer for its tenant's other tasks.
-        if self._held > self.tenant.incoming.limit // 2:
-            self.fail(self.tenant.buffer_failure())
-        else:
-            self._hold(size + _ENVELOPE, however_small=True)
-
-    def _finish(
-        self, sandbox: Sandbox, outcome: protocol.TaskDone | protocol.TaskError, text: bytes | memoryview, name: str
-    ) -> None:
-        if len(text) > untrusted.INLINE_SIZE:
-            # Its code must not run on, nor its memory stay taken, while the result is checked.
+    def _conclude(self, outcome: Outcome, size: int, name: str, *, reusable: bool) -> None:
+        if not self.connection.speaks_n8n:
             self.measure_cpu()
-            sandbox.child.kill()
-        reusable = len(text) <= untrusted.INLINE_SIZE
-        self.check(text, b"{", partial(self._conclude, outcome, len(text), name, reusable=reusable))
-
-    async def _check_large(
-        self, sandbox: Sandbox, text: bytes | memoryview, opening: bytes, then: Callable[[], None]
-    ) -> None:
-        try:
-            fault = await untrusted.fault_in_large(text, opening)
-        except OSError:
-            fault = "a result that could not be checked"
-        self._checking = None
-        if fault:
-            self.fail(failures.misbehaved(fault))
-        else:
-            then()
-            self._give_back_when_sent(sandbox.take_reservation())
-            sandbox.release()
-
-    def _conclude(
-        self, outcome: protocol.TaskDone | protocol.TaskError, size: int, name: str, *, reusable: bool
-    ) -> None:
-        if not self.session.speaks_n8n:
-            if self.sandbox:
-                self.measure_cpu()
-            outcome.usage = protocol.Usage(monotonic() - (self.started_at or monotonic()), self.cpu_s, self.peak_memory)
-        self.session.conclude(self.id, outcome, size)
+            duration_s = monotonic() - self.started_at if self.started_at else 0
+            outcome.usage = protocol.Usage(duration_s, self.cpu_s, self._peak_memory)
+        self.connection.conclude(self.id, outcome, size)
         self._end(name, outcome.limit, reusable=reusable)
 
-    def _give_back_when_sent(self, reserved: int) -> None:
-        if not reserved:
-            return
-        if self.session.socket.congested:
-            self.session.socket.when_drained(partial(self.tenant.outgoing.give_back, reserved))
-        else:
-            self.tenant.outgoing.give_back(reserved)
-
     def _end(self, outcome: str, limit: str | None, *, reusable: bool) -> None:
-        self.ended = True
-        if self._checking:
-            self._checking.cancel()
+        """Give back all that the task holds."""
+        services, state, self.state = self._services, self.state, State.ENDED
+        services.tasks.pop(self, None)
+        self._assignment = self._early_result = self._calls = None
+        if self._large_check:
+            self._large_check.cancel()
+        self.all_sent()
         if self.sandbox:
             self.measure_cpu()
-            self._give_back_when_sent(self.sandbox.take_reservation())
-        self.all_sent()
-        self._assignment = self._early_ending = self._calls = None
-        self._scheduler.finish(self, outcome, limit, reusable=reusable)
+            self._free_outgoing(self.sandbox)
+            services.pools.release(self, self.sandbox, reusable=reusable)
+        elif state is State.STARTING:
+            services.pools.withdraw(self)
+        if state is not State.FETCHING:
+            services.scheduler.release(self, self.sandbox)
+        self._record(outcome, limit)
+
+    def _record(self, outcome: str, limit: str | None) -> None:
+        tally = self._tally
+        tally.outcomes[outcome] += 1
+        if self.started_at is not None:
+            tally.wait_s.add(self.started_at - self._received_at)
+            tally.duration_s.add(monotonic() - self.started_at)
+            tally.peak_memory.add(self._peak_memory)
+        if limit:
+            tally.limit_hits[limit] += 1
+            self._services.recent_limit_hits.append(LimitHit(time.time(), self.tenant.name, self.kind.language, limit))
         if log.debugging():
             log.debug("task_ended", **self._identity(), outcome=outcome, cpu_s=round(self.cpu_s, 4))
 
     def _identity(self) -> dict[str, Any]:
-        return {"tenant": self.tenant.name, "language": self.language, "task": self.id[:64]}
+        return {"tenant": self.tenant.name, "language": self.kind.language, "task": self.id[:64]}
+
+    # In any state: large data counts against the tenant's buffer for as long as it waits in the runner.
+
+    def _buffer(self, size: int, *, however_small: bool = False) -> bool:
+        """False if there is no room, and the task has failed."""
+        if size > large.SIZE or however_small:
+            if not self.tenant.incoming.take(size):
+                self.fail(failures.buffer_limit(self.tenant))
+                return False
+            self._buffered += size
+        return True
+
+    def all_sent(self) -> None:
+        if self._buffered:
+            self.tenant.incoming.give_back(self._buffered)
+            self._buffered = 0
+
+    def _free_outgoing(self, sandbox: Sandbox) -> None:
+        if reserved := sandbox.take_reservation():
+            self.connection.when_drained(partial(self.tenant.outgoing.give_back, reserved))

@@ -1,7 +1,8 @@
 """The last quarter of an hour, for the page's plots."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from time import monotonic
 from typing import NamedTuple
 
 from kovan_runner.statistics import SECONDS, Statistics, Tally
@@ -20,10 +21,14 @@ class Sample(NamedTuple):
 class History:
     def __init__(self) -> None:
         self.samples: deque[Sample] = deque(maxlen=SPAN_S // STEP_S)
-        self._uptime_s = self._cpu_s = 0.0
+        self._uptime_s = self._cpu_s = self._sampled_at = 0.0
         self._durations = durations_of([])
 
-    def add(self, statistics: Statistics) -> None:
+    def sample_if_due(self, take_statistics: Callable[[], Statistics]) -> None:
+        """Call about once a second."""
+        if monotonic() - self._sampled_at < STEP_S - 0.5:
+            return
+        self._sampled_at, statistics = monotonic(), take_statistics()
         tallies = [tally for tenant in statistics.tenants for tally in tenant.tallies.values()]
         durations, cpu_s = durations_of(tallies), sum(tally.cpu_s for tally in tallies)
         # Totals fall when a reload removes a tenant.

@@ -1,9 +1,8 @@
 """What the runner keeps about each tenant while it runs."""
 
 import sys
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,10 +10,6 @@ from kovan_common.constants import DEFAULT_TENANT, MIB
 from kovan_runner.config import Tenant
 from kovan_runner.payloads.budget import Budget
 from kovan_runner.statistics import Tally
-from kovan_runner.tasks import failures
-
-if TYPE_CHECKING:
-    from kovan_runner.tasks.task import Task
 
 _MOST_ADOPTED = 10_000
 
@@ -25,8 +20,6 @@ class TenantState:
         self.config = config
         self.incoming = Budget(0)  # from the broker, until a sandbox has read it
         self.outgoing = Budget(0)  # from a sandbox, until the broker has
-        self.waiting: deque[Task] = deque()
-        self.running: dict[Task, None] = {}  # oldest first
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by language
         self._largest_buffer = largest_buffer
         self.configure(config)
@@ -36,8 +29,9 @@ class TenantState:
         self.config = config
         self.incoming.limit = self.outgoing.limit = min(config.buffer_mib * MIB, self._largest_buffer)
 
-    def buffer_failure(self) -> failures.Failure:
-        return failures.buffer_limit(self.config, self.incoming.limit // MIB)
+    @property
+    def buffered(self) -> int:
+        return self.incoming.used + self.outgoing.used
 
 
 class Tenants:
