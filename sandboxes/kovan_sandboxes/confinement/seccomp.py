@@ -40,14 +40,16 @@ def is_available() -> bool:
 
 
 def compile_filter(rules: Iterable[Rule], *, otherwise: int = errno.EPERM, architecture: str | None = None) -> bytes:
-    """Give the BPF program. A call of another architecture, such as a 32-bit one, ends the process."""
+    """Give the BPF program. A call of another architecture, such as a 32-bit one, is never made."""
     library = ctypes.CDLL("libseccomp.so.2")
     library.seccomp_init.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.seccomp_init(_action(otherwise)))
     if architecture:
         _check(library.seccomp_arch_remove(context, 0))
         _check(library.seccomp_arch_add(context, library.seccomp_arch_resolve_name(architecture.encode())))
-    _check(library.seccomp_attr_set(context, _BAD_ARCHITECTURE, _KILL_PROCESS))
+    # gVisor cannot kill a process from a filter, and libseccomp then refuses that action.
+    if library.seccomp_attr_set(context, _BAD_ARCHITECTURE, _KILL_PROCESS) < 0:
+        _check(library.seccomp_attr_set(context, _BAD_ARCHITECTURE, _action(errno.EPERM)))
     _check(library.seccomp_attr_set(context, _OPTIMIZE, _BINARY_TREE))
     for rule in rules:
         number = library.seccomp_syscall_resolve_name(rule.name.encode())

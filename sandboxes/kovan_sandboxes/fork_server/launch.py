@@ -2,6 +2,7 @@
 
 import _socket
 import os
+import resource
 import sys
 
 from kovan_sandboxes.confinement import readable
@@ -16,6 +17,8 @@ import kovan_common, kovan_sandboxes
 sys.path[:] = sys.path[2:] + packages
 """
 RUN = "from kovan_sandboxes.fork_server.main import main; main(*options)"
+
+_JAVASCRIPT_STACK = 24 << 20  # wasm runs on the main thread's stack, and needs this much to recurse as deep as V8
 
 Process = tuple[int, _socket.socket]  # its id, and our end of its control socket
 Folder = str | os.PathLike[str] | None
@@ -45,12 +48,18 @@ def start(options: tuple[str, ...]) -> Process:
     if options in _started_ahead:
         return _started_ahead.pop(options)
     ours, theirs = _socket.socketpair()
+    stack, most_stack = resource.getrlimit(resource.RLIMIT_STACK)
     try:
+        # gVisor fixes the size of a program's stack when it starts, so the server could not raise this limit itself.
+        if options[0] == "javascript" and sys.platform == "linux":
+            wanted = _JAVASCRIPT_STACK if most_stack < 0 else min(_JAVASCRIPT_STACK, most_stack)
+            resource.setrlimit(resource.RLIMIT_STACK, (wanted, most_stack))
         arguments = command(options)
         # Standard output may be a command's result, so the server gets standard error for both.
         streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
         return os.posix_spawn(arguments[0], arguments, {}, file_actions=streams), ours
     finally:
+        resource.setrlimit(resource.RLIMIT_STACK, (stack, most_stack))
         theirs.close()
 
 
