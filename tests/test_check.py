@@ -35,6 +35,8 @@ SOUND = [
     code("Never run", "while (true) {}"),
     code("Off", "this is not code", disabled=True),
     python("Python", "import json, urllib.parse\nfrom os import path\nawait helpers.httpRequest({})\nreturn _items"),
+    python("Same", "global n\nn = ('a'\n  'b')\ndef f():\n  global n\nfrom multiprocessing.pool import ThreadPool"),
+    code("Own URL", "const { URL } = require('url'); return [new URL($json.URL)];"),
     node("Sort", "sort", 1, {"type": "code", "code": "return a.json.n - b.json.n;"}),
 ]
 UNSOUND = {
@@ -50,6 +52,15 @@ UNSOUND = {
     "Pandas": (python, "x = 1\nimport pandas as pd", "module", 2, "'pandas' is not allowed"),
     "Network": (python, "from urllib import request", "module", 1, "no network"),
     "File": (python, "def f():\n    return open('a')", "built-in", 2, "host's files"),
+}
+DIFFERING = {
+    "String": (python, '"""A\ndocstring"""\ntext = """a\nb"""', 3, "four spaces"),
+    "Formatted": (python, 'x = 1\ntext = f"""{x}\nb"""', 2, "four spaces"),
+    "Global": (python, "n = 0\ndef add():\n    global n, other\n    n += 1", 3, "top-level n."),
+    "Rebound": (python, "x = [1]\nsum = sum(x)\nsum = sum + 1", 2, "sum is read before"),
+    "Numpy": (python, "import numpy as np", 1, "JSON value"),
+    "URL": (code, "try {\n  new URL('a');\n  new URL('b');\n} catch {}", 2, "URL exists here"),
+    "Tested": (code, "return [{ has: typeof structuredClone }];", 1, "structuredClone exists here"),
 }
 
 
@@ -70,7 +81,19 @@ def workflow(report, name):
 
 
 def test_sound_code_has_no_findings(report):
-    assert workflow(report, "Sound")["code"] == []
+    assert workflow(report, "Sound")["code"] == workflow(report, "Sound")["differs"] == []
+
+
+def test_code_whose_result_differs_from_n8ns_is_named_and_does_not_fail_the_check(tmp_path):
+    path = saved(tmp_path, "one.json", chain(*(make(name, source) for name, (make, source, *_) in DIFFERING.items())))
+    done = check(path, "--json", N8N_RUNNERS_EXTERNAL_ALLOW="numpy")
+    assert done.returncode == 0
+    found = json.loads(done.stdout)["workflows"][0]["differs"]
+    assert [(each["node"], each["line"]) for each in found] == [
+        (name, DIFFERING[name][2]) for name in sorted(DIFFERING)
+    ]
+    assert all(DIFFERING[each["node"]][3] in each["message"] for each in found)
+    assert "may differ from n8n's\n  Unnamed" in check(path).stdout
 
 
 @pytest.mark.parametrize("name", UNSOUND)

@@ -93,8 +93,9 @@ class Checker:
                 return
             found = [[Problem("unsure", f"The code could not be inspected: {error.message}")]]
         for script, problems in zip(scripts, found, strict=True):
-            relevant = [replace(each, kind="engine") for each in problems] if script.engine_only else problems
-            script.workflow.problems += [(script.node, problem) for problem in relevant]
+            if script.engine_only:
+                problems = [replace(each, kind="engine") for each in problems if each.kind != "differs"]
+            script.workflow.problems += [(script.node, problem) for problem in problems]
 
 
 def _code_of(node: Any) -> tuple[str, Any]:

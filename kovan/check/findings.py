@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 # "engine" matters only to `kovan run` and `kovan serve`. "unsure" is what only a run can tell.
-Kind = Literal["syntax", "module", "built-in", "unsure", "engine"]
+# "differs" is code that works, with another result than on n8n's own runner.
+Kind = Literal["syntax", "module", "built-in", "unsure", "differs", "engine"]
 
 
 @dataclass(frozen=True, slots=True)

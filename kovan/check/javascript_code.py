@@ -11,6 +11,8 @@ from kovan_runner.config import Tenant
 from kovan_sandboxes.javascript.host import catalogue
 from kovan_sandboxes.protocol.frames import HELPERS
 
+# Globals that Code nodes have here, and lack in n8n's own runner.
+_NOT_IN_N8N = ("URL", "URLSearchParams", "structuredClone", "queueMicrotask", "performance", "DOMException")
 _USE_HELPERS = "Use `await this.helpers.httpRequest({ url })` or an HTTP Request node"
 _REMEDIES = {
     "fetch": _USE_HELPERS,
@@ -30,7 +32,12 @@ class JavaScriptInspector:
 
     async def problems(self, sources: Sequence[str]) -> list[list[Problem]]:
         """One task for all the sources. Raises `TaskError`."""
-        arguments = {"sources": sources, "builtins": sorted(catalogue.PROVIDED), "helpers": self._helpers}
+        arguments = {
+            "sources": sources,
+            "builtins": sorted(catalogue.PROVIDED),
+            "helpers": self._helpers,
+            "watched": _NOT_IN_N8N,
+        }
         settings = {"nodeMode": "program", "code": "inspect", "additionalProperties": arguments}
         host = LoneNode([], {}, None)
         done = await self._requester.run(TaskRequest("javascript", settings, facts=host.facts()), host)
@@ -46,6 +53,8 @@ class JavaScriptInspector:
             else:
                 remedy = _REMEDIES.get(name)
                 yield Problem("built-in", f"{name} is not available" + (f". {remedy}" if remedy else ""), line)
+        for name, line in dict(reversed(survey["watched"])).items():
+            yield Problem("differs", f"{name} exists here. In n8n it is undefined, and using it throws", line)
         for name, line in survey["requires"]:
             if problem := self._module_problem(name, line):
                 yield problem

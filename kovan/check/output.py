@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from kovan.check.findings import Checked, Problem, Report
+from kovan.check.findings import Checked, Kind, Problem, Report
 from kovan.settings.limits import limit_of
 from kovan_runner.config import Tenant
 
 _MOST_CAUSES = 15
+_CODE: tuple[Kind, ...] = ("syntax", "module", "built-in", "unsure")
 
 
 def settings_to_change(report: Report, tenant: Tenant) -> dict[str, list[str]]:
@@ -33,10 +34,10 @@ def summary(report: Report) -> dict[str, int]:
 
 
 def as_json(report: Report, tenant: Tenant) -> dict[str, Any]:
-    def listed(workflow: Checked, *, engine: bool) -> list[dict[str, Any]]:
+    def listed(workflow: Checked, *kinds: Kind) -> list[dict[str, Any]]:
         return [
             {"node": node, "line": problem.line, "kind": problem.kind, "message": problem.message}
-            for node, problem in _problems(workflow, engine=engine)
+            for node, problem in _problems(workflow, *kinds)
         ]
 
     return {
@@ -47,8 +48,9 @@ def as_json(report: Report, tenant: Tenant) -> dict[str, Any]:
             {
                 "file": each.file,
                 "name": each.name,
-                "code": listed(each, engine=False),
-                "engine": listed(each, engine=True),
+                "code": listed(each, *_CODE),
+                "differs": listed(each, "differs"),
+                "engine": listed(each, "engine"),
             }
             for each in report.workflows
         ],
@@ -57,9 +59,10 @@ def as_json(report: Report, tenant: Tenant) -> dict[str, Any]:
 
 def as_lines(report: Report, tenant: Tenant, *, engine: bool) -> Iterator[str]:
     yield from _section("Files that could not be read", report.unreadable)
-    yield from _section("Code that would not work", list(_by_workflow(report, engine=False)))
+    yield from _section("Code that would not work", list(_by_workflow(report, *_CODE)))
+    yield from _section("Code whose result may differ from n8n's", list(_by_workflow(report, "differs")))
     if engine:
-        yield from _section("What kovan's engine lacks", list(_by_workflow(report, engine=True)))
+        yield from _section("What kovan's engine lacks", list(_by_workflow(report, "engine")))
     else:
         yield from _section("What kovan's engine lacks (this does not matter to n8n's runner)", _commonest(report))
     changes = settings_to_change(report, tenant).items()
@@ -72,25 +75,25 @@ def as_lines(report: Report, tenant: Tenant, *, engine: bool) -> Iterator[str]:
     )
 
 
-def _problems(workflow: Checked, *, engine: bool) -> list[tuple[str | None, Problem]]:
-    chosen = [entry for entry in workflow.problems if (entry[1].kind == "engine") == engine]
+def _problems(workflow: Checked, *kinds: Kind) -> list[tuple[str | None, Problem]]:
+    chosen = [entry for entry in workflow.problems if entry[1].kind in kinds]
     return sorted(chosen, key=lambda entry: (entry[0] or "", entry[1].line or 0))
 
 
-def _by_workflow(report: Report, *, engine: bool) -> Iterator[str]:
+def _by_workflow(report: Report, *kinds: Kind) -> Iterator[str]:
     for workflow in report.workflows:
-        if problems := _problems(workflow, engine=engine):
+        if problems := _problems(workflow, *kinds):
             yield f"{workflow.name or 'Unnamed'} ({workflow.file})"
         for node, problem in problems:
             place = ", ".join(filter(None, (node, f"line {problem.line}" if problem.line else None)))
-            yield f"  {place or 'The file'}: {'' if engine else f'{problem.kind}: '}{problem.message}"
+            yield f"  {place or 'The file'}: {f'{problem.kind}: ' if len(kinds) > 1 else ''}{problem.message}"
 
 
 def _commonest(report: Report) -> list[str]:
     causes = Counter(
         cause
         for workflow in report.workflows
-        for cause in {problem.message.partition(". ")[0]: None for _, problem in _problems(workflow, engine=True)}
+        for cause in {problem.message.partition(". ")[0]: None for _, problem in _problems(workflow, "engine")}
     )
     lines = [f"{count:>5,} workflow(s): {cause}" for cause, count in causes.most_common(_MOST_CAUSES)]
     return lines + ([f"      and {len(causes) - len(lines):,} other causes"] if len(causes) > len(lines) else [])

@@ -8,8 +8,9 @@ Each PATH is one workflow, a list of them, nodes copied from the editor, or a fo
 
 The report names, by workflow, node and line: syntax errors, modules that are not allowed, not
 installed or need real Node, and built-ins that do not exist. It judges by the settings that
-`kovan runner` would have here, and prints those that would allow the rest. Node types and options
-that kovan's own engine lacks are listed apart, since they do not matter when kovan is n8n's runner.
+`kovan runner` would have here, and prints those that would allow the rest. Listed apart are code that
+works with another result than in n8n, and node types and options that kovan's own engine lacks, which
+do not matter when kovan is n8n's runner.
 
 Exit status: 0 if all code would work, 1 if some would not (with --engine, also if the engine
 lacks something), 2 if a file could not be read.

@@ -197,3 +197,31 @@ async def test_an_f_string_of_newer_pythons_works_or_says_which_python_it_needs(
         assert outcome.result == "Ana"
     else:
         assert "run kovan on Python 3.13" in outcome.error["description"]
+
+
+async def test_values_of_numpy_and_pandas_become_the_json_values_that_they_stand_for():
+    values = {
+        "np.int64(3), np.uint8(4), np.bool_(False), np.float32(0.1), np.float16('nan')": [3, 4, False, 0.1, None],
+        "np.array([[1, 2]]), np.array(5), np.array([0.1, np.inf], 'f4')": [[[1, 2]], 5, [0.1, None]],
+        "np.ma.array([1, 2], mask=[0, 1]), np.array(['a']), np.array([np.int8(1)], object)": [[1, None], ["a"], [1]],
+        "np.datetime64('NaT'), np.array(['2024-01-02', 'NaT'], 'M8[D]')": [None, ["2024-01-02", None]],
+        "pd.NA, pd.NaT, pd.Timestamp('2024-01-02')": [None, None, "2024-01-02 00:00:00"],
+        "pd.array([1, None]), pd.Index(['a']), pd.Categorical(['b', None])": [[1, None], ["a"], ["b", None]],
+        "frame.n, frame.groupby('k').n.sum(), frame[:1]": [[1, 2], {"a": 3}, [{"k": "a", "n": 1}]],
+        "frame.groupby('k').sum(), frame.set_index('k').n[:1]": [[{"k": "a", "n": 3}], {"a": 1}],
+        "{np.int64(1): 2, np.False_: 3},": [{"1": 2, "false": 3}],
+    }
+    code = "import numpy as np, pandas as pd\nframe = pd.DataFrame({'k': ['a', 'a'], 'n': [1, 2]})\nreturn ["
+    code += ", ".join(f"({each})" for each in values) + "]"
+    with await started("python", preload=frozenset({"numpy", "pandas"})) as server:
+        outcome = await run_python(server, code, policy={"python_packages": ("*",)})
+    assert json.dumps(outcome.result) == json.dumps(list(values.values()))
+
+
+async def test_thread_pools_and_office_file_types_work(python_on_each_host):
+    code = """
+import mimetypes, multiprocessing.dummy
+with multiprocessing.dummy.Pool() as pool:
+    return pool.map(mimetypes.guess_extension, ["application/vnd.oasis.opendocument.text", "image/webp"])
+"""
+    assert (await python_on_each_host(code)).result == [".odt", ".webp"]

@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import mimetypes
 import os
 import sys
 import time
@@ -21,7 +22,8 @@ _roots = tuple(f"{path}/" for path in readable.for_every_sandbox())
 def adapt_standard_library() -> None:
     os.stat = _stat
     os.system = _system
-    sys.meta_path.insert(0, _SqliteInMemory())
+    mimetypes.knownfiles[:] = [os.path.join(os.path.dirname(__file__), "mime.types")]
+    sys.meta_path.insert(0, _ImportWatcher())
 
 
 def use_zone(name: str, *, may_open: bool) -> None:
@@ -48,18 +50,30 @@ def _system(command: Any) -> NoReturn:
     raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
 
 
-class _SqliteInMemory:
-    """SQLite would sort a large table in a temporary file. This finds no module: it only sees SQLite arrive."""
+class _ImportWatcher:
+    """Adapts modules that are too large to load for every task, when code first imports them. It finds none itself."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name != "sqlite3.dbapi2":
-            return
-        native: Any = importlib.import_module("_sqlite3")
-        real_connect = native.connect
+        if name == "sqlite3.dbapi2":
+            _keep_sqlite_in_memory()
+        elif name == "multiprocessing.pool":
+            _use_thread_locks()
 
-        def connect(*arguments: Any, **options: Any) -> Any:
-            connection = real_connect(*arguments, **options)
-            connection.execute("PRAGMA temp_store = MEMORY")
-            return connection
 
-        native.connect = connect
+def _keep_sqlite_in_memory() -> None:
+    """SQLite would sort a large table in a temporary file."""
+    native: Any = importlib.import_module("_sqlite3")
+    real_connect = native.connect
+
+    def connect(*arguments: Any, **options: Any) -> Any:
+        connection = real_connect(*arguments, **options)
+        connection.execute("PRAGMA temp_store = MEMORY")
+        return connection
+
+    native.connect = connect
+
+
+def _use_thread_locks() -> None:
+    """Even a `ThreadPool` makes locks between processes, which are files. A sandbox is one process."""
+    context: Any = importlib.import_module("multiprocessing.context")
+    context.BaseContext.Lock = staticmethod(importlib.import_module("threading").Lock)

@@ -8,7 +8,7 @@ from typing import Any
 
 from kovan_common.view.errors import ViewError
 from kovan_sandboxes.python import backports
-from kovan_sandboxes.python.source import ALL_ITEMS_FILE, LINES_BEFORE_CODE, PER_ITEM_FILE
+from kovan_sandboxes.python.source import ALL_ITEMS_FILE, PER_ITEM_FILE
 
 _USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
 _DENIED = (errno.EPERM, errno.EACCES)
@@ -106,7 +106,7 @@ def _user_line(error: BaseException) -> int | None:
     lines = [line for frame, line in _frames(error) if frame.f_code.co_filename in _USER_FILES]
     if not lines and isinstance(error, SyntaxError) and error.lineno:
         lines = [error.lineno]
-    return max(lines[-1] - LINES_BEFORE_CODE, 1) if lines else None
+    return max(lines[-1], 1) if lines else None
 
 
 def _frames(error: BaseException) -> list[tuple[FrameType, int]]:

@@ -11,7 +11,9 @@ _WORTH_IT = 1 << 16  # bytes of input
 _HINT = re.compile(rb"_items\[-?\d")
 _HARMLESS_USE = re.compile(r"\b_items\[(-?[0-9]{1,9})\]|(?<![\w.])len\(_items\)")
 # Another use of the list, a shift in it, another meaning for `len`, or a way to find the list without naming it.
-_OTHER_USE = re.compile(r"_items|\blen\b(?!\()|def len|globals|builtins|eval|exec|inspect|\b(?:gc|del)\b")
+_OTHER_USE = re.compile(
+    r"_items|\blen\b(?!\()|def len|globals|locals|vars|modules|builtins|eval|exec|inspect|\b(?:gc|del)\b"
+)
 
 
 def seem_read(settings: memoryview) -> bool:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TextIO
 
+from kovan_sandboxes.python.results import json_value
+
 MOST_LINES = 100  # as in n8n
 _STDERR_KEPT = 4000
 
@@ -65,6 +67,6 @@ def _shown(value: Any) -> str:
     if value is None or isinstance(value, int | float):
         return str(value)
     try:
-        return json.dumps(value, default=str, ensure_ascii=False)
+        return json.dumps(value, default=json_value, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError):  # a cycle, or a key that JSON cannot hold
         return repr(value)

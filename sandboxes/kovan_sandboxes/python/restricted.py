@@ -11,7 +11,7 @@ from RestrictedPython import Guards
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from kovan_sandboxes.protocol.frames import Policy
-from kovan_sandboxes.python import backports, fields, source
+from kovan_sandboxes.python import backports, fields, source, top_level
 from kovan_sandboxes.python.imports import Importer, NotAllowed
 from kovan_sandboxes.python.pyodide.names import NAMES
 from kovan_sandboxes.python.rewriting import CALLED_FORMS
@@ -22,7 +22,7 @@ _COMPUTING_MODULES = """base64 binascii bisect calendar cmath collections copy c
     urllib.parse uuid zlib zoneinfo"""
 _MORE_BUILTINS = """all any ascii bin bytearray bytes dict enumerate filter format frozenset iter list map max min next
     reversed set sorted sum tuple zip"""
-_OWN_NAMES = NAMES | {source.FUNCTION_NAME, "_items", "_item", "_query"}
+_OWN_NAMES = NAMES | {top_level.FUNCTION_NAME, "_items", "_item", "_query"}
 _IN_PLACE: dict[str, Callable[[Any, Any], Any]] = {
     "+=": operator.iadd, "-=": operator.isub, "*=": operator.imul, "/=": operator.itruediv, "//=": operator.ifloordiv,
     "%=": operator.imod, "**=": operator.ipow, "<<=": operator.ilshift, ">>=": operator.irshift, "|=": operator.ior,
@@ -65,9 +65,10 @@ class _Defined:
 
 
 def compile_program(code: str, filename: str) -> source.Program:
-    tree = ast.fix_missing_locations(_Policy().visit(ast.parse(source.as_function(code), filename)))
-    function = source.function_in(compile(tree, filename, "exec", dont_inherit=True))
-    return source.Program(function, source.uses_pyodide_names(code, function))
+    tree = top_level.Tree(code, filename)
+    tree.function = ast.fix_missing_locations(_Policy().visit(tree.function))
+    function = tree.compile()
+    return source.Program(tree.finish(function), source.uses_pyodide_names(code, function))
 
 
 def builtins_for(policy: Policy) -> dict[str, Any]:
@@ -77,7 +78,6 @@ def builtins_for(policy: Policy) -> dict[str, Any]:
         **{name: value for name, value in Guards.safe_builtins.items() if name not in ("setattr", "delattr")},
         **{name: getattr(builtins, name) for name in _MORE_BUILTINS.split()},
         **backports.BUILTINS,
-        "__name__": "builtins",
         "__import__": guards.import_statement,
         "__metaclass__": _define_class,
         "_getattr_": guards.read,

@@ -1,7 +1,11 @@
-"""Writes Python values as n8n's runner does, which is `json.dumps(value, default=str)`, but with null for NaN."""
+"""Writes Python values as JSON. As in n8n's runner, one that JSON cannot hold becomes its `str()`.
+
+Unlike there, NaN becomes null, and the values of numpy and pandas become the numbers, lists and nulls that they are.
+"""
 
 import gc
 import json
+import sys
 from itertools import chain
 from typing import Any
 
@@ -24,10 +28,53 @@ def to_json(value: Any) -> bytes | bytearray:
     except (TypeError, ValueError, OverflowError, RecursionError):
         pass
     del encoded
-    text = json.dumps(value, default=str, separators=(",", ":"))
+    try:
+        text = json.dumps(value, default=json_value, separators=(",", ":"))
+    except TypeError:  # `default` is not asked about keys
+        text = json.dumps(_with_json_keys(value), default=json_value, separators=(",", ":"))
     if "NaN" in text or "Infinity" in text:
         text = json.dumps(json.loads(text, parse_constant=lambda _: None), separators=(",", ":"))
     return text.encode()
+
+
+def json_value(value: Any) -> Any:
+    """What stands in JSON for a value of a type that JSON lacks. It imports nothing that the code has not."""
+    numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
+    if numpy and isinstance(value, numpy.generic | numpy.ndarray):
+        if value.dtype.kind in "mM":  # `tolist` would give these as a count of nanoseconds
+            return numpy.where(numpy.isnat(value), None, value.astype(str)).tolist()
+        if value.dtype.kind == "f" and value.dtype.itemsize != 8:  # a float32's 0.1 is not 0.10000000149011612
+            value = value.astype(str).astype(float)
+        return value.tolist()
+    if pandas:
+        if value is pandas.NA or value is pandas.NaT:
+            return None
+        if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+            return list(value)
+        if isinstance(value, pandas.Series | pandas.DataFrame):
+            return _table_value(value)
+    return str(value)
+
+
+def _table_value(table: Any) -> Any:
+    """A series is a list and a frame a list of rows. An index that is more than row numbers is data, and is kept."""
+    has_labels = table.index.name is not None or table.index.dtype.kind != "i"
+    if table.ndim == 1 and not has_labels:
+        return list(table.array)
+    if table.ndim == 1 and table.index.is_unique:
+        return dict(zip(map(str, table.index), table.array, strict=True))
+    rows = table.reset_index(allow_duplicates=True) if has_labels else table
+    return rows.set_axis(list(map(str, rows.columns)), axis=1).to_dict("records")
+
+
+def _with_json_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_json_key(key): _with_json_keys(part) for key, part in value.items()}
+    return list(map(_with_json_keys, value)) if isinstance(value, list | tuple) else value
+
+
+def _json_key(key: Any) -> Any:
+    return json_value(key) if type(key).__module__.partition(".")[0] in ("numpy", "pandas") else key
 
 
 def _is_plain(value: Any) -> bool:

@@ -1,10 +1,11 @@
-"""Rewrites a node's syntax tree for what a plain function cannot do: dot access, `await` and module-level imports."""
+"""Rewrites a node's syntax tree for what a function cannot do: dot access, and imports of `*` and `__future__`."""
 
 import __future__
 
 import ast
 import re
-from types import CodeType
+
+from kovan_sandboxes.python.top_level import Tree
 
 MODULE_OR_ASYNC_SYNTAX = re.compile(r"\b(?:await|async|__future__)\b|\bimport\s*\*")
 
@@ -12,28 +13,11 @@ MODULE_OR_ASYNC_SYNTAX = re.compile(r"\b(?:await|async|__future__)\b|\bimport\s*
 READ_FIELD, WRITABLE_FIELDS, IMPORT_ALL = "__field__", "__fields__", "__import_all__"
 CALLED_FORMS = {"_items": "__items__", "_item": "__item__"}  # data today, and functions under Pyodide
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp)
 
-
-def compile_rewritten(text: str, filename: str) -> CodeType:
-    """`text` is a module that holds one function."""
-    module = ast.parse(text, filename)
+def rewrite(tree: Tree) -> None:
     rewriter = _Rewriter()
-    function = rewriter.visit(module.body[0])
-    if _awaits(function):
-        function = ast.copy_location(ast.AsyncFunctionDef(**dict(ast.iter_fields(function))), function)
-    module.body = [function]
-    compiled: CodeType = compile(module, filename, "exec", flags=rewriter.flags, dont_inherit=True)
-    return compiled
-
-
-def _awaits(node: ast.AST) -> bool:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(child, "is_async", False):
-            return True
-        if not isinstance(child, _SCOPES) and _awaits(child):
-            return True
-    return False
+    tree.function = rewriter.visit(tree.function)
+    tree.flags = rewriter.flags
 
 
 def _call(at: ast.expr | ast.stmt, name: str, *arguments: ast.expr | str) -> ast.Call:
@@ -65,6 +49,22 @@ class _Rewriter(ast.NodeTransformer):
             called.value, node.func = node.func, called
             return node
         return self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        """An annotation is kept as typed, since `dataclasses` and `typing` may read it as text."""
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        node.target, node.value = self.visit(node.target), node.value and self.visit(node.value)
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        returns, node.returns = node.returns, None
+        self.generic_visit(node)
+        node.returns = returns
+        return node
+
+    visit_AsyncFunctionDef = visit_FunctionDef
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:
         """The dotted names of a pattern are syntax, and cannot be calls."""

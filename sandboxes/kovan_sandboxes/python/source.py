@@ -1,7 +1,4 @@
-"""Turns a node's code into the code object of a function, as n8n's runner does.
-
-Plain code goes straight to the compiler. Only code that needs more takes the slower way through a syntax tree.
-"""
+"""Turns a node's code into a program, and rewrites it only if it needs more than Python's own syntax gives."""
 
 import opcode
 import re
@@ -9,13 +6,11 @@ from types import CodeType
 from typing import NamedTuple
 
 from kovan_common import json_text
-from kovan_sandboxes.python import rewriting
+from kovan_sandboxes.python import rewriting, top_level
 from kovan_sandboxes.python.pyodide.names import NAMES
 
-# These three show in error messages, which continue-on-fail makes into data, so they are n8n's.
-FUNCTION_NAME = "_user_function"
+# These show in error messages, which continue-on-fail makes into data, so they are n8n's.
 ALL_ITEMS_FILE, PER_ITEM_FILE = "<all_items_task_execution>", "<per_item_task_execution>"
-LINES_BEFORE_CODE = 1
 
 _CALLS_DATA = re.compile(r"\b_items?\(")
 _ATTRIBUTE = re.compile(r"\.(?<!self\.)([^\W\d]\w*+)(?!\()( *=(?!=))?")
@@ -35,28 +30,24 @@ class Program(NamedTuple):
 
 def compile_program(code: str, filename: str, items: json_text.Bytes) -> Program:
     """Raises `SyntaxError`. `items` is JSON that holds the input, which tells whether `row.name` may mean a field."""
-    text = as_function(code)
+    function = top_level.compile_plain(code, filename)
+    uses_fields = _may_use_fields(code, items)
+    if function and not (uses_fields or uses_pyodide_names(code, function)):
+        return Program(function, False)
+    tree = top_level.Tree(code, filename)
     try:
-        function = function_in(compile(text, filename, "exec", dont_inherit=True))
+        function = function or tree.compile()
     except SyntaxError:
         if not rewriting.MODULE_OR_ASYNC_SYNTAX.search(code):
             raise
-        function = function_in(rewriting.compile_rewritten(text, filename))
-        return Program(function, uses_pyodide_names(code, function))
-    old_names = uses_pyodide_names(code, function)
-    if old_names or _may_use_fields(code, items):
-        function = function_in(rewriting.compile_rewritten(text, filename))
-    return Program(function, old_names)
-
-
-def as_function(code: str) -> str:
-    """The later lines of a multi-line string gain the indent too. That is n8n's result, so it is kept."""
-    body = "".join([f"    {line}" if line.strip() else line for line in code.splitlines(keepends=True)])
-    return f"def {FUNCTION_NAME}():\n{body}\n"
-
-
-def function_in(module: CodeType) -> CodeType:
-    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
+    if function is None or uses_fields or uses_pyodide_names(code, function):
+        rewriting.rewrite(tree)
+        try:
+            function = tree.compile()
+        except SyntaxError:  # only the compiler knows for sure whether an `await` is at the top level
+            tree.make_async()
+            function = tree.compile()
+    return Program(tree.finish(function), uses_pyodide_names(code, function))
 
 
 def uses_pyodide_names(code: str, function: CodeType) -> bool:

@@ -31,6 +31,11 @@ _BUILTINS = {
 }
 _BUILTINS |= {rewriting.READ_FIELD: fields.read_field, rewriting.WRITABLE_FIELDS: fields.writable_fields}
 _import_module = importlib.import_module
+_MODULE_NAME = "code_node"
+
+
+class _Module:
+    """The node's entry in `sys.modules`, where pickle and type hints look up its names. It takes each run's globals."""
 
 
 class _SettingsWithItems(Settings):
@@ -53,6 +58,7 @@ class CodeTask:
         self._importer = Importer(task.policy.python_stdlib, task.policy.python_packages)
         self._old_names: PyodideNames | None = None
         self._index: int | None = None  # of the item being run
+        self._module = sys.modules[_MODULE_NAME] = _Module()  # type: ignore[assignment]
         self._loop: Any = None
         self._kept: list[Any] = []  # freeing the items one by one would delay the reply; the process ends anyway
 
@@ -89,18 +95,19 @@ class CodeTask:
         query = json_text.decode(self._settings.query) if self._settings.query else None
         if self._old_names is not None and self._settings.query:
             names["query"] = query
-        return self._call(program, {"__builtins__": names, "_items": items, "_query": query})
+        return self._call(program, {"__name__": _MODULE_NAME, "__builtins__": names, "_items": items, "_query": query})
 
     def _compile(self, encoded_items: json_text.Bytes) -> tuple[source.Program, dict[str, Any]]:
         """The program, and the built-ins that it runs with."""
         filename = source.PER_ITEM_FILE if self._per_item else source.ALL_ITEMS_FILE
+        code = self._settings.code.removeprefix("\N{BYTE ORDER MARK}")
         if self._policy.python_dialect == "restricted":
             from kovan_sandboxes.python import restricted
 
-            program = restricted.compile_program(self._settings.code, filename)
+            program = restricted.compile_program(code, filename)
             names = restricted.builtins_for(self._policy)
         else:
-            program = source.compile_program(self._settings.code, filename, encoded_items)
+            program = source.compile_program(code, filename, encoded_items)
             names = _BUILTINS | fields.ATTRIBUTE_BUILTINS if program.uses_pyodide_names else _BUILTINS
             names["__import__"] = self._importer.import_statement
         names["print"] = self._console.print
@@ -113,7 +120,7 @@ class CodeTask:
             if self._old_names is not None:
                 self._old_names.move_to(index)
             try:
-                value = self._call(program, {"__builtins__": names, "_item": item})
+                value = self._call(program, {"__name__": _MODULE_NAME, "__builtins__": names, "_item": item})
             except BaseException as error:
                 if not self._settings.continueOnFail or failures.is_out_of_memory(error):
                     raise
@@ -125,6 +132,7 @@ class CodeTask:
         return results
 
     def _call(self, program: source.Program, fresh_globals: dict[str, Any]) -> Any:
+        self._module.__dict__ = fresh_globals
         value = FunctionType(program.code, fresh_globals)()
         return self._await(value) if program.is_async else value
 

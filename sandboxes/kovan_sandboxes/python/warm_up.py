@@ -28,7 +28,10 @@ for row in rows:
     row['label'] = f"{row.get('name').split('@')[0].upper()} {round(row['price'] * 1.2, 2)}"
 return [{'json': row} for row in rows]
 """
-_SAMPLES = {"runOnceForAllItems": _TYPICAL, "runOnceForEachItem": "print(1, 'a')\nreturn {'json': _item['json']}"}
+_SAMPLES = {
+    "runOnceForAllItems": _TYPICAL,
+    "runOnceForEachItem": "class A: pass\nfor n in [1]:\n    print(n, 'a')\nreturn {'json': _item['json']}",
+}
 # Builds the decoders that reading another node needs.
 _OLD_API = "for item in _input.all():\n    item.json.old = _('A').item.json.to_py()\nreturn [_workflow, _input.all()]"
 _DATA = {

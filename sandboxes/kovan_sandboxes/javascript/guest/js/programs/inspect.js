@@ -25,12 +25,13 @@ const isUsed = (node, parent) => (parent.callee === node || parent.object === no
 
 /** Scopes are not told apart: a name that is bound anywhere in the code counts as bound. */
 function survey(source) {
-  const found = { bound: new Set(['arguments']), modules: new Map(), names: [], members: [], loads: [] };
+  const found = { bound: new Set(['arguments']), modules: new Map(), names: [], tested: [], members: [], loads: [] };
   fullAncestor(parse(source, PARSING), (node, _, ancestors, kind) => {
     const parent = ancestors.at(-2);
     if (node.type === 'Identifier') {
       if (kind === 'VariablePattern' || isBinding(node, parent)) found.bound.add(node.name);
       else found.names.push(node);
+      if (parent.operator === 'typeof') found.tested.push(node);
     } else if (node.type === 'MemberExpression') {
       if (parent.left === node) found.bound.add(`.${memberName(node)}`);
       else if (isUsed(node, parent)) found.members.push(node);
@@ -72,13 +73,15 @@ function inspect(source, globals, args) {
   for (const node of found.names) if (!found.bound.has(node.name) && !globals.has(node.name)) note(node.name, node);
   for (const node of found.members) note(missingMember(node, found, args), node);
   for (const node of found.loads) if (!isRequire(node)) note('import()', node);
+  const free = [...found.tested, ...found.names.filter((node) => !found.bound.has(node.name))];
   return {
     missing: [...missing],
+    watched: free.filter((node) => args.watched.includes(node.name)).map((node) => [node.name, lineOf(node)]),
     requires: found.loads.filter(isRequire).map((node) => [constantText(node.arguments[0]), lineOf(node)]),
   };
 }
 
-/** `builtins` and `helpers` name the Node modules and the helpers that exist. */
+/** `builtins` and `helpers` name the Node modules and the helpers that exist. Uses of `watched` globals are listed. */
 export default function (args) {
   const { errors, globals } = syntax(args);
   const known = new Set(globals);
