@@ -1,11 +1,13 @@
 """Every recorded case, against what n8n did. Select some with `-k`, by file name or by words of the case's name."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+import kovan_engine
 from kovan_common import json_text
-from tests.support.cases import DIFFERENCES, FOLDER, difference, read_cases, summarize
+from tests.support.cases import CATCH_ALL, DIFFERENCES, FOLDER, difference, read_cases, summarize
 from tests.support.engines import engine, shared_loop  # noqa: F401
 
 
@@ -24,3 +26,25 @@ async def test_matches_n8n(engine, case):  # noqa: F811
     run = await engine.run(case["workflow"], check=False)
     if found := difference(case, summarize(json.loads(json_text.encode(run.record())))):
         pytest.fail(found, pytrace=False)
+
+
+def _outcome(*, node="A", error="no stock", fields=None, **file):
+    item = {"json": fields or {"a": 1, "b": 2}, "binary": {"data": {"data": "YQ==", "fileSize": "1 B", **file}}}
+    runs = {"Start": [{"executionIndex": 0, "data": {"main": [[item]]}}]}
+    runs[node] = [{"executionIndex": 1, "error": {"message": error}}]
+    return summarize({"status": "error", "data": {"resultData": {"runData": runs, "error": {"message": error}}}})
+
+
+@pytest.mark.parametrize(
+    "change", [{"fields": {"b": 2, "a": 1}}, {"data": "Yg=="}, {"fileSize": "2 B"}, {"node": "B"}, {"error": "other"}]
+)
+def test_the_comparer_sees_key_order_files_and_where_and_why_a_case_failed(change):
+    assert difference({"expect": _outcome()}, _outcome(id="stored elsewhere")) is None
+    assert difference({"expect": _outcome()}, _outcome(**change))
+
+
+def test_the_engines_catch_all_is_never_a_match():
+    case = {"expect": _outcome(), "error_has": "stock"}
+    assert difference(case, _outcome(error="out of stock")) is None
+    assert difference(case, _outcome(error=f"The node {CATCH_ALL} (KeyError: 'stock')"))
+    assert any(CATCH_ALL in path.read_text() for path in Path(kovan_engine.__file__).parent.rglob("*.py"))

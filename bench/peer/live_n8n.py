@@ -1,6 +1,7 @@
 """A real n8n, driven through the REST API that its editor uses."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import tempfile
@@ -36,10 +37,24 @@ class LiveN8n:
         for _ in range(3000):
             execution = await self.call("GET", path)
             if execution["status"] not in ("new", "running", "waiting"):
-                return {"status": execution["status"], "data": _unflatten(execution["data"])}
+                data = _unflatten(execution["data"])
+                await self._download_files(data["resultData"]["runData"])
+                return {"status": execution["status"], "data": data}
             await asyncio.sleep(0.04)
         await self.call("POST", f"{path}/stop")
         raise NoRecord("the execution did not end")
+
+    async def _download_files(self, run_data):
+        """n8n keeps most files on its disk. Put the content of each in its `data`, as base64."""
+        outputs = [each for runs in run_data.values() for run in runs for each in run.get("data", {}).get("main") or ()]
+        files = [file for output in outputs for item in output or () for file in (item.get("binary") or {}).values()]
+        for file in files:
+            if isinstance(file, dict) and file.get("id"):
+                query = {"id": file["id"], "action": "download"}
+                async with self.http.get(f"{self.url}/rest/binary-data", params=query) as response:
+                    if not response.ok:
+                        raise NoRecord(f"n8n did not give the file {file['id']}: {response.status}")
+                    file["data"] = base64.b64encode(await response.read()).decode()
 
 
 @contextlib.asynccontextmanager
@@ -69,13 +84,9 @@ async def new_n8n():
 def _unflatten(text):
     """n8n stores execution data as one array in which every string is an index into that array."""
     table = json.loads(text)
-
-    def resolve(value):
-        if not isinstance(value, str):
-            return value
-        entry = table[int(value)]
-        if isinstance(entry, dict):
-            return {key: resolve(inner) for key, inner in entry.items()}
-        return [resolve(inner) for inner in entry] if isinstance(entry, list) else entry
-
-    return resolve("0")
+    # In place, because an error can hold objects that refer to each other.
+    for entry in table:
+        if isinstance(entry, dict | list):
+            for key, value in list(entry.items() if isinstance(entry, dict) else enumerate(entry)):
+                entry[key] = table[int(value)] if isinstance(value, str) else value
+    return table[0]

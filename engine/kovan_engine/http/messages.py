@@ -55,6 +55,7 @@ class Response:
     content: bytes
     charset: str = "utf-8"
     file_name: str = ""  # as the server gives it, or else the URL's path
+    url: str = ""  # after redirects, and without the login and query, which may hold a credential
 
     @property
     def succeeded(self) -> bool:

@@ -134,7 +134,8 @@ async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Respons
     disposition = answer.content_disposition
     file_name = (disposition and disposition.filename) or answer.url.raw_path[1:]
     charset = charset_codec(answer.charset or "") or "utf-8"
-    return Response(answer.status, answer.reason or "", headers, b"".join(chunks), charset, file_name)
+    url = f"{answer.url.origin()}{answer.url.raw_path}"
+    return Response(answer.status, answer.reason or "", headers, b"".join(chunks), charset, file_name, url)
 
 
 def _failure(error: Exception, url: URL) -> NodeError:

@@ -39,9 +39,10 @@ class FileStore:
 
         descriptor = describe(content, path, mime_type)
         if path:
-            directory, descriptor["fileName"] = posixpath.split(path)
+            directory, name = posixpath.split(path)
             if directory:
                 descriptor["directory"] = directory
+            descriptor["fileName"] = name
         return await self.replace(descriptor, content)
 
 

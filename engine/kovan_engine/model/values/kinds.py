@@ -90,6 +90,11 @@ def keys(fields: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys([*sorted(numbers, key=int), *fields]))
 
 
+def in_key_order(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields in the order of `keys`, which a dict loses when a whole number is added as a key after others."""
+    return {key: fields[key] for key in keys(fields)} if any(map(str.isdigit, fields)) else fields
+
+
 def without_dates(value: Any) -> Any:
     """The value with each `Date` in it as plain text. Parts that hold none are shared, not copied."""
     return replace_dates(value, str)

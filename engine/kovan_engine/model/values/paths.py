@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from kovan_engine.errors import NodeError
-from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, ScriptObject, is_index
+from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, ScriptObject, in_key_order, is_index
 from kovan_engine.model.values.text import code_units
 
 # A path such as `ids.5551234567` asks for a list with that many gaps.
@@ -42,8 +42,8 @@ def split_path(path: str) -> tuple[str, ...]:
 
 
 def is_plain_key(path: str) -> bool:
-    """Whether writing this path is no more than setting one key."""
-    return split_path(path) == (path,) and path not in _UNWRITABLE
+    """Whether writing this path is no more than setting one key, which goes last if it is new."""
+    return split_path(path) == (path,) and path not in _UNWRITABLE and not is_index(path)
 
 
 def member(value: Any, key: str) -> Any:
@@ -98,6 +98,8 @@ def set_path(fields: dict[str, Any], path: str, value: Any) -> None:
             return
         inner = member(holder, step)
         inner = inner.copy() if isinstance(inner, (dict, list)) else [] if is_index(steps[position + 1]) else {}
+        if isinstance(inner, dict) and is_index(following := steps[position + 1]):
+            inner = in_key_order(inner | {following: inner.get(following, UNDEFINED)})  # the next step fills it
         set_key(holder, step, inner)
         holder = inner
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.sizes import check_amount
-from kovan_engine.model.values.kinds import keys
+from kovan_engine.model.values.kinds import in_key_order, keys
 from kovan_engine.model.values.paths import is_plain_key, reader, remove, writer
 from kovan_engine.node import (
     Call,
@@ -128,6 +128,7 @@ class Set(NodeType):
         write = writer(literal=layout.literal)
         for name, value in changes:
             write(item["json"], name, value)
+        item["json"] = in_key_order(item["json"])
         return item
 
     def _without_failures(self, row: list[tuple[Fields, Any, Any]]) -> list[tuple[Fields, Any, Any]]:

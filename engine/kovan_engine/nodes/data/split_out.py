@@ -131,12 +131,15 @@ class SplitOut(ListNode):
             return []
         others, pair = self._other_fields(source["json"], plan), {"item": index}
         made.add(count, len(others) + len(columns))
-        items: Items = [{"json": others.copy(), "pairedItem": pair} for _ in range(count)]
+        # Selected fields come after the split ones, and win over one of the same name.
+        others_last = plan.include == "selectedOtherFields" and not self.is_lists_before(2)
+        items: Items = [{"json": {} if others_last else others.copy(), "pairedItem": pair} for _ in range(count)]
         for destination, elements in columns:
-            # A selected field wins over a split one of the same name.
-            if plan.include != "selectedOtherFields" or destination not in plan.others or self.is_lists_before(2):
+            if not others_last or destination not in plan.others or destination in others:
                 for item, element in zip(items, elements, strict=False):
                     item["json"][destination] = element
+        for item in items if others_last else ():
+            item["json"] |= others
         for item, (name, file) in zip(items, files, strict=False):
             item["binary"] = {name: file}
         return items

@@ -9,7 +9,7 @@ from typing import Any
 
 from kovan_engine.model.values.comparison import equality_key, less
 from kovan_engine.model.values.conversion import as_string
-from kovan_engine.model.values.kinds import keys, type_of
+from kovan_engine.model.values.kinds import in_key_order, keys, type_of
 from kovan_engine.model.values.numbers import is_number, whole
 from kovan_engine.model.values.paths import get_column, set_key
 from kovan_engine.model.values.text import as_double, stringify
@@ -107,7 +107,8 @@ class _Table:
     def _nested(self, positions: list[int], depth: int) -> Fields:
         if depth == len(self._splits):
             return self._summary(positions)
-        return {to_text(value): self._nested(group, depth + 1) for value, group in self._groups(positions, depth)}
+        groups = self._groups(positions, depth)
+        return in_key_order({to_text(value): self._nested(group, depth + 1) for value, group in groups})
 
     def _flat(self, positions: list[int], depth: int, sources: list[Any]) -> Iterator[Item]:
         if depth == len(self._splits):

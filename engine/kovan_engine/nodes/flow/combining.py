@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from kovan_engine.model.sizes import check_amount
-from kovan_engine.model.values.kinds import is_index
+from kovan_engine.model.values.kinds import in_key_order, is_index
 from kovan_engine.node import Item, Items
 
 
@@ -53,7 +53,8 @@ class Clashes:
         if len(merged) < len(under) + len(over):
             for key in under.keys() & over.keys():
                 merged[key] = self._settle(under[key], over[key])
-        return merged
+        # Keys that are numbers come first, so `over` has one only if its first key is one.
+        return in_key_order(merged) if next(iter(over), "").isdigit() else merged
 
     def _settle(self, under: Any, over: Any) -> Any:
         """lodash's `merge`: objects key by key, and lists position by position."""

@@ -68,6 +68,8 @@ async def _file_item(response: Response, plan: Plan, call: Call, index: int) -> 
     source = call.received[0][index]
     mime_type = response.content_type.partition(";")[0].strip() or None
     file = await call.services.files.write(response.content, response.file_name, mime_type)
+    if response.file_name and plan.request.max_redirects:  # n8n knows the URL only if it may follow redirects
+        file["directory"] = response.url
     if not file.get("fileName") and "fileExtension" in file and not plan.old_version:
         file["fileName"] = f"{plan.field}.{file['fileExtension']}"
     return {
