@@ -12,7 +12,14 @@ from pathlib import Path
 from kovan.embedded import Embedded
 from kovan.services import services_of
 from kovan.settings.queue import postgres_address, redis_address
-from kovan.settings.service import TOKEN_FILE, RunningSettings, ServingSettings, log_settings, stored_token
+from kovan.settings.service import (
+    TOKEN_FILE,
+    RunningSettings,
+    ServingSettings,
+    log_settings,
+    node_restrictions,
+    stored_token,
+)
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
@@ -22,6 +29,7 @@ from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.local import Capacity, LocalDispatch
 from kovan_engine.hosting.live.server import Server, ServerConfig
 from kovan_engine.hosting.storage.retention import Retention
+from kovan_engine.node import registry
 from kovan_engine.node.services import Services
 
 # Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.
@@ -96,6 +104,7 @@ def prepare_process(variables: Variables) -> None:
     """Once all settings are read."""
     level, as_json = log_settings(variables)
     log.configure(level, as_json=as_json)
+    registry.restrict(*node_restrictions(variables))
     for name, value, origin in variables.in_force.values():
         log.info("setting", message=f"{name} = {value} ({origin})")
     # Each waiting caller holds a socket, and the usual soft limit is 1,024.

@@ -7,6 +7,7 @@ Sub-workflows are found by id among the exports in the same folder. The variable
 
   GENERIC_TIMEZONE               the time zone of workflows that name none (America/New_York)
   N8N_BLOCK_ENV_ACCESS_IN_NODE   `false` lets workflows read $env
+  KOVAN_VARS                     $vars, as a JSON object
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from typing import TYPE_CHECKING
 
 from kovan.embedded import Embedded
 from kovan.errors import UsageError
+from kovan.settings.service import node_restrictions
+from kovan.settings.variables import Variables
 
 if TYPE_CHECKING:
     from kovan_engine.model.run import Run
@@ -93,7 +96,9 @@ def _run(options: argparse.Namespace, hosted: Embedded) -> tuple[Workflow, Run]:
     from kovan.run_display import Progress
     from kovan.workflows import Engine, load_workflow
     from kovan_engine.model.exports import read_items
+    from kovan_engine.node import registry
 
+    registry.restrict(*node_restrictions(Variables()))
     workflow = load_workflow(options.file, options.workflow)
     items = read_items(options.input) if options.input else None
     if workflow.uses_sandbox:

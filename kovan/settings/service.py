@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -113,6 +114,11 @@ def log_settings(variables: Variables) -> tuple[str, bool]:
     return level, variables.choice("N8N_LOG_FORMAT", "text", ("text", "json")) == "json"
 
 
+def node_restrictions(variables: Variables) -> tuple[list[str], list[str]]:
+    """The only node types that may be used, if any are named, and those that may not."""
+    return variables.read("NODES_INCLUDE", [], _node_types), variables.read("NODES_EXCLUDE", [], _node_types)
+
+
 def api_token(variables: Variables) -> str | None:
     token = variables.text("KOVAN_API_TOKEN", None, secret=True)
     return token and _strong(token, "KOVAN_API_TOKEN")
@@ -167,6 +173,13 @@ def _vars(text: str) -> dict[str, Any]:
         return given if isinstance(given, dict) else {each["key"]: each["value"] for each in given}
     except (ValueError, TypeError, KeyError):
         raise ValueError('a JSON object such as {"region": "eu"}, or n8n\'s list of variables') from None
+
+
+def _node_types(text: str) -> list[str]:
+    with suppress(ValueError):
+        if isinstance(names := json.loads(text), list) and all(isinstance(name, str) for name in names):
+            return names
+    raise ValueError('a JSON list such as ["n8n-nodes-base.code"]')
 
 
 def _waiting_prefix(variables: Variables) -> str:

@@ -21,6 +21,7 @@ async def test_the_variables_of_n8n_take_effect_or_are_named(tmp_path, backend):
         "N8N_WEBHOOK_URL": "https://hooks.example",
         "N8N_ENDPOINT_WEBHOOK": "in/hooks",
         "N8N_ENDPOINT_WEBHOOK_WAIT": "go-on",
+        "NODES_EXCLUDE": '["n8n-nodes-base.code"]',
         "N8N_LOG_LEVEL": "warn",
         "N8N_LOG_FORMAT": "json",
         "N8N_ENCRYPTION_KEY": "never-shown",
@@ -30,7 +31,9 @@ async def test_the_variables_of_n8n_take_effect_or_are_named(tmp_path, backend):
     waits = chain("w", webhook("w"), REGION, node("wait", resume="webhook", options={}))
     async with serving(tmp_path, [waits], start=False, **settings, **backend) as served:
         served.write(chain("v", webhook("v"), REGION), "acme")
+        served.write(chain("c", webhook("c"), node("code", jsCode="return [];")))
         await served.start()
+        assert "NODES_EXCLUDE" in (await served.api("GET", "workflows"))[1]["problems"]["c.json"][0]
         answer = (await served.request("POST", "/in/hooks/w"))[1]
         assert (answer["region"], answer["own"]) == ("eu", "https://hooks.example/in/hooks/w")
         assert answer["url"].startswith("https://hooks.example/go-on/")
@@ -44,10 +47,13 @@ async def test_the_variables_of_n8n_take_effect_or_are_named(tmp_path, backend):
     assert "never-shown" not in str(entries) and "info" not in {each["level"] for each in entries}
 
 
-async def test_kovan_run_has_vars(tmp_path):
+async def test_kovan_run_has_vars_and_only_the_included_types(tmp_path):
     async with serving(tmp_path, start=False, KOVAN_VARS='{"region": "eu"}') as served:
         path = served.write(chain("v", node("manualTrigger"), assign(region="={{ $vars.region }}")))
         assert json.loads((await served.command("run", "--quiet", str(path)))[1]) == [{"json": {"region": "eu"}}]
+        served.environment["NODES_INCLUDE"] = '["n8n-nodes-base.manualTrigger"]'
+        status, complaint = await served.command("run", str(path))
+        assert status == 2 and "Node 'set': NODES_INCLUDE forbids" in complaint
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,9 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     static_data: dict[str, Any] = {}  # replaced, never changed in place
     static_data_changed: bool = False
     resume_token: str | None = None
+    # For hosts that show runs: callers' secrets beyond those in the trigger's items, and an inherited redaction policy.
+    secrets: list[str] = []
+    redacted: bool = False
     retry_of: str | None = None
     depth: int = 0  # how many callers are above this execution
     reasons: list[Reason] = []

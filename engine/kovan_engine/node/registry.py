@@ -5,6 +5,7 @@ other packages through entry points. So the engine depends on no node, and loads
 """
 
 import pkgutil
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,16 @@ from kovan_engine.node.parameters import declared, replaced, undeclared
 
 ENTRY_POINT_GROUP = "kovan.nodes"
 _OWN_PACKAGE = "kovan_engine.nodes"
+
+
+_included: set[str] = set()
+_excluded: set[str] = set()
+
+
+def restrict(include: Collection[str], exclude: Collection[str]) -> None:
+    """From now on this process refuses the types in `exclude` and, unless `include` is empty, all that it lacks."""
+    _included.update(include)
+    _excluded.update(exclude)
 
 
 def node_type_names() -> list[str]:
@@ -50,6 +61,9 @@ def _ready(built: NodeType) -> NodeType:
 
 
 def _type_of(node: Node) -> type[NodeType]:
+    if node.type in _excluded or (_included and node.type not in _included):
+        setting = "NODES_EXCLUDE" if node.type in _excluded else "NODES_INCLUDE"
+        raise WorkflowRefused(f"{setting} forbids the type {node.type!r}. Remove or disable the node, or change that.")
     if not (reference := _own().get(node.type) or _installed().get(node.type)):
         raise WorkflowRefused(
             f"kovan has no node type {node.type!r}. Remove or disable the node, or install a package that adds it."

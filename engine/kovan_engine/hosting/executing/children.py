@@ -6,6 +6,7 @@ An awaited child runs in its parent's slot, so parents cannot fill every slot an
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from typing import Any
 
 from kovan_engine.errors import NodeError
@@ -14,6 +15,7 @@ from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.executing.recorder import Recorder
+from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.runs import load_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
@@ -69,6 +71,7 @@ class StoredChildren(Children):
         kin: dict[str, Any] = {"parent_id": parent.id, "parent_call": key, "family": parent.family or parent.id}
         child = new_job(await patiently(executions.new_id), self._last, node, items, "integrated", **kin)
         child.run.depth = call.run.depth + 1
+        self._redaction.pass_on(child.run)
         if not wait:
             await patiently(self._dispatch.submit, child)
             return None
@@ -81,7 +84,14 @@ class StoredChildren(Children):
     async def fetch(self, execution_id: str) -> Run:
         if not (found := await patiently(self._store.executions.get, int(execution_id))):
             raise NodeError(f"The sub-workflow's execution {execution_id} does not exist.")
-        return await patiently(load_run, self._store.executions, *found)
+        child = await patiently(load_run, self._store.executions, *found)
+        self._redaction.secrets.update(child.secrets)  # its result may hold those of its own resume calls
+        self._parent.job.run.secrets = sorted(self._redaction.secrets)
+        return child
+
+    @cached_property
+    def _redaction(self) -> Redaction:
+        return Redaction.of(self._parent.job.run, self._parent.job.deployed.workflow.settings)
 
     async def _key(self, call: Call, index: int, wait: bool) -> str:
         """A name for this call that is the same if the node runs again after a kill."""

@@ -3,17 +3,21 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from anyio import to_thread
 from msgspec import Raw
 
+from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Catalog
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job, new_job
+from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.executions import LARGEST_ID
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, now_ms
 from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
+from kovan_engine.model.run import Run
 
 
 class NotFound(Exception):
@@ -52,7 +56,19 @@ class Control:
         if not with_data:
             return summary
         node_runs = await self._store.executions.node_runs(execution_id)
-        return restore_run(execution, state, node_runs, read_ports=Raw).record() | summary
+        run = restore_run(execution, state, node_runs, read_ports=Raw)
+        if not (redaction := await self.redaction_of(execution, run)):
+            return run.record() | summary
+        error = redaction.error({"message": execution.error})["message"] if execution.error else None
+        return await to_thread.run_sync(redaction.record, run) | summary | {"error": error}
+
+    async def redaction_of(self, execution: Execution, run: Run) -> Redaction:
+        """What must not be shown of it. Ask after reading its node runs, which `run` need not hold."""
+        export = json_text.decode((await self._store.workflows.version(execution.version)).export)
+        first = await self._store.executions.node_runs(execution.id, 0, 1)
+        if not execution.finished:  # a resume call may have brought more secrets since `run` was read
+            run.secrets = restore_run(*await self.get(execution.id)).secrets
+        return Redaction.of(run, export.get("settings") or {}, first[0].ports if first else None)
 
     async def start(self, tenant: str, workflow_id: str, items: Items | None, trigger: str | None = None) -> int:
         if self.tenant not in (None, tenant) or not (deployed := await self._catalog.live(tenant, workflow_id)):

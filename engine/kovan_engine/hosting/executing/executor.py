@@ -16,6 +16,7 @@ from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.executing.memory import StoredMemory
 from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.executing.recorder import Recorder
+from kovan_engine.hosting.redaction import Redaction, secrets_in
 from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.records import Execution, Progress, Submission, now_ms
 from kovan_engine.hosting.storage.runs import load_run
@@ -134,6 +135,7 @@ class Executor:
             if earlier := recorder.caller:
                 await self._dispatch.reply(execution.id, earlier, Reply())
             recorder.responder = call.responder
+        run.secrets = sorted(secrets_in([call.item] if call else ()).union(run.secrets))
         run.resume([call.item] if call else None)
 
     async def _conclude(self, recorder: Recorder, services: Services) -> None:
@@ -173,6 +175,7 @@ class Executor:
         item = failure_item(job.deployed.workflow, job.run, base_url)
         handling = new_job(await patiently(self._store.executions.new_id), handler, trigger, [item], "error")
         handling.run.depth = job.run.depth + (execution.mode == "error")
+        Redaction.of(job.run, job.deployed.workflow.settings).pass_on(handling.run)
         return [handling.submission()]
 
     async def _give_up(self, execution: Execution, message: str) -> None:

@@ -13,6 +13,7 @@ from kovan_common import json_text, log
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.executing.patience import patiently
+from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import ExecutionStore, LeaseLost
 from kovan_engine.hosting.storage.records import Progress, Submission, now_ms
@@ -109,7 +110,11 @@ class Recorder(Hooks):
             static_data = json_text.encode(run.static_data) if run.static_data_changed else None
             run.static_data, run.static_data_changed, self._effect_node = {}, False, None
             execution.status = run.status
-            execution.error = _column_text(str(run.error.get("message"))) if run.error else None
+            execution.error = None
+            if run.error:  # lists show the column alone, and a run that is saved without data forgets its secrets
+                redaction = Redaction.of(run, self.job.deployed.workflow.settings)
+                run.error = Redaction(redaction.secrets, by_policy=False).error(run.error)
+                execution.error = _column_text(str(redaction.error(run.error).get("message")))
             if waiting := run.suspension:
                 execution.wake_at = None if waiting.until is None else min(int(waiting.until * 1000), 2**62)
                 execution.awaited_child = int(waiting.child) if waiting.child else None
@@ -193,7 +198,7 @@ def _parse_responder(text: str) -> Responder:
 
 
 def _without_data(run: Run) -> Run:
-    bare = Run(format=run.format, id=run.id, mode=run.mode, status=run.status, error=run.error)
+    bare = Run(format=run.format, id=run.id, mode=run.mode, status=run.status, error=run.error, redacted=run.redacted)
     bare.started_at, bare.stopped_at = run.started_at, run.stopped_at
     return bare
 

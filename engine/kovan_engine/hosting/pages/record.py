@@ -5,7 +5,10 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from anyio import to_thread
+
 from kovan_engine.hosting.pages.history import History
+from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.workflow import Workflow
 
@@ -26,11 +29,15 @@ class Child(NamedTuple):
 
 
 class Record(ABC):
-    """Of `run`, only the state is used. A node that has begun and not ended counts as one more node run, the last."""
+    """Of `run`, only the state is used. A node that has begun and not ended counts as one more node run, the last.
 
-    def __init__(self, workflow: Workflow, run: Run, history: History) -> None:
+    All that it gives out has passed `redaction`.
+    """
+
+    def __init__(self, workflow: Workflow, run: Run, history: History, redaction: Redaction) -> None:
         self.workflow = workflow
-        self.run = run
+        self.redaction = redaction
+        self.run = redaction.state(run)
         self.history = history
         has_open_node = run.stack and run.status not in ("success", "error")
         self.open_node = run.stack[-1].node if has_open_node else None
@@ -71,16 +78,21 @@ class Record(ABC):
         return Place(node, max(self.run_count(node) - 1, 0))
 
     async def node_run(self, place: Place) -> NodeRun:
-        """In n8n's shape. Whether it holds its `data` is up to the source: use `outputs`."""
+        """In n8n's shape, without its `data`: that is `outputs`."""
         if (position := self.position_of(place)) < len(self.history.order):
-            return await self._node_run(position)
+            return self.redaction.node_run(
+                {key: value for key, value in (await self._node_run(position)).items() if key != "data"}
+            )
         entry = self.run.stack[-1]
         begun = {"executionStatus": self.run.status, "source": [each and each.record() for each in entry.sources]}
-        return begun if entry.items is None else begun | {"inputOverride": {"main": [entry.items]}}
+        return (
+            begun if entry.items is None else begun | {"inputOverride": {"main": self.redaction.ports([entry.items])}}
+        )
 
     async def outputs(self, place: Place) -> Sequence[Port | None]:
         position = self.position_of(place)
-        return await self._outputs(position) if position < len(self.history.order) else ()
+        outputs = await self._outputs(position) if position < len(self.history.order) else ()
+        return await to_thread.run_sync(self.redaction.ports, outputs) if self.redaction else outputs
 
     async def inputs(self, node_run: NodeRun) -> list[Port]:
         if "inputOverride" in node_run:

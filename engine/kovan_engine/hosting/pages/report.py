@@ -12,6 +12,7 @@ from kovan_engine.hosting.pages.links import Links
 from kovan_engine.hosting.pages.notes import notes_of
 from kovan_engine.hosting.pages.panes import pane_of
 from kovan_engine.hosting.pages.record import Place, Port, Record
+from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.workflow import Workflow
 
@@ -41,7 +42,7 @@ class _RecordInMemory(Record):
         history = History()
         for name, node_run in run.node_runs:
             history.add(name, msgspec.convert(node_run, Timing), [len(items or ()) for items in _outputs(node_run)])
-        super().__init__(workflow, run, history)
+        super().__init__(workflow, run, history, Redaction.of(run, workflow.settings))
 
     async def _node_run(self, position: int) -> NodeRun:
         return self.run.node_runs[position][1]

@@ -173,7 +173,7 @@ class Pages:
             raise NotFound("That item has no such file.") from None
         execution = record.execution
         files = ShelvedFiles(self._server.core.store.files, execution.tenant, execution.family or execution.id)
-        return download(await files.read(descriptor), str(descriptor.get("fileName") or name))
+        return download(record.redaction.file(await files.read(descriptor)), str(descriptor.get("fileName") or name))
 
     async def _cancel(self, request: web.Request, session: Session) -> web.Response:
         await self._server.control(session.tenant).cancel(execution_id := int(request.match_info["id"]))

@@ -11,6 +11,7 @@ from kovan_engine.hosting.executing.catalog import Catalog
 from kovan_engine.hosting.executing.control import Control, NotFound
 from kovan_engine.hosting.pages.history import History, Timing
 from kovan_engine.hosting.pages.record import Child, Place, Port, Record
+from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.runs import restore_run
 from kovan_engine.hosting.storage.store import Store
@@ -23,8 +24,10 @@ _COUNTS, _PORTS = list[int], list[list[Raw] | None]
 
 
 class StoredRecord(Record):
-    def __init__(self, store: Store, execution: Execution, workflow: Workflow, run: Run, history: History) -> None:
-        super().__init__(workflow, run, history)
+    def __init__(
+        self, store: Store, execution: Execution, workflow: Workflow, run: Run, history: History, redaction: Redaction
+    ) -> None:
+        super().__init__(workflow, run, history, redaction)
         self.execution = execution
         self._store = store
 
@@ -59,7 +62,8 @@ class StoredRecords:
         run = restore_run(execution, state)
         run.status = cast(Status, execution.status)  # the row is ahead of the state when it is claimed or woken
         workflow = (await self._catalog.version(execution.version)).workflow
-        return StoredRecord(self._store, execution, workflow, run, await self._history(execution))
+        history, redaction = await self._history(execution), await control.redaction_of(execution, run)
+        return StoredRecord(self._store, execution, workflow, run, history, redaction)
 
     async def _history(self, execution: Execution) -> History:
         # A finished one is read afresh, because its last write may have dropped its node runs.

@@ -11,11 +11,11 @@ from aiohttp import web
 from kovan_common import log
 from kovan_common.auth import Guard, same_secret
 from kovan_engine.hosting.live.endpoints import Endpoint
+from kovan_engine.hosting.redaction import HIDDEN
 from kovan_engine.hosting.web.responses import Refused
 from kovan_engine.model.credentials import CredentialMissing, Credentials
 from kovan_engine.nodes.triggers.replies import Reply
 
-HIDDEN = "**hidden**"
 _WRONG = "Authorization data is wrong!"
 # Browsers say "Mozilla/5.0 (...". Crawlers that do so too name themselves.
 _BOT = re.compile(
