@@ -10,7 +10,7 @@ RUN apt-get update \
 
 FROM system AS build
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends npm python3-venv
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends npm patch python3-venv
 WORKDIR /source
 COPY requirements-dev.txt ./
 # uv takes versions and hashes from the lock file for just those packages that it installs.

@@ -1,4 +1,4 @@
-# Every target sets up what it needs. That takes Python 3.11 or later, make and npm.
+# Every target sets up what it needs. That takes Python 3.11 or later, make, patch and npm.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -8,7 +8,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 BENCH_FILES := $(filter-out bench/peer/%,$(wildcard bench/*/*.py))
 BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 
-.PHONY: example setup lint test dist lock peer interop interop-runner interop-broker bench $(BENCHMARKS)
+.PHONY: example setup lint test test262 dist lock peer interop interop-runner interop-broker bench $(BENCHMARKS)
 .NOTPARALLEL:
 
 example: setup
@@ -32,6 +32,10 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest -n 2
+
+# The JavaScript standard's own tests, from a checkout of tc39/test262 outside the project: make test262 SUITE=FOLDER
+test262: setup
+	$(BIN)/python -m tests.test262.run $(SUITE) $(ARGS)
 
 # A wheel and a source distribution, in dist/.
 dist: setup

@@ -1,12 +1,11 @@
-"""The build's cache and edits, and the cache of machine code."""
+"""The build's cache and patches, and the cache of machine code."""
 
 import subprocess
 import sys
 
 import pytest
 
-from kovan_sandboxes.javascript.build import stages
-from kovan_sandboxes.javascript.build.edits import apply_edits
+from kovan_sandboxes.javascript.build import patches, stages
 from kovan_sandboxes.javascript.build.pipeline import LICENCES, build
 
 
@@ -24,13 +23,52 @@ def test_a_stage_is_made_once_for_each_content_and_never_by_half(tmp_path, monke
     assert list(first.parent.iterdir()) == [first]
 
 
-def test_an_edit_keeps_to_its_function_and_fails_if_its_anchor_has_gone(tmp_path):
-    (tmp_path / "quickjs.c").write_text("int a(void)\n{\n    return 1;\n}\nint b(void)\n{\n    return 1;\n}\n")
-    (edits := tmp_path / "edits.toml").write_text('[[edit]]\nfunction = "b"\nfind = "1"\nreplace = "2"\n')
-    apply_edits([edits], tmp_path)
-    assert [line for line in (tmp_path / "quickjs.c").read_text().split() if line.endswith(";")] == ["1;", "2;"]
-    with pytest.raises(stages.BuildFailed, match="matches 0 places"):
-        apply_edits([edits], tmp_path)
+SOURCE = "int answer(void)\n{\n" + "".join(f"    step({number});\n" for number in range(12)) + "}\n"
+
+
+def release(folder, source):
+    folder.mkdir()
+    (folder / "quickjs.c").write_text(source)
+    return folder
+
+
+def test_the_series_comes_back_from_a_checkout_as_it_went_in(tmp_path):
+    def texts(folder):
+        return {path.name: path.read_text() for path in folder.iterdir()}
+
+    (exported := tmp_path / "exported").mkdir()
+    patches.import_series(patches.upstream(), stages.SOURCES / "patches", tmp_path / "checkout")
+    patches.export_series(tmp_path / "checkout", exported)
+    assert texts(exported) == texts(stages.SOURCES / "patches")
+
+
+def test_a_patch_whose_context_has_changed_fails_the_build_until_it_is_rebased(tmp_path):
+    checkout, series = tmp_path / "checkout", tmp_path / "series"
+    old, new = release(tmp_path / "old", SOURCE), release(tmp_path / "new", SOURCE.replace("(3)", "(30)"))
+    series.mkdir()
+    patches.import_series(old, series, checkout)
+    (checkout / "quickjs.c").write_text(SOURCE.replace("(6)", "(60)"))
+    stages.execute("git", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-amOurs", folder=checkout)
+    patches.export_series(checkout, series)
+    with pytest.raises(stages.BuildFailed, match="FAILED"):
+        patches.apply(new, list(series.iterdir()), tmp_path / "refused")
+
+    patches.import_series(new, series, checkout)
+    patches.export_series(checkout, series)
+    patches.apply(new, list(series.iterdir()), tmp_path / "merged")
+    assert (tmp_path / "merged" / "quickjs.c").read_text() == SOURCE.replace("(3)", "(30)").replace("(6)", "(60)")
+
+
+def test_a_change_to_a_function_that_we_stand_in_for_fails_the_build(tmp_path):
+    (ours := tmp_path / "ours.c").write_text("// Upstream: answer@000000")
+    with pytest.raises(stages.BuildFailed, match="is now answer@") as failure:
+        patches.check_reviewed(old := release(tmp_path / "old", SOURCE), [ours])
+    ours.write_text(f"// Upstream: {str(failure.value).split()[-1]}")
+    patches.check_reviewed(old, [ours])
+    with pytest.raises(stages.BuildFailed, match="is now answer@"):
+        patches.check_reviewed(release(tmp_path / "new", SOURCE.replace("(11)", "(12)")), [ours])
+    with pytest.raises(stages.BuildFailed, match="is now gone"):
+        patches.check_reviewed(release(tmp_path / "newer", SOURCE.replace("answer", "reply")), [ours])
 
 
 def test_the_licences_of_what_is_built_in_are_gathered():

@@ -1,4 +1,4 @@
-"""Our short cuts inside QuickJS give what its own, longer ways give, on seeded random input."""
+"""Our fast paths inside QuickJS give what its own, longer ways give, on seeded random input."""
 
 import json
 import random

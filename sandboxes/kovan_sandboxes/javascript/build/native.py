@@ -1,14 +1,12 @@
-"""Fetches QuickJS-ng, and compiles it and our glue to wasm."""
+"""Compiles QuickJS-ng and our glue to wasm."""
 
 import importlib.metadata
-import shutil
 import sys
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kovan_sandboxes.javascript.build import edits
 from kovan_sandboxes.javascript.build.bundle import node_modules
+from kovan_sandboxes.javascript.build.patches import patched
 from kovan_sandboxes.javascript.build.stages import SOURCES, execute, stage
 
 _ZIG = (sys.executable, "-m", "ziglang")
@@ -17,31 +15,12 @@ _C_FLAGS = ("-O3", "-g0", "-DNDEBUG", "-D_GNU_SOURCE", "-fno-strict-aliasing", "
 _LINK_FLAGS = ("-mexec-model=reactor", "-O3", f"-Wl,-z,stack-size={4 << 20}")
 _OPTIMISER_FLAGS = ("--strip-dwarf", "-O3", "--debuginfo")  # which keeps the names of functions, for profiles
 _QUICKJS_UNITS = ("dtoa.c", "libunicode.c")  # our `engine.c` and `regexp.c` include the others
-_REQUIREMENTS = SOURCES / "requirements.txt"
 _GLUE = SOURCES / "c"
-
-
-def quickjs_source() -> Path:
-    def download(folder: Path) -> None:
-        pip = (sys.executable, "-m", "pip", "download", "--no-deps", "--require-hashes", "--no-binary=quickjs-ng")
-        execute(*pip, "--requirement", _REQUIREMENTS, "--dest", folder)
-        with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-            for member in archive:
-                if Path(member.name).parent.name == "upstream-quickjs" and (file := archive.extractfile(member)):
-                    (folder / Path(member.name).name).write_bytes(file.read())
-
-    return stage("quickjs", [_REQUIREMENTS], download)
 
 
 def engine_wasm() -> Path:
     """QuickJS and the glue, with no JavaScript in it yet."""
-    original, edit_files = quickjs_source(), sorted((SOURCES / "edits").glob("*.toml"))
-
-    def edit(folder: Path) -> None:
-        shutil.copytree(original, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.gz"))
-        edits.apply_edits(edit_files, folder)
-
-    quickjs = stage("edited", [original, *edit_files, Path(edits.__file__)], edit)
+    quickjs = patched()
     units = [*sorted(_GLUE.glob("*.c")), *sorted(_GLUE.glob("*.zig")), *(quickjs / name for name in _QUICKJS_UNITS)]
     with ThreadPoolExecutor(2) as pool:
         objects = list(pool.map(lambda unit: _object(unit, quickjs), units))
@@ -58,10 +37,8 @@ def engine_wasm() -> Path:
 
 
 def _object(unit: Path, quickjs: Path) -> Path:
-    """A unit may include `guest.h`, its own header, and whatever is in the folder of its name."""
+    """A unit may include `guest.h`, and whatever is in the folder of its name."""
     included = [_GLUE / "guest.h", *sorted((_GLUE / unit.stem).glob("*"))]
-    if unit.stem != "engine":
-        included += sorted(_GLUE.glob("*.h"))
 
     def compile_unit(folder: Path) -> None:
         if unit.suffix == ".zig":

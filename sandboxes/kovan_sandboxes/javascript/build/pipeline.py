@@ -8,7 +8,8 @@ from kovan_sandboxes.javascript import machine_code
 from kovan_sandboxes.javascript.build import snapshot
 from kovan_sandboxes.javascript.build.bundle import bundle, bundled_packages
 from kovan_sandboxes.javascript.build.licences import licences
-from kovan_sandboxes.javascript.build.native import engine_wasm, quickjs_source
+from kovan_sandboxes.javascript.build.native import engine_wasm
+from kovan_sandboxes.javascript.build.patches import upstream
 from kovan_sandboxes.javascript.build.stages import CACHE, digest
 from kovan_sandboxes.javascript.image import BUILT, IMAGE, Image, ImageMissing, pack
 from kovan_sandboxes.javascript.machine_code import code_name, save
@@ -30,7 +31,7 @@ def build() -> None:
         wasm_hash = digest([wasm.hex(), Path(machine_code.__file__)])
         if not (code := BUILT / code_name(wasm_hash)).exists():
             save(code, machine_code.compile_wasm(wasm, parallel=True))
-        save(LICENCES, licences(quickjs_source(), bundled_packages(bundled)).encode())
+        save(LICENCES, licences(upstream(), bundled_packages(bundled)).encode())
         save(IMAGE, pack(memory, wasm, wasm_hash, sources_hash))
         for outdated in set(BUILT.iterdir()) - {code, LICENCES, IMAGE}:
             outdated.unlink()

@@ -1,4 +1,4 @@
-// QuickJS, with the edits of `../edits`, and the parts of our glue that need its private structures.
+// QuickJS, with the patches of `../patches`, and the parts of our glue that need its private structures.
 #include <string.h>
 #include <wasm_simd128.h>
 
@@ -8,6 +8,7 @@
 
 #include "quickjs.c"
 
+#include "engine/assumptions.c"
 #include "engine/small_blocks.c"
 #include "engine/operand_names.c"
 #include "engine/errors.c"
@@ -16,11 +17,8 @@
 #include "engine/json_read.c"
 #include "engine/json_write.c"
 #include "engine/sort.c"
-#include "engine/last_match.c"
 #include "engine/regexp_methods.c"
-#include "engine/fast_objects.c"
-#include "engine/fast_arrays.c"
-#include "engine/fast_strings.c"
+#include "engine/fast_paths.c"
 #include "engine/lazy_copy.c"
 #include "engine/globals_used.c"
 #include "engine/snapshot.c"

@@ -28,11 +28,18 @@ static uintptr_t pristine; // everything from here on is still zero
 
 static uintptr_t task_start;
 
+IMPORT("out_of_memory") void out_of_memory(void);
+
+void heap_exhausted(void) {
+    out_of_memory();
+    __builtin_trap();
+}
+
 static Block *offset(Block *block, ptrdiff_t bytes) { return (Block *)((uint8_t *)block + bytes); }
 static Block *block_of(void *memory) { return offset(memory, -HEADER); }
 
 static size_t block_size(size_t wanted) {
-    if (wanted >= INT32_MAX - WASM_PAGE) host_out_of_memory();
+    if (wanted >= INT32_MAX - WASM_PAGE) heap_exhausted();
     return (wanted + HEADER + ALIGNMENT - 1) & -ALIGNMENT;
 }
 
@@ -81,7 +88,7 @@ static bool reach(uint64_t end, uint64_t step) {
 // Makes `block` the last one, with this size.
 static void extend_top(Block *block, size_t size) {
     uint64_t end = (uint64_t)(uintptr_t)block + size + sizeof(Block);
-    if (!reach(end, HUGE_PAGE) && !reach(end, WASM_PAGE)) host_out_of_memory();
+    if (!reach(end, HUGE_PAGE) && !reach(end, WASM_PAGE)) heap_exhausted();
     block->is_free = false;
     resize(block, size);
     top = offset(block, size);
@@ -137,7 +144,7 @@ void free(void *memory) {
 
 void *calloc(size_t count, size_t each) {
     size_t size, was_pristine = pristine;
-    if (__builtin_mul_overflow(count, each, &size)) host_out_of_memory();
+    if (__builtin_mul_overflow(count, each, &size)) heap_exhausted();
     uint8_t *memory = malloc(size);
     size_t used = (uintptr_t)memory < was_pristine ? was_pristine - (uintptr_t)memory : 0;
     return memset(memory, 0, used < size ? used : size);

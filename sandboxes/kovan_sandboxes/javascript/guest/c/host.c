@@ -3,7 +3,6 @@
 
 #include "guest.h"
 
-#define IMPORT(name) __attribute__((import_module("kovan"), import_name(name)))
 #define MOST_PARTS 16
 
 // The first part is the request as a JSON list. Each other part is the bytes that belong at one position in it.
@@ -21,12 +20,6 @@ static uint8_t inbox[1 << 14];
 // Gives the reply's kind in the high half and its length in the low half.
 IMPORT("call") uint64_t call(const Part *parts, size_t count, uint8_t *inbox, size_t inbox_size);
 IMPORT("collect") void collect(uint8_t *reply);
-IMPORT("out_of_memory") void out_of_memory(void);
-
-void host_out_of_memory(void) {
-    out_of_memory();
-    __builtin_trap();
-}
 
 static JSValue receive(JSContext *ctx, int kind, size_t length) {
     uint8_t *reply = js_malloc(ctx, length + 1);

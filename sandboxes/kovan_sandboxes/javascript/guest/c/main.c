@@ -1,5 +1,6 @@
 // The guest's entry points. `compile` and `initialize` run when the package is built, `run` once in each instance.
 #include <stdlib.h>
+#include <wasi/api.h>
 
 #include "guest.h"
 
@@ -10,10 +11,6 @@
 
 static JSContext *context;
 static JSValue entry;
-
-__attribute__((weak)) void platform_install(JSContext *ctx, JSValueConst native) {}
-__attribute__((weak)) int platform_timezone_offset(JSContext *ctx, int64_t ms, bool is_local) { return 0; }
-__attribute__((weak)) JSValue platform_parse_date(JSContext *ctx, JSValueConst text) { return JS_UNDEFINED; }
 
 static NATIVE(call_host) { return host_call(ctx, argv[0]); }
 
@@ -58,11 +55,39 @@ static NATIVE(evaluate) {
     return only_parses && !JS_IsException(result) ? (JS_FreeValue(ctx, result), JS_UNDEFINED) : result;
 }
 
+static NATIVE(fill_random) {
+    size_t size;
+    uint8_t *bytes = JS_GetUint8Array(ctx, &size, argv[0]);
+    if (!bytes) return JS_EXCEPTION;
+    if (__wasi_random_get(bytes, size)) return JS_ThrowInternalError(ctx, "the system gave no random bytes");
+    return JS_DupValue(ctx, argv[0]);
+}
+
+// The engine's own class of a value ("Map", "Date", "Proxy"...), which no prototype or tag can disguise.
+static NATIVE(class_name) {
+    if (!JS_IsObject(argv[0])) return JS_UNDEFINED;
+    if (JS_IsProxy(argv[0])) return JS_NewString(ctx, "Proxy");
+    JSAtom name = JS_GetClassName(JS_GetRuntime(ctx), JS_GetClassID(argv[0]));
+    JSValue text = JS_AtomToString(ctx, name);
+    JS_FreeAtom(ctx, name);
+    return text;
+}
+
+// QuickJS trusts bytecode, so this is only ever given what the host compiled on a fresh instance.
+static NATIVE(run_bytecode) {
+    size_t size;
+    const uint8_t *bytecode = JS_GetUint8Array(ctx, &size, argv[0]);
+    if (!bytecode) return JS_EXCEPTION;
+    JSValue script = JS_ReadObject(ctx, bytecode, size, JS_READ_OBJ_BYTECODE);
+    return JS_IsException(script) ? script : JS_EvalFunction(ctx, script);
+}
+
 static const JSCFunctionListEntry natives[] = {
     JS_CFUNC_DEF("callHost", 1, call_host),   JS_CFUNC_DEF("setEntry", 1, set_entry),
     JS_CFUNC_DEF("runJobs", 0, run_jobs),     JS_CFUNC_DEF("peakMemory", 0, peak_memory),
     JS_CFUNC_DEF("isPending", 1, is_pending), JS_CFUNC_DEF("outcome", 1, outcome),
-    JS_CFUNC_DEF("evaluate", 3, evaluate),
+    JS_CFUNC_DEF("evaluate", 3, evaluate),    JS_CFUNC_DEF("runBytecode", 1, run_bytecode),
+    JS_CFUNC_DEF("className", 1, class_name), JS_CFUNC_DEF("fillRandom", 1, fill_random),
 };
 
 static JSContext *new_context(void) {
@@ -100,9 +125,12 @@ EXPORT("compile") void compile(void) {
 EXPORT("initialize") void initialize(void) {
     context = new_context();
     JSValue native = JS_NewObjectProto(context, JS_NULL);
-    JS_SetPropertyFunctionList(context, native, natives, sizeof natives / sizeof *natives);
+    JS_SetPropertyFunctionList(context, native, natives, COUNT(natives));
     engine_install(context, native);
-    platform_install(context, native);
+    platform_install_encodings(context, native);
+    platform_install_collation(context, native);
+    platform_install_dates(context, native);
+    platform_install_hashes(context, native);
     JS_SetPropertyStr(context, JS_GetGlobalObject(context), "native", native);
 
     size_t length;

@@ -61,6 +61,9 @@ static bool is_moderate(double x) { return fabs(x) > 0x1p-27 && fabs(x) < 8e5; }
 double v8_sin(double x) { return is_moderate(x) ? turned_sine(fabs(x), x < 0 ? 2 : 0) : sin(x); }
 double v8_cos(double x) { return is_moderate(x) ? turned_sine(fabs(x), 1) : cos(x); }
 
+// V8 makes this one case exact.
+double v8_exp(double x) { return x == 1 ? M_E : exp(x); }
+
 double v8_log(double x) {
     static const double ln2_head = 6.93147180369123816490e-01, ln2_tail = 1.90821492927058770002e-10,
                         even[] = {3.999999999940941908e-01, 2.222219843214978396e-01, 1.531383769920937332e-01},
@@ -86,20 +89,25 @@ double v8_log10(double x) {
            power * 3.01029995663611771306e-01;
 }
 
+// `half * exp(size)`, also where `exp(size)` alone would overflow.
+static double half_exp(double half, double size) {
+    return (Words){size}.high < 0x40862e42 ? half * exp(size) : half * exp(size / 2) * exp(size / 2);
+}
+
 double v8_sinh(double x) {
     double size = fabs(x), half = copysign(0.5, x);
-    if (!(size > 0x1p-28 && size < 709)) return sinh(x);
-    if (size >= 22) return half * exp(size);
+    if (!(size > 0x1p-28)) return x;
+    if (size >= 22) return half_exp(half, size);
     double t = expm1(size);
     return half * (size < 1 ? 2 * t - t * t / (t + 1) : t + t / (t + 1));
 }
 
 double v8_cosh(double x) {
     double size = fabs(x);
-    if (!(size < 709)) return cosh(x);
-    double t = expm1(size), whole = exp(size);
+    if (!(size < 22)) return half_exp(0.5, size);
+    double t = expm1(size), whole = v8_exp(size);
     if ((Words){size}.high < 0x3fd62e43) return 1 + t * t / (2 * (1 + t));
-    return size < 22 ? 0.5 * whole + 0.5 / whole : 0.5 * whole;
+    return 0.5 * whole + 0.5 / whole;
 }
 
 double v8_tanh(double x) {
@@ -118,7 +126,7 @@ double v8_asinh(double x) {
 }
 
 double v8_acosh(double x) {
-    if (!(x > 1)) return acosh(x);
+    if (!(x >= 1)) return NAN;
     if (x >= 0x1p28) return v8_log(x) + LN2;
     return x > 2 ? v8_log(2 * x - 1 / (x + sqrt(x * x - 1))) : log1p((x - 1) + sqrt(2 * (x - 1) + (x - 1) * (x - 1)));
 }

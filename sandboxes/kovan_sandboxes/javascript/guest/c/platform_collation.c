@@ -1,5 +1,5 @@
 // Compares two strings by ranks that ICU gave their characters (see host/intl/collation.py), with no host call.
-#include "platform.h"
+#include "guest.h"
 
 // A rank is letter << 16 | accent << 8 | case. Zero marks a character whose order depends on more than itself.
 typedef struct {
@@ -91,5 +91,5 @@ static const JSCFunctionListEntry functions[] = {
 };
 
 void platform_install_collation(JSContext *ctx, JSValueConst native) {
-    JS_SetPropertyFunctionList(ctx, native, functions, PLATFORM_COUNT(functions));
+    JS_SetPropertyFunctionList(ctx, native, functions, COUNT(functions));
 }

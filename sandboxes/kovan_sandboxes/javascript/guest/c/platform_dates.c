@@ -1,5 +1,5 @@
 // Hands QuickJS's questions about local time and date text to js/platform/date.js.
-#include "platform.h"
+#include "guest.h"
 
 #include <math.h>
 #include <string.h>
@@ -80,7 +80,7 @@ JSValue platform_parse_date(JSContext *ctx, JSValueConst text) {
 }
 
 static const char *const FIELD_NAMES[] = {"year", "month", "day", "hour", "minute", "second", "millisecond"};
-static JSAtom field_atoms[PLATFORM_COUNT(FIELD_NAMES)];
+static JSAtom field_atoms[COUNT(FIELD_NAMES)];
 
 // All of Date's UTC getters in one step, for luxon.
 static JSValue calendar_fields(JSContext *ctx, JSValueConst self, int argc, JSValueConst *argv) {
@@ -91,7 +91,7 @@ static JSValue calendar_fields(JSContext *ctx, JSValueConst self, int argc, JSVa
     if (!gmtime_r(&seconds, &t)) return JS_ThrowRangeError(ctx, "Invalid time value");
     int values[] = {t.tm_year + 1900, t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, ms - 1000.0 * seconds};
     JSValue fields = JS_NewObject(ctx);
-    for (size_t i = 0; i < PLATFORM_COUNT(values); i++)
+    for (size_t i = 0; i < COUNT(values); i++)
         JS_DefinePropertyValue(ctx, fields, field_atoms[i], JS_NewInt32(ctx, values[i]), JS_PROP_C_W_E);
     return fields;
 }
@@ -103,6 +103,6 @@ static const JSCFunctionListEntry functions[] = {
 };
 
 void platform_install_dates(JSContext *ctx, JSValueConst native) {
-    for (size_t i = 0; i < PLATFORM_COUNT(FIELD_NAMES); i++) field_atoms[i] = JS_NewAtom(ctx, FIELD_NAMES[i]);
-    JS_SetPropertyFunctionList(ctx, native, functions, PLATFORM_COUNT(functions));
+    for (size_t i = 0; i < COUNT(FIELD_NAMES); i++) field_atoms[i] = JS_NewAtom(ctx, FIELD_NAMES[i]);
+    JS_SetPropertyFunctionList(ctx, native, functions, COUNT(functions));
 }

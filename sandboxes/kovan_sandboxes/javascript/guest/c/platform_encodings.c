@@ -1,5 +1,5 @@
 // Text to bytes and back, with Node's leniency. Readers give an ArrayBuffer; writers take a Uint8Array.
-#include "platform.h"
+#include "guest.h"
 
 #include <string.h>
 
@@ -222,5 +222,5 @@ void platform_install_encodings(JSContext *ctx, JSValueConst native) {
     for (int value = 0; value < 64; value++) base64_values[(int)alphabet[value]] = value;
     base64_values['-'] = 62;
     base64_values['_'] = 63;
-    JS_SetPropertyFunctionList(ctx, native, functions, PLATFORM_COUNT(functions));
+    JS_SetPropertyFunctionList(ctx, native, functions, COUNT(functions));
 }

@@ -1,5 +1,5 @@
 // The common hashes and their HMACs, computed in the guest because a host call costs more than a short message.
-#include "platform.h"
+#include "guest.h"
 
 #define LONGEST_DIGEST 64
 

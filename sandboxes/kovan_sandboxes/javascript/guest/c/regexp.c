@@ -3,9 +3,7 @@
 // Its matcher tries one way at every `|`, `*`, `+`, `?` and starting position, and saves the other for later. After a
 // pattern is compiled, each such split gets the Latin-1 characters with which each way can begin. A way that cannot
 // begin is then never tried or saved, and a loop over one class of characters becomes a loop in C.
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "guest.h"
 
 typedef struct {
     uint8_t bits[32];
@@ -40,6 +38,17 @@ static inline int latin1_at(const uint8_t *at, const uint8_t *end, bool is_wide)
 }
 
 #include "libregexp.c"
+
+#define IN_ORDER(a, b, c, d) \
+    (FOLLOWS(REOP_##a, 1, REOP_##b) && FOLLOWS(REOP_##b, 1, REOP_##c) && FOLLOWS(REOP_##c, 1, REOP_##d))
+static_assert(IN_ORDER(char, char_i, char32, char32_i) && IN_ORDER(dot, any, space, not_space) &&
+                  IN_ORDER(range, range_i, range32, range32_i) &&
+                  IN_ORDER(match, lookahead_match, negative_lookahead_match, save_start) &&
+                  IN_ORDER(back_reference, back_reference_i, backward_back_reference, backward_back_reference_i) &&
+                  IN_ORDER(loop, loop_split_goto_first, loop_split_next_first, loop_check_adv_split_goto_first) &&
+                  FOLLOWS(REOP_loop, 4, REOP_loop_check_adv_split_next_first),
+              "the analysis knows each kind of instruction by its range");
+static_assert(REOP_COUNT == 46, "the analysis steps over an instruction that it does not know");
 
 // How many instructions one question about a way may follow. Past that, anything may begin it.
 #define STEP_BUDGET 64

@@ -20,6 +20,16 @@ static void set_error_subject(const char *kind, JSValue value) {
     subject = value;
 }
 
+// The token at which parsing failed, and the text just before it.
+static void set_token_as_subject(JSParseState *parser) {
+    const uint8_t *token = parser->token.ptr ? parser->token.ptr : parser->buf_start;
+    bool has_text = parser->token.val != TOK_EOF && parser->token.ptr && parser->buf_ptr >= token;
+    int length = has_text ? min_int(parser->buf_ptr - token, 100) : 0, before = min_int(token - parser->buf_start, 10);
+    JSValue texts[] = {JS_NewStringLen(parser->ctx, (const char *)token, length),
+                       JS_NewStringLen(parser->ctx, (const char *)token - before, before)};
+    set_error_subject("token", JS_NewArrayFrom(parser->ctx, countof(texts), texts));
+}
+
 static JSValue reworded(JSContext *ctx, const char *message) {
     JSStackFrame *frame = ctx->rt->current_stack_frame;
     if (!subject_kind && frame && JS_GetClassID(frame->cur_func) == JS_CLASS_C_FUNCTION)
@@ -62,6 +72,13 @@ static JSValue stack_with_header(JSContext *ctx, JSValueConst error) {
         set_value(ctx, stack, JS_ToStringFree(ctx, JS_ConcatString(ctx, header, js_dup(*stack))));
     }
     return js_dup(*stack);
+}
+
+// The frame of the class that `new` named, past those of the classes that it extends.
+static JSStackFrame *frame_of_new(JSStackFrame *frame, JSValueConst new_target) {
+    JSStackFrame *outer = frame;
+    while (outer && outer->is_constructor && outer->cur_func != new_target) outer = outer->prev_frame;
+    return outer && outer->cur_func == new_target ? outer : frame;
 }
 
 #define LONGEST_STACK 4096

@@ -1,5 +1,5 @@
-// Reads JSON straight into QuickJS's values. A library would build a tree of its own first, and refuse the halves
-// of emoji that JavaScript allows.
+// Reads JSON straight into QuickJS's values. A library would build a tree of its own first, and refuse the lone
+// surrogates that JavaScript allows.
 typedef struct {
     JSContext *ctx;
     const uint8_t *at, *end;

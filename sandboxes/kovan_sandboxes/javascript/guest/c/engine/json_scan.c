@@ -1,5 +1,26 @@
 // Steps through JSON text. Every text ends in a zero byte, which no step passes.
 
+// wasm's own copy is a call into the host, which costs more than copying a short string.
+static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t length) {
+    if (length > 128) {
+        memcpy(to, from, length);
+    } else if (length >= 16) {
+#pragma clang loop unroll(disable)
+        for (size_t done = 0; done < length - 16; done += 16) wasm_v128_store(to + done, wasm_v128_load(from + done));
+        wasm_v128_store(to + length - 16, wasm_v128_load(from + length - 16));
+    } else if (length >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + length - 4, from + length - 4, 4);
+    } else if (length) {
+        to[0] = from[0];
+        to[length / 2] = from[length / 2];
+        to[length - 1] = from[length - 1];
+    }
+}
+
 static inline const uint8_t *skip_space(const uint8_t *at) {
     while (unlikely(*at <= ' ') && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')) at++;
     return at;

@@ -17,7 +17,7 @@ static size_t block_capacity(const void *memory) {
 }
 
 static size_t with_header(size_t size) {
-    if (size > INT32_MAX) host_out_of_memory();
+    if (size > INT32_MAX) heap_exhausted();
     return size + sizeof(BlockHeader);
 }
 
@@ -50,7 +50,7 @@ static inline void *take_block(JSRuntime *rt, size_t size) {
 
 static void *take_zeroed_block(JSRuntime *rt, size_t count, size_t each) {
     size_t size;
-    if (__builtin_mul_overflow(count, each, &size)) host_out_of_memory();
+    if (__builtin_mul_overflow(count, each, &size)) heap_exhausted();
     return size > LARGEST_SMALL ? count_large(rt, calloc(1, with_header(size))) : memset(take_block(rt, size), 0, size);
 }
 

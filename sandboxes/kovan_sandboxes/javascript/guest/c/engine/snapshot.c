@@ -1,4 +1,5 @@
 // Readies the runtime to be copied. Each page of the snapshot that a task writes to costs it a fault and a copy.
+// Upstream: gc_decref@cac6b5 gc_scan@68c7da gc_free_cycles@5b8cbd __JS_NewAtom@a86f3e JS_FreeAtomStruct@8ae6d6
 #define IMMORTAL (1 << 29)
 #define SPARE_ENTRIES 500
 #define LEAST_GROWTH (32 << 20)

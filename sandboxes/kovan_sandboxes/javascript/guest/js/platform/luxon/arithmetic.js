@@ -1,6 +1,6 @@
 // Shortcuts for moving a DateTime in time and between zones.
 import { DateTime, Duration } from 'luxon';
-import { FIELDS, at, checkedWallTime, daysIn, hasOnly, instantOf, shortcut, wallTime, zoneOf } from './shortcuts.js';
+import { at, daysIn, instantOf, shortcut, wallTime, zoneOf } from './shortcuts.js';
 
 const { prototype } = DateTime;
 const DAY_MS = 86_400_000;
@@ -13,8 +13,6 @@ Object.entries({
 }).forEach(
   ([unit, [months, days, ms]], place) => (STEPS[unit] = STEPS[`${unit}s`] = { months, days, ms, bit: 1 << place }),
 );
-
-const onWall = (start, wall) => at(instantOf(wall, start._zone, start.o), start._zone, start.loc);
 
 function moved(start, amounts, sign) {
   if (typeof amounts === 'number') amounts = { milliseconds: amounts };
@@ -48,6 +46,7 @@ function moved(start, amounts, sign) {
   return at(instantOf(wall, zone, start.o) + ms, zone, start.loc);
 }
 
+// Best gain: 70% of "js: 500 items, luxon zones". `minus` is the same code.
 shortcut(prototype, 'plus', function (amounts) {
   return moved(this, amounts, 1);
 });
@@ -56,6 +55,7 @@ shortcut(prototype, 'minus', function (amounts) {
   return moved(this, amounts, -1);
 });
 
+// Best gain: 24% of "js: 500 items, luxon zones".
 shortcut(prototype, 'setZone', function (given, options) {
   if (this.invalid) return undefined;
   const zone = zoneOf(given);
@@ -64,19 +64,13 @@ shortcut(prototype, 'setZone', function (given, options) {
   return at(instantOf(this.ts + this.o * 60_000, zone, zone.offset(this.ts)), zone, this.loc);
 });
 
-shortcut(prototype, 'set', function (values) {
-  if (this.invalid || !hasOnly(values, FIELDS)) return undefined;
-  const { c } = this;
-  const { year = c.year, month = c.month, day = Math.min(c.day, daysIn(year, month)) } = values;
-  const { hour = c.hour, minute = c.minute, second = c.second, millisecond = c.millisecond } = values;
-  return onWall(this, checkedWallTime(year, month, day, hour, minute, second, millisecond));
-});
-
+// Best gain: 43% of "js: 500 items, luxon spans".
 shortcut(prototype, 'startOf', function (unit, options) {
   if (this.invalid || options?.useLocaleWeeks || (unit !== 'day' && unit !== 'week')) return undefined;
   const midnight = wallTime(this.c.year, this.c.month, this.c.day, 0, 0, 0, 0);
   // 1 January 1970 was three days after a Monday.
-  return onWall(this, unit === 'day' ? midnight : midnight - ((((midnight / DAY_MS + 3) % 7) + 7) % 7) * DAY_MS);
+  const wall = unit === 'day' ? midnight : midnight - ((((midnight / DAY_MS + 3) % 7) + 7) % 7) * DAY_MS;
+  return at(instantOf(wall, this._zone, this.o), this._zone, this.loc);
 });
 
 const dayNumber = ({ ts, o }) => Math.floor((ts + o * 60_000) / DAY_MS);
@@ -92,6 +86,7 @@ function daysBetween(earlier, later) {
   return days + (later.ts - reached.ts) / (beyond?.ts - reached.ts);
 }
 
+// Best gain: 45% of "js: 500 items, luxon spans".
 shortcut(prototype, 'diff', function (other, unit = 'milliseconds', options = undefined) {
   if (options !== undefined || this.invalid || !(other instanceof DateTime) || other.invalid) return undefined;
   if (typeof unit !== 'string' || !unit.endsWith('s') || this.ts % 1 || other.ts % 1) return undefined;
@@ -99,12 +94,4 @@ shortcut(prototype, 'diff', function (other, unit = 'milliseconds', options = un
   if (unit === 'days') amount = other.ts > this.ts ? 0 - daysBetween(this, other) : daysBetween(other, this);
   if (!Number.isFinite(amount)) return undefined;
   return Duration.fromObject({ [unit]: amount }, { locale: this.locale, numberingSystem: this.numberingSystem });
-});
-
-// `as` turns milliseconds into one other unit.
-shortcut(Duration.prototype, 'shiftTo', function (unit, another) {
-  const { values, loc, conversionAccuracy, matrix } = this;
-  const size = another === undefined && matrix[unit]?.milliseconds;
-  if (!size || this.invalid || !values.milliseconds || Object.keys(values).length > 1) return undefined;
-  return new Duration({ values: { [unit]: values.milliseconds / size }, loc, conversionAccuracy, matrix });
 });

@@ -1,10 +1,27 @@
 // Shortcuts for making a DateTime.
 import { DateTime, FixedOffsetZone } from 'luxon';
-import { FIELDS, USUAL_LOCALE, at, checkedWallTime, hasOnly, instantOf, shortcut, zoneOf } from './shortcuts.js';
+import { USUAL_LOCALE, at, daysIn, instantOf, shortcut, wallTime, zoneOf } from './shortcuts.js';
 
 const ISO = /^(\d{4})-(\d\d)-(\d\d)(?:T(\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?(?:(Z)|([+-])(\d\d):(\d\d))?)?$/;
-const SQL = new RegExp(ISO.source.replace('T', ' '));
 const ZONE_OPTIONS = { __proto__: null, zone: 1, setZone: 1, specificOffset: 1 };
+
+/** As `wallTime`, but NaN unless every field is a whole number in its range. */
+function checkedWallTime(year, month, day, hour, minute, second, millisecond) {
+  const areWhole = year === (year | 0) && month === (month & 15) && day === (day & 31) && hour === (hour & 31);
+  const isDate = areWhole && day >= 1 && day <= daysIn(year, month) && hour < 24;
+  const isTime = minute === (minute & 63) && minute < 60 && second === (second & 63) && second < 60;
+  const isValid = isDate && isTime && millisecond === (millisecond & 1023) && millisecond < 1000;
+  return isValid ? wallTime(year, month, day, hour, minute, second, millisecond) : NaN;
+}
+
+const FIELDS = { __proto__: null, year: 1, month: 1, day: 1, hour: 1, minute: 1, second: 1, millisecond: 1 };
+
+/** Whether `value` is an object literal with no keys but those of `known`. */
+function hasOnly(value, known) {
+  if (value?.constructor !== Object) return false;
+  for (const key in value) if (!(key in known)) return false;
+  return true;
+}
 
 const isPlain = (options) => options === undefined || hasOnly(options, ZONE_OPTIONS);
 
@@ -14,8 +31,9 @@ function onWall(wall, zone) {
   return at(instantOf(wall, zone, zone.offset((now ??= Date.now()))), zone, USUAL_LOCALE);
 }
 
-function read(form, text, options) {
-  const found = typeof text === 'string' && isPlain(options) && form.exec(text);
+// Best gain: 68% of "js: 500 items, luxon zones".
+shortcut(DateTime, 'fromISO', (text, options) => {
+  const found = typeof text === 'string' && isPlain(options) && ISO.exec(text);
   if (!found) return undefined;
   const millisecond = found[7] ? Math.floor(+`0.${found[7]}` * 1000) : 0;
   const wall = checkedWallTime(
@@ -34,28 +52,24 @@ function read(form, text, options) {
     options?.setZone ? FixedOffsetZone.instance(offset) : zoneOf(options?.zone),
     USUAL_LOCALE,
   );
-}
+});
 
-shortcut(DateTime, 'fromISO', (text, options) => read(ISO, text, options));
-shortcut(DateTime, 'fromSQL', (text, options) => read(SQL, text, options));
-
+// Best gain: 28% of "js: 500 items, luxon by format".
 shortcut(DateTime, 'fromObject', (values, options) => {
   if (!hasOnly(values, FIELDS) || !isPlain(options) || options?.specificOffset !== undefined) return undefined;
   const { year, month = 1, day = 1, hour = 0, minute = 0, second = 0, millisecond = 0 } = values;
   return onWall(checkedWallTime(year, month, day, hour, minute, second, millisecond), zoneOf(options?.zone));
 });
 
+// Best gain: 18% of "js: 500 items, per item, $now".
 shortcut(DateTime, 'fromMillis', (time, options) =>
   typeof time === 'number' && isPlain(options) ? at(time, zoneOf(options?.zone), USUAL_LOCALE) : undefined,
-);
-
-shortcut(DateTime, 'fromJSDate', (date, options) =>
-  date instanceof Date && isPlain(options) ? at(date.getTime(), zoneOf(options?.zone), USUAL_LOCALE) : undefined,
 );
 
 // luxon would build the format's regular expression anew for every text.
 const parsers = new Map();
 
+// Best gain: 47% of "js: 500 items, luxon by format".
 shortcut(DateTime, 'fromFormat', (text, format, options) => {
   if (typeof text !== 'string' || typeof format !== 'string') return undefined;
   const key = `${options?.locale} ${options?.numberingSystem} ${format}`;

@@ -1,5 +1,6 @@
 // luxon counts on a JIT to make its generality cheap. Its everyday calls get shortcuts here, which give the very
-// objects that luxon would. Whatever a shortcut does not recognise goes to luxon itself.
+// objects that luxon would. Whatever a shortcut does not recognise goes to luxon itself. Each states its best
+// gain: the share of a workload's CPU time that it saves. One that saves under 10% everywhere is not worth keeping.
 import { DateTime, Info, Settings } from 'luxon';
 import { native } from '../../core/native.js';
 
@@ -34,6 +35,7 @@ export const USUAL_LOCALE = DateTime.fromMillis(0, { zone: 'utc' }).loc;
 const Locale = USUAL_LOCALE.constructor;
 const locales = new Map([[undefined, USUAL_LOCALE]]);
 
+// Best gain: 10% of "js: 500 items, luxon by format".
 const createLocale = shortcut(Locale, 'create', (name, numberingSystem, calendar, weekSettings) => {
   if (numberingSystem || calendar || weekSettings) return undefined;
   const key = name || undefined;
@@ -88,21 +90,3 @@ export const daysIn = (year, month) =>
 /** NaN for the first century, which Date.UTC would move. */
 export const wallTime = (year, month, day, hour, minute, second, millisecond) =>
   year >= 100 ? UTC(year, month - 1, day, hour, minute, second, millisecond) : NaN;
-
-/** The same, but NaN unless every field is a whole number in its range. */
-export function checkedWallTime(year, month, day, hour, minute, second, millisecond) {
-  const areWhole = year === (year | 0) && month === (month & 15) && day === (day & 31) && hour === (hour & 31);
-  const isDate = areWhole && day >= 1 && day <= daysIn(year, month) && hour < 24;
-  const isTime = minute === (minute & 63) && minute < 60 && second === (second & 63) && second < 60;
-  const isValid = isDate && isTime && millisecond === (millisecond & 1023) && millisecond < 1000;
-  return isValid ? wallTime(year, month, day, hour, minute, second, millisecond) : NaN;
-}
-
-export const FIELDS = { __proto__: null, year: 1, month: 1, day: 1, hour: 1, minute: 1, second: 1, millisecond: 1 };
-
-/** Whether `value` is an object literal with no keys but those of `known`. */
-export function hasOnly(value, known) {
-  if (value?.constructor !== Object) return false;
-  for (const key in value) if (!(key in known)) return false;
-  return true;
-}

@@ -50,6 +50,7 @@ function piecesOf(format, locale) {
 
 const formatsByLocale = new Map();
 
+// Best gain: 59% of "js: 500 items, luxon zones".
 const toFormat = shortcut(prototype, 'toFormat', function (format, options) {
   const { loc } = this;
   if (
@@ -76,17 +77,13 @@ const toFormat = shortcut(prototype, 'toFormat', function (format, options) {
 const isGregorian = ({ intl }) =>
   intl === 'en-US' || new Intl.DateTimeFormat(intl).resolvedOptions().calendar === 'gregory';
 
-const isoDate = (c) => `${c.year}-${TWO_DIGITS[c.month]}-${TWO_DIGITS[c.day]}`;
-
-shortcut(prototype, 'toISODate', function (options) {
-  return options === undefined && hasFourDigitYear(this) ? isoDate(this.c) : undefined;
-});
-
+// Best gain: 18% of "js: 500 items, luxon spans".
 shortcut(prototype, 'toISO', function (options) {
   const { c, o } = this;
   const minutes = o < 0 ? -o : o;
   if (options !== undefined || !hasFourDigitYear(this) || minutes % 1 !== 0 || minutes >= 6000) return undefined;
   const isUtc = o === 0 && this._zone.isUniversal;
   const offset = isUtc ? 'Z' : `${o < 0 ? '-' : '+'}${TWO_DIGITS[(minutes / 60) | 0]}:${TWO_DIGITS[minutes % 60]}`;
-  return `${isoDate(c)}T${TWO_DIGITS[c.hour]}:${TWO_DIGITS[c.minute]}:${TWO_DIGITS[c.second]}.${THREE_DIGITS[c.millisecond]}${offset}`;
+  const date = `${c.year}-${TWO_DIGITS[c.month]}-${TWO_DIGITS[c.day]}`;
+  return `${date}T${TWO_DIGITS[c.hour]}:${TWO_DIGITS[c.minute]}:${TWO_DIGITS[c.second]}.${THREE_DIGITS[c.millisecond]}${offset}`;
 });

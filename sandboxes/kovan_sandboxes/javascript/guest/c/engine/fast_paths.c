@@ -1,6 +1,7 @@
-// Short cuts for building and walking ordinary objects and arrays. Each gives false, or NULL, to decline.
+// Fast paths for ordinary objects, arrays and calls. One that gives false or NULL leaves the work to QuickJS.
 
-// Which shape an added property leads to. Holding both keeps the steps of an object literal from being made again.
+// A cache of which shape an added property leads to. QuickJS frees a shape that no object has, so without it each
+// object literal would make its intermediate shapes again.
 #define TRANSITIONS 1024
 #define LONGEST_TRANSITION 48
 
@@ -69,15 +70,6 @@ static inline bool define_new_value(JSContext *ctx, JSValueConst target, JSAtom 
     return property;
 }
 
-// `copy` has no properties yet.
-static void take_shape_and_values(JSContext *ctx, JSObject *copy, JSObject *original) {
-    JSShape *shape = original->shape;
-    copy->prop = js_realloc(ctx, copy->prop, shape->prop_size * sizeof(JSProperty));
-    for (int i = 0; i < shape->prop_count; i++) copy->prop[i].u.value = js_dup(original->prop[i].u.value);
-    js_free_shape(ctx->rt, copy->shape);
-    copy->shape = js_dup_shape(shape);
-}
-
 // `{...source}`
 static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst source) {
     if (!JS_IsObject(target) || !JS_IsObject(source)) return false;
@@ -85,29 +77,55 @@ static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst 
     if (copy->class_id != JS_CLASS_OBJECT || !copy->extensible || copy->is_prototype || copy->shape->prop_count ||
         copy->shape->proto != original->shape->proto || !is_plain_record(ctx->rt, original))
         return false;
-    take_shape_and_values(ctx, copy, original);
+    JSShape *shape = original->shape;
+    copy->prop = js_realloc(ctx, copy->prop, shape->prop_size * sizeof(JSProperty));
+    for (int i = 0; i < shape->prop_count; i++) copy->prop[i].u.value = js_dup(original->prop[i].u.value);
+    js_free_shape(ctx->rt, copy->shape);
+    copy->shape = js_dup_shape(shape);
     return true;
 }
 
-// `Object.keys`, `values` or `entries` of a plain record.
-static JSValue list_record(JSContext *ctx, JSValueConst value, int kind) {
-    JSObject *record = JS_VALUE_GET_OBJ(value);
-    JSValue list = js_allocate_fast_array(ctx, record->shape->prop_count);
-    for (int i = 0; i < record->shape->prop_count; i++) {
-        JSValue pair[] = {JS_MKPTR(JS_TAG_STRING, ctx->rt->atom_array[get_shape_prop(record->shape)[i].atom]),
-                          record->prop[i].u.value};
-        JS_VALUE_GET_OBJ(list)->u.array.u.values[i] = kind == JS_ITERATOR_KIND_KEY_AND_VALUE
-                                                          ? js_create_array(ctx, 2, pair)
-                                                          : js_dup(pair[kind == JS_ITERATOR_KIND_VALUE]);
-    }
-    return list;
+static bool is_plain_array(JSContext *ctx, JSValueConst value) {
+    JSObject *array = JS_VALUE_GET_OBJ(value);
+    return JS_IsObject(value) && array->shape == ctx->array_shape && array->class_id == JS_CLASS_ARRAY &&
+           array->fast_array && array->extensible && ctx->std_array_prototype &&
+           array->prop[0].u.value == js_int32(array->u.array.count);
 }
 
-// No number, not even `NaN` or `Infinity`, is spelt with a small letter first.
-static inline bool may_be_numeric(JSRuntime *rt, JSAtom name) {
-    if (__JS_AtomIsTaggedInt(name)) return true;
-    JSString *text = rt->atom_array[name];
-    return !text->len || string_get(text, 0) < 'a';
+// Puts copies of `added` in place of `removed` elements, which the caller has taken over or freed.
+static void replace_elements(JSContext *ctx, JSValueConst target, size_t start, size_t removed, JSValueConst *added,
+                             size_t count) {
+    JSObject *array = JS_VALUE_GET_OBJ(target);
+    size_t after = array->u.array.count - start - removed, length = start + count + after;
+    if (length > array->u.array.u1.size) expand_fast_array(ctx, array, length);
+    JSValue *place = array->u.array.u.values + start;
+    if (after && count != removed) memmove(place + count, place + removed, after * sizeof *place);
+    for (size_t i = 0; i < count; i++) place[i] = js_dup(added[i]);
+    array->prop[0].u.value = js_int32(array->u.array.count = length);
+}
+
+// Gives `undefined` to decline.
+static JSValue splice_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv) {
+    if (argc < 2 || !is_plain_array(ctx, target) || !JS_VALUE_IS_BOTH_INT(argv[0], argv[1])) return JS_UNDEFINED;
+    JSObject *array = JS_VALUE_GET_OBJ(target);
+    int length = array->u.array.count, start = JS_VALUE_GET_INT(argv[0]);
+    start = start < 0 ? max_int(0, length + start) : min_int(start, length);
+    int count = max_int(0, min_int(JS_VALUE_GET_INT(argv[1]), length - start));
+    JSValue removed = JS_NewArrayFrom(ctx, count, array->u.array.u.values + start);
+    replace_elements(ctx, target, start, count, argv + 2, argc - 2);
+    return removed;
+}
+
+static bool unshift_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv) {
+    return is_plain_array(ctx, target) && (replace_elements(ctx, target, 0, 0, argv, argc), true);
+}
+
+static JSString *single_characters[256];
+
+static inline JSValue single_character(JSContext *ctx, uint8_t character) {
+    if (unlikely(!single_characters[character]))
+        single_characters[character] = JS_VALUE_GET_STRING(js_new_string8_len(ctx, (const char *)&character, 1));
+    return js_dup(JS_MKPTR(JS_TAG_STRING, single_characters[character]));
 }
 
 // One step of `for...of` over an array. `iterator[1]` is its `next` method.
