@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kovan.embedded import Embedded
 from kovan.services import services_of
+from kovan.settings.executions import execution_policy
 from kovan.settings.queue import postgres_address, redis_address
 from kovan.settings.service import (
     TOKEN_FILE,
@@ -44,7 +45,7 @@ async def serve(
     hosted: Embedded,
     listener: socket.socket,
 ) -> None:
-    postgres, redis = postgres_address(variables), redis_address(variables)
+    postgres, redis, policy = postgres_address(variables), redis_address(variables), execution_policy(variables)
     prepare_process(variables)
     stopping = stop_requested()
     port = listener.getsockname()[1]
@@ -66,7 +67,7 @@ async def serve(
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(hosted)
         store = await stack.enter_async_context(open_store(running.home, postgres, "queue" if redis else "alone"))
-        core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, config.base_url)))
+        core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, config.base_url)), policy)
         if redis:
             from kovan.queueing import open_queue
             from kovan_engine.hosting.queue.server import QueueDispatch
@@ -76,7 +77,7 @@ async def serve(
         else:
             capacity = Capacity(running.slots, running.backlog, running.disk_reserve_bytes)
             local = LocalDispatch(core, capacity, None if postgres else running.home)
-            server = Server(config, core, local, lambda: None if hosted.ready else "not ready")
+            server = Server(config, core, local, lambda: None if hosted.ready and local.ready else "not ready")
         await stack.enter_async_context(app.serving(server, listener, running.grace_s))
         settle_process(variables, hosted)
         log.info("api_token", source="KOVAN_API_TOKEN" if serving.token else str(running.home / TOKEN_FILE))

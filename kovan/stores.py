@@ -5,24 +5,26 @@ import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Literal
 
 from kovan.errors import UsageError
 from kovan_engine.hosting.storage.database import StorageUnavailable
-from kovan_engine.hosting.storage.postgres.address import PostgresAddress
+from kovan_engine.hosting.storage.files import FILES_FOLDER, FolderStorage, TableStorage
+from kovan_engine.hosting.storage.postgres.address import PostgresAddress, Use
 from kovan_engine.hosting.storage.schema import SchemaError
+from kovan_engine.hosting.storage.sqlite import DATABASE_FILE, SqliteDatabase
 from kovan_engine.hosting.storage.store import Store
-
-# A single server takes over whatever it finds running, so it must be alone. A command only visits.
-Use = Literal["alone", "queue", "visit"]
 
 
 @asynccontextmanager
 async def open_store(home: Path, postgres: PostgresAddress | None = None, use: Use = "visit") -> AsyncIterator[Store]:
     async with AsyncExitStack() as stack:
-        store = await (_on_postgres(stack, postgres, use) if postgres else _on_sqlite(stack, home, use))
-        stack.push_async_callback(store.close)
-        yield store
+        yield await (_on_postgres(stack, postgres, use) if postgres else _on_sqlite(stack, home, use))
+
+
+def require_sqlite_store(home: Path) -> Path:
+    if not (home / DATABASE_FILE).exists():
+        raise UsageError(f"No executions are stored in {home}. Set KOVAN_HOME as it is for `kovan serve`.")
+    return home
 
 
 @contextmanager
@@ -37,7 +39,7 @@ async def _on_sqlite(stack: AsyncExitStack, home: Path, use: Use) -> Store:
     try:
         if use == "alone":
             stack.enter_context(_sole_use_of(home))
-        return await Store.in_folder(home)
+        return Store(await stack.enter_async_context(SqliteDatabase.open(home)), FolderStorage(home / FILES_FOLDER))
     except (SchemaError, OSError, sqlite3.DatabaseError) as error:
         raise UsageError(f"The store in {home} cannot be opened. {error}") from None
 
@@ -47,12 +49,10 @@ async def _on_postgres(stack: AsyncExitStack, address: PostgresAddress, use: Use
         import asyncpg
 
         from kovan_engine.hosting.storage.postgres.database import PostgresDatabase
-        from kovan_engine.hosting.storage.postgres.files import TableShelf
-        from kovan_engine.hosting.storage.postgres.use import InUse, using
+        from kovan_engine.hosting.storage.postgres.primary import InUse
     try:
-        if use != "visit":
-            await stack.enter_async_context(using(address, alone=use == "alone"))
-        database = await PostgresDatabase.open(address)
+        database = await stack.enter_async_context(PostgresDatabase.open(address, use))
+        await database.migrate()
     except InUse:
         raise UsageError(
             f"Another `kovan serve` or worker is using {address}. To share it, all need EXECUTIONS_MODE=queue."
@@ -61,7 +61,7 @@ async def _on_postgres(stack: AsyncExitStack, address: PostgresAddress, use: Use
         raise UsageError(
             f"PostgreSQL at {address} cannot be used: {str(error) or type(error).__name__}\nCheck DB_POSTGRESDB_*."
         ) from None
-    return Store(database, TableShelf(database))
+    return Store(database, TableStorage(database))
 
 
 @contextmanager

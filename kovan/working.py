@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from kovan.embedded import Embedded
 from kovan.queueing import open_queue
 from kovan.serving import prepare_process, settle_process, stop_requested, tenant_services
+from kovan.settings.executions import execution_policy
 from kovan.settings.listening import listen
 from kovan.settings.queue import postgres_address, redis_address, worker_settings
 from kovan.settings.service import RunningSettings, api_token
@@ -21,6 +22,7 @@ async def work(variables: Variables, running: RunningSettings, hosted: Embedded)
     assert postgres and redis
     token = api_token(variables)
     base_url = running.base_url or f"http://localhost:{variables.integer('N8N_PORT', 5678)}/"
+    policy = execution_policy(variables)
     prepare_process(variables)
     if not running.base_url:
         message = f"N8N_WEBHOOK_URL is not set, so resume URLs start with {base_url}. Set it to the servers' address."
@@ -30,7 +32,7 @@ async def work(variables: Variables, running: RunningSettings, hosted: Embedded)
         await stack.enter_async_context(hosted)
         store = await stack.enter_async_context(open_store(running.home, postgres, "queue"))
         queue = await stack.enter_async_context(open_queue(redis))
-        core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, base_url)))
+        core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, base_url)), policy)
         config = WorkerConfig(tenants=tenants, slots=settings.slots, lease_ms=settings.lease_ms, database=postgres)
         worker = Worker(config, core, queue, lambda: hosted.ready)
         announcement = f"Working for {len(tenants)} tenants, with {settings.slots} slots for each"

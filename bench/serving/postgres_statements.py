@@ -10,17 +10,16 @@ index needs a few dozen at most.
 import argparse
 import asyncio
 import json
-import re
 from pathlib import Path
 
 from kovan.stores import open_store
-from kovan_engine.hosting.storage.postgres.lockstep import statements
+from kovan_engine.hosting.storage.database import load_queries
 from tests.support.backends import address_in
 from tests.support.servers import Postgres
 
 FILL = """
 INSERT INTO executions (id, tenant, workflow_id, version, mode, status, created_at, finished_at, wake_at, lease_until,
-    parent_id, parent_call, fence, claims_without_progress, state)
+    parent_id, parent_call, fencing_token, claims_without_progress, state)
 SELECT n, 'tenant' || n % 5, 'flow' || n % 50, 'v' || n % 50, 'webhook', status, n,
     CASE WHEN n <= {finished} THEN n END, CASE WHEN status = 'waiting' THEN 1e13 + n END, 1e13,
     CASE WHEN n % 10 = 0 THEN n - 1 END, CASE WHEN n % 10 = 0 THEN 'awaited:1' END, 1, 0, '{{}}'
@@ -35,21 +34,31 @@ FROM generate_series(0, 60) AS n
 
 def literal(name, kind, running_id):
     texts = {"tenant": "tenant1", "workflow_id": "flow1", "status": "running"}
-    numbers = {"limit": 50, "count": 50, "position": 0, "fence": 1, "after_id": 0, "before": 1000, "now": 2_000_000}
+    numbers = {
+        "limit": 50,
+        "count": 50,
+        "position": 0,
+        "fencing_token": 1,
+        "after_id": 0,
+        "before": 1000,
+        "now": 2_000_000,
+    }
+    numbers |= {"fencing_token": 1, "suspect_at": 4}
     if name in ("finished_at", "parent_id"):
         return "NULL"
     return f"'{texts.get(name, 'x')}'" if kind in ("text", "bytea") else str(numbers.get(name, running_id))
 
 
-async def measure(connection, statement, running_id):
-    kinds = [each.name for each in (await connection.prepare(statement.sql)).get_parameters()]
-    values = ", ".join(literal(*pair, running_id) for pair in zip([*statement.parameters, ""], kinds, strict=True))
-    await connection.execute(f"PREPARE timed AS {statement.sql}")
+async def measure(connection, sql, parameters, running_id):
+    kinds = [each.name for each in (await connection.prepare(sql)).get_parameters()]
+    values = ", ".join(literal(*pair, running_id) for pair in zip(parameters, kinds, strict=True))
+    values = values and f"({values})"
+    await connection.execute(f"PREPARE timed AS {sql}")
     figures = []
     for mode in ("force_custom_plan", "force_generic_plan"):
         await connection.execute(f"BEGIN; SET LOCAL plan_cache_mode = {mode}")
         [found] = json.loads(
-            await connection.fetchval(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) EXECUTE timed({values})")
+            await connection.fetchval(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) EXECUTE timed{values}")
         )
         await connection.execute("ROLLBACK")
         figures += [found["Execution Time"], found["Plan"]["Shared Hit Blocks"] + found["Plan"]["Shared Read Blocks"]]
@@ -64,9 +73,11 @@ async def main(options):
             running_id = (options.finished + options.waiting + 100) | 1
             print(f"{'statement':<44}{'ms':>9}{'pages':>9}{'kept: ms':>10}{'pages':>9}")
             async with store.database.connection() as connection:
-                for name, statement in statements().items():
-                    if not re.match(r"WITH result AS \(INSERT", statement.sql):
-                        figures = await measure(connection, statement, running_id)
+                queries, adapter = load_queries("asyncpg")
+                for name, sql in queries.items():
+                    if not sql.startswith("INSERT"):
+                        parameters = adapter.var_sorted[name]
+                        figures = await measure(connection, sql, parameters, running_id)
                         print("{:<44}{:>9.2f}{:>9}{:>10.2f}{:>9}".format(name, *figures))
 
 

@@ -11,11 +11,10 @@ from typing import Any
 
 import msgspec
 
-from kovan.errors import UsageError
 from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
-from kovan.stores import open_store
+from kovan.stores import open_store, require_sqlite_store
 from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Catalog
@@ -23,7 +22,6 @@ from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
 from kovan_engine.hosting.executing.dispatch import StoreOnly
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
-from kovan_engine.hosting.storage.store import DATABASE_FILE
 
 COLUMNS = {"id": "ID", "status": "STATUS", "tenant": "TENANT", "workflowName": "WORKFLOW", "mode": "MODE"}
 COLUMNS |= {"createdAt": "CREATED", "lastNode": "NODE", "error": "ERROR"}
@@ -45,6 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "retry": "start a new one from the node that failed, and print its id",
     }.items():
         actions.add_parser(action, help=summary).add_argument("id", type=_positive)
+    actions.choices["retry"].add_argument(
+        "--force", action="store_true", help="even if another retry runs or succeeded"
+    )
 
 
 def main(options: argparse.Namespace) -> int:
@@ -58,9 +59,7 @@ def main(options: argparse.Namespace) -> int:
 
 async def _perform(options: argparse.Namespace) -> None:
     home, postgres = home_of(Variables()), postgres_address(Variables())
-    if not postgres and not (home / DATABASE_FILE).exists():
-        raise UsageError(f"No executions are stored in {home}. Set KOVAN_HOME as it is for `kovan serve`.")
-    async with open_store(home, postgres) as store:
+    async with open_store(home if postgres else require_sqlite_store(home), postgres) as store:
         control = Control(store, Catalog(store.workflows), StoreOnly(store.executions))
         if options.action == "list":
             wanted = ExecutionFilter(options.tenant, options.workflow, options.status, options.before, options.limit)
@@ -70,7 +69,7 @@ async def _perform(options: argparse.Namespace) -> None:
         elif options.action == "cancel":
             await control.cancel(options.id)
         else:
-            print(await control.retry(options.id))
+            print(await control.retry(options.id, force=options.force))
 
 
 def _positive(text: str) -> int:

@@ -15,10 +15,10 @@ from kovan.errors import UsageError
 from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
-from kovan.stores import needing_queue_extra, open_store
+from kovan.stores import needing_queue_extra, open_store, require_sqlite_store
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
-from kovan_engine.hosting.storage.store import DATABASE_FILE
+from kovan_engine.hosting.storage.sqlite import DATABASE_FILE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,7 @@ def main(options: argparse.Namespace) -> int:
     variables = Variables(os.environ | {"DB_TYPE": "postgresdb"})
     home, address = home_of(variables), postgres_address(variables)
     assert address
-    if not (home / DATABASE_FILE).exists():
-        raise UsageError(f"{home} has no {DATABASE_FILE}. Set KOVAN_HOME as it is for `kovan serve`.")
+    require_sqlite_store(home)
     try:
         copied = asyncio.run(_copy(home, address))
     except StorageUnavailable as error:
@@ -44,13 +43,13 @@ def main(options: argparse.Namespace) -> int:
 
 async def _copy(home: Path, address: PostgresAddress) -> dict[str, int]:
     with needing_queue_extra():
+        from kovan_engine.hosting.storage.postgres.copying import NotEmpty, copy_from_sqlite
         from kovan_engine.hosting.storage.postgres.database import PostgresDatabase
-        from kovan_engine.hosting.storage.postgres.move import NotEmpty, copy_store
 
     async with open_store(home, None, "alone"), open_store(home, address, "alone") as target:
         assert isinstance(target.database, PostgresDatabase)
         try:
-            return await copy_store(home, target.database)
+            return await copy_from_sqlite(home, target.database)
         except NotEmpty as table:
             raise UsageError(
                 f"Nothing was moved: {address} has rows in `{table}` already. Name an empty database or schema."

@@ -2,18 +2,18 @@
 
 import asyncio
 import random
+import re
 
 import pytest
 from msgspec.structs import replace
 
 from kovan.errors import UsageError
 from kovan.stores import open_store
-from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.database import StorageUnavailable, load_queries
 from kovan_engine.hosting.storage.executions import LeaseLost
-from kovan_engine.hosting.storage.postgres.files import PIECE_BYTES
-from kovan_engine.hosting.storage.postgres.lockstep import statements
+from kovan_engine.hosting.storage.files import PIECE_BYTES
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, NodeRun, Progress, Ready, Submission
-from tests.support.backends import address_in, new_database
+from tests.support.backends import address_in, new_database, store_for_fixture
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, output_of, serving
 
@@ -22,7 +22,7 @@ STATE = Progress(b"{}")
 
 @pytest.fixture
 async def store(tmp_path):
-    async with open_store(tmp_path, address_in(new_database())) as opened:
+    async with store_for_fixture(tmp_path, address_in(new_database())) as opened:
         yield opened
 
 
@@ -34,8 +34,8 @@ async def running(store, execution_id, **columns):
 
 async def test_postgresql_understands_every_statement(store):
     async with store.database.connection() as connection:
-        for statement in statements().values():
-            assert len((await connection.prepare(statement.sql)).get_parameters()) == len(statement.parameters) + 1
+        for sql in load_queries("asyncpg")[0].values():
+            assert len((await connection.prepare(sql)).get_parameters()) == len(set(re.findall(r"\$\d+", sql)))
 
 
 async def test_writes_that_come_together_share_a_commit_and_keep_their_own_rows(store):

@@ -38,7 +38,7 @@ async def test_a_node_that_computes_for_longer_than_the_lease_keeps_it(tmp_path,
         assert await served.hook("long") == (200, {})
         async with open_store(served.home, address_in(queue)) as store:
             [listed] = await served.executions()
-            assert (await store.executions.get(int(listed["id"])))[0].fence == 2  # stored, and claimed once
+            assert (await store.executions.get(int(listed["id"])))[0].fencing_token == 2  # stored, and claimed once
         finished = 'kovan_executions_finished_total{status="success",tenant="default"}'
         assert (await metrics(served, served.workers[0].port))[finished] == 1
 

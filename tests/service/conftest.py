@@ -1,14 +1,13 @@
 import pytest
 
-from kovan.stores import open_store
-from tests.support.backends import BACKENDS, address_in
+from tests.support.backends import BACKENDS, address_in, store_for_fixture
 from tests.support.outside import outside  # noqa: F401
 from tests.support.serving import migrated_home
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 async def store(request, tmp_path):
-    async with open_store(migrated_home(tmp_path / "home"), address_in(BACKENDS[request.param]())) as opened:
+    async with store_for_fixture(migrated_home(tmp_path / "home"), address_in(BACKENDS[request.param]())) as opened:
         yield opened
 
 

@@ -16,7 +16,7 @@ from kovan_engine.hosting.storage.records import (
 )
 from kovan_engine.hosting.storage.retention import Retention, prune
 from kovan_engine.hosting.storage.schema import SCHEMA_VERSION, VERSION_QUERY, SchemaError
-from kovan_engine.hosting.storage.store import DATABASE_FILE, Store
+from kovan_engine.hosting.storage.sqlite import DATABASE_FILE, migrate
 
 STATE = Progress(b"{}")
 DAY_MS = 86_400_000
@@ -67,7 +67,7 @@ async def test_an_execution_gets_one_final_status(store):
 
 
 async def test_a_failed_write_takes_no_other_of_its_commit_along(store):
-    lost, kept = replace(await running(store, 1), fence=99), await running(store, 2)
+    lost, kept = replace(await running(store, 1), fencing_token=99), await running(store, 2)
 
     async def save(execution):
         try:
@@ -132,7 +132,7 @@ async def test_a_write_may_be_made_twice_and_a_later_one_may_drop_its_node_runs(
     for _ in range(2):
         await store.executions.save(execution, progress)
     assert await store.executions.node_runs(1) == progress.node_runs
-    await store.executions.save(finished(execution), Progress(b"{}", drops_node_runs=True))
+    await store.executions.save(finished(execution), Progress(b"{}", 1, drops_node_runs=True))
     assert await store.executions.node_runs(1) == []
 
 
@@ -164,11 +164,11 @@ async def test_a_file_is_out_of_reach_of_other_tenants(store):
 
 async def test_migrations_reach_the_known_version_and_a_newer_one_is_refused(tmp_path):
     home = tmp_path / "a 100% odd? name"
-    await (await Store.in_folder(home)).close()
+    await migrate(home / DATABASE_FILE)
     with sqlite3.connect(home / DATABASE_FILE) as database:
         assert database.execute(VERSION_QUERY).fetchall() == [(str(SCHEMA_VERSION),)]
         columns = [row[1] for row in database.execute("PRAGMA table_info(executions)")]
         assert columns == [*Execution.__struct_fields__, "state"]
         database.execute("UPDATE alembic_version SET version_num = '999'")
     with pytest.raises(SchemaError, match="999"):
-        await Store.in_folder(home)
+        await migrate(home / DATABASE_FILE)

@@ -1,15 +1,18 @@
 """Settings for a new, empty store or queue, on servers that all tests of one process share."""
 
+import asyncio
 import atexit
 import itertools
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 from functools import cache
 
 import msgspec
 
 from kovan.settings.queue import postgres_address
 from kovan.settings.variables import Variables
+from kovan.stores import open_store
 from tests.support.servers import Postgres, Redis
 
 LEASE_S = 3
@@ -49,6 +52,25 @@ def new_database(template="migrated"):
 def new_queue(redis=None):
     lease = {"QUEUE_WORKER_LOCK_DURATION": str(LEASE_S * 1000)}
     return new_database() | (redis or shared_redis()).variables(f"test-{next(_numbers)}") | lease
+
+
+@asynccontextmanager
+async def store_for_fixture(home, address):
+    """A fixture is set up and torn down in different tasks, and a store must be closed by the task that opened it."""
+    opened, closing = asyncio.Future(), asyncio.Event()
+
+    async def hold():
+        async with open_store(home, address) as store:
+            opened.set_result(store)
+            await closing.wait()
+
+    holder = asyncio.create_task(hold())
+    await asyncio.wait([opened, holder], return_when=asyncio.FIRST_COMPLETED)
+    try:
+        yield opened.result()
+    finally:
+        closing.set()
+        await holder
 
 
 BACKENDS = {"sqlite": dict, "postgres": new_database, "queue": new_queue}

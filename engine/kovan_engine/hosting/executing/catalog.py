@@ -32,6 +32,27 @@ class Deployed:
     def webhook_waits(self) -> list[Node]:
         return webhook_waits(self.workflow)
 
+    @cached_property
+    def wait_nodes(self) -> set[str]:
+        return self._nodes_of_type("n8n-nodes-base.wait")
+
+    @cached_property
+    def calls_workflows(self) -> bool:
+        return bool(self._nodes_of_type("n8n-nodes-base.executeWorkflow"))
+
+    @cached_property
+    def static_data_nodes(self) -> set[str]:
+        """Those that name `$getWorkflowStaticData`, in any language's spelling."""
+        nodes = (node for node in self.workflow.nodes.values() if not node.disabled)
+        return {node.name for node in nodes if b"getWorkflowStaticData" in json_text.encode(node.parameters)}
+
+    @cached_property
+    def leading_to_static_data(self) -> set[str]:
+        return self.static_data_nodes.union(*map(self.workflow.graph.ancestors, self.static_data_nodes))
+
+    def _nodes_of_type(self, node_type: str) -> set[str]:
+        return {node.name for node in self.workflow.nodes.values() if node.type == node_type and not node.disabled}
+
 
 class Catalog:
     def __init__(self, store: WorkflowStore) -> None:

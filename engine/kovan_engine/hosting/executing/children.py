@@ -3,7 +3,6 @@
 An awaited child runs in its parent's slot, so parents cannot fill every slot and starve their own children.
 """
 
-import asyncio
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from functools import cached_property
@@ -13,9 +12,9 @@ from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.catalog import Catalog, Deployed
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job, new_job
-from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.executing.recorder import Recorder
 from kovan_engine.hosting.redaction import Redaction
+from kovan_engine.hosting.storage.database import retrying
 from kovan_engine.hosting.storage.runs import load_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
@@ -33,7 +32,7 @@ class StoredChildren(Children):
         store: Store,
         catalog: Catalog,
         dispatch: Dispatch,
-        run: Callable[[Job], Coroutine[Any, Any, bool]],
+        run: Callable[[Job, Recorder], Coroutine[Any, Any, bool]],
     ) -> None:
         self._parent = parent
         self._store = store
@@ -46,7 +45,7 @@ class StoredChildren(Children):
 
     async def find(self, workflow_id: str) -> Workflow:
         caller = self._parent.job.execution
-        self._last = await patiently(self._catalog.live, caller.tenant, workflow_id)
+        self._last = await retrying(self._catalog.live, caller.tenant, workflow_id)
         if not self._last:
             raise NodeError(f"Workflow {workflow_id!r} does not exist.", "Put an export with that id in the folder.")
         settings = self._last.workflow.settings
@@ -62,29 +61,32 @@ class StoredChildren(Children):
     ) -> Run | None:
         parent, executions = self._parent.job.execution, self._store.executions
         key = await self._key(call, index, wait)
-        if earlier := await patiently(executions.find_child, parent.id, key):
-            return await patiently(load_run, executions, *earlier) if wait else None
+        if earlier := await retrying(executions.find_child, parent.id, key):
+            return await retrying(load_run, executions, *earlier) if wait else None
         self._parent.allowance.check(items)  # they are stored with the child's state
         if not self._last or self._last.workflow is not workflow:
             self._last = Deployed.of(parent.tenant, workflow.id or parent.workflow_id, workflow)
-            await patiently(self._catalog.add, self._last)
+            await retrying(self._catalog.add, self._last)
         kin: dict[str, Any] = {"parent_id": parent.id, "parent_call": key, "family": parent.family or parent.id}
-        child = new_job(await patiently(executions.new_id), self._last, node, items, "integrated", **kin)
+        child = new_job(await retrying(executions.new_id), self._last, node, items, "integrated", **kin)
         child.run.depth = call.run.depth + 1
         self._redaction.pass_on(child.run)
         if not wait:
-            await patiently(self._dispatch.submit, child)
+            await retrying(self._dispatch.submit, child)
             return None
-        completed = await asyncio.create_task(self._run(child))
-        # The child's task has absorbed a cancellation that was meant for this one.
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError
+        self._parent.end_probation()
+        # In the store's group, not nested in this task: cancel scopes cannot nest as deep as sub-workflows may.
+        running = self._store.tasks.start_soon(self._run, child, self._parent)
+        try:
+            completed = await running
+        finally:
+            running.cancel()
         return child.run if completed else await self.fetch(child.run.id)
 
     async def fetch(self, execution_id: str) -> Run:
-        if not (found := await patiently(self._store.executions.get, int(execution_id))):
+        if not (found := await retrying(self._store.executions.get, int(execution_id))):
             raise NodeError(f"The sub-workflow's execution {execution_id} does not exist.")
-        child = await patiently(load_run, self._store.executions, *found)
+        child = await retrying(load_run, self._store.executions, *found)
         self._redaction.secrets.update(child.secrets)  # its result may hold those of its own resume calls
         self._parent.job.run.secrets = sorted(self._redaction.secrets)
         return child

@@ -12,8 +12,8 @@ from kovan_engine.hosting.executing.catalog import Catalog
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.redaction import Redaction
-from kovan_engine.hosting.storage.executions import LARGEST_ID
-from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, now_ms
+from kovan_engine.hosting.storage.executions import LARGEST_ID, RetryRefused
+from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, Ready, now_ms
 from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
@@ -26,6 +26,10 @@ class NotFound(Exception):
 
 class Conflict(Exception):
     """The execution or workflow is in no state for that."""
+
+
+class RetriedAlready(Conflict):
+    """A retry that only `force` would start."""
 
 
 class Control:
@@ -92,7 +96,7 @@ class Control:
         await self._dispatch.abort(canceled)
         await self._dispatch.wake(ready)
 
-    async def retry(self, execution_id: int) -> int:
+    async def retry(self, execution_id: int, *, force: bool = False) -> int:
         """Start a new execution, on the same version of the workflow, from the node that failed or was cut off."""
         old, state = await self.get(execution_id)
         if not old.finished or old.status == "success":
@@ -106,7 +110,12 @@ class Control:
             raise Conflict(f"Execution {execution_id} has no stored node to go on from.")
         execution = Execution(new_id, old.tenant, old.workflow_id, old.version, "retry", "new", now_ms())
         execution.retry_of, execution.family = old.id, old.family or old.id
-        await self._dispatch.submit(Job(execution, await self._catalog.version(old.version), run))
+        job = Job(execution, await self._catalog.version(old.version), run)
+        try:
+            await self._store.executions.add_retry(job.submission(), force=force)
+        except RetryRefused as refused:
+            raise RetriedAlready(f"{refused} Another retry could repeat its effects, so it must be forced.") from None
+        await self._dispatch.wake([Ready(new_id, old.tenant)])
         return new_id
 
 

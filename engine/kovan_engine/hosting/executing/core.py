@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kovan_engine.hosting.executing.catalog import Catalog
 from kovan_engine.hosting.executing.dispatch import Callers
 from kovan_engine.hosting.executing.metrics import Tally
+from kovan_engine.hosting.executing.policy import ExecutionPolicy
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.node.services import Services
 
@@ -16,6 +17,7 @@ class Core:
 
     store: Store
     services_of: Callable[[str], Services]
+    policy: ExecutionPolicy = field(default_factory=ExecutionPolicy)
     callers: Callers = field(default_factory=Callers)
     tally: Tally = field(default_factory=Tally)
     catalog: Catalog = field(init=False)

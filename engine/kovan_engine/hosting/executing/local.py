@@ -2,12 +2,13 @@
 
 import asyncio
 import shutil
+import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import anyio
 
 from kovan_common import log
 from kovan_engine.hosting.executing.core import Core
@@ -18,6 +19,9 @@ from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import LARGEST_ID
 from kovan_engine.hosting.storage.records import Ready, now_ms
 from kovan_engine.nodes.triggers.replies import Reply, Responder
+
+# A server is not ready when its last turn of `look_after`, which writes to the store, was longer ago.
+SILENT_AFTER_S = 15
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,16 @@ class LocalDispatch:
         self._capacity = capacity
         self._home = home
         self._lanes: defaultdict[str, _Lane] = defaultdict(_Lane)
-        self._tasks: set[asyncio.Task[object]] = set()
+        self._tasks = core.store.tasks
+        self._running: set[anyio.CancelScope] = set()
+        self._written_at: float | None = None
         self._disk_is_full = False
         self._draining = False
+
+    @property
+    def ready(self) -> bool:
+        """Whether the store takes writes."""
+        return self._written_at is not None and time.monotonic() - self._written_at < SILENT_AFTER_S
 
     async def start(self) -> None:
         """Take up what the last server left. The caller has made sure that no other is alive."""
@@ -106,42 +117,48 @@ class LocalDispatch:
     async def look_after(self) -> None:
         """Call this every second or so. It notices what `kovan executions` has canceled or added."""
         self._check_disk()
-        await self.abort(await self._executor.renew_leases())
-        await self._store.release_expired(now_ms())  # a claim may have got through whose answer did not
+        try:
+            await self.abort(await self._executor.renew_leases())
+            await self._store.release_expired(now_ms())  # a claim may have got through whose answer did not
+        except StorageUnavailable:
+            self._written_at = None
+            raise
+        self._written_at = time.monotonic()
         known = sum(len(lane.accepted) + len(lane.woken) for lane in self._lanes.values())
         await self.wake(await self._store.ready(0, known + 1000))
 
     async def drain(self, grace_s: float) -> None:
         """Let running executions finish, and those for which a caller waits. The next start takes up the rest."""
         self._draining = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(grace_s):
-                while self._tasks:
-                    await asyncio.wait(self._tasks)
+        with anyio.move_on_after(grace_s):
+            await self._until_idle()
         for lane in self._lanes.values():
             lane.accepted.clear()
             lane.woken.clear()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for scope in self._running:
+            scope.cancel()
+        await self._until_idle()
+
+    async def _until_idle(self) -> None:
+        while self._running:
+            await asyncio.sleep(0.01)
 
     def _fill(self, lane: _Lane) -> None:
         while lane.running < self._capacity.slots and (execution_id := lane.take_next()):
             if not self._draining or execution_id in self._callers.inboxes:
                 self._occupy(lane, self._executor.run_stored(execution_id))
 
-    def _occupy(self, lane: _Lane, work: Coroutine[Any, Any, object]) -> None:
-        def release(task: asyncio.Task[object]) -> None:
-            self._tasks.discard(task)
-            lane.running -= 1
-            # A claim that could not be written leaves the execution `new`, and `look_after` finds it again.
-            if not task.cancelled() and not isinstance(error := task.exception(), StorageUnavailable | None):
-                log.internal_error(error, message="An execution could not be started")
-            self._fill(lane)
-
+    def _occupy(self, lane: _Lane, work: Awaitable[object]) -> None:
         lane.running += 1
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(release)
+        self._running.add(scope := anyio.CancelScope())
+        self._tasks.start_soon(self._run_in_slot, lane, work, scope, name="execution")
+
+    async def _run_in_slot(self, lane: _Lane, work: Awaitable[object], scope: anyio.CancelScope) -> None:
+        with scope:
+            await work
+        self._running.remove(scope)
+        lane.running -= 1
+        self._fill(lane)
 
     def _check_disk(self) -> None:
         if not self._home:

@@ -1,8 +1,7 @@
 """What a node such as Remove Duplicates remembers, shared at once by all executions of its workflow."""
 
 from kovan_engine.errors import NodeError
-from kovan_engine.hosting.executing.patience import patiently
-from kovan_engine.hosting.storage.database import CommitUncertain
+from kovan_engine.hosting.storage.database import CommitUncertain, retrying
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.workflows import WorkflowStore
 from kovan_engine.node.call import Call
@@ -15,14 +14,14 @@ class StoredMemory(NodeMemory):
         self._store = store
 
     async def read(self, call: Call, key: str) -> str | None:
-        content = await patiently(self._store.memory, *self._owner, key)
+        content = await retrying(self._store.memory, *self._owner, key)
         return None if content is None else content.decode(errors="surrogatepass")
 
     async def swap(self, call: Call, key: str, old: str | None, new: str) -> bool:
         # It counts as an effect: run again after a kill, the node would take its own items for duplicates.
         await call.before_effect()
         before = None if old is None else _encoded(old)
-        return await patiently(self._swap, key, before, _encoded(new))
+        return await retrying(self._swap, key, before, _encoded(new))
 
     async def _swap(self, key: str, old: bytes | None, new: bytes) -> bool:
         try:

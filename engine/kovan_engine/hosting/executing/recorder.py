@@ -6,18 +6,27 @@ only work that nobody could have seen.
 """
 
 import asyncio
+import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
+
+import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from kovan_common import json_text, log
+from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job
-from kovan_engine.hosting.executing.patience import patiently
+from kovan_engine.hosting.executing.policy import ExecutionPolicy
+from kovan_engine.hosting.executing.probation import Probation
+from kovan_engine.hosting.executing.static_data import StaticData, StaticDataLocks
 from kovan_engine.hosting.redaction import Redaction
-from kovan_engine.hosting.storage.database import StorageUnavailable
-from kovan_engine.hosting.storage.executions import ExecutionStore, LeaseLost
+from kovan_engine.hosting.storage.database import StorageUnavailable, retrying
+from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.records import Progress, Submission, now_ms
 from kovan_engine.hosting.storage.runs import progress_of
+from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Outputs
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.model.sizes import Allowance
@@ -30,53 +39,93 @@ CHECKPOINT_AFTER_S = 0.1
 MOST_UNWRITTEN_BYTES = 32 * 2**20
 ERROR_CHARACTERS = 500
 
+# A write in a task of its own, which goes on when its caller is cancelled. It returns its failure, if any.
+_Checkpoint = anyio.TaskHandle[Exception | None]
+
+
+class Shared(NamedTuple):
+    """What the recorders of one process have in common."""
+
+    store: Store
+    dispatch: Dispatch
+    policy: ExecutionPolicy
+    probation: Probation
+    static_data_locks: StaticDataLocks
+
 
 class Recorder(Hooks):
-    """Made in the task that runs the job, which it cancels if a write in the background finds the lease lost."""
+    """It cancels `scope`, in which the job runs, if a write finds the lease lost. `parent` awaits the job."""
 
-    def __init__(self, job: Job, store: ExecutionStore, dispatch: Dispatch, services: Services) -> None:
+    def __init__(
+        self, job: Job, shared: Shared, services: Services, scope: anyio.CancelScope, parent: "Recorder | None"
+    ) -> None:
         self.job = job
         self.allowance = Allowance(job.run, services.max_node_output_mib, services.max_stored_mib)
         self.responder = job.execution.responder
         self.resumed_node: str | None = None
         self.held_reply: Reply | None = None
-        self._store = store
-        self._dispatch = dispatch
-        self._stored_runs = len(job.run.node_runs) if job.execution.fence else 0
+        self._shared = shared
+        self._dispatch = shared.dispatch
+        self._scope = scope
+        self._parent = parent
+        self._static_data = StaticData(job, shared.static_data_locks)
+        self._saves_each_node = shared.policy.saves_each_node(job.deployed.workflow.settings)
+        self._timeout_at = math.inf
+        self._stored_runs = len(job.run.node_runs) if job.execution.fencing_token else 0
         self._stored_bytes = job.run.stored_bytes
         self._encoded: dict[int, bytes] = {}  # outputs that are not written yet, by position
         self._effect_node: str | None = None
-        self._effect_write: asyncio.Task[bool] | None = None
-        self._task = asyncio.current_task()
+        self._effect_write: _Checkpoint | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._writing = asyncio.Lock()
-        self._checkpoints: set[asyncio.Task[bool]] = set()
         self._closed = False
 
     @property
     def caller(self) -> Responder | None:
         return _parse_responder(self.responder) if self.responder else None
 
+    async def workflow_before(self, run: Run) -> None:
+        if timeout_s := self.job.deployed.workflow.timeout_s:
+            self._timeout_at = anyio.current_time() + timeout_s + 0.05  # just after the loop has noted its timeout
+        if run.static_data_changed:  # kovan 0.1 stored it so
+            await self._lock_static_data()
+
     async def node_before(self, run: Run, node: NodeType) -> None:
         if self._effect_node:  # it gave no result, so `node_after` was not called
             self._effect_node = None
             await self.checkpoint()
+        name, deployed, static_data = node.node.name, self.job.deployed, self._static_data
+        if name in deployed.wait_nodes:
+            self.end_probation()
+        if static_data.may_hold and static_data.is_over_at(name):
+            await self._unlock_static_data()
+        elif name in deployed.static_data_nodes and not static_data.locked:
+            await self._lock_static_data()
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(CHECKPOINT_AFTER_S, self._start_checkpoint, False)
 
     async def before_effect(self, run: Run, node: NodeType) -> None:
         # Code may make several calls at once, and each must wait for the one write.
         if self._effect_write is None or self._effect_node is None:
+            self.end_probation()
             self._effect_node = node.node.name
             self._effect_write = self._start_checkpoint(True)
         await _completed(self._effect_write)
 
     def check_outputs(self, run: Run, outputs: Outputs) -> None:
+        if run.static_data_changed and not self._static_data.locked:
+            run.static_data_changed = False
+            raise NodeError(
+                "The node's change to static data was not stored, because its code hides that it uses any.",
+                "Call $getWorkflowStaticData by that name.",
+            )
         self._encoded[len(run.node_runs)] = self.allowance.spend(outputs)
 
     async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
-        # After a failure or a suspension, the last write follows at once.
+        self._static_data.take_changes()
         is_due = self._effect_node or run.stored_bytes - self._stored_bytes > MOST_UNWRITTEN_BYTES
+        is_due = is_due or self._saves_each_node or self._shared.probation.suspect is self.job.execution
+        # After a failure or a suspension, the last write follows at once.
         if is_due and "data" in node_run and not run.suspension:
             self._effect_node = None
             await self.checkpoint()
@@ -102,13 +151,13 @@ class Recorder(Hooks):
     async def checkpoint(self, *, flush: bool = False) -> None:
         await _completed(self._start_checkpoint(flush))
 
-    async def finish(self, follow_ups: Sequence[Submission], *, keep_data: bool) -> None:
+    async def finish(self, follow_ups: Sequence[Submission]) -> None:
         """Write the run, which has ended or waits."""
         self.close()
         execution, run = self.job.execution, self.job.run
         async with self._writing:
-            static_data = json_text.encode(run.static_data) if run.static_data_changed else None
-            run.static_data, run.static_data_changed, self._effect_node = {}, False, None
+            self._static_data.unlock()
+            self._effect_node = None
             execution.status = run.status
             execution.error = None
             if run.error:  # lists show the column alone, and a run that is saved without data forgets its secrets
@@ -120,35 +169,58 @@ class Recorder(Hooks):
                 execution.awaited_child = int(waiting.child) if waiting.child else None
             else:
                 execution.finished_at = now_ms()
-            progress = self._progress() if keep_data else progress_of(_without_data(run))
-            progress.static_data, progress.drops_node_runs = static_data, not keep_data
+            is_saved = bool(waiting) or self._shared.policy.saves(self.job.deployed.workflow.settings, run.status)
+            progress = self._progress() if is_saved or execution.parent_id else Progress(b"", self._stored_runs)
+            if not is_saved:
+                bare = _without_data(run)
+                bare.secrets = run.secrets if execution.parent_id else []  # they are hidden in its result meanwhile
+                progress.state, progress.drops_node_runs = bare.dump_state(), True
+            progress.drops_results_of_children = execution.finished and self.job.deployed.calls_workflows
             await self._write(progress, follow_ups, flush=False)
+
+    def end_probation(self) -> None:
+        self._shared.probation.end(self.job.execution)
 
     def close(self) -> None:
         self._closed = True
         if self._timer:
             self._timer.cancel()
 
-    def _start_checkpoint(self, flush: bool) -> asyncio.Task[bool]:
+    async def _lock_static_data(self) -> None:
+        ancestor = self._parent
+        while ancestor:
+            if ancestor._static_data.may_hold:
+                await ancestor._unlock_static_data()
+            ancestor = ancestor._parent
+        if not self.job.execution.fencing_token:
+            await self.checkpoint()  # the lock is void unless its holder is stored
+        # The loop's own timeout waits for hooks.
+        with anyio.CancelScope(deadline=self._timeout_at):
+            await self._static_data.lock(on_wait=self.end_probation)
+            return
+        raise NodeError("The execution timed out while another held the workflow's static data.")
+
+    async def _unlock_static_data(self) -> None:
+        self._static_data.unlock()
+        await self.checkpoint()
+
+    def _start_checkpoint(self, flush: bool) -> _Checkpoint:
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        task = asyncio.create_task(self._checkpoint(flush))
-        self._checkpoints.add(task)
-        task.add_done_callback(self._checkpoints.discard)
-        return task
+        return self._shared.store.tasks.start_soon(self._checkpoint, flush)
 
-    async def _checkpoint(self, flush: bool) -> bool:
+    async def _checkpoint(self, flush: bool) -> Exception | None:
         async with self._writing:
             try:
-                if self._closed:
-                    return False
-                await self._write(self._progress(), (), flush=flush)
+                if not self._closed:
+                    await self._write(self._progress(), (), flush=flush)
+                    return None
             except LeaseLost:
-                if self._task and not self._closed:
-                    self._task.cancel()
-                return False
-        return True
+                self._scope.cancel()
+            except Exception as error:
+                return error
+        return NodeError("The execution is over.")
 
     def _progress(self) -> Progress:
         self._stored_bytes = self.job.run.stored_bytes
@@ -160,16 +232,21 @@ class Recorder(Hooks):
         execution.last_node = run.suspension.node if run.suspension else run.running or run.last_node
         if progress.node_runs or run.suspension:
             execution.claims_without_progress = 0
+        self._static_data.add_to(progress)
         progress.resumed_node, self.resumed_node = self.resumed_node, None
-        if execution.fence or execution.parent_id:
-            ready = await patiently(self._store.save, execution, progress, follow_ups, flush=flush)
+        if execution.fencing_token or execution.parent_id:
+            ready = await retrying(self._shared.store.executions.save, execution, progress, follow_ups, flush=flush)
         else:
             try:
-                ready = await self._store.save(execution, progress, follow_ups, flush=flush)
+                ready = await self._shared.store.executions.save(execution, progress, follow_ups, flush=flush)
             except StorageUnavailable as error:  # nobody has been promised anything yet
                 log.error("execution_refused", message=f"It cannot be stored: {error}", execution=execution.id)
                 raise LeaseLost from None
         self._stored_runs = progress.first_position + len(progress.node_runs)
+        if progress.node_runs:
+            self.end_probation()
+        if progress.unlocks_static_data:
+            self._shared.static_data_locks.announce_unlock(execution)
         if ready:
             await self._dispatch.wake(ready)
 
@@ -185,10 +262,10 @@ class Recorder(Hooks):
         return Reply(b"".join(lines), "chunk")
 
 
-async def _completed(checkpoint: asyncio.Task[bool]) -> None:
-    # Shielded: a write that is cut off may commit all the same, and its outcome must be known.
-    if not await asyncio.shield(checkpoint):
-        raise asyncio.CancelledError
+async def _completed(checkpoint: _Checkpoint) -> None:
+    if failure := await checkpoint:
+        await checkpoint_if_cancelled()
+        raise failure
 
 
 @lru_cache(maxsize=1024)
@@ -204,5 +281,5 @@ def _without_data(run: Run) -> Run:
 
 
 def _column_text(text: str) -> str:
-    """Neither database takes half an emoji in a text column, and PostgreSQL takes no NUL."""
+    """Neither database takes a lone surrogate in a text column, and PostgreSQL takes no NUL."""
     return text[:ERROR_CHARACTERS].encode(errors="replace").decode().replace("\0", "")

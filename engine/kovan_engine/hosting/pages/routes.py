@@ -15,9 +15,9 @@ from kovan_common import json_text
 from kovan_common.auth import TooManyGuesses, same_secret
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
-from kovan_engine.hosting.executing.control import Conflict, NotFound
+from kovan_engine.hosting.executing.control import Conflict, NotFound, RetriedAlready
 from kovan_engine.hosting.executing.dispatch import Overloaded
-from kovan_engine.hosting.executing.files import ShelvedFiles
+from kovan_engine.hosting.executing.files import StoredFiles
 from kovan_engine.hosting.live.folder import why_held_back
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.pages import sessions
@@ -172,7 +172,7 @@ class Pages:
         except IndexError:
             raise NotFound("That item has no such file.") from None
         execution = record.execution
-        files = ShelvedFiles(self._server.core.store.files, execution.tenant, execution.family or execution.id)
+        files = StoredFiles(self._server.core.store.files, execution.tenant, execution.family or execution.id)
         return download(record.redaction.file(await files.read(descriptor)), str(descriptor.get("fileName") or name))
 
     async def _cancel(self, request: web.Request, session: Session) -> web.Response:
@@ -180,7 +180,11 @@ class Pages:
         return redirect(f"{list_url(request)}{execution_id}")
 
     async def _retry(self, request: web.Request, session: Session) -> web.Response:
-        new_id = await self._server.control(session.tenant).retry(int(request.match_info["id"]))
+        control, force = self._server.control(session.tenant), bool(await _field(request, "force"))
+        try:
+            new_id = await control.retry(int(request.match_info["id"]), force=force)
+        except RetriedAlready as refusal:
+            return await page(request, "problem.html", 409, session=session, message=str(refusal), can_force=True)
         return redirect(f"{list_url(request)}{new_id}")
 
     async def _record(self, request: web.Request, session: Session) -> StoredRecord:

@@ -1,6 +1,5 @@
 """Takes one tenant's jobs while it has slots free."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,6 @@ from kovan_common import log
 from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S
 from kovan_engine.hosting.queue.jobs import RECHECK, Jobs
-from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import ExecutionStore
 
 RECHECK_PAGE = 1000
@@ -86,13 +84,7 @@ class Consumer:
         self._worker.resume()
 
     async def _execute(self, execution_id: int) -> None:
-        try:
-            # A claim that could not be written leaves the execution `new`, and a recheck finds it. The executor stops
-            # an execution by cancelling its task, which must not end the others in the group.
-            with suppress(StorageUnavailable, asyncio.CancelledError):
-                await self._executor.run_stored(execution_id)
-        except Exception as error:
-            log.internal_error(error, message="An execution could not be started")
+        await self._executor.run_stored(execution_id)
         self.running -= 1
         await self._resume_when_able()
 

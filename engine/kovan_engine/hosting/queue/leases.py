@@ -29,7 +29,7 @@ class LeaseKeeper:
         self._outage = Outage("Renewing leases")
         self._renewed_at = time.monotonic()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="leases", daemon=True)
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._keep()), name="leases", daemon=True)
 
     @property
     def renewing(self) -> bool:
@@ -42,19 +42,17 @@ class LeaseKeeper:
         self._stopping.set()
         await asyncio.to_thread(self._thread.join, 2)
 
-    def _keep(self) -> None:
+    async def _keep(self) -> None:
         interval_s = min(self._lease_ms / 1000 / RENEWALS_PER_LEASE, LONGEST_INTERVAL_S)
-        with asyncio.Runner() as runner:
-            database = runner.run(PostgresDatabase.lazily(self._address))
+        async with PostgresDatabase.open(self._address) as database:
             store = ExecutionStore(database)
-            while not self._stopping.wait(interval_s):
+            while not await asyncio.to_thread(self._stopping.wait, interval_s):
                 try:
-                    runner.run(self._renew(store))
+                    await self._renew(store)
                     self._renewed_at = time.monotonic()
                     self._outage.ends()
                 except Exception as error:  # whatever it is, the worker is not ready until a renewal works
                     self._outage.begins(error)
-            runner.run(database.close())
 
     async def _renew(self, store: ExecutionStore) -> None:
         """With none held, it still shows that PostgreSQL answers."""

@@ -13,10 +13,9 @@ from kovan_common import log
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import CANCELED, CRASHED, Overloaded, call_not_taken
 from kovan_engine.hosting.executing.jobs import Job
-from kovan_engine.hosting.executing.patience import patiently
 from kovan_engine.hosting.queue.client import QueueClient
 from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S, Outage
-from kovan_engine.hosting.storage.database import CommitUncertain, StorageUnavailable
+from kovan_engine.hosting.storage.database import CommitUncertain, StorageUnavailable, retrying
 from kovan_engine.hosting.storage.records import Ready, now_ms
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal
 
@@ -73,7 +72,7 @@ class QueueDispatch:
             self._queue.tasks.start_soon(self._count_again)
         try:
             async with asyncio.timeout(STORE_WITHIN_S):
-                await patiently(self._store.add, job.submission())
+                await retrying(self._store.add, job.submission())
         except TimeoutError:
             raise CommitUncertain(
                 f"PostgreSQL did not answer. If it has stored execution {execution.id} all the same, that will run."

@@ -1,72 +1,100 @@
 """The little that the store needs from a database, so that its logic and SQL are written once for all of them.
 
-Work is a plain function of a `Session`. It may be called more than once, on any thread, so it must change nothing
-but the database.
+A transaction is a coroutine function of a `Session`. It may be called more than once, so it must change nothing but
+the database. It must await nothing but the session, because others wait for its locks.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 import aiosql
+from anyio.abc import TaskGroup
 
+from kovan_common import log
+
+P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 Row = tuple[Any, ...]
-Values = Mapping[str, Any]
+Values = dict[str, Any]
+
+LIST_FILTERS = ("tenant", "workflow_id", "status")
+RETRY_AFTER_S = 0.5
 
 
 class StorageUnavailable(Exception):
-    """The database cannot do the work now: its disk is full, or it is unreachable. The work may be tried again."""
+    """The database cannot do the work now: it is full, locked or unreachable. The work may be tried again."""
 
 
 class CommitUncertain(StorageUnavailable):
     """The database was lost during the commit. Only work that is harmless to repeat may be tried again."""
 
 
-class Share(NamedTuple):
-    """Says that work locks one `row` of `executions` and nothing that others do.
-
-    Its statements may then be interleaved with those of other work of the same `kind`, in one transaction.
-    """
-
-    kind: str
-    row: int
-    one_statement: bool = False
-
-
 class Session(Protocol):
-    """Runs the queries of `queries.sql` by name."""
+    async def __call__(self, query: str, *values: Values) -> list[Row]:
+        """Run the named query of `queries.sql` once for each of the values, in order, and return the rows of all."""
 
-    def rows(self, query: str, values: Values) -> list[Row]: ...
 
-    def change(self, query: str, values: Values) -> int:
-        """Return the number of rows changed."""
-
-    def many(self, query: str, values: Iterable[Values]) -> list[Row]:
-        """Run the query for each of the values, in order, and return the rows of all."""
+Transaction = Callable[[Session], Awaitable[T]]
+# A transaction on several executions at once. It returns a result for each item.
+Batch = Callable[[Session, list[Item]], Awaitable[list[T]]]
 
 
 class Database(Protocol):
-    async def write(self, work: Callable[[Session], T], *, flush: bool = False, share: Share | None = None) -> T:
+    tasks: TaskGroup  # cancelled when the database is closed
+
+    async def write(self, work: Transaction[T], *, flush: bool = False) -> T:
         """Commit the work as a whole. It then survives a kill, and with `flush` a power cut too."""
 
-    async def read(self, work: Callable[[Session], T]) -> T:
+    async def write_batched(
+        self, work: Batch[Item, T], execution_id: int, item: Item, *, flush: bool = False, one_query: bool = False
+    ) -> T:
+        """As `write`, but items that come together for the same `work` may share its round trips and its commit.
+
+        An item may lock no execution but its own. With `one_query`, the work needs no BEGIN and COMMIT around it.
+        """
+
+    async def read(self, query: str, *values: Values) -> list[Row]:
         """For look-ups by key."""
 
-    async def scan(self, work: Callable[[Session], T]) -> T:
+    async def scan(self, query: str, *values: Values) -> list[Row]:
         """For reads that may take long. They hold up no other work."""
 
-    async def close(self) -> None: ...
+
+def statement(query: str, *values: Values) -> Transaction[list[Row]]:
+    """A transaction that runs one query."""
+    return lambda session: session(query, *values)
 
 
-def load_queries(driver: str) -> dict[str, str]:
-    """The text of each query, with parameters as `driver` (an aiosql driver name) spells them."""
+async def retrying(action: Callable[P, Awaitable[T]], *arguments: P.args, **keywords: P.kwargs) -> T:
+    """Try until the store is available: an execution that was acknowledged must not fail of a full disk."""
+    complained = False
+    while True:
+        try:
+            return await action(*arguments, **keywords)
+        except StorageUnavailable as error:
+            if not complained:
+                log.error("store_unavailable", message=f"An execution waits for the store: {error}")
+            complained = True
+        await asyncio.sleep(RETRY_AFTER_S)
+
+
+def resolve(future: asyncio.Future[T], outcome: T | Exception) -> None:
+    """Give a result or an exception to whoever awaits the future, unless they have been cancelled."""
+    if not future.done():
+        future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
+
+
+@cache
+def load_queries(driver: str) -> tuple[dict[str, str], Any]:
+    """The text of each query with the placeholders of `driver`, and aiosql's adapter for that driver."""
     source = Path(__file__).with_name("queries.sql").read_text()
     queries = aiosql.from_str(source + _list_queries(), driver, mandatory_parameters=False)
-    return {name: getattr(queries, name).sql for name in queries.available_queries if not name.endswith("_cursor")}
-
-
-LIST_FILTERS = ("tenant", "workflow_id", "status")
+    names = (name for name in queries.available_queries if not name.endswith("_cursor"))
+    return {name: getattr(queries, name).sql for name in names}, queries.driver_adapter
 
 
 def list_query_name(filters: Iterable[str]) -> str:

@@ -8,11 +8,21 @@ new -> running -> success | error | crashed
 import asyncio
 import time
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from kovan_engine.hosting.storage.database import LIST_FILTERS, Database, Row, Session, Share, list_query_name
+from kovan_engine.hosting.storage.database import (
+    LIST_FILTERS,
+    Database,
+    Row,
+    Session,
+    Values,
+    list_query_name,
+    statement,
+)
 from kovan_engine.hosting.storage.records import (
+    FINAL_STATUSES,
     Execution,
     ExecutionFilter,
     NodeRun,
@@ -27,6 +37,8 @@ LARGEST_ID = 2**63 - 1
 NO_LIMIT = 2**31 - 1
 LARGEST_ID_BLOCK = 1024
 ID_BLOCK_LIFE_S = 1.0
+# An execution that is claimed so often in a row without progress may be what stops the processes that claim it.
+SUSPECT_AT_CLAIM = 4
 
 
 class LeaseLost(BaseException):
@@ -35,6 +47,16 @@ class LeaseLost(BaseException):
 
 class ResumeRefused(Exception):
     """The execution is not going to take this resume call. The text says why."""
+
+
+class RetryRefused(Exception):
+    """The retry could repeat what another retry of the same execution does, or did. The text says which."""
+
+
+class _Save(NamedTuple):
+    execution: Execution
+    progress: Progress
+    follow_ups: Sequence[Submission] = ()
 
 
 class ExecutionStore:
@@ -55,7 +77,7 @@ class ExecutionStore:
             if fresh and (reserved := next(self._ids, None)):
                 return reserved
             count = min(2 * self._id_block, LARGEST_ID_BLOCK) if fresh else max(self._id_block // 2, 1)
-            [(last,)] = await self._database.write(lambda session: session.rows("reserve_ids", {"count": count}))
+            [(last,)] = await self._database.write(statement("reserve_ids", {"count": count}))
             self._ids, self._id_block = iter(range(last - count + 1, last + 1)), count
             self._ids_expire_at = time.monotonic() + ID_BLOCK_LIFE_S
             return next(self._ids)
@@ -63,19 +85,47 @@ class ExecutionStore:
     async def add(self, submission: Submission, tick: tuple[str, int] | None = None) -> bool:
         """Store a `new` execution. False if its schedule's `tick`, or its parent's call, has one already."""
 
-        def work(session: Session) -> bool:
-            if tick and not session.change("take_tick", {"schedule": tick[0], "tick": tick[1]}):
+        async def work(session: Session) -> bool:
+            if tick and not await session("take_tick", {"schedule": tick[0], "tick": tick[1]}):
                 return False
-            return _insert(session, submission.execution, submission.progress)
+            return (await _add_all(session, [submission]))[0]
 
-        share = None if tick else Share("add", submission.execution.id, not submission.progress.node_runs)
-        return await self._database.write(work, flush=True, share=share)
+        if tick or submission.progress.node_runs:
+            return await self._database.write(work, flush=True)
+        return await self._database.write_batched(
+            _add_all, submission.execution.id, submission, flush=True, one_query=True
+        )
+
+    async def add_retry(self, submission: Submission, *, force: bool) -> None:
+        """Store a `new` execution that is a retry. Raises `RetryRefused`, unless it is forced.
+
+        Retries of an execution, and retries of those, are numbered. Each is checked against all before it, and the
+        table's key lets only one have the next number.
+        """
+        execution = submission.execution
+        nodes_done = len(submission.progress.node_runs)
+
+        async def work(session: Session) -> None:
+            [(first_try,)] = await session("first_try_of", {"id": execution.retry_of}) or [(execution.retry_of,)]
+            values = {"id": execution.id, "first_try": first_try, "number": 0}
+            while not values["number"] or not await session("number_retry", values):
+                values["number"] = 1
+                for number, other, status, done in await session("retries_of", values):
+                    values["number"] = number + 1
+                    if not force and (objection := _objection_to_retry(status, done > nodes_done)):
+                        raise RetryRefused(f"Execution {other} is a retry of the same work, and {objection}.")
+            await _add_all(session, [submission])
+
+        await self._database.write(work, flush=True)
 
     async def claim(self, execution_id: int, lease_until: int) -> tuple[Execution, bytes] | None:
         """Take a `new` execution, with its state. None if another has, or it is not ready."""
-        values = {"id": execution_id, "now": now_ms(), "lease_until": lease_until}
-        share = Share("claim", execution_id, one_statement=True)
-        return _first(await self._database.write(lambda session: session.rows("claim_execution", values), share=share))
+        values = {"id": execution_id, "now": now_ms(), "lease_until": lease_until, "suspect_at": SUSPECT_AT_CLAIM}
+        return await self._database.write_batched(_claim_all, execution_id, values, one_query=True)
+
+    async def count_claim(self, execution: Execution) -> None:
+        """Store its `claims_without_progress`, which a claim raises no further than to `SUSPECT_AT_CLAIM`."""
+        await self._database.write(statement("count_claim", asdict(execution)))
 
     async def save(
         self, execution: Execution, progress: Progress, follow_ups: Sequence[Submission] = (), *, flush: bool = False
@@ -85,65 +135,60 @@ class ExecutionStore:
         Returns those that became ready: follow-ups, a waiting parent, or this one if its wait is over already.
         """
 
-        def work(session: Session) -> list[Ready]:
-            parent = _lock_parent(session, execution) if execution.finished else None
-            if not execution.fence:
-                held = _insert(session, execution, progress)
-            elif held := bool(session.change("update_execution", asdict(execution) | {"state": progress.state})):
-                if progress.drops_node_runs:
-                    session.change("drop_node_runs", {"id": execution.id})
-                _write_progress(session, execution, progress)
-            if not held:
-                raise _NotHeld
-            added = [each.execution for each in follow_ups if _insert(session, each.execution, each.progress)]
-            ready = [Ready(each.id, each.tenant) for each in added]
-            if execution.status == "waiting" and _wait_is_over(session, execution):
-                ready += _wake(session, execution.id)
-            ready += _wake_parent(session, parent, execution.id)
+        async def with_relatives(session: Session) -> list[Ready] | None:
+            parent = await _lock_parent(session, execution)
+            awaited = parent and progress.drops_node_runs and str(execution.parent_call).startswith("awaited")
+            kept = replace(progress, drops_node_runs=False) if awaited else progress
+            [ready] = await _save_all(session, [_Save(execution, kept, follow_ups)])
+            if ready is None:
+                return None
+            if awaited:
+                await session("keep_result_for_parent", {"id": execution.id, "parent_id": execution.parent_id})
             if execution.status == "canceled":
-                _cancel_children(session, execution.id)
-            return ready
+                await _cancel_children(session, execution.id)
+            return ready + await _wake_parent(session, parent, execution.id)
 
-        locks_others = execution.status == "canceled" or (execution.parent_id and execution.finished)
-        share = None if locks_others or progress.static_data is not None else Share("save", execution.id)
-        try:
-            ready = await self._database.write(work, flush=flush, share=share)
-        except _NotHeld:
-            raise LeaseLost from None
-        execution.fence = execution.fence or 1
+        if execution.status == "canceled" or (execution.parent_id and execution.finished):
+            ready = await self._database.write(with_relatives, flush=flush)
+        else:
+            save = _Save(execution, progress, follow_ups)
+            ready = await self._database.write_batched(_save_all, execution.id, save, flush=flush)
+        if ready is None:
+            raise LeaseLost
+        execution.fencing_token = execution.fencing_token or 1
         return ready
 
     async def renew(self, held: Sequence[Execution], lease_until: int) -> list[int]:
         """Extend leases. Returns the ids that are no longer this process's to run."""
-        claims = sorted((each.id, each.fence) for each in held)
-        leases = [{"id": execution_id, "fence": fence, "lease_until": lease_until} for execution_id, fence in claims]
-        renewed = set(await self._database.write(lambda session: session.many("renew_lease", leases)))
+        claims = sorted((each.id, each.fencing_token) for each in held)
+        leases = ({"id": each, "fencing_token": token, "lease_until": lease_until} for each, token in claims)
+        renewed = set(await self._database.write(statement("renew_lease", *leases)))
         return [claim[0] for claim in claims if claim not in renewed]
 
     async def release_expired(self, now: int) -> list[Ready]:
         """Make `new` again what is running on a lease that ended before `now`."""
-        return _ready(await self._database.write(lambda session: session.rows("release_expired", {"now": now})))
+        return _ready(await self._database.write(statement("release_expired", {"now": now})))
 
     async def wake_due(self, now: int, limit: int) -> list[Ready]:
         values = {"now": now, "limit": limit}
-        return _ready(await self._database.write(lambda session: session.rows("wake_due", values)))
+        return _ready(await self._database.write(statement("wake_due", values)))
 
     async def ready(self, after_id: int, limit: int) -> list[Ready]:
         values = {"after_id": after_id, "limit": limit}
-        return _ready(await self._database.scan(lambda session: session.rows("ready_executions", values)))
+        return _ready(await self._database.scan("ready_executions", values))
 
     async def ready_of(self, tenant: str, after_id: int, last_id: int, limit: int) -> list[Ready]:
         values = {"tenant": tenant, "after_id": after_id, "last_id": last_id, "limit": limit}
-        return _ready(await self._database.scan(lambda session: session.rows("ready_of_tenant", values)))
+        return _ready(await self._database.scan("ready_of_tenant", values))
 
     async def cancel(self, execution_id: int) -> tuple[list[int], list[Ready]]:
         """Cancel an execution and the children it awaits. Returns their ids, and its parent if that was waiting."""
 
-        def work(session: Session) -> tuple[list[int], list[Ready]]:
-            found = _first(session.rows("get_execution", {"id": execution_id}))
-            parent = _lock_parent(session, found[0]) if found else None
-            canceled = _cancel(session, execution_id)
-            return [each.id for each in canceled], _wake_parent(session, parent, execution_id) if canceled else []
+        async def work(session: Session) -> tuple[list[int], list[Ready]]:
+            found = _first(await session("get_execution", {"id": execution_id}))
+            parent = await _lock_parent(session, found[0]) if found else None
+            canceled = await _cancel(session, execution_id)
+            return canceled, await _wake_parent(session, parent, execution_id) if canceled else []
 
         return await self._database.write(work, flush=True)
 
@@ -153,74 +198,70 @@ class ExecutionStore:
         A call that comes early is refused if the node has had its call, unless it is `repeatable` (in a loop).
         """
 
-        def work(session: Session) -> list[Ready]:
-            found = _first(session.rows("lock_execution", {"id": execution_id}))
+        async def work(session: Session) -> list[Ready]:
+            found = _first(await session("lock_execution", {"id": execution_id}))
             if not found:
                 raise ResumeRefused("has finished already")
             waits_here = found[0].status == "waiting" and found[0].last_node == node
-            calls: dict[str, bytes | None] = dict(session.rows("resume_calls", {"id": execution_id}))
+            calls: dict[str, bytes | None] = dict(await session("resume_calls", {"id": execution_id}))
             if any(calls.values()) or (node in calls and not waits_here and not repeatable):
                 raise ResumeRefused("is running already")
-            session.change("put_resume_call", {"id": execution_id, "node": node, "ports": ports})
-            return _wake(session, execution_id) if waits_here else []
+            await session("put_resume_call", {"id": execution_id, "node": node, "ports": ports})
+            return await _wake(session, execution_id) if waits_here else []
 
         return await self._database.write(work, flush=True)
 
     async def resume_calls(self, execution_id: int) -> dict[str, bytes | None]:
         """The call for each Wait node that has had one: its ports, or None once it is taken in."""
-        return dict(await self._database.read(lambda session: session.rows("resume_calls", {"id": execution_id})))
+        return dict(await self._database.read("resume_calls", {"id": execution_id}))
 
     async def get(self, execution_id: int) -> tuple[Execution, bytes] | None:
         """The execution and its state."""
-        return _first(await self._database.read(lambda session: session.rows("get_execution", {"id": execution_id})))
+        return _first(await self._database.read("get_execution", {"id": execution_id}))
 
     async def find_child(self, parent_id: int, parent_call: str) -> tuple[Execution, bytes] | None:
         values = {"parent_id": parent_id, "parent_call": parent_call}
-        return _first(await self._database.read(lambda session: session.rows("find_child", values)))
+        return _first(await self._database.read("find_child", values))
 
     async def children(self, parent_id: int, position: int, limit: int) -> list[Execution]:
         """The first executions that the parent's node run at `position` started."""
         values = {"id": parent_id, "limit": limit} | {kind: f"{kind}:{position}:%" for kind in ("awaited", "detached")}
-        rows = await self._database.scan(lambda session: session.rows("children_of_node_run", values))
+        rows = await self._database.scan("children_of_node_run", values)
         return [Execution(*row[:-1]) for row in rows]
 
     async def node_runs(self, execution_id: int, position: int = 0, limit: int = NO_LIMIT) -> list[NodeRun]:
         values = {"id": execution_id, "position": position, "limit": limit}
-        return [NodeRun(*row) for row in await self._database.read(lambda session: session.rows("node_runs", values))]
+        return [NodeRun(*row) for row in await self._database.read("node_runs", values)]
 
     async def node_run_summaries(
         self, execution_id: int, position: int = 0, limit: int = NO_LIMIT
     ) -> list[NodeRunSummary]:
         values = {"id": execution_id, "position": position, "limit": limit}
-        rows = await self._database.scan(lambda session: session.rows("node_run_summaries", values))
+        rows = await self._database.scan("node_run_summaries", values)
         return [NodeRunSummary(*row) for row in rows]
 
     async def search(self, wanted: ExecutionFilter) -> list[Execution]:
         """Executions that match, newest first."""
         query = list_query_name(name for name in LIST_FILTERS if getattr(wanted, name) is not None)
         values = asdict(wanted) | {"before_id": wanted.before_id or LARGEST_ID}
-        return [Execution(*row[:-1]) for row in await self._database.scan(lambda session: session.rows(query, values))]
+        return [Execution(*row[:-1]) for row in await self._database.scan(query, values)]
 
     async def count_unfinished(self) -> list[tuple[str, str, int, int]]:
         """Tenant, status, how many there are, and for `new` ones since when the oldest has been ready."""
-        return await self._database.scan(lambda session: session.rows("count_unfinished", {}))
+        return await self._database.scan("count_unfinished", {})
 
     async def count_ready(self) -> list[tuple[str, int, int]]:
         """For each tenant with `new` executions: how many have never run, and the largest id of all."""
-        return await self._database.scan(lambda session: session.rows("count_ready", {}))
+        return await self._database.scan("count_ready", {})
 
     async def final_statuses(self, execution_ids: Iterable[int]) -> dict[int, str]:
         """Of those that have finished."""
         values = [{"id": each} for each in execution_ids]
-        return dict(await self._database.read(lambda session: session.many("final_status", values)))
+        return dict(await self._database.read("final_status", *values))
 
     async def count_overdue(self, before: int) -> int:
-        [(count,)] = await self._database.scan(lambda session: session.rows("count_overdue", {"before": before}))
+        [(count,)] = await self._database.scan("count_overdue", {"before": before})
         return int(count)
-
-
-class _NotHeld(Exception):
-    """Rolls a transaction back."""
 
 
 def _first(rows: list[Row]) -> tuple[Execution, bytes] | None:
@@ -231,54 +272,109 @@ def _ready(rows: list[Row]) -> list[Ready]:
     return [Ready(*row) for row in rows]
 
 
-def _insert(session: Session, execution: Execution, progress: Progress) -> bool:
+def _row(execution: Execution, progress: Progress) -> Values:
     values = asdict(execution)
-    values["state"], values["fence"] = progress.state, 1
-    if not session.change("insert_execution", values):
-        return False
-    _write_progress(session, execution, progress)
-    return True
+    values["state"] = progress.state
+    return values
 
 
-def _write_progress(session: Session, execution: Execution, progress: Progress) -> None:
-    session.many("insert_node_run", [asdict(node_run) | {"id": execution.id} for node_run in progress.node_runs])
-    if progress.static_data is not None:
-        owner = {"tenant": execution.tenant, "workflow_id": execution.workflow_id}
-        session.change("put_static_data", owner | {"data": progress.static_data})
+def _objection_to_retry(status: str | None, got_further: bool) -> str | None:
+    """Given the status of another retry, which is None once that is pruned."""
+    if status in (None, "success"):
+        return "has succeeded" if status else "is no longer stored"
+    if status not in FINAL_STATUSES:
+        return "has not finished"
+    return "got further before it failed, so retry that one" if got_further else None
+
+
+async def _claim_all(session: Session, claims: list[Values]) -> list[tuple[Execution, bytes] | None]:
+    claimed = {row[0]: _first([row]) for row in await session("claim_execution", *claims)}
+    return [claimed.get(each["id"]) for each in claims]
+
+
+async def _add_all(session: Session, submissions: Sequence[Submission]) -> list[bool]:
+    results = await _save_all(session, [_Save(each.execution, each.progress) for each in submissions])
+    return [each is not None for each in results]
+
+
+async def _save_all(session: Session, saves: list[_Save]) -> list[list[Ready] | None]:
+    """For each, the executions that became ready, or None if its row is not this process's to write."""
+    inserts, updates = list[Values](), list[Values]()
+    for execution, progress, _ in saves:
+        (updates if execution.fencing_token else inserts).append(_row(execution, progress))
+    written = await session("insert_execution", *inserts) if inserts else []
+    written += await session("update_execution", *updates) if updates else []
+    results, node_runs = list[list[Ready] | None](), list[Values]()
+    for save in saves:
+        execution, progress, _ = save
+        if (execution.id,) not in written:
+            results.append(None)
+            continue
+        results.append(await _write_consequences(session, *save))
+        if not progress.drops_node_runs:
+            node_runs += [asdict(node_run) | {"id": execution.id} for node_run in progress.node_runs]
+    await session("insert_node_run", *node_runs)
+    return results
+
+
+async def _write_consequences(
+    session: Session, execution: Execution, progress: Progress, follow_ups: Sequence[Submission]
+) -> list[Ready]:
+    """What only some saves need."""
+    own, ready = {"id": execution.id}, []
+    if progress.static_data is not None or progress.unlocks_static_data:
+        holder = None if progress.unlocks_static_data else execution.id
+        await session("put_static_data", asdict(execution) | {"data": progress.static_data, "holder": holder})
     if progress.resumed_node is not None:
-        session.change("put_resume_call", {"id": execution.id, "node": progress.resumed_node, "ports": None})
+        await session("put_resume_call", own | {"node": progress.resumed_node, "ports": None})
+    if progress.drops_node_runs and progress.first_position:
+        await session("drop_node_runs", own)
+    if progress.drops_results_of_children:
+        await _drop_results_of_children(session, execution.id)
+    if follow_ups:
+        added = zip(follow_ups, await _add_all(session, follow_ups), strict=True)
+        ready = [Ready(each.execution.id, each.execution.tenant) for each, is_new in added if is_new]
+    if execution.status == "waiting" and await _wait_is_over(session, execution):
+        ready += await _wake(session, execution.id)
+    return ready
 
 
-def _wake(session: Session, execution_id: int) -> list[Ready]:
-    return _ready(session.rows("wake_execution", {"id": execution_id, "now": now_ms()}))
+async def _drop_results_of_children(session: Session, parent_id: int) -> None:
+    children = await session("forget_results_of_children", {"id": parent_id})
+    await session("drop_node_runs", *({"id": child} for (child,) in children))
 
 
-def _wait_is_over(session: Session, execution: Execution) -> bool:
+async def _wake(session: Session, execution_id: int) -> list[Ready]:
+    return _ready(await session("wake_execution", {"id": execution_id, "now": now_ms()}))
+
+
+async def _wait_is_over(session: Session, execution: Execution) -> bool:
     """Whether what the execution waits for came before the wait was stored."""
     if execution.awaited_child:
-        child = _first(session.rows("get_execution", {"id": execution.awaited_child}))
+        child = _first(await session("get_execution", {"id": execution.awaited_child}))
         return child is None or child[0].finished
-    return any(
-        node == execution.last_node and ports for node, ports in session.rows("resume_calls", {"id": execution.id})
-    )
+    calls = await session("resume_calls", {"id": execution.id})
+    return any(node == execution.last_node and ports for node, ports in calls)
 
 
-def _lock_parent(session: Session, child: Execution) -> Execution | None:
+async def _lock_parent(session: Session, child: Execution) -> Execution | None:
     """The parent, if it has not finished. It is locked before its child, as a cancellation locks them."""
-    found = _first(session.rows("lock_execution", {"id": child.parent_id})) if child.parent_id else None
+    found = _first(await session("lock_execution", {"id": child.parent_id})) if child.parent_id else None
     return found[0] if found else None
 
 
-def _wake_parent(session: Session, parent: Execution | None, child_id: int) -> list[Ready]:
-    return _wake(session, parent.id) if parent and parent.awaited_child == child_id else []
+async def _wake_parent(session: Session, parent: Execution | None, child_id: int) -> list[Ready]:
+    return await _wake(session, parent.id) if parent and parent.awaited_child == child_id else []
 
 
-def _cancel(session: Session, execution_id: int) -> list[Execution]:
+async def _cancel(session: Session, execution_id: int) -> list[int]:
     values = {"id": execution_id, "now": now_ms(), "error": "The execution was cancelled manually"}
-    found = _first(session.rows("cancel_execution", values))
-    return [found[0], *_cancel_children(session, execution_id)] if found else []
+    if not await session("cancel_execution", values):
+        return []
+    await _drop_results_of_children(session, execution_id)
+    return [execution_id, *await _cancel_children(session, execution_id)]
 
 
-def _cancel_children(session: Session, parent_id: int) -> list[Execution]:
-    children = session.rows("unfinished_children", {"id": parent_id})
-    return [each for (child,) in children for each in _cancel(session, child)]
+async def _cancel_children(session: Session, parent_id: int) -> list[int]:
+    children = await session("unfinished_children", {"id": parent_id})
+    return [each for (child,) in children for each in await _cancel(session, child)]

@@ -8,12 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.database import Database, Session, StorageUnavailable, Values, statement
+from kovan_engine.hosting.storage.records import now_ms
 
+FILES_FOLDER = "files"
 _FILE_ID = re.compile(r"\d+/[0-9a-f]{32}")
+# In a table a file is cut into rows, so that neither the database nor the driver holds a second copy of a large one.
+PIECE_BYTES = 4 * 2**20
 
 
-class FileShelf(Protocol):
+class FileStorage(Protocol):
     """A file belongs to a tenant, and to a family: an execution with its children and retries."""
 
     async def put(self, tenant: str, family: int, content: bytes) -> str:
@@ -32,7 +36,9 @@ def new_file_id(family: int) -> str:
     return f"{family}/{os.urandom(16).hex()}"
 
 
-class FolderShelf:
+class FolderStorage:
+    """Beside SQLite: a file for each."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -72,3 +78,38 @@ class FolderShelf:
         except OSError as error:
             path.unlink(missing_ok=True)
             raise StorageUnavailable(f"A file cannot be written: {error.strerror}") from None
+
+
+class TableStorage:
+    """On PostgreSQL: rows, which every server and worker can reach."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def put(self, tenant: str, family: int, content: bytes) -> str:
+        async def work(session: Session) -> None:
+            for row in file_rows(tenant, family, file_id, content):
+                await session("put_file_piece", row)
+
+        file_id = new_file_id(family)
+        await self._database.write(work)
+        return file_id
+
+    async def get(self, tenant: str, file_id: str) -> bytes | None:
+        pieces = await self._database.read("file_pieces", {"tenant": tenant, "file_id": file_id})
+        return b"".join(piece for (piece,) in pieces) if pieces else None
+
+    async def families(self, unchanged_since_ms: int) -> list[tuple[str, int]]:
+        return await self._database.scan("old_families", {"before": unchanged_since_ms})
+
+    async def remove(self, families: Sequence[tuple[str, int]]) -> None:
+        for tenant, family in families:
+            await self._database.write(statement("delete_files", {"tenant": tenant, "family": family}))
+
+
+def file_rows(tenant: str, family: int, file_id: str, content: bytes) -> list[Values]:
+    about, whole = {"tenant": tenant, "family": family, "file_id": file_id, "stored_at": now_ms()}, memoryview(content)
+    return [
+        about | {"position": start, "content": whole[start : start + PIECE_BYTES]}
+        for start in range(0, len(content) or 1, PIECE_BYTES)
+    ]

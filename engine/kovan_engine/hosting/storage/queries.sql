@@ -4,41 +4,46 @@
 -- name: reserve_ids
 UPDATE counters SET value = value + :count WHERE name = 'execution_id' RETURNING value;
 
--- name: insert_execution!
+-- name: insert_execution
 INSERT INTO executions (
     id, tenant, workflow_id, version, mode, status, created_at, started_at, finished_at, wake_at, last_node, error,
-    retry_of, family, parent_id, parent_call, awaited_child, responder, effect_node, fence, lease_until,
+    retry_of, family, parent_id, parent_call, awaited_child, responder, effect_node, fencing_token, lease_until,
     claims_without_progress, state
 ) VALUES (
     :id, :tenant, :workflow_id, :version, :mode, :status, :created_at, :started_at, :finished_at, :wake_at,
     :last_node, :error, :retry_of, :family, :parent_id, :parent_call, :awaited_child, :responder, :effect_node,
-    :fence, :lease_until, :claims_without_progress, :state
-) ON CONFLICT DO NOTHING;
+    1, :lease_until, :claims_without_progress, :state
+) ON CONFLICT DO NOTHING RETURNING id;
 
--- name: update_execution!
+-- name: update_execution
 -- Only the holder of the current lease gets to write.
 UPDATE executions SET
     status = :status, finished_at = :finished_at, wake_at = :wake_at, last_node = :last_node, error = :error,
     awaited_child = :awaited_child, responder = :responder, effect_node = :effect_node,
     claims_without_progress = :claims_without_progress, state = :state
-WHERE id = :id AND fence = :fence AND status = 'running';
+WHERE id = :id AND fencing_token = :fencing_token AND status = 'running' RETURNING id;
 
 -- name: get_execution
 SELECT * FROM executions WHERE id = :id;
 
 -- name: lock_execution
 -- Changes nothing, but orders this transaction against every other that decides on the execution's status.
-UPDATE executions SET fence = fence WHERE id = :id AND finished_at IS NULL RETURNING *;
+UPDATE executions SET fencing_token = fencing_token WHERE id = :id AND finished_at IS NULL RETURNING *;
 
 -- name: claim_execution
 UPDATE executions SET
-    status = 'running', started_at = COALESCE(started_at, :now), fence = fence + 1, lease_until = :lease_until,
-    wake_at = NULL, claims_without_progress = claims_without_progress + 1
+    status = 'running', started_at = COALESCE(started_at, :now), fencing_token = fencing_token + 1,
+    lease_until = :lease_until, wake_at = NULL,
+    claims_without_progress = claims_without_progress + CASE WHEN claims_without_progress < :suspect_at THEN 1 ELSE 0 END
 WHERE id = :id AND status = 'new' RETURNING *;
 
+-- name: count_claim!
+UPDATE executions SET claims_without_progress = :claims_without_progress
+WHERE id = :id AND fencing_token = :fencing_token AND status = 'running';
+
 -- name: renew_lease
-UPDATE executions SET lease_until = :lease_until WHERE id = :id AND fence = :fence AND status = 'running'
-RETURNING id, fence;
+UPDATE executions SET lease_until = :lease_until
+WHERE id = :id AND fencing_token = :fencing_token AND status = 'running' RETURNING id, fencing_token;
 
 -- name: release_expired
 UPDATE executions SET status = 'new' WHERE status = 'running' AND lease_until < :now RETURNING id, tenant;
@@ -54,7 +59,29 @@ UPDATE executions SET status = 'new', lease_until = :now WHERE status || '' = 'w
 
 -- name: cancel_execution
 UPDATE executions SET status = 'canceled', finished_at = :now, wake_at = NULL, error = :error
-WHERE id = :id AND finished_at IS NULL RETURNING *;
+WHERE id = :id AND finished_at IS NULL RETURNING id;
+
+-- name: first_try_of
+SELECT first_try FROM retries WHERE execution_id = :id;
+
+-- name: retries_of
+-- With the number of node runs that each has completed.
+SELECT number, execution_id, status,
+    (SELECT COUNT(ports) FROM node_runs WHERE node_runs.execution_id = retries.execution_id)
+FROM retries LEFT JOIN executions ON id = execution_id WHERE first_try = :first_try ORDER BY number;
+
+-- name: number_retry
+INSERT INTO retries (first_try, number, execution_id) VALUES (:first_try, :number, :id)
+ON CONFLICT (first_try, number) DO NOTHING RETURNING number;
+
+-- name: delete_spent_retries!
+DELETE FROM retries WHERE NOT EXISTS (SELECT 1 FROM executions WHERE id IN (first_try, execution_id));
+
+-- name: keep_result_for_parent!
+INSERT INTO unsaved_children (parent_id, execution_id) VALUES (:parent_id, :id);
+
+-- name: forget_results_of_children
+DELETE FROM unsaved_children WHERE parent_id = :id RETURNING execution_id;
 
 -- name: find_child
 SELECT * FROM executions WHERE parent_id = :parent_id AND parent_call = :parent_call;
@@ -137,31 +164,42 @@ ON CONFLICT (tenant, workflow_id) DO UPDATE SET version = excluded.version;
 -- name: live_version
 SELECT version FROM live_workflows WHERE tenant = :tenant AND workflow_id = :workflow_id;
 
--- name: get_static_data
-SELECT data FROM static_data WHERE tenant = :tenant AND workflow_id = :workflow_id;
+-- name: reserve_static_data!
+-- Makes the row if it is missing, and orders this transaction against every other that wants its lock.
+INSERT INTO static_data (tenant, workflow_id, data) VALUES (:tenant, :workflow_id, :data)
+ON CONFLICT (tenant, workflow_id) DO UPDATE SET holder = static_data.holder;
+
+-- name: static_data_holder
+-- The lock lasts through a kill of its holder's process, and is void once the holder has ended or waits.
+SELECT id, status FROM static_data JOIN executions ON id = holder
+WHERE static_data.tenant = :tenant AND static_data.workflow_id = :workflow_id AND holder <> :id
+    AND status || '' IN ('new', 'running');
+
+-- name: lock_static_data
+UPDATE static_data SET holder = :id WHERE tenant = :tenant AND workflow_id = :workflow_id RETURNING data;
 
 -- name: put_static_data!
-INSERT INTO static_data (tenant, workflow_id, data) VALUES (:tenant, :workflow_id, :data)
-ON CONFLICT (tenant, workflow_id) DO UPDATE SET data = excluded.data;
+UPDATE static_data SET data = COALESCE(:data, data), holder = :holder
+WHERE tenant = :tenant AND workflow_id = :workflow_id AND holder = :id;
 
 -- name: get_memory
 SELECT content FROM node_memory WHERE tenant = :tenant AND workflow_id = :workflow_id AND name = :name;
 
--- name: start_memory!
+-- name: start_memory
 INSERT INTO node_memory (tenant, workflow_id, name, content) VALUES (:tenant, :workflow_id, :name, :new)
-ON CONFLICT DO NOTHING;
+ON CONFLICT DO NOTHING RETURNING 1;
 
--- name: swap_memory!
+-- name: swap_memory
 UPDATE node_memory SET content = :new
-WHERE tenant = :tenant AND workflow_id = :workflow_id AND name = :name AND content = :old;
+WHERE tenant = :tenant AND workflow_id = :workflow_id AND name = :name AND content = :old RETURNING 1;
 
 -- name: last_tick
 SELECT tick FROM schedule_ticks WHERE schedule = :schedule;
 
--- name: take_tick!
+-- name: take_tick
 -- Changes a row for the first server that offers this tick, and for no other.
 INSERT INTO schedule_ticks (schedule, tick) VALUES (:schedule, :tick)
-ON CONFLICT (schedule) DO UPDATE SET tick = excluded.tick WHERE schedule_ticks.tick < excluded.tick;
+ON CONFLICT (schedule) DO UPDATE SET tick = excluded.tick WHERE schedule_ticks.tick < excluded.tick RETURNING 1;
 
 -- name: newest_id_beyond
 SELECT id FROM executions WHERE finished_at IS NOT NULL ORDER BY id DESC LIMIT 1 OFFSET :count;

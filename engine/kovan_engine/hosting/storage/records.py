@@ -48,11 +48,12 @@ class Execution(Struct):
     responder: str | None = None
     # The node that was about to have an outside effect, and has not been seen to finish.
     effect_node: str | None = None
-    # Grows with every claim, and a write must name the current one. 0 means that the row is not stored yet.
-    fence: int = 0
+    # Grows with every claim, and a write must name the current one, so a process that lost its lease cannot write.
+    # 0 means that the row is not stored yet.
+    fencing_token: int = 0
     # On a `new` execution that has run before, it is the time since which it has been ready.
     lease_until: int | None = None
-    claims_without_progress: int = 0
+    claims_without_progress: int = 0  # see `executing.probation`
 
     @property
     def finished(self) -> bool:
@@ -83,10 +84,14 @@ class Progress(Struct):
     state: bytes
     first_position: int = 0
     node_runs: list[NodeRun] = []
-    static_data: bytes | None = None
+    static_data: bytes | None = None  # written only while the execution holds its lock
+    unlocks_static_data: bool = False
     # The Wait node whose resume call this progress has taken in.
     resumed_node: str | None = None
-    drops_node_runs: bool = False  # those that are stored already
+    # The execution has ended and is not to be saved. A parent that awaits it still gets to read its node runs.
+    drops_node_runs: bool = False
+    # The execution has ended, and may have had such children.
+    drops_results_of_children: bool = False
 
 
 class Submission(Struct):

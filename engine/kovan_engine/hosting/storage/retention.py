@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from kovan_engine.hosting.storage.database import Database, Session, Values
+from kovan_engine.hosting.storage.database import Database, Session, Values, statement
 from kovan_engine.hosting.storage.executions import LARGEST_ID
-from kovan_engine.hosting.storage.files import FileShelf
+from kovan_engine.hosting.storage.files import FileStorage
 
 # Small, because a write on SQLite holds up the event loop.
 BATCH = 50
@@ -23,11 +23,11 @@ class Retention:
     max_count: int = 0
 
 
-async def prune(database: Database, files: FileShelf, retention: Retention, now: int) -> int:
+async def prune(database: Database, files: FileStorage, retention: Retention, now: int) -> int:
     """Return the number of executions deleted."""
 
     async def select(query: str, values: Values) -> list[Any]:
-        return [row[0] for row in await database.scan(lambda session: session.rows(query, values))]
+        return [row[0] for row in await database.scan(query, values)]
 
     before = now - retention.max_age_ms if retention.max_age_ms else 0
     [up_to_id] = (retention.max_count and await select("newest_id_beyond", {"count": retention.max_count})) or [0]
@@ -42,16 +42,14 @@ async def prune(database: Database, files: FileShelf, retention: Retention, now:
 
     before = now - UNREFERENCED_GRACE_MS
     versions = [{"version": each, "before": before} for each in await select("prunable_versions", {"before": before})]
-    await database.write(lambda session: session.many("delete_version", versions))
-    await files.remove(await database.scan(partial(_without_executions, await files.families(before))))
+    await database.write(statement("delete_version", *versions))
+    await database.write(statement("delete_spent_retries", {}))
+    families = await files.families(before)
+    alive = set(await database.scan("living_family", *({"family": family} for _, family in families)))
+    await files.remove([(tenant, family) for tenant, family in families if (family,) not in alive])
     return deleted
 
 
-def _delete_executions(executions: list[dict[str, int]], session: Session) -> None:
-    for query in ("delete_execution", "drop_node_runs", "drop_resume_calls"):
-        session.many(query, executions)
-
-
-def _without_executions(families: list[tuple[str, int]], session: Session) -> list[tuple[str, int]]:
-    alive = {family for (family,) in session.many("living_family", ({"family": each[1]} for each in families))}
-    return [each for each in families if each[1] not in alive]
+async def _delete_executions(executions: list[Values], session: Session) -> None:
+    for query in ("delete_execution", "drop_node_runs", "drop_resume_calls", "forget_results_of_children"):
+        await session(query, *executions)

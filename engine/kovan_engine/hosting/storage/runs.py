@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from kovan_common import json_text
 from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.records import Execution, NodeRun, Progress
@@ -19,6 +21,8 @@ def progress_of(run: Run, first_position: int = 0, encoded: dict[int, bytes] | N
         counts = [len(items or ()) for items in outputs]
         ports = ((encoded and encoded.pop(position, None)) or json_text.encode(outputs)) if data else None
         rows.append(NodeRun(position, node, json_text.encode(counts), json_text.encode(summary), ports))
+    if run.static_data or run.static_data_changed:  # it is the workflow's, and has a table of its own
+        run = replace(run, static_data={}, static_data_changed=False)
     return Progress(run.dump_state(), first_position, rows)
 
 

@@ -7,153 +7,187 @@ turn of the loop share a commit. Whatever waits for the disk (flushes, checkpoin
 import asyncio
 import os
 import sqlite3
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from kovan_engine.hosting.storage.database import Row, Session, Share, StorageUnavailable, T, Values, load_queries
+from anyio.abc import TaskGroup
+
+from kovan_common.background import background_tasks
+from kovan_engine.hosting.storage.database import (
+    Batch,
+    Item,
+    Row,
+    Session,
+    StorageUnavailable,
+    T,
+    Transaction,
+    Values,
+    load_queries,
+    resolve,
+)
 from kovan_engine.hosting.storage.schema import VERSION_QUERY, ensure_schema
 
+DATABASE_FILE = "kovan.sqlite"
 # A checkpoint flushes the log, so this also bounds what a power cut takes from commits that asked for no flush.
 CHECKPOINT_INTERVAL_S = 0.5
 # The log starts over only after a checkpoint that no write overtakes. Under steady load the writer must do that one.
 WRITER_CHECKPOINT_PAGES = 16_000
 SCANS_AT_ONCE = 3
+# How long a write waits while another program holds the write lock, and how often it tries.
+LOCK_WAIT_S = 5
+LOCK_POLL_S = 0.005
 
-_Write = tuple[Callable[[Session], Any], asyncio.Future[Any]]
+_Write = tuple[Transaction[Any], asyncio.Future[Any]]
 
 
-class SqliteSession:
-    def __init__(self, path: Path, queries: dict[str, str]) -> None:
-        self._queries = queries
-        self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        self.connection.executescript(
+class _Connection(sqlite3.Connection):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, isolation_level=None, check_same_thread=False)
+        self._queries, _ = load_queries("sqlite3")
+        self.executescript(
             f"PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = {WRITER_CHECKPOINT_PAGES};"
             f"PRAGMA cache_size = -1000; PRAGMA journal_size_limit = {2 * WRITER_CHECKPOINT_PAGES * 4096};"
             # Some builds would overwrite every deleted page with zeros.
             "PRAGMA secure_delete = FAST;"
         )
-        self.execute = self.connection.cursor().execute
+        self._execute = self.cursor().execute
 
-    def rows(self, query: str, values: Values) -> list[Row]:
-        return self.execute(self._queries[query], values).fetchall()
-
-    def change(self, query: str, values: Values) -> int:
-        return self.execute(self._queries[query], values).rowcount
-
-    def many(self, query: str, values: Iterable[Values]) -> list[Row]:
+    def rows(self, query: str, values: tuple[Values, ...]) -> list[Row]:
         sql = self._queries[query]
-        return [row for each in values for row in self.execute(sql, each)]
+        try:
+            return [row for each in values for row in self._execute(sql, each)]
+        except sqlite3.OperationalError as error:
+            raise StorageUnavailable(str(error)) from None
 
 
 class SqliteDatabase:
-    def __init__(self, path: Path) -> None:
-        queries = load_queries("sqlite3")
+    def __init__(self, path: Path, tasks: TaskGroup, exits: ExitStack) -> None:
+        self.tasks = tasks
         self._loop = asyncio.get_running_loop()
-        self._session = SqliteSession(path, queries)
-        self._scanners = [SqliteSession(path, queries) for _ in range(SCANS_AT_ONCE)]
-        self._scan_threads = ThreadPoolExecutor(SCANS_AT_ONCE, "sqlite-scan")
-        self._checkpointer, self._checkpoint_thread = SqliteSession(path, {}), ThreadPoolExecutor(1, "sqlite-log")
-        self._session.execute(VERSION_QUERY).fetchall()  # A first read creates the log.
-        self._log = os.open(f"{path}-wal", os.O_RDONLY)
-        self._writes: list[_Write] = []
-        self._flushes: list[asyncio.Future[None]] = []
-        self._flusher: asyncio.Task[None] | None = None
-        self._checkpoints = asyncio.create_task(self._checkpoint_forever())
+        self._writer, self._checkpointer, *self._scanners = (
+            exits.enter_context(closing(_Connection(path))) for _ in range(2 + SCANS_AT_ONCE)
+        )
+        self._writer.execute(VERSION_QUERY).fetchall()  # A first read creates the log.
+        # SQLite would wait for a lock by putting the thread to sleep, and with it the event loop.
+        self._writer.execute("PRAGMA busy_timeout = 0").fetchall()
+        self._log = exits.enter_context(open(f"{path}-wal", "rb")).fileno()  # noqa: SIM115
+        # These threads are the database's own, so that no node's work can crowd out a flush.
+        self._scan_threads = exits.enter_context(ThreadPoolExecutor(SCANS_AT_ONCE, "sqlite-scan"))
+        self._log_threads = exits.enter_context(ThreadPoolExecutor(2, "sqlite-log"))
+        self._writes: asyncio.Queue[_Write] = asyncio.Queue()
+        self._flushes: asyncio.Queue[asyncio.Future[None]] = asyncio.Queue()
+        for chore in (self._commit_forever, self._flush_forever, self._checkpoint_forever):
+            tasks.start_soon(chore)
 
     @classmethod
-    async def open(cls, path: Path) -> Self:
-        """Open the file, creating or migrating it as needed."""
-        path.touch(0o600)
-        with closing(sqlite3.connect(path)) as connection:
-            connection.execute("PRAGMA journal_mode = WAL")
-            versioned = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall()
-            version = int(connection.execute(VERSION_QUERY).fetchone()[0]) if versioned else 0
-        await ensure_schema(version, f"sqlite:///{quote(str(path))}")
-        return cls(path)
+    @asynccontextmanager
+    async def open(cls, home: Path) -> AsyncIterator[Self]:
+        await migrate(path := home / DATABASE_FILE)
+        with ExitStack() as exits:
+            async with background_tasks() as tasks:
+                yield cls(path, tasks, exits)
 
-    async def write(self, work: Callable[[Session], T], *, flush: bool = False, share: Share | None = None) -> T:
+    async def write(self, work: Transaction[T], *, flush: bool = False) -> T:
         done: asyncio.Future[T] = self._loop.create_future()
-        if not self._writes:
-            self._loop.call_soon(self._commit_pending)
-        self._writes.append((work, done))
+        self._writes.put_nowait((work, done))
         result = await done
         if flush:
-            self._flushes.append(flushed := self._loop.create_future())
-            self._flusher = self._flusher or asyncio.create_task(self._flush_pending())
+            self._flushes.put_nowait(flushed := self._loop.create_future())
             await flushed
         return result
 
-    async def read(self, work: Callable[[Session], T]) -> T:
-        return work(self._session)
+    async def write_batched(
+        self, work: Batch[Item, T], execution_id: int, item: Item, *, flush: bool = False, one_query: bool = False
+    ) -> T:
+        def alone(session: Session) -> Any:
+            return work(session, [item])
 
-    async def scan(self, work: Callable[[Session], T]) -> T:
-        return await self._loop.run_in_executor(self._scan_threads, self._scan, work)
+        results: list[T] = await self.write(alone, flush=flush)
+        return results[0]
 
-    async def close(self) -> None:
-        self._checkpoints.cancel()
-        self._commit_pending()
-        if self._flusher:
-            await self._flusher
-        self._scan_threads.shutdown(cancel_futures=True)
-        self._checkpoint_thread.shutdown()
-        os.close(self._log)
-        for session in (*self._scanners, self._checkpointer, self._session):
-            session.connection.close()
+    async def read(self, query: str, *values: Values) -> list[Row]:
+        """It is also the `Session` of writes. It never suspends, so nothing else runs inside a transaction."""
+        return self._writer.rows(query, values)
 
-    def _scan(self, work: Callable[[Session], T]) -> T:
-        session = self._scanners.pop()
-        try:
-            return work(session)
-        finally:
-            self._scanners.append(session)
-
-    def _commit_pending(self) -> None:
-        writes, self._writes = self._writes, []
-        if writes:
-            self._commit(writes)
-
-    def _commit(self, writes: list[_Write]) -> None:
-        session = self._session
-        try:
-            session.execute("BEGIN IMMEDIATE")
-            results = [work(session) for work, _ in writes]
-            session.execute("COMMIT")
-        except Exception as error:
-            session.connection.rollback()
-            if len(writes) > 1:
-                for write in writes:
-                    self._commit([write])
-            elif not writes[0][1].done():
-                unavailable = isinstance(error, sqlite3.OperationalError)
-                writes[0][1].set_exception(StorageUnavailable(str(error)) if unavailable else error)
-            return
-        for (_, done), result in zip(writes, results, strict=True):
-            if not done.done():
-                done.set_result(result)
-
-    async def _flush_pending(self) -> None:
-        while self._flushes:
-            flushes, self._flushes = self._flushes, []
-            failure = None
+    async def scan(self, query: str, *values: Values) -> list[Row]:
+        def in_thread() -> list[Row]:
+            connection = self._scanners.pop()
             try:
-                await self._loop.run_in_executor(None, os.fsync, self._log)
+                return connection.rows(query, values)
+            finally:
+                self._scanners.append(connection)
+
+        return await self._loop.run_in_executor(self._scan_threads, in_thread)
+
+    async def _commit_forever(self) -> None:
+        while True:
+            await self._commit(await _all_of(self._writes))
+
+    async def _commit(self, writes: list[_Write]) -> None:
+        outcomes: list[Any]
+        try:
+            await self._begin()
+            outcomes = [await work(self.read) for work, _ in writes]
+            self._writer.execute("COMMIT")
+        except Exception as error:
+            self._writer.rollback()
+            if len(writes) > 1 and not _is_locked(error):  # one's failure must not fail the others
+                for write in writes:
+                    await self._commit([write])
+                return
+            outcomes = [StorageUnavailable(str(error)) if type(error) is sqlite3.OperationalError else error]
+            outcomes *= len(writes)
+        for (_, done), outcome in zip(writes, outcomes, strict=True):
+            resolve(done, outcome)
+
+    async def _begin(self) -> None:
+        deadline = time.monotonic() + LOCK_WAIT_S
+        while not self._writer.in_transaction:
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                if not _is_locked(error) or time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(LOCK_POLL_S)
+
+    async def _flush_forever(self) -> None:
+        while True:
+            flushes, failure = await _all_of(self._flushes), None
+            try:
+                await self._loop.run_in_executor(self._log_threads, os.fsync, self._log)
             except OSError as error:
                 failure = error
             for flushed in flushes:
-                if not flushed.done():
-                    flushed.set_exception(failure) if failure else flushed.set_result(None)
-        self._flusher = None
+                resolve(flushed, failure)
 
     async def _checkpoint_forever(self) -> None:
         while True:
             await asyncio.sleep(CHECKPOINT_INTERVAL_S)
-            await self._loop.run_in_executor(self._checkpoint_thread, self._checkpoint)
+            # On a full disk the log keeps the data, and the next write reports the trouble.
+            with suppress(sqlite3.Error):
+                command = "PRAGMA wal_checkpoint(PASSIVE)"
+                await self._loop.run_in_executor(self._log_threads, self._checkpointer.executescript, command)
 
-    def _checkpoint(self) -> None:
-        # On a full disk the log keeps the data, and the next write reports the trouble.
-        with suppress(sqlite3.OperationalError):
-            self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+async def migrate(path: Path) -> None:
+    """Create the file, or bring it to this release's schema."""
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.touch(0o600)
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        versioned = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall()
+        version = int(connection.execute(VERSION_QUERY).fetchone()[0]) if versioned else 0
+    await ensure_schema(version, f"sqlite:///{quote(str(path))}")
+
+
+async def _all_of(queue: asyncio.Queue[T]) -> list[T]:
+    return [await queue.get(), *(queue.get_nowait() for _ in range(queue.qsize()))]
+
+
+def _is_locked(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")

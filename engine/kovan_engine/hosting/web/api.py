@@ -56,6 +56,10 @@ class Start(_Shape):
     items: Annotated[list[dict[str, Any]], Meta(description="What the trigger emits")] | None = None
 
 
+class Retry(_Shape):
+    force: Annotated[bool, Meta(description="Even if another retry runs or has succeeded")] = False
+
+
 class Execution(_Shape):
     id: str
     tenant: str
@@ -144,7 +148,7 @@ async def cancel_execution(asked: Asked) -> Any:
 
 async def retry_execution(asked: Asked) -> Any:
     """Start a new execution from the node at which this one failed or was cut off"""
-    return await asked.control.show(await asked.control.retry(asked.execution_id))
+    return await asked.control.show(await asked.control.retry(asked.execution_id, force=asked.given.force))
 
 
 async def list_workflows(asked: Asked) -> Any:
@@ -181,7 +185,7 @@ OPERATIONS = (
     Operation("POST", "/executions", start_execution, Start, Execution, 201),
     Operation("GET", "/executions/{id}", show_execution, ShowQuery, Execution),
     Operation("POST", "/executions/{id}/cancel", cancel_execution, Nothing, Execution),
-    Operation("POST", "/executions/{id}/retry", retry_execution, Nothing, Execution, 201),
+    Operation("POST", "/executions/{id}/retry", retry_execution, Retry, Execution, 201),
     Operation("GET", "/workflows", list_workflows, Nothing, WorkflowList),
 )
 

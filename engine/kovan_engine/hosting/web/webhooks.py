@@ -9,7 +9,7 @@ from kovan_common import json_text, log
 from kovan_common.auth import Guard, TooManyGuesses, same_secret
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded
-from kovan_engine.hosting.executing.files import ShelvedFiles
+from kovan_engine.hosting.executing.files import StoredFiles
 from kovan_engine.hosting.executing.jobs import new_job
 from kovan_engine.hosting.live.endpoints import Answering, Endpoint
 from kovan_engine.hosting.live.server import Server
@@ -185,7 +185,7 @@ class Webhooks:
     async def _complete(
         self, item: Item, claims: Any, request: web.BaseRequest, endpoint: Endpoint, family: int
     ) -> None:
-        files = ShelvedFiles(self._core.store.files, endpoint.deployed.stored.tenant, family)
+        files = StoredFiles(self._core.store.files, endpoint.deployed.stored.tenant, family)
         await payloads.add_body(item, request, endpoint, files, self._intake)
         item["json"] |= {"webhookUrl": endpoint.url, "executionMode": "production"}
         if claims:

@@ -3,11 +3,13 @@
 import ssl
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 MEMORY_FOLDER = Path("/dev/shm")
+# A single server takes over whatever it finds running, so it must be alone. A command only visits.
+Use = Literal["alone", "queue", "visit"]
 
 
 class Tls(Struct, frozen=True):
