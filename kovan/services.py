@@ -13,7 +13,7 @@ def services_of(tenant: str, settings: RunningSettings, base_url: str = "http://
     """The caller adds the requester, and closes `http`."""
     is_default = tenant == DEFAULT_TENANT
     return Services(
-        http=HttpClient(public_only=not is_default, response_mib=settings.http_response_mib),
+        http=HttpClient(settings.network, public_only=not is_default, response_mib=settings.http_response_mib),
         credentials=Credentials(settings.credentials, os.environ, tenant),
         timezone=settings.timezone,
         variables=settings.variables[tenant],

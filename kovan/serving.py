@@ -25,11 +25,14 @@ from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
 from kovan_common.constants import DEFAULT_TENANT
+from kovan_common.network.addresses import AddressPolicy, ranges
+from kovan_common.network.connections import NetworkRules
 from kovan_engine.hosting import app
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.local import Capacity, LocalDispatch
 from kovan_engine.hosting.live.server import Server, ServerConfig
 from kovan_engine.hosting.storage.retention import Retention
+from kovan_engine.http.client import HttpClient
 from kovan_engine.node import registry
 from kovan_engine.node.services import Services
 
@@ -98,6 +101,8 @@ async def tenant_services(
             stack.push_async_callback(own.http.close)
         # A tenant may have been removed with executions unfinished. They get no sandbox, network or credentials.
         nothing = Services(timezone=running.timezone, base_url=base_url, waiting_prefix=running.waiting_prefix)
+        nothing.http = HttpClient(NetworkRules(addresses=AddressPolicy(blocked_ranges=ranges("0.0.0.0/0", "::/0"))))
+        stack.push_async_callback(nothing.http.close)
         yield lambda tenant: services.get(tenant, nothing)
 
 

@@ -11,8 +11,10 @@ from typing import Any
 
 from kovan.errors import UsageError
 from kovan.settings.limits import time_zone
+from kovan.settings.network import network_rules
 from kovan.settings.variables import Variables, read_text
 from kovan_common.constants import DEFAULT_TENANT, MIB
+from kovan_common.network.connections import NetworkRules
 
 TOKEN_FILE = "api-token"
 # Variables that start so are shown neither to the runner nor to workflows.
@@ -33,6 +35,7 @@ class RunningSettings:
     waiting_prefix: str
     timezone: str
     environment: dict[str, str] | None = field(repr=False)  # the default tenant's $env
+    network: NetworkRules
     http_response_mib: int
     slots: int
     backlog: int
@@ -82,6 +85,7 @@ def running_settings(variables: Variables) -> RunningSettings:
         waiting_prefix=_waiting_prefix(variables),
         timezone=variables.read("GENERIC_TIMEZONE", "America/New_York", time_zone),
         environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else public,
+        network=network_rules(variables),
         http_response_mib=variables.integer("KOVAN_HTTP_RESPONSE_MIB", 512, minimum=1),
         slots=slots if slots > 0 else 2**31,
         backlog=variables.integer("KOVAN_BACKLOG", 10_000),

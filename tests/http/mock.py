@@ -1,10 +1,13 @@
 """The server that `cases.jsonl` was recorded against. To record again: `python -m tests.http.mock`."""
 
 import asyncio
+import base64
 import gzip
 import re
 
 from aiohttp import web
+
+from kovan_engine.http.client import HttpClient
 
 RECORDED_PORT = 18099
 SHOWN_HEADERS = ("accept", "content-type", "authorization", "cookie", "x-one", "x-two", "x-page")
@@ -69,6 +72,13 @@ async def pages(request):
     return web.json_response(rows, status=404 if not rows and "strict" in request.query else 200)
 
 
+async def raw(request):
+    """Answers with the body `b` (in base64), the headers `h`, and `many` cookies."""
+    headers = [line.split(": ", 1) for line in request.query.getall("h", [])]
+    headers += [("Set-Cookie", f"c{number}=1") for number in range(int(request.query.get("many", 0)))]
+    return web.Response(body=base64.urlsafe_b64decode(request.query.get("b", "")), headers=headers)
+
+
 async def slow(_):
     await asyncio.sleep(1)
     return web.json_response({})
@@ -80,8 +90,17 @@ def application():
     app.router.add_route("*", "/body/{name}", fixed)
     app.router.add_route("*", "/redirect/{status}", redirect)
     app.router.add_route("*", "/pages", pages)
+    app.router.add_get("/raw", raw)
     app.router.add_get("/slow", slow)
     return app
+
+
+async def send(request, rules=None, **options):
+    client = HttpClient(rules, **options)
+    try:
+        return await client.send(request)
+    finally:
+        await client.close()
 
 
 if __name__ == "__main__":

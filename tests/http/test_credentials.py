@@ -1,11 +1,18 @@
 import json
+import re
+from base64 import b64encode
+from html import escape
+from urllib.parse import quote, quote_plus
 
 import pytest
 from aiohttp import web
 
 from kovan_common import json_text
-from kovan_engine.errors import WorkflowRefused
+from kovan_engine.errors import NodeError, WorkflowRefused
+from kovan_engine.http.messages import Request
+from kovan_engine.http.redaction import Redactor
 from kovan_engine.model.credentials import Credentials
+from tests.http.mock import send
 from tests.support.engines import chain, code, node, shared_loop
 
 SECRET = "s3cr3t"
@@ -19,11 +26,11 @@ KINDS = {
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
-async def request(engine, url, kind, data, *, before=(), **parameters):
+async def request(engine, url, kind, data, *, before=(), on_error=None, **parameters):
     stored = json.dumps({"name": "Shop", "type": kind, "data": data})
     engine.services.credentials = Credentials(None, {"KOVAN_CREDENTIALS": stored})
     parameters |= {"url": url, "authentication": "genericCredentialType", "genericAuthType": kind}
-    call = node("Call", "httpRequest", 4.2, parameters, credentials={kind: {"name": "Shop"}})
+    call = node("Call", "httpRequest", 4.5, parameters, credentials={kind: {"name": "Shop"}}, onError=on_error)
     return await engine.run(chain(*before, call), check=False)
 
 
@@ -67,6 +74,56 @@ async def test_the_record_of_a_failure_holds_no_credential(engine, origin, kind,
     assert run.status == "error"
     assert SECRET not in record
     assert sent not in record
+
+
+@shared_loop
+@every_kind
+@pytest.mark.parametrize(
+    "way", [{}, {"on_error": "continueRegularOutput"}, {"options": {"response": {"response": {"neverError": True}}}}]
+)
+async def test_a_credential_that_the_server_quotes_in_a_failure_is_hidden(engine, serve, kind, way):
+    async def lost(request):
+        return web.json_response({"error": f"Cannot GET {request.raw_path}", **request.headers}, status=404)
+
+    data, sent = KINDS[kind]
+    run = await request(engine, f"{await serve(lost=lost)}/lost", kind, data, **way)
+    record = json_text.encode(run.record()).decode()
+    assert "Cannot GET /lost" in record
+    assert "**hidden**" in record
+    assert sent.split()[-1] not in record
+
+
+@shared_loop
+async def test_a_credential_in_a_broken_link_to_the_next_page_is_hidden(engine, origin):
+    paging = {"paginationMode": "responseContainsNextURL", "nextURL": "={{ $response.body.url }}"}
+    options = {"pagination": {"pagination": paging}}
+    run = await request(engine, f"{origin}/echo", "httpQueryAuth", KINDS["httpQueryAuth"][0], options=options)
+    assert run.error["message"] == "Invalid URL: '/echo?key=**hidden**'"
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        *(str, quote, quote_plus, escape, json.dumps),
+        lambda text: quote(quote(text, safe="")),
+        lambda text: json.dumps(text).replace("/", "\\/"),
+        lambda text: quote(b64encode(text.encode())),
+        *(lambda text, lead=lead: b64encode(f"{lead}{text}.".encode()).decode() for lead in ("a", "ab", "abc")),
+    ],
+)
+def test_a_secret_is_hidden_in_any_spelling(spell):
+    secret = 'k3y/+= "ü"&~?>end'
+    error = NodeError(f"Not {spell(secret)}!")
+    Redactor([secret]).error(error)
+    assert re.fullmatch(r"Not .{0,4}\*\*hidden\*\*.{0,5}!", error.message)
+
+
+@shared_loop
+async def test_a_typed_key_follows_a_redirect_only_within_its_origin(serve, origin):
+    headers = {"accept": "text/csv", "x-one": "key", "authorization": "key", "cookie": "key"}
+    for target, expected in ((origin, headers), (await serve(), {"accept": "text/csv"})):
+        response = await send(Request(url=f"{origin}/redirect/302?to={target}/echo", headers=headers))
+        assert response.json()["headers"] == expected
 
 
 @shared_loop

@@ -107,11 +107,19 @@ def test_a_redirect_to_another_host_is_not_followed():
 )
 def test_a_redirect_changes_the_request_as_http_clients_do(status, method, keeps_body):
     options = {"url": "http://api.example.test", "method": "post", "body": {"a": "\ud83d"}, "qs": {"q": 1}}
-    options["headers"] = {"Content-Type": "application/json", "Cookie": "c", "X-Own": "1"}
+    options["headers"] = {"Content-Type": "application/json", "Cookie": "c", "Accept": "*/*"}
     (first, second), _, _ = request(options, responses=[page(status, location="http://a.cdn.test/")])
     assert (first["body"], first["qs"]) == ({"a": "\ud83d"}, {"q": 1})
     assert (second["method"], "body" in second, "qs" in second) == (method, keeps_body, False)
-    assert list(second["headers"]) == ["Content-Type"] * keeps_body + ["X-Own"]
+    assert list(second["headers"]) == ["Content-Type"] * keeps_body + ["Accept"]
+
+
+@pytest.mark.parametrize(("location", "kept"), [("/next", True), ("http://a.cdn.test/", False)])
+def test_credentials_follow_a_redirect_only_within_their_origin(location, kept):
+    headers = {"Authorization": "a", "X-Api-Key": "k", "common": {"Private-Token": "t"}}
+    options = {"url": "http://api.example.test", "headers": headers, "auth": {"username": "u", "password": "p"}}
+    (_, second), _, _ = request(options, responses=[page(302, location=location)])
+    assert (second["headers"], "auth" in second) == (headers if kept else {}, kept)
 
 
 def test_endless_redirects_end():

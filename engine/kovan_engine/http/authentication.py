@@ -1,18 +1,18 @@
 """Turning a stored credential into what a request carries."""
 
-import asyncio
 import time
-from base64 import b64encode
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 from typing import Any
 
-from aiohttp import DigestAuthMiddleware
 from yarl import URL
 
+from kovan_common.network.addresses import host_matches
+from kovan_common.network.redirects import is_public_header
 from kovan_engine.errors import NodeError
-from kovan_engine.http.client import HttpClient
-from kovan_engine.http.messages import Request
+from kovan_engine.http.client import HttpClient, Token
+from kovan_engine.http.messages import Authentication, Request
+from kovan_engine.http.redaction import SHORTEST_SECRET
+from kovan_engine.http.wire import basic
 from kovan_engine.model.credentials import Credential
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.literals import parse_json
@@ -22,83 +22,61 @@ from kovan_engine.model.values.text import field_list, stringify, to_text
 _RENEW_EARLY_S = 30
 
 
-@dataclass(slots=True)
-class Token:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    value: str | None = None
-    until: float = 0
-
-
-Tokens = dict[str, Token]
-
-
-@dataclass(slots=True, repr=False)
-class Authentication:
-    """What a credential adds to requests for one party."""
-
-    party: URL
-    headers: Mapping[str, Any] = field(default_factory=dict)
-    query: Mapping[str, Any] = field(default_factory=dict)
-    body: Mapping[str, Any] = field(default_factory=dict)
-    middlewares: tuple[Any, ...] = ()
-    token: str | None = None
-
-    def sign(self, request: Request, *, redirected: bool) -> Request:
-        headers = request.headers_without(*map(str.lower, self.headers)) | dict(self.headers)
-        signed = replace(request, headers=headers)
-        if not redirected:  # a redirect's own URL says what its query is
-            signed.query = request.query | dict(self.query)
-        if self.body and (isinstance(request.body, dict) or (request.body is UNDEFINED and not redirected)):
-            signed.body = {**(request.body if isinstance(request.body, dict) else {}), **self.body}
-        return signed
-
-
-def basic(user: Any, password: Any) -> str:
-    return "Basic " + b64encode(f"{to_text(user or '')}:{to_text(password or '')}".encode(errors="replace")).decode()
-
-
 async def authenticate(
-    client: HttpClient, credential: Credential, party: URL, refused: Authentication | None = None
+    client: HttpClient, credential: Credential, url: URL, refused: Authentication | None = None
 ) -> Authentication:
     """`refused` is one that the server has just turned down, so that its token is not used again."""
-    _check_domain(credential, party)
+    _check_domain(credential, url.host or "")
+    origin = str(url)
 
     def text(key: str) -> str:
         return to_text(credential.data.get(key, ""))
 
     match credential.type:
         case "httpBasicAuth":
-            return Authentication(party, {"Authorization": basic(text("user"), text("password"))})
+            header = basic(user := text("user"), password := text("password"))
+            # Many services take their key as the user, with a blank or dummy password.
+            secret = password if len(password) >= SHORTEST_SECRET else user
+            return Authentication(origin, {"Authorization": header}, secrets=(header, secret))
         case "httpBearerAuth":
-            return Authentication(party, {"Authorization": f"Bearer {text('token')}"})
+            return Authentication(origin, {"Authorization": f"Bearer {text('token')}"}, secrets=(text("token"),))
         case "httpHeaderAuth":
-            return Authentication(party, {text("name"): text("value")})
+            return Authentication(origin, {text("name"): text("value")}, secrets=(text("value"),))
         case "httpQueryAuth":
-            return Authentication(party, query={text("name"): text("value")})
+            return Authentication(origin, query={text("name"): text("value")}, secrets=(text("value"),))
         case "httpDigestAuth":
-            return Authentication(party, middlewares=(DigestAuthMiddleware(text("user"), text("password")),))
+            return Authentication(origin, digest=(text("user"), text("password")), secrets=(text("password"),))
         case "httpCustomAuth":
-            return _custom(credential, party)
+            return _custom(credential, origin)
     token = await _access_token(client, credential, refused.token if refused else None)
-    return Authentication(party, {"Authorization": f"Bearer {token}"}, token=token)
+    return Authentication(origin, {"Authorization": f"Bearer {token}"}, token=token, secrets=(token,))
 
 
-def _check_domain(credential: Credential, url: URL) -> None:
+def _check_domain(credential: Credential, host: str) -> None:
     mode = credential.data.get("allowedHttpRequestDomains", "all")
-    listed = field_list(to_text(credential.data.get("allowedDomains", "")).lower()) if mode == "domains" else []
-    host = url.host or ""
-    if mode != "all" and not any(host.endswith(name[1:]) if name[:2] == "*." else host == name for name in listed):
+    listed = field_list(to_text(credential.data.get("allowedDomains", ""))) if mode == "domains" else []
+    if mode != "all" and not host_matches(host, listed):
         raise NodeError(
             f"The credential {credential.name!r} may not be sent to {host}", "Add the host to its allowedDomains."
         )
 
 
-def _custom(credential: Credential, party: URL) -> Authentication:
+def _custom(credential: Credential, origin: str) -> Authentication:
     parts = credential.data.get("json") or {}
-    parts = parse_json(parts) if isinstance(parts, str) else parts
+    parts = parse_json(parts, exact=True) if isinstance(parts, str) else parts
     if not isinstance(parts, dict) or not all(isinstance(part, dict) for part in parts.values()):
         raise NodeError(f"The credential {credential.name!r} is not JSON of the form {{headers, qs, body}}")
-    return Authentication(party, parts.get("headers", {}), parts.get("qs", {}), parts.get("body", {}))
+    headers, query, body = (parts.get(name, {}) for name in ("headers", "qs", "body"))
+    private = [value for name, value in headers.items() if not is_public_header(name)]
+    return Authentication(origin, headers, query, body, secrets=tuple(_texts_in([private, query, body])))
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(inner)
+    elif value not in (None, True, False):
+        yield to_text(value)
 
 
 async def _access_token(client: HttpClient, credential: Credential, refused: str | None) -> str:

@@ -5,12 +5,20 @@ from typing import Any
 
 import msgspec
 
+from kovan_common.network.redirects import DEFAULT_REDIRECTS
 from kovan_engine.errors import NodeError
-from kovan_engine.http.authentication import basic
 from kovan_engine.http.client import HttpClient
-from kovan_engine.http.failures import RequestFailed, bad_status, status_with_body
-from kovan_engine.http.messages import DEFAULT_REDIRECTS, DEFAULT_TIMEOUT_MS, Request, Response, Upload
+from kovan_engine.http.messages import (
+    DEFAULT_TIMEOUT_MS,
+    Request,
+    RequestFailed,
+    Response,
+    Upload,
+    bad_status,
+    status_with_body,
+)
 from kovan_engine.http.urls import parse_url
+from kovan_engine.http.wire import basic
 from kovan_engine.model.values.kinds import UNDEFINED
 
 
@@ -60,7 +68,8 @@ class _Old(_Options):
     reject_unauthorized: bool = True
 
 
-async def serve(client: HttpClient, name: str, params: list[Any]) -> Any:
+async def call_http_helper(client: HttpClient, name: str, params: list[Any]) -> Any:
+    """Buffers are `bytes`. Raises `NodeError`."""
     given: dict[str, Any] = {}
     for argument in params[:2]:
         given |= argument if isinstance(argument, dict) else {"uri": argument} if argument else {}

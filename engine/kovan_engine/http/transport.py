@@ -1,124 +1,174 @@
-"""One exchange with one server. Addresses are judged as each socket is made, so no DNS answer can slip past."""
+"""Sending a request with aiohttp, once, and following its redirects.
+
+A server that hangs up without an answer may have acted on the request, so nothing is ever sent again. That makes a
+stale keep-alive connection costly, and so one is reused only soon after its last answer, and only if still open.
+"""
 
 import asyncio
 import errno
+import select
 import socket
-from collections.abc import Sequence
+import ssl
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
-from urllib.request import getproxies_environment, proxy_bypass
+from weakref import WeakSet
 
 import aiohttp
+import anyio
+from aiohttp.connector import Connection
 from yarl import URL
 
+from kovan_common.network.addresses import AddressPolicy, AddressRefused
+from kovan_common.network.connections import NetworkRules
+from kovan_common.network.redirects import MAX_REDIRECTS, next_hop, same_origin
 from kovan_engine.errors import NodeError
-from kovan_engine.http.addresses import refusal
-from kovan_engine.http.bodies import encode_body
-from kovan_engine.http.client import Allowance
-from kovan_engine.http.failures import RequestFailed
-from kovan_engine.http.messages import Request, Response
-from kovan_engine.http.urls import parse_url
-from kovan_engine.model.values.kinds import is_nullish
+from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response
+from kovan_engine.http.urls import parse_url, query_string
+from kovan_engine.http.wire import basic, decode_headers, download_name, encode_request
+from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import charset_codec, to_text
 
-_LONGEST_HEADER = 1 << 16
-# The body decides these, and a wrong one could smuggle a second request.
-_OWN_HEADERS = ("content-type", "content-length", "transfer-encoding")
-
-
-class _AddressRefused(OSError):
-    pass
+_MAX_HEADERS = 1024
+_MAX_HEADER_BYTES = 1 << 16
+_KEEP_ALIVE_S = 0.75  # servers close an idle connection after a second at the soonest
 
 
 class Transport:
-    def __init__(self, *, public_only: bool) -> None:
-        self._public_only = public_only
-        self._sessions: dict[bool, aiohttp.ClientSession] = {}
-        self._proxies = getproxies_environment()
+    def __init__(self, rules: NetworkRules) -> None:
+        self._rules = rules
+        # A pooled connection was checked when it was opened, so each policy has a pool of its own.
+        self._sessions: dict[AddressPolicy, aiohttp.ClientSession] = {}
 
-    async def exchange(self, request: Request, url: URL, allowance: Allowance, middlewares: Sequence[Any]) -> Response:
-        try:
-            async with asyncio.timeout(request.timeout_ms / 1000):
-                answer = await self._start(request, url, middlewares)
-            async with answer:
-                return await _read(answer, allowance)
-        except TimeoutError:
-            raise RequestFailed(
-                f"timeout of {to_text(request.timeout_ms)}ms exceeded",
-                f"{url.host} did not answer in time. Raise the timeout in the options.",
-                code="ECONNABORTED",
-            ) from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise _failure(error, url) from None
-        except ValueError:
-            # aiohttp's own text would quote the value, which may be a credential.
-            raise NodeError(
-                "The request holds a character that HTTP does not allow",
-                "Take line breaks and control characters out of the method and the headers.",
-            ) from None
+    async def send(self, request: Request, allowance: Allowance, authentication: Authentication | None) -> Response:
+        for redirects in range(min(request.max_redirects, MAX_REDIRECTS) + 1):
+            url = parse_url(request.url)
+            if "@" in url.raw_authority:
+                login = {"Authorization": basic(url.user, url.password)} if url.raw_user else {}
+                request, url = replace(request, headers=login | request.headers), url.with_user(None)
+            signed = request
+            if authentication and same_origin(authentication.origin, str(url)):
+                signed = authentication.sign(request, redirected=redirects > 0)
+            target = parse_url(str(url), query_string(signed.query, signed.array_format)) if signed.query else url
+            response = await self._exchange(signed, target, allowance)
+            if not request.max_redirects or not 300 <= response.status < 400 or "location" not in response.headers:
+                return response
+            try:
+                hop = next_hop(str(url), request.method, request.headers, response.status, response.headers["location"])
+            except ValueError:
+                raise RequestFailed(f"{url.host} redirected to an invalid URL", None, code="ERR_INVALID_URL") from None
+            body = request.body if hop.keeps_body else UNDEFINED
+            request = replace(request, url=hop.url, method=hop.method, headers=hop.headers, query={}, body=body)
+        remedy = "Raise Max Redirects in the options, or use the final URL."
+        raise RequestFailed("Maximum number of redirects exceeded", remedy, code="ERR_FR_TOO_MANY_REDIRECTS")
 
     async def close(self) -> None:
         for session in self._sessions.values():
             await session.close()
 
-    async def _start(self, request: Request, url: URL, middlewares: Sequence[Any]) -> aiohttp.ClientResponse:
-        body, content_type = await encode_body(request)
-        headers = [
-            (name, to_text(value))
-            for name, given in {**request.headers_without(*_OWN_HEADERS), "Content-Type": content_type}.items()
-            for value in (given if isinstance(given, list) else [given])
-            if not is_nullish(value)
-        ]
-        operators_proxy = None if request.proxy else self._operators_proxy(url)
-        if proxy := request.proxy or operators_proxy:
-            await self._judge_behind_proxy(url)
-        # The operator's own proxy is usually on a private address.
-        return await self._session(self._public_only and not operators_proxy).request(
+    async def _exchange(self, request: Request, url: URL, allowance: Allowance) -> Response:
+        try:
+            with anyio.fail_after(request.timeout_ms / 1000):
+                answer = await self._start(request, url)
+            async with answer:
+                return await _read(answer, allowance)
+        except TimeoutError:
+            message = f"timeout of {to_text(request.timeout_ms)}ms exceeded"
+            remedy = f"{url.host} did not answer in time. Raise the timeout in the options."
+            raise RequestFailed(message, remedy, code="ECONNABORTED") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise _failure(error, url) from None
+        except ValueError:  # aiohttp's own text would quote the header, which may be a credential
+            remedy = "Take line breaks and control characters out of the method and the headers' names."
+            raise NodeError("The request holds a character that HTTP does not allow", remedy) from None
+
+    async def _start(self, request: Request, url: URL) -> aiohttp.ClientResponse:
+        headers, body = await encode_request(request)
+        proxy, policy = await self._route(url, request.proxy)
+        return await self._session(policy).request(
             request.method,
             url,
             headers=headers,
             data=body,
-            proxy=proxy and parse_url(proxy),
-            ssl=request.verify_tls,
+            proxy=proxy,
+            ssl=request.verify_tls and (self._tls if "https" in (url.scheme, proxy and proxy.scheme) else True),
             allow_redirects=False,
-            middlewares=tuple(middlewares),
+            middlewares=(_send_once, aiohttp.DigestAuthMiddleware(*request.digest)) if request.digest else None,
             timeout=aiohttp.ClientTimeout(sock_read=request.timeout_ms / 1000),
         )
 
-    def _operators_proxy(self, url: URL) -> str | None:
+    async def _route(self, url: URL, own_proxy: str | None) -> tuple[URL | None, AddressPolicy]:
+        """The proxy, if any, and the policy for the address that the socket will connect to."""
+        host, port = url.raw_host or "", url.port or 0
+        policy = self._rules.addresses.for_host(host)
         # Not aiohttp's `trust_env`, which would also hand the host's .netrc to every workflow.
-        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-        return proxy if proxy and not proxy_bypass(f"{url.raw_host}:{url.port}") else None
-
-    async def _judge_behind_proxy(self, url: URL) -> None:
-        """The proxy resolves the name itself. Where only the proxy can, its own rules have to decide."""
+        if not (written := own_proxy or self._rules.proxy_for(url.scheme, host, port)):
+            return None, policy
+        # The proxy resolves the name itself. Where only the proxy can, its own rules have to decide.
         with suppress(socket.gaierror):
-            for *_, address in await asyncio.get_running_loop().getaddrinfo(url.raw_host, url.port):
-                _judge(str(address[0]), self._public_only)
+            for *_, address in await asyncio.get_running_loop().getaddrinfo(host, port):
+                policy.check(str(address[0]))
+        proxy = parse_url(written, what="proxy URL")
+        # The operator's proxy is usually on a private address. One that a workflow names is checked as any host is.
+        return proxy, self._rules.addresses.for_host(proxy.raw_host or "") if own_proxy else AddressPolicy()
 
-    def _session(self, public_only: bool) -> aiohttp.ClientSession:
-        if public_only not in self._sessions:
-            self._sessions[public_only] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, socket_factory=partial(_judged_socket, public_only)),
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        context = self._rules.tls_context()
+        context.set_alpn_protocols(["http/1.1"])
+        return context
+
+    def _session(self, policy: AddressPolicy) -> aiohttp.ClientSession:
+        if not (session := self._sessions.get(policy)):
+            session = self._sessions[policy] = aiohttp.ClientSession(
+                connector=_Connector(policy),
+                middlewares=(_send_once,),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": "kovan"},
                 skip_auto_headers=("Content-Type",),
-                max_line_size=_LONGEST_HEADER,
-                max_field_size=_LONGEST_HEADER,
+                max_headers=_MAX_HEADERS,
+                max_line_size=_MAX_HEADER_BYTES,
+                max_field_size=_MAX_HEADER_BYTES,
             )
-        return self._sessions[public_only]
+        return session
 
 
-def _judge(address: str, public_only: bool) -> None:
-    if cause := refusal(address, public_only=public_only):
-        raise _AddressRefused(cause)
+class _Connector(aiohttp.TCPConnector):
+    def __init__(self, policy: AddressPolicy) -> None:
+        super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE_S, socket_factory=partial(_checked_socket, policy))
+        self._used: WeakSet[Any] = WeakSet()
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        while True:
+            connection = await super().connect(*arguments, **options)
+            if connection.protocol not in self._used or not _closed_by_peer(connection.transport):
+                self._used.add(connection.protocol)
+                return connection
+            connection.close()
 
 
-def _judged_socket(public_only: bool, resolved: Any) -> socket.socket:
+def _closed_by_peer(transport: asyncio.Transport | None) -> bool:
+    """Asks the kernel, since a busy event loop may not have seen the end of the stream yet."""
+    if transport is None or (descriptor := transport.get_extra_info("socket")) is None:
+        return True
+    poll = select.poll()
+    poll.register(descriptor, select.POLLRDHUP)
+    return bool(poll.poll(0))
+
+
+def _checked_socket(policy: AddressPolicy, resolved: Any) -> socket.socket:
     family, kind, protocol, _, address = resolved
-    _judge(address[0], public_only)
+    policy.check(address[0])
     return socket.socket(family, kind, protocol)
+
+
+async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp sends a GET, PUT or DELETE again if it sees one of these errors, and has no option against that."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _failure(error, request.url) from None
 
 
 async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Response:
@@ -126,13 +176,8 @@ async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Respons
     async for chunk in answer.content.iter_any():
         allowance.take(len(chunk))
         chunks.append(chunk)
-    headers: dict[str, Any] = {
-        name: answer.headers.getall(name) if name == "set-cookie" else ", ".join(answer.headers.getall(name))
-        for name in map(str.lower, answer.headers)
-        if name != "content-encoding"
-    }
-    disposition = answer.content_disposition
-    file_name = (disposition and disposition.filename) or answer.url.raw_path[1:]
+    headers = decode_headers(answer.raw_headers)
+    file_name = download_name(headers.get("content-disposition", "")) or answer.url.raw_path[1:]
     charset = charset_codec(answer.charset or "") or "utf-8"
     url = f"{answer.url.origin()}{answer.url.raw_path}"
     return Response(answer.status, answer.reason or "", headers, b"".join(chunks), charset, file_name, url)
@@ -140,16 +185,17 @@ async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Respons
 
 def _failure(error: Exception, url: URL) -> NodeError:
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
-    if isinstance(cause, _AddressRefused):
-        return RequestFailed(f"The request to {url.host} leads to {cause}", "Use a public address.", code="EACCES")
+    if isinstance(cause, AddressRefused):
+        return RequestFailed(f"The request to {url.host} leads to {cause}", cause.remedy, code="EACCES")
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        remedy = "Fix the server's certificate, or turn on Ignore SSL Issues."
+        remedy = "Fix the certificate, name its authority in NODE_EXTRA_CA_CERTS, or turn on Ignore SSL Issues."
         return RequestFailed(f"The certificate of {url.host} is not trusted", remedy, code="CERT_UNTRUSTED")
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return RequestFailed(f"getaddrinfo ENOTFOUND {url.host}", "Check the host's name.", code="ENOTFOUND")
+        return RequestFailed(f"getaddrinfo ENOTFOUND {error.host}", "Check the host's name.", code="ENOTFOUND")
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
         code = errno.errorcode.get(error.errno or 0, "ECONNREFUSED")
         return RequestFailed(f"connect {code} {error.host}:{error.port}", "Check that the server is up.", code=code)
     if isinstance(error, aiohttp.ServerDisconnectedError | OSError):
         return RequestFailed("socket hang up", f"{url.host} closed the connection or failed in TLS.", code="ECONNRESET")
-    return RequestFailed(f"{url.host} gave a broken response ({type(error).__name__})", None, code="EPROTO")
+    limits = f"It must be whole and valid HTTP, with at most {_MAX_HEADERS} headers of {_MAX_HEADER_BYTES >> 10} KiB."
+    return RequestFailed(f"{url.host} gave a broken response ({type(error).__name__})", limits, code="EPROTO")

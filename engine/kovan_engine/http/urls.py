@@ -14,7 +14,7 @@ _KEPT_IN_PATH = "!$%&'()*+,/:;=@[]|"
 _KEPT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 
 
-def parse_url(text: str, query: str = "") -> URL:
+def parse_url(text: str, query: str = "", *, what: str = "URL") -> URL:
     """Escape only what a browser would: yarl's own requoting undoes escapes that a signed URL depends on."""
     try:
         parts = urlsplit(text.strip())
@@ -23,18 +23,12 @@ def parse_url(text: str, query: str = "") -> URL:
     except ValueError:
         valid = False
     if not valid:
-        raise NodeError("Invalid URL", "Give a URL that starts with http:// or https:// and names a host.")
+        raise NodeError(f"Invalid {what}", "Give a URL that starts with http:// or https:// and names a host.")
     path = _escaped(parts.path.replace("\\", "/"), _KEPT_IN_PATH) or "/"
     if "/." in path:
         path = urlsplit(urljoin("http://host/", f".{path}")).path
     query = "&".join(filter(None, (_escaped(parts.query, _KEPT_IN_QUERY), query)))
     return URL(f"{origin.scheme}://{origin.raw_authority}{path}{'?' if query else ''}{query}", encoded=True)
-
-
-def same_party(first: URL, other: URL) -> bool:
-    """Whether what was meant for `first` may go to `other`: the same origin, or its move to TLS."""
-    upgraded = (first.scheme, first.port, other.scheme, other.port) == ("http", 80, "https", 443)
-    return first.raw_host == other.raw_host and (upgraded or (first.scheme, first.port) == (other.scheme, other.port))
 
 
 def query_string(fields: Mapping[str, Any], array_format: str = "indices") -> str:

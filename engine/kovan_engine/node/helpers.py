@@ -43,8 +43,10 @@ def _unpacked(argument: Any) -> Any:
 
 
 async def _request(call: Call, name: str, arguments: list[Any]) -> Any:
+    from kovan_engine.http.helpers import call_http_helper
+
     await call.before_effect()
-    return await call.services.http.call_helper(name, arguments)
+    return await call_http_helper(call.services.http, name, arguments)
 
 
 async def _prepare(call: Call, content: bytes, path: str | None = None, mime_type: str | None = None) -> Descriptor:

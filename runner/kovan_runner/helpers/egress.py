@@ -3,6 +3,7 @@
 import re
 
 from kovan_common import json_text
+from kovan_common.network.addresses import host_matches
 from kovan_runner.config import Tenant
 from kovan_sandboxes.protocol.frames import HELPERS
 
@@ -36,9 +37,5 @@ def host_pattern(written: str) -> str:
 
 
 def host_allowed(host: str, port: int, patterns: tuple[str, ...]) -> bool:
-    """A pattern without a port allows every port. `*.example.com` does not allow `example.com` itself."""
-    for pattern in patterns:
-        allowed = pattern.removesuffix(f":{port}")
-        if allowed == host or (allowed.startswith("*.") and host.endswith(allowed[1:])):
-            return True
-    return False
+    """A pattern without a port allows every port."""
+    return host_matches(host, [pattern.removesuffix(f":{port}") for pattern in patterns])

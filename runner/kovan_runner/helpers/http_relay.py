@@ -7,12 +7,13 @@ one canonical URL, known options only, redirects off. Each redirect comes back h
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import quote, urlsplit
 
 import msgspec
 from msgspec import Raw
 
 from kovan_common import json_text
+from kovan_common.network.redirects import DEFAULT_REDIRECTS, MAX_REDIRECTS, next_hop
 from kovan_common.protocol import Json
 from kovan_runner.config import Tenant
 from kovan_runner.helpers import egress
@@ -20,16 +21,15 @@ from kovan_runner.payloads import large
 
 Answered = Callable[[bool, Json], None]
 
-_MOST_REDIRECTS = 21  # as in n8n's HTTP library
 _LARGEST_OPTION = 1 << 18
 _PAYLOADS = ("body", "form", "formData")  # these and `qs` stay encoded
 _RELAYED = (
     "auth", "timeout", "json", "encoding", "arrayFormat", "skipSslCertificateValidation",
     "rejectUnauthorized", "useQuerystring", "qsStringifyOptions", "qs", *_PAYLOADS,
 )  # fmt: skip
-_REFUSED = ("proxy", "agentOptions", "allowedDomains", "useStream")
+_REFUSED = ("proxy", "agentOptions", "allowedDomains", "useStream", "sendCredentialsOnCrossOriginRedirect")
 _READ = (
-    "url", "uri", "baseURL", "method", "headers", "maxRedirects", "sendCredentialsOnCrossOriginRedirect",
+    "url", "uri", "baseURL", "method", "headers", "maxRedirects",
     "disableFollowRedirect", "returnFullResponse", "ignoreHttpStatusErrors",
     "followRedirect", "followAllRedirects", "resolveWithFullResponse", "simple",
 )  # fmt: skip
@@ -155,34 +155,24 @@ class CheckedRequest:
 
     def _redirect(self, status: int, location: str) -> None:
         self._redirects += 1
-        if self._redirects > self._most_redirects():
+        if self._redirects > self._max_redirects():
             self._answered(
                 False, json_text.encode({"name": "Error", "message": "Maximum number of redirects exceeded"})
             )
             return
-        before, self._url = self._url, self._checked(urljoin(self._url, location))
-        dropped_options, dropped_headers = ["qs"], []
-        if (status in (301, 302) and self._method == "POST") or (status == 303 and self._method != "HEAD"):
-            self._method = "GET"
-            dropped_options += _PAYLOADS
-            dropped_headers.append("content-")
-        keeps_credentials = self._options.get("sendCredentialsOnCrossOriginRedirect", True)
-        if urlsplit(before)[:2] != urlsplit(self._url)[:2]:
-            dropped_options += [] if keeps_credentials else ["auth"]
-            dropped_headers += ["cookie"] if keeps_credentials else ["cookie", "authorization"]
-        self._relayed = {name: raw for name, raw in self._relayed.items() if name not in dropped_options}
-        self._headers = {
-            name: value for name, value in self._headers.items() if not name.lower().startswith(tuple(dropped_headers))
-        }
+        hop = next_hop(self._url, self._method, self._headers, status, location)
+        self._url, self._method, self._headers = self._checked(hop.url), hop.method, hop.headers
+        dropped = ("qs", *(() if hop.keeps_body else _PAYLOADS), *(() if hop.keeps_credentials else ("auth",)))
+        self._relayed = {name: raw for name, raw in self._relayed.items() if name not in dropped}
         self._send()
 
-    def _most_redirects(self) -> int:
+    def _max_redirects(self) -> int:
         most = self._options.get("maxRedirects")
-        return most if isinstance(most, int) else _MOST_REDIRECTS
+        return min(most, MAX_REDIRECTS) if isinstance(most, int) else DEFAULT_REDIRECTS
 
     def _follows_redirects(self) -> bool:
         options = self._options
-        if self._most_redirects() == 0:
+        if self._max_redirects() == 0:
             return False
         if not self._legacy:
             return options.get("disableFollowRedirect") is not True

@@ -8,7 +8,7 @@ import msgspec
 from kovan_common import json_text
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.numbers import is_number, to_number, whole
-from kovan_engine.model.values.text import number_text, stringify
+from kovan_engine.model.values.text import SAFE_INTEGER, number_text, stringify
 
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|//.*|/\*(?s:.*?)\*/)
@@ -24,21 +24,26 @@ _LONG_NUMBER = re.compile(r"[0-9]{16}")
 _ESCAPED = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "0": "\0", "\n": ""}
 
 
-def parse_json(text: str) -> Any:
-    """`JSON.parse`, giving `UNDEFINED` for text that is not JSON."""
+def parse_json(text: str, *, exact: bool = False) -> Any:
+    """`JSON.parse`, giving `UNDEFINED` for text that is not JSON.
+
+    With `exact`, a long integer keeps its digits. The result is then fit to be written out again, and not for an item.
+    """
     try:
         value = json_text.decode(text.encode(errors="backslashreplace"))
-        return _rounded(value) if _LONG_NUMBER.search(text) else value
+        return _rounded(value, exact) if _LONG_NUMBER.search(text) else value
     except (msgspec.DecodeError, RecursionError):
         return UNDEFINED
 
 
-def _rounded(value: Any) -> Any:
+def _rounded(value: Any, exact: bool) -> Any:
     """JavaScript keeps only the first 15 to 17 digits of a number."""
     if isinstance(value, dict):
-        return {key: _rounded(inner) for key, inner in value.items()}
+        return {key: _rounded(inner, exact) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_rounded(inner) for inner in value]
+        return [_rounded(inner, exact) for inner in value]
+    if exact and type(value) is int and abs(value) > SAFE_INTEGER:
+        return msgspec.Raw(str(value))
     return whole(value) if is_number(value) else value
 
 

@@ -6,6 +6,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from msgspec import Raw
+
 from kovan_common import json_text
 from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, ScriptObject, keys
 
@@ -29,6 +31,8 @@ def to_text(value: Any) -> str:
         return join(value, ",")
     if isinstance(value, ScriptObject):
         return value.text
+    if kind is Raw:  # from `parse_json(exact=True)`
+        return bytes(value).decode()
     return "null" if value is None else "undefined" if value is UNDEFINED else "[object Object]"
 
 

@@ -13,11 +13,12 @@ from itertools import chain, dropwhile, islice
 from typing import Any
 
 from kovan_engine.errors import NodeError
+from kovan_engine.model.charsets import widest_latin1
 from kovan_engine.model.values.kinds import keys, truthy
 from kovan_engine.model.values.numbers import to_number
 from kovan_engine.model.values.text import to_text
 from kovan_engine.nodes.formats.base import Fields
-from kovan_engine.nodes.formats.encodings import decode, widest_latin1
+from kovan_engine.nodes.formats.encodings import decode
 
 OPTIONS = ("delimiter", "encoding", "enableBOM", "relaxQuotes", "maxRowCount", "fromLine", "skipRecordsWithErrors")
 MAX_ROWS = 1_000_000
@@ -70,7 +71,7 @@ class CsvFile:
         self._body = self.text[_start_of_line(self.text, self._first_line) :]
         given = options.get("delimiter") or (declared and declared[1])
         may_have_title = self._has_header and "fromLine" not in options
-        self._delimiter = to_text(given) if given else _delimiter_of(self._body, may_have_title=may_have_title)
+        self._delimiter = to_text(given) if given else _delimiter_of(self._body, self._has_header, may_have_title)
         first_end = _LINE_END.search(self._body)
         # A lone carriage return ends rows only in a file that uses it from the start.
         self._line_ends = ["\r\n", "\n", *(["\r"] if first_end and first_end[0] == "\r" else [])]
@@ -174,16 +175,20 @@ def _refuse_title(opening: list[Record]) -> None:
             )
 
 
-def _delimiter_of(text: str, *, may_have_title: bool) -> str:
+def _delimiter_of(text: str, has_header: bool, may_have_title: bool) -> str:
     """A comma, unless another separator cuts the first rows more evenly into two or more cells."""
+    sample = text[:_SAMPLE]
 
     def evenness(delimiter: str) -> tuple[int, int]:
-        reader = csv.reader(io.StringIO(text[:_SAMPLE], newline=""), delimiter=delimiter)
-        widths = [len(cells) for cells in islice(filter(None, reader), _SAMPLE_ROWS)]
+        rows = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)
+        widths = [len(cells) for cells in islice(filter(None, rows), _SAMPLE_ROWS) if cells[1:] or cells[0].strip()]
         width = next((width for width in widths if width > 1), 0)
-        # A few semicolons in a file of one column make no table.
-        is_table = widths[:1] == [width] or (may_have_title and widths.count(width) * 2 > len(widths) > 2)
-        return (widths.count(width), width) if is_table else (0, 0)
+        fitting, mostly = widths.count(width), widths.count(width) * 2 > len(widths)
+        # Semicolons in a file of one column make no table. They come unevenly, and in prose a space follows each.
+        if delimiter == ";" and fitting < len(widths) and sample.count(";") == sample.count("; "):
+            return 0, 0
+        is_table = (has_header or mostly) if widths[:1] == [width] else may_have_title and mostly and len(widths) > 2
+        return (fitting, width) if is_table else (0, 0)
 
     return max(",;\t", key=evenness)
 

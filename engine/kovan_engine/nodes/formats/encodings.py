@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from kovan_engine.errors import NodeError, Unsupported
+from kovan_engine.model.charsets import likeliest_charset
 from kovan_engine.model.values.text import code_units
 from kovan_engine.node.expressions.templates import is_template
 
@@ -35,8 +36,6 @@ _FAMILIES = {
     r"(koi8|mac)([a-z]+)(?<!intosh)": r"\1_\2",
     r"(ascii|latin[0-9]+|gbk|gb2312|gb18030|big5|big5hkscs|macintosh|tis620|pt154|rk1048)": r"\1",
 }
-_NOT_IN_CP1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]")
-_DETECTION_SAMPLE = 1 << 16
 
 
 def codec_of(name: Any) -> str:
@@ -60,7 +59,7 @@ def check_encoding(name: Any) -> None:
 
 
 def encode(text: str, encoding: Any = None, *, add_bom: bool = False) -> bytes:
-    """As in n8n, half an emoji becomes U+FFFD, and a character that the encoding lacks a question mark."""
+    """As in n8n, a lone surrogate becomes U+FFFD, and a character that the encoding lacks a question mark."""
     if encoding == "base64":
         return from_base64(text)
     codec = codec_of(encoding) if encoding else "utf-8"
@@ -94,17 +93,7 @@ def detect(content: bytes) -> str | None:
     with suppress(NodeError):
         if "\0" not in decode(content):
             return None
-    import icu
-
-    found = icu.CharsetDetector(content[:_DETECTION_SAMPLE]).detect()
-    name = found.getName().removesuffix("-I") if found else None
-    # The sample may have ended before the bytes in which the two differ.
-    return widest_latin1(content) if name == "ISO-8859-1" else name
-
-
-def widest_latin1(content: bytes) -> str:
-    """What people call Latin-1 is mostly Windows-1252, which adds the euro sign and curly quotes."""
-    return "latin1" if _NOT_IN_CP1252.search(content) else "cp1252"
+    return likeliest_charset(content)
 
 
 def from_base64(text: str) -> bytes:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl
 
-from kovan_engine.http.messages import DEFAULT_REDIRECTS, DEFAULT_TIMEOUT_MS, Request
+from kovan_common.network.redirects import DEFAULT_REDIRECTS
+from kovan_engine.http.messages import DEFAULT_TIMEOUT_MS, Request
 from kovan_engine.model.values.paths import set_path
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node.call import Call

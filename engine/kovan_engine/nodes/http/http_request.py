@@ -1,13 +1,13 @@
 """The HTTP Request node. Each item's request starts without waiting for the one before, as in n8n."""
 
-import asyncio
 from typing import Any
+
+import anyio
 
 from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.http.authentication import authenticate
-from kovan_engine.http.client import Allowance
-from kovan_engine.http.failures import RequestFailed, status_with_body
-from kovan_engine.http.messages import Request, Response
+from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response, status_with_body
+from kovan_engine.http.redaction import Redactor
 from kovan_engine.http.urls import parse_url
 from kovan_engine.model.credentials import Credential
 from kovan_engine.model.items import Item, Items, Outputs, error_item
@@ -19,7 +19,7 @@ from kovan_engine.nodes.http.pagination import Pagination
 from kovan_engine.nodes.http.plan import Plan
 from kovan_engine.nodes.http.results import items_of
 
-_MOST_AT_ONCE = 100
+_MAX_AT_ONCE = 100
 _CREDENTIAL_TYPES = {
     "basicAuth": "httpBasicAuth",
     "bearerAuth": "httpBearerAuth",
@@ -53,7 +53,7 @@ class HttpRequest(NodeType):
 
     async def run(self, call: Call) -> Outputs:
         values = await self._compiled.evaluate(call)
-        allowance, turns = call.services.http.allowance(), asyncio.Semaphore(_MOST_AT_ONCE)
+        allowance, turns = call.services.http.allowance(), anyio.Semaphore(_MAX_AT_ONCE, fast_acquire=True)
         outcomes: list[Items | NodeError] = [[] for _ in range(call.count)]
 
         async def fetch(plan: Plan, index: int) -> None:
@@ -64,7 +64,7 @@ class HttpRequest(NodeType):
             finally:
                 turns.release()
 
-        async with asyncio.TaskGroup() as requests:
+        async with anyio.create_task_group() as requests:
             for index in range(call.count):
                 try:
                     plan = await self._plan(values, call, index)
@@ -73,9 +73,9 @@ class HttpRequest(NodeType):
                     if call.continue_on_fail:
                         continue
                     break
-                await asyncio.sleep(plan.pause_before_s(index))
+                await anyio.sleep(plan.pause_before_s(index))
                 await turns.acquire()
-                requests.create_task(fetch(plan, index))
+                requests.start_soon(fetch, plan, index)
         return [[item for index, outcome in enumerate(outcomes) for item in self._settled(outcome, call, index)]]
 
     def _chosen_credential_type(self) -> str | None:
@@ -97,15 +97,18 @@ class HttpRequest(NodeType):
         return plan
 
     async def _fetch(self, plan: Plan, allowance: Allowance, call: Call, index: int) -> Items:
-        client, credential, party = call.services.http, self._credential(call), parse_url(plan.request.url)
+        client, credential, url = call.services.http, self._credential(call), parse_url(plan.request.url)
+        secrets: set[str] = set()
 
-        async def send(request: Request) -> Response:
-            authentication = await authenticate(client, credential, party) if credential else None
+        async def send(request: Request, refused: Authentication | None = None) -> Response:
+            if not credential:
+                return await client.send(request, allowance)
+            authentication = await authenticate(client, credential, url, refused)
+            secrets.update(authentication.secrets)
             response = await client.send(request, allowance, authentication)
-            if response.status == 401 and credential and authentication and authentication.token:
-                renewed = await authenticate(client, credential, party, refused=authentication)
-                response = await client.send(request, allowance, renewed)
-            return response
+            if response.status == 401 and authentication.token and not refused:
+                return await send(request, refused=authentication)
+            return response if response.succeeded else Redactor(secrets).response(response)
 
         async def keep(response: Response) -> Items:
             items = await items_of(response, plan, call, index)
@@ -114,7 +117,12 @@ class HttpRequest(NodeType):
             return items
 
         if self._pagination:
-            return [item async for page in self._pagination.pages(plan, send, call, index) for item in await keep(page)]
+            try:
+                pages = self._pagination.pages(plan, send, call, index)
+                return [item async for page in pages for item in await keep(page)]
+            except NodeError as error:  # it may quote a successful page, such as its link to the next one
+                Redactor(secrets).error(error)
+                raise
         response = await send(plan.request)
         if not response.succeeded and not plan.never_error:
             parsed = plan.format in ("json", "text")

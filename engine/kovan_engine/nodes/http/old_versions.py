@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from kovan_common.network.redirects import DEFAULT_REDIRECTS
 from kovan_engine.errors import NodeError
-from kovan_engine.http.messages import DEFAULT_REDIRECTS, BodyKind, Request
+from kovan_engine.http.messages import BodyKind, Request
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import field_list, to_text
 from kovan_engine.node.call import Call

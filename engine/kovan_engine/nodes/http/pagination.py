@@ -7,8 +7,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.http.failures import status_with_body
-from kovan_engine.http.messages import Request, Response
+from kovan_engine.http.messages import Request, Response, status_with_body
 from kovan_engine.model.values.kinds import UNDEFINED, truthy
 from kovan_engine.model.values.text import field_list, to_text
 from kovan_engine.node.call import Call
@@ -16,8 +15,8 @@ from kovan_engine.node.expressions.parameters import Values, compile_parameters
 from kovan_engine.nodes.http.plan import Plan, amount, checked_url
 from kovan_engine.nodes.http.results import format_of
 
-_MOST_PAGES = 100_000
-_MOST_IDENTICAL_PAGES = 5
+_MAX_PAGES = 100_000
+_MAX_IDENTICAL_PAGES = 5
 _BY_PARAMETER, _BY_URL = "updateAParameterInEachRequest", "responseContainsNextURL"
 
 
@@ -51,11 +50,11 @@ class Pagination:
         described |= {"body": first.body} if isinstance(first.body, dict) and first.body_kind != "multipart" else {}
         variables = {"$request": described, "$response": {}, "$pageCount": 0, "$version": call.node.type_version}
         previous, identical = None, 0
-        for count in range(1, _MOST_PAGES + 1):
+        for count in range(1, _MAX_PAGES + 1):
             before = await self._before.evaluate(call, indexes=indexes, variables=variables)
             response = await send(self._next_request(first, before, index))
             identical = identical + 1 if response.content == previous else 1
-            if identical == _MOST_IDENTICAL_PAGES:
+            if identical == _MAX_IDENTICAL_PAGES:
                 raise NodeError(f"The response was identical {identical} times", "Check when the pagination ends.")
             previous, body = response.content, _body(response, plan)
             variables["$pageCount"] = count
@@ -68,7 +67,7 @@ class Pagination:
             if ended:
                 return
             await asyncio.sleep(amount(after.get("interval", index)) / 1000)
-        raise NodeError(f"The pagination did not end within {_MOST_PAGES:,} pages", "Check when it ends.")
+        raise NodeError(f"The pagination did not end within {_MAX_PAGES:,} pages", "Check when it ends.")
 
     def _next_request(self, first: Request, values: Values, index: int) -> Request:
         request = replace(first, query=dict(first.query), headers=dict(first.headers))

@@ -51,7 +51,7 @@ def amount(value: Any, default: float = 0) -> float:
 
 
 def json_parameter(value: Any, label: str) -> Any:
-    parsed = value if isinstance(value, dict | list) else parse_json(value) if isinstance(value, str) else value
+    parsed = parse_json(value, exact=True) if isinstance(value, str) else value
     if parsed is UNDEFINED:
         raise NodeError(
             f"{label} is not valid JSON", "Wrap text from an expression in JSON.stringify(), to escape its quotes."

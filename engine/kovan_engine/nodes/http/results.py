@@ -7,6 +7,7 @@ from kovan_engine.http.messages import Response
 from kovan_engine.model.items import Item, Items
 from kovan_engine.model.sizes import check_depth
 from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.text import stringify
 from kovan_engine.node.call import Call
 from kovan_engine.nodes.http.plan import Format, Plan
@@ -51,8 +52,9 @@ def _text(response: Response, plan: Plan) -> Any:
     if plan.format == "autodetect":
         return response.text()
     # Asked for text, n8n still parses what happens to be JSON. From version 3 it writes objects out again.
-    parsed = response.json_or_text()
-    return stringify(parsed) if not plan.old_version and isinstance(parsed, dict | list) else parsed
+    if not plan.old_version and isinstance(parsed := parse_json(response.text(), exact=True), dict | list):
+        return stringify(parsed)
+    return response.json_or_text()
 
 
 def _json(response: Response, plan: Plan) -> Any:

@@ -1,0 +1,44 @@
+"""How the operator wants connections made: to which addresses, through which proxy, and trusting whom."""
+
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kovan_common import log
+from kovan_common.network.addresses import AddressPolicy
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkRules:
+    addresses: AddressPolicy = field(default_factory=AddressPolicy)
+    proxy_variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # a proxy's URL may hold a password
+    extra_ca_file: str | None = None
+
+    def proxy_for(self, scheme: str, host: str, port: int) -> str | None:
+        """The proxy's URL, by n8n's reading of the variables, which differs from curl's and from Python's."""
+        proxy = self._first_set(f"npm_config_{scheme}_proxy", f"{scheme}_proxy", "npm_config_proxy", "all_proxy")
+        if not proxy:
+            return None
+        host = f"[{host}]" if ":" in host else host.lower()
+        for entry in re.findall(r"[^,\s]+", self._first_set("npm_config_no_proxy", "no_proxy").lower()):
+            name = entry.removesuffix(f":{port}")
+            if host.endswith(name.removeprefix("*")) if name.startswith((".", "*")) else host == name:
+                return None
+        return proxy if "://" in proxy else f"{scheme}://{proxy}"
+
+    def tls_context(self) -> ssl.SSLContext:
+        """A new client context. It reads the host's authorities from disk, so the caller keeps it."""
+        context = ssl.create_default_context()
+        # From 3.13 Python demands extensions that many private authorities leave out, and that Node does without.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if self.extra_ca_file:
+            try:
+                context.load_verify_locations(self.extra_ca_file)
+            except OSError as error:  # Node goes on without them too
+                log.warning("extra_ca_certs_ignored", message=error.strerror, source=self.extra_ca_file)
+        return context
+
+    def _first_set(self, *names: str) -> str:
+        spellings = (spelling for name in names for spelling in (name, name.upper()))
+        return next(filter(None, map(self.proxy_variables.get, spellings)), "")
