@@ -28,6 +28,7 @@ export function startTask(settings, policy) {
 /** What `make` gives, made once for each item at `place`. */
 export function forThisItem(place, name, make) {
   const memo = (place.memo ??= new Map());
-  if (!memo.has(name)) memo.set(name, make(place));
-  return memo.get(name);
+  let made = memo.get(name);
+  if (made === undefined) memo.set(name, (made = make(place)));
+  return made;
 }

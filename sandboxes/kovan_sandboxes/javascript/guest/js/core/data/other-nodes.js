@@ -16,8 +16,7 @@ const copyOf = (original) => (isRenewed() ? native.lazyCopy(original, overlay) :
 const kept = new Map();
 
 function forThisTask(key, make) {
-  if (!kept.has(key)) kept.set(key, make());
-  return kept.get(key);
+  return kept.get(key) ?? kept.set(key, make()).get(key);
 }
 
 // What code has been given of one output of one run: its items by position, and the list of them all.
@@ -39,8 +38,9 @@ export function allItems(name, output, run) {
   if (seen.all) return seen.all;
   if (isRenewed() && answer.length > LONGEST_COPIED_LIST) return (seen.all = overlayOfItems(answer, seen.items, false));
   seen.items = Object.assign(copyOf(answer), seen.items);
-  // Code may sort its list, which must not change which item is paired with which.
-  return (seen.all = seen.items.slice());
+  // Code may sort its list, which must not change which item is paired with which. QuickJS copies a list
+  // several times faster with `toSpliced` than with `slice`.
+  return (seen.all = seen.items.toSpliced());
 }
 
 /** The first item (`index` 0) or the last (-1). */
@@ -59,28 +59,44 @@ function windowAround(index, isFirstLook) {
   return [start, Math.min(WINDOW, endIndex() - start)];
 }
 
-/** The item for an input item's index. `fetch(start, count)` gives a `{key, position, item}` or an error for each. */
-function lookUp(question, index, fetch) {
-  const entries = forThisTask(question, () => new Map());
-  const load = (start, count) => fetch(start, count).forEach((entry, offset) => entries.set(start + offset, entry));
-  if (!entries.has(index)) load(...windowAround(index, !entries.size));
-  if (!entries.has(index)) load(index, 1);
-  const { key, position, item, message, description } = entries.get(index);
-  if (!key) throw misuse(message, description);
-  return itemOf(key, position, item);
+/** Items by the index of an input item. `fetch(start, count)` gives a `{key, position, item}` or an error for each. */
+class Lookup {
+  entries = new Map();
+
+  constructor(fetch) {
+    this.fetch = fetch;
+  }
+
+  at(index) {
+    if (!this.entries.has(index)) this.load(...windowAround(index, !this.entries.size));
+    if (!this.entries.has(index)) this.load(index, 1);
+    const entry = this.entries.get(index);
+    if (!entry.key) throw misuse(entry.message, entry.description);
+    return itemOf(entry.key, entry.position, entry.item);
+  }
+
+  load(start, count) {
+    for (const entry of this.fetch(start, count)) this.entries.set(start++, entry);
+  }
+}
+
+function fetchPaired(name, start, count) {
+  const { items, places, refs } = ask('paired', name, start, count);
+  const keys = []; // by run and output
+  const distinct = places.map((place, number) => {
+    const key = ((keys[place[0]] ??= [])[place[1]] ??= outputKey(name, place[0], place[1]));
+    return { key, position: place[2], item: items[number] };
+  });
+  return refs.map((ref) => (typeof ref === 'number' ? distinct[ref] : ref));
+}
+
+function fetchPositional(name, run, start, count) {
+  const { key, answer } = located(name, undefined, run, ['positional', name, start, count, run]);
+  return answer.map((item, offset) => ({ key, position: start + offset, item }));
 }
 
 export const pairedItem = (name, index) =>
-  lookUp(`paired ${name}`, index, (start, count) => {
-    const { items, places, refs } = ask('paired', name, start, count);
-    return refs.map((ref) => {
-      const place = typeof ref === 'number' && places[ref];
-      return place ? { key: outputKey(name, place[0], place[1]), position: place[2], item: items[ref] } : ref;
-    });
-  });
+  forThisTask(`paired ${name}`, () => new Lookup(fetchPaired.bind(null, name))).at(index);
 
 export const itemAtPosition = (name, run, index) =>
-  lookUp(`position ${run} ${name}`, index, (start, count) => {
-    const { key, answer } = located(name, undefined, run, ['positional', name, start, count, run]);
-    return answer.map((item, offset) => ({ key, position: start + offset, item }));
-  });
+  forThisTask(`position ${run} ${name}`, () => new Lookup(fetchPositional.bind(null, name, run))).at(index);
