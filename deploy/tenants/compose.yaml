@@ -42,7 +42,7 @@ services:
     restart: unless-stopped
     environment:
       KOVAN_CONFIG: /etc/kovan/kovan.toml
-      # The metrics name every tenant, so tenants' workflows must not reach this port.
+      # The health port has no TLS, and tenants' workflows have no need to reach it.
       KOVAN_HEALTH_HOST: 127.0.0.1
     # The folder, because a mounted file would go stale when an editor replaces it.
     volumes: ["./config:/etc/kovan:ro"]

@@ -10,7 +10,7 @@ connecting:
 limits of a task:
   N8N_RUNNERS_TASK_TIMEOUT      seconds (60)
   N8N_RUNNERS_MAX_CONCURRENCY   tasks at once, per language (JavaScript 10, Python 5)
-  KOVAN_MEMORY_MIB              memory (1024)
+  KOVAN_MEMORY_MIB              memory (1024, at most half of the container's)
   KOVAN_OUTPUT_MIB              size of the result (256)
 
 what code may use (lists with commas; * allows all):
@@ -26,7 +26,7 @@ what code may use (lists with commas; * allows all):
 watching (N8N_RUNNERS_LAUNCHER_HEALTH_CHECK_PORT, 5680):
   /healthz                      the process is alive
   /healthz/readiness            a broker is connected and tasks are taken
-  /metrics                      for Prometheus
+  /metrics                      for Prometheus; named tenants need KOVAN_PAGE_TOKEN
   /                             the runner page, if KOVAN_PAGE_TOKEN is set
   Logs are JSON lines on standard error (N8N_RUNNERS_LAUNCHER_LOG_LEVEL, info).
 

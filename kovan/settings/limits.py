@@ -9,8 +9,10 @@ from urllib.parse import urlsplit
 import msgspec
 
 from kovan.settings.variables import Variables, number, one_of, split_names
+from kovan_common.constants import MIB
 from kovan_runner.config import Tenant
 from kovan_runner.helpers.egress import host_pattern
+from kovan_runner.host.container import Container
 from kovan_sandboxes.protocol.frames import HELPERS, Policy
 
 Parse = Callable[[Any], Any]  # refuses a value with a ValueError that says what is expected
@@ -103,7 +105,13 @@ def with_limits(tenant: Tenant, values: dict[str, Any], setting_names: dict[str,
 
 def tenant_from(variables: Variables) -> Tenant:
     """The limits that the variables set. They hold wherever kovan.toml is silent."""
-    tenant = Tenant()
+    tenant = Tenant(policy=Policy(memory_mib=_default_memory_mib()))
     named = {key: limit.variable for key, limit in LIMITS.items() if limit.variable}
     values = {key: variables.read(name, limit_of(tenant, key), LIMITS[key].parse) for key, name in named.items()}
     return with_limits(tenant, values, named)
+
+
+def _default_memory_mib() -> int:
+    """At most half of the container's memory. The runner, its spare sandboxes and the other tasks need the rest."""
+    usual = Policy().memory_mib
+    return min(usual, Container().memory().limit // MIB // 2 or usual)

@@ -13,7 +13,7 @@ MAX_DESCRIPTORS = 64
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 
-_loaded_size = 0
+_loaded_size = _loaded_writable = 0
 
 
 def drop_privileges() -> None:
@@ -40,11 +40,22 @@ def set_inherited_limits() -> None:
 
 def note_loaded_size() -> None:
     """A child cannot read /proc, so its fork server notes how much is mapped, last of all."""
-    global _loaded_size
+    global _loaded_size, _loaded_writable
     with open("/proc/self/statm") as sizes:
-        _loaded_size = int(sizes.read().split()[0]) * resource.getpagesize()
+        pages = [int(count) for count in sizes.read().split()]
+    _loaded_size, _loaded_writable = (pages[column] * resource.getpagesize() for column in (0, 5))
 
 
 def limit_growth(size: int) -> None:
     """Let this process map only so many bytes more than its fork server had. It cannot be undone."""
     resource.setrlimit(resource.RLIMIT_AS, (_loaded_size + size, _loaded_size + size))
+
+
+def limit_writable_growth(size: int) -> None:
+    """Like `limit_growth`, for a process that reserves addresses which it may never use. It can be set again.
+
+    The kernel counts all private memory that is writable, whether the heap took it or `mprotect` made it so.
+    """
+    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    if _loaded_writable and not 0 <= hard < _loaded_writable + size:
+        resource.setrlimit(resource.RLIMIT_DATA, (_loaded_writable + size, hard))

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import partial
 
 from kovan_common import json_text
+from kovan_sandboxes.confinement import limits
 from kovan_sandboxes.javascript import machine_code, rehearsal
 from kovan_sandboxes.javascript.host import task as host_task
 from kovan_sandboxes.javascript.image import BUILT, Image
@@ -15,6 +16,7 @@ from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
 
 _HOST_PACKAGES = ("icu", "cryptography", "_cffi_backend", "tzdata", "webencodings")
+_HOST_LIBRARIES_MIB = 16  # what those packages take once a task has made the worker import them
 
 _guest: Guest
 
@@ -34,14 +36,21 @@ def serve(channel: Channel) -> None:
     """Runs in the confined child, until the runner goes."""
     instance = Instance(_guest, "run")
     channel.send(frames.Ready())
+    memory_mib = None
     try:
         while True:
             with closing(instance):
                 task = channel.next_task()
                 host_task.begin(task.policy)
+                if task.policy.memory_mib != memory_mib:
+                    # wasmtime bounds only the guest. This bounds its sum with what host calls and the input take.
+                    memory_mib = task.policy.memory_mib
+                    limits.limit_writable_growth((memory_mib + _HOST_LIBRARIES_MIB) << 20)
                 _run(task, channel, instance)
                 del task
             instance = Instance(_guest, "run")
+    except MemoryError:
+        channel.send(frames.LimitPassed("memory"))
     except (EOFError, ConnectionError, RunnerGone):
         pass
 

@@ -28,4 +28,6 @@ def scrypt(password: bytes, salt: bytes, length: int, cost: int, block: int, lan
         most = max(1, min(most_memory, task.memory_allowance(), 2**31 - 2))
         return hashlib.scrypt(password, salt=salt, n=cost, r=block, p=lanes, maxmem=most, dklen=length)
     except (ValueError, TypeError, OverflowError) as error:
+        if "malloc failure" in str(error):  # how OpenSSL says that the task is at its memory limit
+            raise MemoryError from None
         raise HostError(f"Invalid scrypt params: {error}", "RangeError", "ERR_CRYPTO_INVALID_SCRYPT_PARAMS") from None

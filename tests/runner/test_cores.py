@@ -1,0 +1,58 @@
+from kovan_runner.config import Tenant
+from kovan_runner.scheduling.cores import STARVED_S, TICK_S, TURN_S, Action, Cores
+from kovan_runner.scheduling.slots import Load
+from kovan_runner.tenants import TenantState
+
+ACME, GLOBEX = (TenantState(Tenant(name=name), 0) for name in ("acme", "globex"))
+
+
+def computing(cores, task, tenant=ACME, total_s=1, used_s=TICK_S):
+    cores.observe(task, tenant, "javascript", used_s=used_s, total_s=total_s, runnable=True)
+
+
+def test_a_task_is_demoted_sooner_for_another_tenant_than_for_its_own_and_only_once():
+    cores = Cores(2)
+    computing(cores, "a", total_s=0.1)
+    assert cores.make_way_for(ACME) == []
+    assert cores.make_way_for(GLOBEX) == [("a", Action.DEMOTE)]
+    assert cores.make_way_for(GLOBEX) == []
+
+
+def test_long_tasks_are_left_alone_while_each_has_a_core():
+    cores = Cores(2)
+    for task in "ab":
+        computing(cores, task)
+    assert cores.plan({ACME: Load(running=2)}, now=0) == ([], {})
+
+
+def test_more_long_tasks_than_cores_take_turns_and_an_ended_one_passes_its_turn_on():
+    cores, loads = Cores(1), {ACME: Load(running=2)}
+    for task in "ab":
+        computing(cores, task)
+    assert cores.plan(loads, now=0)[0] == [("a", Action.DEMOTE), ("b", Action.DEMOTE), ("b", Action.PAUSE)]
+    assert cores.plan(loads, now=TURN_S / 2)[0] == []
+    assert cores.plan(loads, now=TURN_S)[0] == [("a", Action.PAUSE), ("b", Action.RESUME)]
+    assert cores.forget("b") == [("a", Action.RESUME)]
+
+
+def test_a_cpu_quota_pauses_the_task_that_has_had_the_most():
+    cores = Cores(2, cpu_quota=1.5)
+    computing(cores, "a", total_s=2)
+    computing(cores, "b", total_s=1)
+    assert cores.plan({ACME: Load(running=2)}, now=0)[0] == [("a", Action.PAUSE)]
+
+
+def test_a_tenant_that_is_ahead_yields_its_core():
+    cores = Cores(1)
+    computing(cores, "a", total_s=0.01)
+    computing(cores, "g", GLOBEX, total_s=0.01)
+    cores.shares.charge("acme", 1, weight=1)
+    assert cores.plan({ACME: Load(running=1), GLOBEX: Load(running=1)}, now=0) == ([("a", Action.PAUSE)], {"acme": 0})
+
+
+def test_short_tasks_stand_back_for_one_tick_when_they_starve_a_demoted_one():
+    cores, loads = Cores(1), {ACME: Load(running=2, waiting=5)}
+    computing(cores, "a", used_s=0)
+    cores.make_way_for(ACME)
+    times = (0, STARVED_S / 2, STARVED_S, STARVED_S + TICK_S)
+    assert [cores.plan(loads, now=now)[1] for now in times] == [{}, {}, {"acme": 0}, {}]
