@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -12,9 +13,12 @@ from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.live.endpoints import Endpoint, PathTaken, Routes
 from kovan_engine.hosting.live.folder import WorkflowFolder, why_held_back
 from kovan_engine.hosting.live.schedules import Schedule, Schedules, schedules_of
-from kovan_engine.nodes.triggers.parameters import evaluate_outside
+from kovan_engine.model.run import Run
+from kovan_engine.node import Call, Item, Node, Parameters
+from kovan_engine.node.services import Services
 from kovan_engine.nodes.triggers.timed import TimedTrigger
 from kovan_engine.nodes.triggers.webhook import Webhook
+from kovan_engine.workflow import Workflow
 
 EVALUATION_WAIT_S = 5
 LONGEST_ID = 500  # PostgreSQL's index entries are limited, and one refusal would stop every workflow
@@ -167,6 +171,23 @@ class LiveWorkflows:
             if found != self.problems.get(name):
                 outcome = "has a problem; what was good in it stays live" if name in serving else "is not served"
                 log.error("workflow_refused", message="\n  ".join([f"{name} {outcome}:", *found]))
+
+
+async def evaluate_outside(
+    parameters: Parameters,
+    workflow: Workflow,
+    node: Node,
+    services: Services,
+    run: Run | None = None,
+    item: Item | None = None,
+) -> dict[str, Any]:
+    """Parameters that are read outside an execution, as `node` would see them with `item`. Raises `NodeError`."""
+    items = [item or {"json": {}}]
+    run = run or Run.start(workflow, items, node=node.name, mode="trigger")
+    values: dict[str, Any] = (await parameters.evaluate(Call.outside(workflow, run, services, node.name, items))).get(
+        ()
+    )
+    return values
 
 
 def _key(deployed: Deployed) -> tuple[str, str]:

@@ -103,7 +103,7 @@ def _box(record: Record, name: str, point: Point, has_reasons: bool) -> Box:
     lines = textwrap.wrap(name[:100], 20, max_lines=2, placeholder="…")
     order = record.position_of(Place(name, 0)) + 1 if runs else None
     icon = symbols.icon_of(record.workflow.types[name])
-    return Box(record.telling_run(name), *point, lines, icon, record.status_of(name), order, runs, has_reasons)
+    return Box(record.run_to_show(name), *point, lines, icon, record.status_of(name), order, runs, has_reasons)
 
 
 def _edge(record: Record, link: Link, points: dict[str, Point]) -> Edge:

@@ -53,7 +53,7 @@ POLICY = f"{_look.policy}; img-src data:"  # the only image is the tab's icon
 
 
 def draw(template: str, **values: Any) -> bytes:
-    # Half of an emoji is shown as its escape.
+    # A lone surrogate has no UTF-8 form, so it is shown as its escape.
     return _look.render(template, **values).encode(errors="backslashreplace")
 
 

@@ -70,7 +70,7 @@ class Record(ABC):
             return "success" if past.failed_run is None else "error"
         return "waiting" if node in self.run.waiting else "idle"
 
-    def telling_run(self, node: str) -> Place:
+    def run_to_show(self, node: str) -> Place:
         """The run to show first: one that is under way, else one that failed, else the last."""
         past = self.history.nodes.get(node)
         if past and past.failed_run is not None and node != self.open_node:

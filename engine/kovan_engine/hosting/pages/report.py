@@ -34,7 +34,7 @@ async def report_of(workflow: Workflow, run: Run) -> bytes:
 def _sample(record: Record, node: str) -> list[Place]:
     runs = range(record.run_count(node))
     ends = [*runs[:RUNS_AT_EACH_END], *runs[-RUNS_AT_EACH_END:]]
-    return [record.telling_run(node), *(Place(node, run) for run in ends)]
+    return [record.run_to_show(node), *(Place(node, run) for run in ends)]
 
 
 class _RecordInMemory(Record):

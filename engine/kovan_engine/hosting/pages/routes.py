@@ -225,7 +225,7 @@ def _place(record: Record, choice: Choice) -> Place:
         raise NotFound("The workflow has no such node.")
     name = list(record.workflow.nodes)[choice.node]
     if choice.run is None:
-        return record.telling_run(name)
+        return record.run_to_show(name)
     if choice.run > max(record.run_count(name), 1):
         raise NotFound(f"Node {name!r} has no run {choice.run}.")
     return Place(name, choice.run - 1)

@@ -33,7 +33,7 @@ def timeline_of(record: Record) -> Timeline:
         past, order = history.nodes.get(name), record.position_of(Place(name, 0)) + 1
         total_ms, bars = (sum(past.durations), _bars(past, scale)) if past else (None, [])
         lanes.append(
-            Lane(record.telling_run(name), order, record.status_of(name), record.run_count(name), total_ms, bars)
+            Lane(record.run_to_show(name), order, record.status_of(name), record.run_count(name), total_ms, bars)
         )
     pauses = sorted({round(at * scale) for at, _ in history.pauses})
     return Timeline(lanes, pauses, sum(length for _, length in history.pauses))

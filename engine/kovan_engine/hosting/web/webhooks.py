@@ -13,6 +13,7 @@ from kovan_engine.hosting.executing.files import StoredFiles
 from kovan_engine.hosting.executing.jobs import new_job
 from kovan_engine.hosting.live.endpoints import Answering, Endpoint
 from kovan_engine.hosting.live.server import Server
+from kovan_engine.hosting.live.workflows import evaluate_outside
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import LARGEST_ID, ResumeRefused
 from kovan_engine.hosting.storage.records import Execution
@@ -26,7 +27,6 @@ from kovan_engine.hosting.web.responses import Refused, refused, response_of, st
 from kovan_engine.model.items import Item
 from kovan_engine.model.values.kinds import truthy
 from kovan_engine.node.expressions.parameters import compile_parameters
-from kovan_engine.nodes.triggers.parameters import evaluate_outside
 from kovan_engine.nodes.triggers.replies import Reply, ResumeCall, refusal, reply_with
 
 WAIT_LIMIT = ("limitWaitTime", "limitType", "resumeAmount", "resumeUnit", "maxDateAndTime")

@@ -1,8 +1,7 @@
 """Error Trigger: where an error workflow starts."""
 
-from kovan_engine.model.items import Item
 from kovan_engine.model.run import Run
-from kovan_engine.node import NodeType
+from kovan_engine.node import Item, NodeType
 from kovan_engine.workflow import Workflow
 
 

@@ -6,15 +6,24 @@ from typing import Any
 import msgspec
 
 from kovan_common import json_text
-from kovan_engine.errors import NodeError
 from kovan_engine.model.files import descriptor_of
-from kovan_engine.model.items import Outputs, pairs
-from kovan_engine.model.values.kinds import UNDEFINED, truthy
 from kovan_engine.model.values.paths import set_path
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node import Node, NodeType
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Values,
+    choice,
+    only,
+    options,
+    pairs,
+    to_text,
+    truthy,
+)
 from kovan_engine.nodes.triggers.replies import Answer, Reply, file_headers, reply_with
 
 CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait")
@@ -24,20 +33,32 @@ EXAMPLE_JSON = '{"myField": "value"}'
 class RespondToWebhook(NodeType):
     versions = (1, 1.1, 1.2, 1.3, 1.4, 1.5)
     known = (
-        *("respondWith", "responseBody", "redirectURL", "payload", "responseDataSource", "inputFieldName"),
-        *("enableResponseOutput", "options.responseCode", "options.responseHeaders", "options.responseKey"),
-        "options.enableStreaming",
+        choice(
+            "respondWith",
+            "firstIncomingItem",
+            "allIncomingItems",
+            "json",
+            "text",
+            "binary",
+            "redirect",
+            "noData",
+            "jwt",
+        ),
+        Parameter("responseBody", EXAMPLE_JSON, when={"respondWith": "json"}),
+        Parameter("responseBody", "", when={"respondWith": "text"}),
+        Parameter("redirectURL", required=True, when={"respondWith": "redirect"}),
+        Parameter("payload", EXAMPLE_JSON, when={"respondWith": "jwt"}),
+        *only("responseDataSource", Parameter("inputFieldName", "data"), when={"respondWith": "binary"}),
+        Parameter("enableResponseOutput", since=1.4),
+        *options("responseCode", "responseHeaders", "responseKey", "enableStreaming"),
     )
+    reads_once = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        kinds = ("firstIncomingItem", "allIncomingItems", "json", "text", "binary", "redirect", "noData", "jwt")
-        self._kind = self.choice("respondWith", *kinds)
-        if self._kind == "redirect":
-            self.require("redirectURL")
-        if self.version == 1.3 or (self.version > 1.3 and self.parameters.get("enableResponseOutput")):
+        self._kind = self.parameters["respondWith"]
+        if self.version == 1.3 or self.parameters.get("enableResponseOutput"):
             self.outputs = 2
-        self._compiled = self.compile(self.parameters, first_item=True)
 
     async def run(self, call: Call) -> Outputs:
         try:
@@ -53,11 +74,11 @@ class RespondToWebhook(NodeType):
         above = (workflow.nodes[name].type for name in workflow.graph.ancestors(self.node.name))
         if self.version >= 1.1 and not any(kind in CALLED_TYPES for kind in above):
             raise NodeError("No Webhook node found in the workflow", "Add one that responds through this node.")
-        values = await self._compiled.evaluate(call, indexes=range(1))
+        values = await self.compiled.evaluate(call, indexes=range(1))
         headers = header_entries(values.get("options.responseHeaders"))
         status = status_of(values.get("options.responseCode") or (307 if self._kind == "redirect" else 200))
         if self._kind == "redirect":
-            headers["location"] = to_text(values.get("redirectURL"))
+            headers["location"] = values.text("redirectURL")
         body: Any = UNDEFINED
         if self._kind == "binary":
             descriptor = self._file(call, values)
@@ -72,12 +93,12 @@ class RespondToWebhook(NodeType):
 
     def _body(self, call: Call, values: Values) -> Any:
         if self._kind == "text":
-            return values.get("responseBody", default="")
+            return values.get("responseBody")
         if self._kind == "json":
-            given = values.get("responseBody", default=EXAMPLE_JSON)
+            given = values.get("responseBody")
             return _as_json(given, "Response Body") if truthy(given) else UNDEFINED
         if self._kind == "jwt":
-            return {"token": _sign(call, _as_json(values.get("payload", default=EXAMPLE_JSON), "Payload"))}
+            return {"token": _sign(call, _as_json(values.get("payload"), "Payload"))}
         if self._kind in ("redirect", "noData"):
             return UNDEFINED
         items = call.received[0]
@@ -100,9 +121,7 @@ class RespondToWebhook(NodeType):
         if not item.get("binary"):
             raise NodeError("No binary data exists on the first item!")
         named = values.get("responseDataSource") == "set"
-        return descriptor_of(
-            item, values.get("inputFieldName", default="data") if named else next(iter(item["binary"])), 0
-        )
+        return descriptor_of(item, values.get("inputFieldName") if named else next(iter(item["binary"])), 0)
 
 
 def header_entries(parameter: Any) -> dict[str, str]:
@@ -129,9 +148,7 @@ def _as_json(value: Any, field: str) -> Any:
 def _sign(call: Call, claims: Any) -> str:
     import jwt
 
-    if call.services.credentials is None:
-        raise NodeError("Signing a JWT needs credentials, and this host has none.")
-    key = call.services.credentials.for_node(call.node.name, call.node.credentials, "jwtAuth").data
+    key = call.credential("jwtAuth").data
     secret = key.get("secret" if key.get("keyType", "passphrase") == "passphrase" else "privateKey", "")
     try:
         return jwt.encode(claims | {"iat": claims.get("iat", int(time.time()))}, secret, key.get("algorithm", "HS256"))

@@ -5,11 +5,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from kovan_engine.errors import Unsupported
-from kovan_engine.model.items import Outputs
-from kovan_engine.node import Node, NodeType
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import compile_parameters
+from kovan_engine.node import Call, Node, NodeType, Outputs, Unsupported
 from kovan_engine.nodes.triggers import timetable
 
 
@@ -18,7 +14,7 @@ class TimedTrigger(NodeType):
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.compiled = compile_parameters(self.parameters)
+        # Rules with expressions are checked when the workflow goes live.
         if not any(marker in str(self.parameters) for marker in ("'=", '"=')):
             try:
                 self.rules(self.parameters, "")
@@ -33,7 +29,7 @@ class TimedTrigger(NodeType):
         return {}
 
     async def run(self, call: Call) -> Outputs:
-        if call.run.mode != "trigger" and [item["json"] for item in call.items] == [{}]:
+        if call.mode != "trigger" and call.fields == [{}]:
             return [[{"json": self.item_at(datetime.now(ZoneInfo(call.timezone)))}]]
         return [call.items]
 
