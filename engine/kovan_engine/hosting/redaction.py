@@ -19,9 +19,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from kovan_common import json_text
+from kovan_engine.http.redaction import HIDDEN
 from kovan_engine.model.run import NodeRun, Run
 
-HIDDEN = "**hidden**"
 HIDDEN_BY_POLICY = "The error is hidden by the workflow's redactionPolicy."
 # A shorter secret is hidden only where it is a whole value: inside others, ordinary text would match it by chance.
 SHORTEST_WITHIN_TEXT = 8
