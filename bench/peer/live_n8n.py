@@ -32,7 +32,8 @@ class LiveN8n:
         """Run a workflow from its manual trigger, and return the execution's record."""
         saved = await self.call("POST", "/workflows", {"name": "case", "settings": {}, **workflow})
         trigger = next(node["name"] for node in workflow["nodes"] if node["type"].endswith(".manualTrigger"))
-        started = await self.call("POST", f"/workflows/{saved['id']}/run", {"triggerToStartFrom": {"name": trigger}})
+        run = {"triggerToStartFrom": {"name": trigger}, "workflowData": saved}  # older releases need the second
+        started = await self.call("POST", f"/workflows/{saved['id']}/run", run)
         path = f"/executions/{started['executionId']}"
         for _ in range(3000):
             execution = await self.call("GET", path)

@@ -85,7 +85,10 @@ class Supervisor:
             if free > headroom:
                 continue
             self._services.pools.shed()
-            sizes = {task: task.sandbox.child.footprint() for task in self._services.tasks if task.sandbox}
+            # A task that has only just started holds little but the pages that it shares with its fork server.
+            began_by = monotonic() - (TICK_S / 2 if free > headroom // 2 else 0)
+            older = [task for task in self._services.tasks if task.started_at and task.started_at < began_by]
+            sizes = {task: task.sandbox.child.footprint() for task in older if task.sandbox}
             largest = max(sizes, key=sizes.__getitem__, default=None)
             if largest and (sizes[largest] >= _SMALLEST_VICTIM or (free < headroom // 4 and len(sizes) > 1)):
                 largest.fail(failures.runner_memory(sizes[largest] // MIB, memory.limit // MIB, memory.setting))
