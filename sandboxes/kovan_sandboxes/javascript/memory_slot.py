@@ -62,16 +62,16 @@ class MemorySlot:
         for pages, original in self._copied:
             pages[:] = original
 
-    def keep_pages_used_by(self, rehearse: Callable[[], object], image: Image) -> None:
+    def keep_pages_used_by(self, warm_up: Callable[[], object], image: Image) -> None:
         """Choose which pages are restored by copying. The choice affects only speed."""
         if not _IS_LINUX or not os.access("/proc/self/pagemap", os.R_OK):
-            rehearse()
+            warm_up()
             return
         # A fault also maps the neighbouring pages, unless the advice for those differs.
         for offset in range(0, self.size, 2 * _PAGE):
             _libc.madvise(self.address + offset, _PAGE, mmap.MADV_RANDOM)
-        self._dropped = []  # so that what the rehearsal used stays mapped
-        rehearse()
+        self._dropped = []  # so that what the warm-up used stays mapped
+        warm_up()
         with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
             pagemap.seek(self.address // _PAGE * _PAGEMAP_ENTRY)
             entries = memoryview(pagemap.read(self.size // _PAGE * _PAGEMAP_ENTRY)).cast("Q")

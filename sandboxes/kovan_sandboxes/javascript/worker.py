@@ -6,7 +6,7 @@ from functools import partial
 
 from kovan_common import json_text
 from kovan_sandboxes.confinement import limits
-from kovan_sandboxes.javascript import machine_code, rehearsal
+from kovan_sandboxes.javascript import machine_code, warm_up
 from kovan_sandboxes.javascript.host import task as host_task
 from kovan_sandboxes.javascript.image import BUILT, Image
 from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory, compile_script
@@ -27,7 +27,7 @@ def prepare(options: Options) -> WorkerFiles:
     cache = machine_code.user_cache(options.cache_folder)
     with closing(Image()) as image:
         _guest = Guest(machine_code.load_code(image, [BUILT, cache]), image)
-        _guest.slots[0].keep_pages_used_by(_rehearse, image)
+        _guest.slots[0].keep_pages_used_by(_warm_up, image)
     host_task.libraries, host_task.compile_script = options.libraries, partial(compile_script, _guest)
     return WorkerFiles(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
 
@@ -55,9 +55,9 @@ def serve(channel: Channel) -> None:
         pass
 
 
-def _rehearse() -> None:
+def _warm_up() -> None:
     with closing(Instance(_guest, "run")) as instance:
-        _run(rehearsal.typical_task(), rehearsal.Unheard(), instance)
+        _run(warm_up.typical_task(), warm_up.NullChannel(), instance)
 
 
 def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:

@@ -1,13 +1,14 @@
 """From sources to `dist/`: the guest, its machine code for this processor, and its licences."""
 
 import fcntl
+import importlib.util
+import json
 from contextlib import closing, suppress
 from pathlib import Path
 
 from kovan_sandboxes.javascript import machine_code
 from kovan_sandboxes.javascript.build import snapshot
 from kovan_sandboxes.javascript.build.bundle import bundle, bundled_packages
-from kovan_sandboxes.javascript.build.licences import licences
 from kovan_sandboxes.javascript.build.native import engine_wasm
 from kovan_sandboxes.javascript.build.patches import upstream
 from kovan_sandboxes.javascript.build.stages import CACHE, digest
@@ -31,7 +32,26 @@ def build() -> None:
         wasm_hash = digest([wasm.hex(), Path(machine_code.__file__)])
         if not (code := BUILT / code_name(wasm_hash)).exists():
             save(code, machine_code.compile_wasm(wasm, parallel=True))
-        save(LICENCES, licences(upstream(), bundled_packages(bundled)).encode())
+        save(LICENCES, _licences(upstream(), bundled_packages(bundled)).encode())
         save(IMAGE, pack(memory, wasm, wasm_hash, sources_hash))
         for outdated in set(BUILT.iterdir()) - {code, LICENCES, IMAGE}:
             outdated.unlink()
+
+
+def _licences(quickjs: Path, packages: list[Path]) -> str:
+    """The licences of everything that is built into the guest."""
+    texts = {"QuickJS-ng": (quickjs / "quickjs.c").read_text("utf-8").partition("*/")[0].strip("/*\n")}
+    zig = importlib.util.find_spec("ziglang")
+    assert zig and zig.origin, "it has just compiled the guest"
+    for name, path in {
+        "Zig": "LICENSE",
+        "musl": "lib/libc/musl/COPYRIGHT",
+        "wasi-libc": "lib/libc/wasi/LICENSE-MIT",
+    }.items():
+        texts[name] = (Path(zig.origin).parent / path).read_text("utf-8")
+    for package in packages:
+        manifest = json.loads((package / "package.json").read_bytes())
+        files = sorted(path for path in package.iterdir() if path.name.lower().startswith(("licen", "copying")))
+        text = "\n".join(path.read_text("utf-8") for path in files) or f"Licence: {manifest.get('license')}"
+        texts[f"{manifest['name']} {manifest['version']}"] = text
+    return "\n\n".join(f"==== {name} ====\n\n{text.strip()}" for name, text in texts.items()) + "\n"

@@ -13,7 +13,7 @@ return rows.map((json) => ({ json }));
 """
 
 
-class Unheard(Channel):
+class NullChannel(Channel):
     def __init__(self) -> None:
         super().__init__(-1)
 
