@@ -34,6 +34,20 @@ async def test_csv_reads_the_same_however_it_was_saved(engine, saved):  # noqa: 
 
 
 @shared_loop
+@pytest.mark.parametrize(
+    "lines", [["A (x; y)", "B (x; y)", "C (x; y; z)"], ["a;b", "c", "d"], ["Agent", "A (x; y)", "B (x; y)", "C (x; y)"]]
+)
+async def test_uneven_semicolons_leave_one_column_whole(engine, lines):  # noqa: F811
+    assert rows_of(await extract(engine, "\n".join(lines), headerRow=False)) == [{"row": {"0": each}} for each in lines]
+
+
+@shared_loop
+async def test_rows_without_a_header_are_cut_at_even_semicolons(engine):  # noqa: F811
+    rows = rows_of(await extract(engine, "a;1\n  \nb;2\n", headerRow=False))
+    assert rows == [{"row": {"0": "a", "1": "1"}}, {"row": {"0": "b", "1": "2"}}]
+
+
+@shared_loop
 async def test_decimal_commas_do_not_hide_semicolons(engine):  # noqa: F811
     assert rows_of(await extract(engine, "name;price\nZoë;1,5\n")) == [{"name": "Zoë", "price": "1,5"}]
 

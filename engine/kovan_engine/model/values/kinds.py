@@ -51,6 +51,8 @@ _living_dates: WeakValueDictionary[int, Date] = WeakValueDictionary()
 class DateTime(ScriptObject):
     """A Luxon `DateTime`. It becomes plain text as soon as it is part of an object."""
 
+    place: dict[str, Any] | None = None  # its zone's name and its locale, which ISO text lacks
+
 
 class Duration(ScriptObject):
     """A Luxon `Duration`."""

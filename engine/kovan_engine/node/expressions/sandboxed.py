@@ -22,7 +22,7 @@ from kovan_engine.node.program import Program
 _EXPRESSIONS = Program(__file__, "js/expressions.js")
 _DATE_MARK = "\ufdd1Date"
 _MAKES_DATES = re.compile(r"Date|\$now|\$today|\$evaluateExpression")
-_OBJECTS = {"Date": Date, "DateTime": DateTime, "Duration": Duration}
+_OBJECTS = {"Date": Date, "Duration": Duration}
 
 Columns = list[list[Any]]
 
@@ -117,6 +117,10 @@ def _noted(kind: str, facts: list[Any]) -> Any:
             return ExpressionError(message, description or None)
         case "marked", [value]:
             return _unmarked(value)
+        case "DateTime", [str(iso), str(text), int(number) | float(number), dict(place)]:
+            moment = DateTime(iso, text, number)
+            moment.place = place
+            return moment
         case _, [str(iso), str(text), int(number) | float(number)]:
             return _OBJECTS[kind](iso, text, number)
     raise ValueError("a note has the wrong shape")

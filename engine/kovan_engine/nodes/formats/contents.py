@@ -4,17 +4,33 @@ from typing import Any
 
 import msgspec
 
-from kovan_engine.errors import NodeError
 from kovan_engine.model.files import Descriptor
-from kovan_engine.model.items import Item
-from kovan_engine.model.values.kinds import UNDEFINED, truthy, type_of
+from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.literals import parse_json
-from kovan_engine.model.values.text import stringify, to_text
-from kovan_engine.node.call import Call
-from kovan_engine.nodes.formats.base import Fields
+from kovan_engine.model.values.text import stringify
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, NodeError, Parameter, to_text, truthy
 from kovan_engine.nodes.formats.encodings import decode, encode, from_base64
 
 MAX_JSON_DEPTH = 200
+MAX_FILES_MIB = 256
+
+FILE_FIELD = Parameter("binaryPropertyName", "data", required=True)
+
+
+class HeldFiles:
+    """Reads the files that a node holds all at once. Many items may name the same large one."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._size = 0
+
+    async def read(self, index: int, name: str) -> bytes:
+        if self._size <= MAX_FILES_MIB << 20:
+            content = await self._call.read_file(index, name)
+            self._size += len(content)
+        if self._size > MAX_FILES_MIB << 20:
+            raise NodeError(f"The items' files are over {MAX_FILES_MIB} MiB together. Use Loop Over Items first.")
+        return content
 
 
 def text_bytes(text: str, options: Fields) -> bytes:

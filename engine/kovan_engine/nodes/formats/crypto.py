@@ -9,33 +9,35 @@ import secrets
 import uuid
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Outputs, error_item
-from kovan_engine.model.values.kinds import is_nullish, type_of
+from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.numbers import is_number
 from kovan_engine.model.values.paths import set_key
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node import Node, copy_of
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.expressions.templates import is_template
-from kovan_engine.nodes.formats.base import Fields, FormatNode, attempt_each, paired, text_of
+from kovan_engine.node import (
+    Call,
+    Item,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Values,
+    choice,
+    copy_of,
+    error_item,
+    is_nullish,
+    is_template,
+    only,
+    paired,
+    to_text,
+)
 from kovan_engine.nodes.formats.encodings import encode
 
 MAX_RANDOM_LENGTH = 65_536
 _BYTES_WORTH_A_THREAD = 1 << 20
 
 _HASHES = ("MD5", "SHA1", "SHA256", "SHA384", "SHA512", "SHA3-256", "SHA3-384", "SHA3-512")
-_DIGEST = {"binaryData": False, "binaryPropertyName": "data", "value": "", "encoding": "hex"}
-_CIPHER = {"value": "", "mode": "symmetric", "cipher": "aes-256-gcm"}
-_ACTIONS: dict[str, Fields] = {
-    "hash": _DIGEST,
-    "hmac": _DIGEST,
-    "sign": {"value": "", "algorithm": "", "encoding": "hex"},
-    "generate": {"encodingType": "uuid", "stringLength": 32},
-    "encrypt": _CIPHER,
-    "decrypt": _CIPHER,
-}
+_ACTIONS = ("hash", "hmac", "sign", "generate")
+_DIGESTS, _CIPHERS = {"action": ("hash", "hmac")}, {"action": ("encrypt", "decrypt")}
 # Version 1 has its secrets among the parameters, and version 2 in a credential.
 _SECRET_PARAMETERS = {"hmac": "secret", "sign": "privateKey"}
 _SECRET_FIELDS = {
@@ -46,31 +48,38 @@ _SECRET_FIELDS = {
 }
 
 
-class Crypto(FormatNode):
+class Crypto(NodeType):
     versions = (1, 2)
     known = (
-        *("action", "type", "dataPropertyName", *_SECRET_PARAMETERS.values()),
-        *(name for defaults in _ACTIONS.values() for name in defaults),
+        choice("action", *_ACTIONS, late=True, before=2),
+        choice("action", *_ACTIONS, "encrypt", "decrypt", late=True),
+        choice("mode", "symmetric", "asymmetric", late=True, when=_CIPHERS),
+        *only(
+            Parameter("dataPropertyName", "data"),
+            Parameter("type", "MD5", choices=_HASHES, when=_DIGESTS, before=2),
+            Parameter("type", "SHA256", choices=_HASHES, when=_DIGESTS),
+            Parameter("binaryData", False, when=_DIGESTS),
+            Parameter("binaryPropertyName", "data", when={"binaryData": True}),
+            Parameter("value", "", when={"binaryData": False}),
+            Parameter("value", "", when={"action": ("sign", "encrypt", "decrypt")}),
+            Parameter("encoding", "hex", when={"action": ("hash", "hmac", "sign")}),
+            Parameter("algorithm", "", when={"action": "sign"}),
+            Parameter("cipher", "aes-256-gcm", when={"mode": "symmetric"}),
+            *only(Parameter("encodingType", "uuid"), Parameter("stringLength", 32), when={"action": "generate"}),
+            *(Parameter(name, "", when={"action": action}, before=2) for action, name in _SECRET_PARAMETERS.items()),
+            required=True,
+        ),
     )
-    late_choices = ("action", "mode")
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        old = self.version == 1
-        self._action = action = self.choice("action", *list(_ACTIONS)[: 4 if old else None])
-        self._symmetric = action.endswith("crypt") and self.choice("mode", "symmetric", "asymmetric") == "symmetric"
-        defaults = {"dataPropertyName": "data", **_ACTIONS[action]}
-        if action in ("hash", "hmac"):
-            defaults["type"] = "MD5" if old else "SHA256"
-            if not is_template(self.parameters.get("type")):
-                self.choice("type", *_HASHES)
-        if old and action in _SECRET_PARAMETERS:
-            defaults[_SECRET_PARAMETERS[action]] = ""
-        unneeded = "value" if self.parameters.get("binaryData") else "binaryPropertyName"
-        self.use(defaults, required=defaults.keys() - {unneeded})
+        self._action: str = self.parameters["action"]
+        self._symmetric = self.parameters.get("mode") == "symmetric"
+        if is_template(self.parameters.get("binaryData")) and "value" in self.missing:
+            self.missing.remove("value")  # the expression may choose the file
 
     async def run(self, call: Call) -> Outputs:
-        values = await self.compiled.evaluate(call)
+        values = await self.evaluate(call)
         stored_secret = self._stored_secret(call)
 
         async def work(index: int) -> Item:
@@ -87,29 +96,29 @@ class Crypto(FormatNode):
             set_key(fields, to_text(given["dataPropertyName"]), result)
             return paired(index, fields, None if reads_file else item.get("binary"))
 
-        outcomes = enumerate(await attempt_each(call, work))
-        return [[self._failed(each, index) if isinstance(each, NodeError) else each for index, each in outcomes]]
+        made: list[Any] = await call.each(work)
+        return [[self._failed(each, index) if isinstance(each, NodeError) else each for index, each in enumerate(made)]]
 
     async def _transform(self, content: bytes, secret: bytes, values: Values, index: int) -> str:
         if self._action in ("hash", "hmac"):
-            arguments = (text_of(values, "type", index), content, secret if self._action == "hmac" else None)
+            arguments = (values.text("type", index), content, secret if self._action == "hmac" else None)
             large = len(content) > _BYTES_WORTH_A_THREAD
             result = await asyncio.to_thread(_digest, *arguments) if large else _digest(*arguments)
         else:
             from kovan_engine.nodes.formats import ciphers
 
             if self._action != "sign":
-                cipher = text_of(values, "cipher", index) if self._symmetric else None
+                cipher = values.text("cipher", index) if self._symmetric else None
                 work = ciphers.encrypt if self._action == "encrypt" else ciphers.decrypt
                 return await asyncio.to_thread(work, content, secret, cipher)
-            result = await asyncio.to_thread(ciphers.sign, content, secret, text_of(values, "algorithm", index))
-        return _written(result, text_of(values, "encoding", index))
+            result = await asyncio.to_thread(ciphers.sign, content, secret, values.text("algorithm", index))
+        return _written(result, values.text("encoding", index))
 
     def _stored_secret(self, call: Call) -> Any:
         if self.version == 1 or self._action not in _SECRET_FIELDS:
             return ""
         field = "encryptionPassphrase" if self._symmetric else _SECRET_FIELDS[self._action]
-        credential = call.services.credentials.for_node(self.node.name, self.node.credentials, "crypto")
+        credential = call.credential("crypto")
         if not credential.data.get(field):
             raise NodeError(f"The crypto credential {credential.name!r} has no {field}. Add it to the credential.")
         return credential.data[field]

@@ -12,12 +12,9 @@ from dataclasses import dataclass
 from itertools import chain, dropwhile, islice
 from typing import Any
 
-from kovan_engine.errors import NodeError
 from kovan_engine.model.charsets import widest_latin1
-from kovan_engine.model.values.kinds import keys, truthy
-from kovan_engine.model.values.numbers import to_number
-from kovan_engine.model.values.text import to_text
-from kovan_engine.nodes.formats.base import Fields
+from kovan_engine.model.values.kinds import keys
+from kovan_engine.node import Fields, NodeError, to_number, to_text, truthy
 from kovan_engine.nodes.formats.encodings import decode
 
 OPTIONS = ("delimiter", "encoding", "enableBOM", "relaxQuotes", "maxRowCount", "fromLine", "skipRecordsWithErrors")

@@ -2,13 +2,10 @@
 import { DateTime } from 'luxon';
 
 /** Undoes `_for_sandbox` in date_time.py. */
-export function revive(value, zone) {
+export function revive(value) {
   if (value?.$date !== undefined) return new Date(value.$date ?? NaN);
   if (value?.$dateTime === undefined) return value;
-  // Its zone's name did not travel. It was the workflow's, if the offsets agree.
-  const written = DateTime.fromISO(value.$dateTime, { setZone: true });
-  const local = written.setZone(zone);
-  return local.offset === written.offset ? local : written;
+  return DateTime.fromISO(value.$dateTime, value.place ?? { setZone: true });
 }
 
 /** A number, or numeric text, as a timestamp. A fraction means seconds. Anything else stays as it is. */

@@ -18,7 +18,7 @@ function zoneOf(text) {
 }
 
 function read(given, { zone }, shownIn = zone, format = '') {
-  const revived = revive(given, zone);
+  const revived = revive(given);
   if (DateTime.isDateTime(revived)) return revived;
   const value = format ? revived : asTimestamp(revived);
   if (Number.isInteger(value)) return DateTime.fromMillis(toMilliseconds(value), { zone: shownIn ?? 'utc' });

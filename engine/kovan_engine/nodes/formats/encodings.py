@@ -6,10 +6,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.model.charsets import likeliest_charset
 from kovan_engine.model.values.text import code_units
-from kovan_engine.node.expressions.templates import is_template
+from kovan_engine.node import Fields, NodeError, Unsupported, is_template
 
 BOM = "\ufeff"
 
@@ -49,8 +48,9 @@ def codec_of(name: Any) -> str:
     raise NodeError(f"The encoding {name!r} is not supported. Use another, such as utf8, ucs2 or cp1252.")
 
 
-def check_encoding(name: Any) -> None:
+def check_encoding(parameters: Fields) -> None:
     """Refuse an encoding before the run."""
+    name = parameters["options"].get("encoding")
     if name and not is_template(name) and name != "base64":
         try:
             codec_of(name)

@@ -1,100 +1,98 @@
 """HTML, and HTML Extract, which came before it."""
 
-from kovan_engine.errors import NodeError, Unsupported
-from kovan_engine.model.items import Items, Outputs
-from kovan_engine.model.values.kinds import UNDEFINED
-from kovan_engine.model.values.paths import get_path, member
-from kovan_engine.node import Node, entries
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.node.expressions.templates import Filled
-from kovan_engine.nodes.formats import html_table
-from kovan_engine.nodes.formats.base import (
-    Fields,
-    FormatNode,
-    HeldFiles,
-    ask,
-    attempt_each,
-    gather,
-    in_options,
-    paired,
-    paired_to_all,
-    text_of,
-)
+from collections.abc import Callable, Collection
+from typing import Any, ClassVar
 
-_EXTRACTION = ("sourceData", "dataPropertyName", "extractionValues.values")
+from kovan_engine.model.values.paths import get_path, member
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
+    Fields,
+    Filled,
+    Items,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Program,
+    Unsupported,
+    Values,
+    choice,
+    entries,
+    only,
+    options,
+    paired,
+    pairs,
+)
+from kovan_engine.nodes.formats import html_table
+from kovan_engine.nodes.formats.contents import HeldFiles
+
+_PROGRAM = Program(__file__, "html.js")
+_EXTRACTION = (
+    choice("sourceData", "json", "binary", late=True),
+    Parameter("dataPropertyName", "data", required=True),
+    "extractionValues.values",
+)
 _WANTED = {"key": "", "cssSelector": "", "returnValue": "text", "attribute": "", "returnArray": False}
 
 
-class Html(FormatNode):
-    versions = (1, 1.1, 1.2)
-    known = ("operation", "html", *_EXTRACTION, *in_options("trimValues", "cleanUpText", *html_table.OPTIONS))
-    late_choices = ("sourceData",)
+class Html(NodeType):
+    versions: ClassVar[Collection[float]] = (1, 1.1, 1.2)
+    known: ClassVar[Collection[str | Parameter]] = (
+        choice("operation", "generateHtmlTemplate", "extractHtmlContent", "convertToHtmlTable"),
+        Parameter("html", when={"operation": "generateHtmlTemplate"}),
+        *only(*_EXTRACTION, *options("trimValues", "cleanUpText"), when={"operation": "extractHtmlContent"}),
+        *options(*html_table.OPTIONS, when={"operation": "convertToHtmlTable"}),
+    )
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._operation = self._chosen_operation()
+        self._operation = self.parameters.get("operation", "extractHtmlContent")
         if self._operation == "generateHtmlTemplate":
             if "html" not in self.parameters:
                 raise Unsupported("html is still the editor's sample page, which exports leave out. Write your own.")
             self.compiled = self.compile({"html": Filled(self.text("html").removeprefix("="))})
-        elif self._operation == "convertToHtmlTable":
-            self.use({}, options=html_table.OPTIONS)
-        else:
-            self._prepare_extraction()
+        elif self._operation == "extractHtmlContent":
+            self.uses_sandbox = True
+            blank: Fields = {"values": [{}]} if self.version > 1 else {}
+            wanted = entries(node.parameters.get("extractionValues", blank), "values", **_WANTED)
+            for each in wanted:
+                if each["returnValue"] not in ("text", "html", "attribute", "value"):
+                    raise Unsupported(f"returnValue {each['returnValue']!r} is not text, html, attribute or value.")
+            self.compiled = self.compile(self.parameters | {"extractionValues": wanted})
 
     async def run(self, call: Call) -> Outputs:
-        values = await self.compiled.evaluate(call)
+        values = await self.evaluate(call)
         if self._operation == "generateHtmlTemplate":
             return [await call.map_items(lambda index: paired(index, {"html": values.get("html", index)}))]
         if self._operation == "convertToHtmlTable":
-            return [[paired_to_all(call, {"json": {"table": await html_table.table_of(call, values)}})]]
-        return [await self._extract(call, values)]
+            return [[{"json": {"table": await html_table.table_of(call, values)}, "pairedItem": pairs(call.count)}]]
+        text_style = "laidOut" if self.version >= 1.2 else "joinedIfAny"
+        return [await self._extract(call, values, text_style, get_path if self.version > 1 else member)]
 
-    def _chosen_operation(self) -> str:
-        return self.choice("operation", "generateHtmlTemplate", "extractHtmlContent", "convertToHtmlTable")
-
-    def _style(self) -> Fields:
-        """What differs between versions: how text is read, the default options, and how the source is named."""
-        return {"text": "laidOut" if self.version >= 1.2 else "joinedIfAny", "options": {}, "path": self.version > 1}
-
-    def _prepare_extraction(self) -> None:
-        self.uses_sandbox = True
-        self._from_file = self.choice("sourceData", "json", "binary") == "binary"
-        self.use({"dataPropertyName": "data"}, required=["dataPropertyName"], options=("trimValues", "cleanUpText"))
-        blank: Fields = {"values": [{}]} if self.version > 1 else {}
-        wanted = entries(self.parameters.get("extractionValues", blank), "values", **_WANTED)
-        for each in wanted:
-            if each["returnValue"] not in ("text", "html", "attribute", "value"):
-                raise Unsupported(f"returnValue {each['returnValue']!r} is not text, html, attribute or value.")
-        options = self._style()["options"] | self.shown["options"]
-        self.compiled = self.compile(self.shown | {"wanted": wanted, "options": options})
-
-    async def _extract(self, call: Call, values: Values) -> Items:
-        style, held = self._style(), HeldFiles(call)
-        read = get_path if style["path"] else member
+    async def _extract(self, call: Call, values: Values, text_style: str, read: Callable[[Any, str], Any]) -> Items:
+        """Versions differ in how an element becomes text, and in whether the source's name may be a path."""
+        held = HeldFiles(call)
 
         async def job(index: int) -> Fields:
-            name = text_of(values, "dataPropertyName", index)
-            if self._from_file:
+            name = values.text("dataPropertyName", index)
+            if self.parameters["sourceData"] == "binary":
                 source = (await held.read(index, name)).decode(errors="replace")
             elif (source := read(call.received[0][index]["json"], name)) is UNDEFINED:
                 raise NodeError(f'No property named "{name}" exists!', "Name the field that holds the HTML.")
-            if not (wanted := values.get("wanted", index)):
+            if not (wanted := values.get("extractionValues", index)):
                 raise NodeError("There is nothing to extract. Add an extraction value with a key and a selector.")
             pages = source if isinstance(source, list) else [source]
             return {"pages": pages, "wanted": wanted, "options": values.get("options", index)}
 
-        found = await ask(call, "html", await attempt_each(call, job), text=style["text"])
-        return await gather(call, found, lambda index, pages: [paired(index, fields) for fields in pages])
+        found = await call.run_jobs(_PROGRAM, await call.each(job), text=text_style)
+        return await call.map_items(lambda index: [paired(index, fields) for fields in found[index]], after=found)
 
 
 class HtmlExtract(Html):
-    versions = (1,)  # type: ignore[assignment]
-    known = (*_EXTRACTION, "options.trimValues")
+    versions = (1,)
+    known = (*_EXTRACTION, Parameter("options.trimValues", True))
 
-    def _chosen_operation(self) -> str:
-        return "extractHtmlContent"
-
-    def _style(self) -> Fields:
-        return {"text": "joined", "options": {"trimValues": True}, "path": True}
+    async def run(self, call: Call) -> Outputs:
+        return [await self._extract(call, await self.evaluate(call), "joined", get_path)]

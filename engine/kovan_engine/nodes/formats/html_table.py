@@ -4,13 +4,8 @@ import html
 import re
 from typing import Any
 
-from kovan_engine.errors import NodeError
-from kovan_engine.model.values.kinds import UNDEFINED, keys, truthy
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node import as_fields
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values
-from kovan_engine.nodes.formats.base import Fields
+from kovan_engine.model.values.kinds import keys
+from kovan_engine.node import UNDEFINED, Call, Fields, NodeError, Values, as_fields, to_text, truthy
 
 OPTIONS = (
     *("capitalize", "customStyling", "caption", "allowMarkup"),

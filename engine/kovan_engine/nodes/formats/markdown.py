@@ -1,22 +1,20 @@
 """Markdown, to and from HTML."""
 
-from typing import Any
-
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Items, Outputs
-from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.paths import set_path
-from kovan_engine.node import Node, copy_of
-from kovan_engine.node.call import Call
-from kovan_engine.nodes.formats.base import (
+from kovan_engine.node import (
+    UNDEFINED,
+    Call,
     Fields,
-    FormatNode,
-    ask,
-    attempt_each,
-    gather,
-    in_options,
-    text_of,
-    unpaired_error,
+    Item,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Program,
+    choice,
+    copy_of,
+    only,
+    options,
 )
 
 _FROM_HTML = (
@@ -32,35 +30,31 @@ _TO_HTML = (
     *("rawPrefixHeaderId", "requireSpaceBeforeHeadingText", "simpleLineBreaks", "simplifiedAutoLink", "tables"),
     *("smartIndentationFix", "splitAdjacentBlockquotes", "strikethrough", "tablesHeaderId", "tasklists"),
 )
+_PROGRAM = Program(__file__, "markdown.js")
 
 
-class Markdown(FormatNode):
-    known = ("mode", "html", "markdown", "destinationKey", *in_options(*_FROM_HTML, *_TO_HTML))
+class Markdown(NodeType):
+    known = (
+        choice("mode", "htmlToMarkdown", "markdownToHtml", late=True),
+        *only(Parameter("html", "", required=True), *options(*_FROM_HTML), when={"mode": "htmlToMarkdown"}),
+        *only(Parameter("markdown", "", required=True), *options(*_TO_HTML), when={"mode": "markdownToHtml"}),
+        Parameter("destinationKey", "data", required=True),
+    )
     uses_sandbox = True
-    late_choices = ("mode",)
-
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self._mode = self.choice("mode", "htmlToMarkdown", "markdownToHtml")
-        self._source, options = ("html", _FROM_HTML) if self._mode == "htmlToMarkdown" else ("markdown", _TO_HTML)
-        defaults = {self._source: "", "destinationKey": "data"}
-        self.use(defaults, required=defaults, options=options)
 
     async def run(self, call: Call) -> Outputs:
-        values = await self.compiled.evaluate(call)
+        values, mode = await self.evaluate(call), self.parameters["mode"]
+        name = "html" if mode == "htmlToMarkdown" else "markdown"
 
-        async def job(index: int) -> Fields:
-            options = values.get("options", index)
-            if (source := values.get(self._source, index)) is not UNDEFINED:
-                return {self._source: source, "options": options}
-            if self._source == "html":
+        def job(index: int) -> Fields:
+            if (source := values.get(name, index)) is UNDEFINED and name == "html":
                 raise NodeError("The HTML to convert is undefined. Check the expression that gives it.")
-            return {"options": options}
+            return {"options": values.get("options", index)} | ({} if source is UNDEFINED else {name: source})
 
-        def finish(index: int, converted: Any) -> Items:
+        def finish(index: int) -> Item:
             fields = copy_of(call.received[0][index]["json"])
-            set_path(fields, text_of(values, "destinationKey", index), converted)
-            return [{"json": fields}]
+            set_path(fields, values.text("destinationKey", index), converted[index])
+            return {"json": fields}
 
-        converted = await ask(call, "markdown", await attempt_each(call, job), mode=self._mode)
-        return [await gather(call, converted, finish, unpaired_error)]
+        converted = await call.run_jobs(_PROGRAM, await call.each(job), mode=mode)
+        return [await call.map_items(finish, after=converted, failed=lambda message, _: {"json": {"error": message}})]

@@ -8,7 +8,7 @@ import { fail, forEachJob } from 'kit/jobs.js';
 const zoned = () => require('moment-timezone');
 
 function format({ value: given, toFormat, zone, options: { fromFormat, fromTimezone, toTimezone } }) {
-  const revived = revive(given, zone);
+  const revived = revive(given);
   const value = asTimestamp(DateTime.isDateTime(revived) ? revived.toISO() : revived);
   if (value === undefined) return undefined;
   const guessed = fromFormat === undefined ? moment(value) : null;
@@ -27,8 +27,8 @@ function format({ value: given, toFormat, zone, options: { fromFormat, fromTimez
   return date.tz(to).format(toFormat);
 }
 
-function calculate({ value: given, operation, duration, timeUnit, zone, options: { fromFormat } }) {
-  const value = revive(given, zone);
+function calculate({ value: given, operation, duration, timeUnit, options: { fromFormat } }) {
+  const value = revive(given);
   const date = fromFormat ? moment(value, fromFormat, true) : moment(new Date(value));
   if (!date.isValid()) {
     fail(

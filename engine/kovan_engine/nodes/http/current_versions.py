@@ -1,27 +1,22 @@
 """The parameters of HTTP Request 3 and 4."""
 
-from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl
 
 from kovan_common.network.redirects import DEFAULT_REDIRECTS
 from kovan_engine.http.messages import DEFAULT_TIMEOUT_MS, Request
 from kovan_engine.model.values.paths import set_path
-from kovan_engine.model.values.text import to_text
-from kovan_engine.node.call import Call
-from kovan_engine.nodes.http.plan import Plan, add_field, amount, checked_url, json_fields, json_parameter, upload
+from kovan_engine.node import Call, only, options, to_text
+from kovan_engine.nodes.http.plan import Plan, Read, add_field, amount, checked_url, json_fields, json_parameter, upload
 
-Read = Callable[..., Any]  # (path, default) to this item's value
-
-KNOWN = (
-    *("method", "url", "curlImport", "preBuiltAgentsCalloutHttpRequest", "infoMessage", "provideSslCertificates"),
-    *("sendQuery", "specifyQuery", "queryParameters", "jsonQuery"),
-    *("sendHeaders", "specifyHeaders", "headerParameters", "jsonHeaders"),
-    *("sendBody", "contentType", "specifyBody", "bodyParameters", "jsonBody", "body"),
-    *("inputDataFieldName", "rawContentType"),
-    *(f"options.{name}" for name in ("batching", "redirect", "response", "pagination", "allowUnauthorizedCerts")),
-    *(f"options.{name}" for name in ("queryParameterArrays", "lowercaseHeaders", "proxy", "timeout", "webdavMethods")),
-    "options.sendCredentialsOnCrossOriginRedirect",
+PARAMETERS = only(
+    *("method", "curlImport", "provideSslCertificates", "sendQuery", "sendHeaders", "sendBody"),
+    *only("specifyQuery", "queryParameters", "jsonQuery", when={"sendQuery": True}),
+    *only("specifyHeaders", "headerParameters", "jsonHeaders", when={"sendHeaders": True}),
+    *only("contentType", "specifyBody", "bodyParameters", "jsonBody", "body", when={"sendBody": True}),
+    *only("inputDataFieldName", "rawContentType", when={"sendBody": True}),
+    *options("batching", "redirect", "response", "pagination", "allowUnauthorizedCerts", "proxy", "timeout"),
+    *options("queryParameterArrays", "lowercaseHeaders", "webdavMethods", "sendCredentialsOnCrossOriginRedirect"),
 )
 _ONE_BLANK_ROW = [{"name": "", "value": ""}]
 

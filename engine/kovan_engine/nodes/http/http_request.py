@@ -4,19 +4,28 @@ from typing import Any
 
 import anyio
 
-from kovan_engine.errors import NodeError, Unsupported
 from kovan_engine.http.authentication import authenticate
 from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response, status_with_body
 from kovan_engine.http.redaction import Redactor
 from kovan_engine.http.urls import parse_url
-from kovan_engine.model.credentials import Credential
-from kovan_engine.model.items import Item, Items, Outputs, error_item
-from kovan_engine.node import Node, NodeType
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values, compile_parameters
+from kovan_engine.node import (
+    Call,
+    Item,
+    Items,
+    Node,
+    NodeError,
+    NodeType,
+    Outputs,
+    Parameter,
+    Unsupported,
+    Values,
+    choice,
+    error_item,
+    only,
+)
 from kovan_engine.nodes.http import current_versions, old_versions
 from kovan_engine.nodes.http.pagination import Pagination
-from kovan_engine.nodes.http.plan import Plan
+from kovan_engine.nodes.http.plan import Plan, Read
 from kovan_engine.nodes.http.results import items_of
 
 _MAX_AT_ONCE = 100
@@ -33,26 +42,38 @@ _CREDENTIAL_TYPES = {
 
 class HttpRequest(NodeType):
     versions = (1, 2, 3, 4, 4.1, 4.2, 4.3, 4.4, 4.5)
-    known = ("authentication", "genericAuthType", "nodeCredentialType", *current_versions.KNOWN, *old_versions.KNOWN)
+    known = (
+        Parameter("url", "", required=True),
+        choice("authentication", "none", *_CREDENTIAL_TYPES, before=2),
+        choice("authentication", "none", "genericCredentialType", "predefinedCredentialType"),
+        choice("genericAuthType", "", *_CREDENTIAL_TYPES.values(), when={"authentication": "genericCredentialType"}),
+        Parameter("nodeCredentialType", "", when={"authentication": "predefinedCredentialType"}),
+        *only(*old_versions.PARAMETERS, before=3),
+        *only(*current_versions.PARAMETERS, since=3),
+    )
     has_effects = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.require("url")
-        options = dict(self.parameters.get("options", {}))
+        given, authentication = dict(self.parameters["options"]), self.parameters["authentication"]
+        if authentication == "predefinedCredentialType":
+            raise Unsupported(
+                f"the credential type {self.parameters['nodeCredentialType']!r} is not supported. "
+                "Choose a generic one, such as Header Auth or Bearer Auth."
+            )
         if self.parameters.get("provideSslCertificates"):
             raise Unsupported("client certificates (provideSslCertificates) are not supported. Use a proxy for them.")
-        if options.get("sendCredentialsOnCrossOriginRedirect"):
+        if given.get("sendCredentialsOnCrossOriginRedirect"):
             raise Unsupported("kovan never sends credentials on a cross-origin redirect. Use the final URL.")
-        paging = options.pop("pagination", {}).get("pagination")
+        paging = given.pop("pagination", {}).get("pagination")  # its expressions are evaluated page by page
         self._pagination = None if paging is None or paging.get("paginationMode") == "off" else Pagination(paging)
-        self._credential_type = self._chosen_credential_type()
+        self._credential_type = self.parameters.get("genericAuthType") or _CREDENTIAL_TYPES.get(authentication)
         self._plan_of = (current_versions if self.version >= 3 else old_versions).plan_of
-        self._compiled = compile_parameters(self.parameters | {"options": options})
-        self.uses_sandbox = self._compiled.uses_sandbox or bool(self._pagination and self._pagination.uses_sandbox)
+        self.uses_sandbox = bool(self._pagination and self._pagination.uses_sandbox)
+        self.compiled = self.compile(self.parameters | {"options": given})
 
     async def run(self, call: Call) -> Outputs:
-        values = await self._compiled.evaluate(call)
+        values = await self.evaluate(call)
         allowance, turns = call.services.http.allowance(), anyio.Semaphore(_MAX_AT_ONCE, fast_acquire=True)
         outcomes: list[Items | NodeError] = [[] for _ in range(call.count)]
 
@@ -67,7 +88,7 @@ class HttpRequest(NodeType):
         async with anyio.create_task_group() as requests:
             for index in range(call.count):
                 try:
-                    plan = await self._plan(values, call, index)
+                    plan = await self._plan_of(_reader(values, index), self.version, call, index)
                 except NodeError as error:
                     outcomes[index] = error
                     if call.continue_on_fail:
@@ -78,26 +99,9 @@ class HttpRequest(NodeType):
                 requests.start_soon(fetch, plan, index)
         return [[item for index, outcome in enumerate(outcomes) for item in self._settled(outcome, call, index)]]
 
-    def _chosen_credential_type(self) -> str | None:
-        if self.version == 1:
-            return _CREDENTIAL_TYPES.get(self.choice("authentication", "none", *_CREDENTIAL_TYPES))
-        if self.parameters.get("authentication") == "predefinedCredentialType":
-            raise Unsupported(
-                f"the credential type {self.parameters.get('nodeCredentialType')!r} is not supported. "
-                "Choose a generic one, such as Header Auth or Bearer Auth."
-            )
-        if self.choice("authentication", "none", "genericCredentialType") == "none":
-            return None
-        return self.choice("genericAuthType", "", *_CREDENTIAL_TYPES.values()) or None
-
-    async def _plan(self, values: Values, call: Call, index: int) -> Plan:
-        plan: Plan = await self._plan_of(
-            lambda path, default: values.get(path, index, default), self.version, call, index
-        )
-        return plan
-
     async def _fetch(self, plan: Plan, allowance: Allowance, call: Call, index: int) -> Items:
-        client, credential, url = call.services.http, self._credential(call), parse_url(plan.request.url)
+        client, url = call.services.http, parse_url(plan.request.url)
+        credential = call.credential(self._credential_type) if self._credential_type else None
         secrets: set[str] = set()
 
         async def send(request: Request, refused: Authentication | None = None) -> Response:
@@ -129,11 +133,6 @@ class HttpRequest(NodeType):
             raise status_with_body(response, response.json_or_text() if parsed else response.text())
         return await keep(response)
 
-    def _credential(self, call: Call) -> Credential | None:
-        if self._credential_type is None:
-            return None
-        return call.services.credentials.for_node(self.node.name, self.node.credentials, self._credential_type)
-
     def _settled(self, outcome: Items | NodeError, call: Call, index: int) -> Items:
         if not isinstance(outcome, NodeError):
             return outcome
@@ -143,6 +142,10 @@ class HttpRequest(NodeType):
                 {"details": _details(outcome, index)} if self.version >= 4.5 else {}
             )
         return [item]
+
+
+def _reader(values: Values, index: int) -> Read:
+    return lambda path, default: values.get(path, index, default)
 
 
 def _details(failure: RequestFailed, index: int) -> dict[str, Any]:

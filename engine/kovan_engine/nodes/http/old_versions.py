@@ -3,58 +3,53 @@
 from typing import Any
 
 from kovan_common.network.redirects import DEFAULT_REDIRECTS
-from kovan_engine.errors import NodeError
 from kovan_engine.http.messages import BodyKind, Request
-from kovan_engine.model.values.kinds import UNDEFINED
-from kovan_engine.model.values.text import field_list, to_text
-from kovan_engine.node.call import Call
-from kovan_engine.nodes.http.current_versions import Read
-from kovan_engine.nodes.http.plan import Plan, add_field, amount, checked_url, json_fields, json_parameter, upload
+from kovan_engine.model.values.text import field_list
+from kovan_engine.node import UNDEFINED, Call, NodeError, only, options, to_text
+from kovan_engine.nodes.http.plan import Plan, Read, add_field, amount, checked_url, json_fields, json_parameter, upload
 
-_OPTIONS = (
-    *("batchInterval", "batchSize", "bodyContentType", "bodyContentCustomMimeType", "fullResponse", "proxy", "timeout"),
-    *("followRedirect", "followAllRedirects", "ignoreResponseCode", "splitIntoItems", "useQueryString"),
-)
-KNOWN = (
-    *("requestMethod", "url", "allowUnauthorizedCerts", "responseFormat", "dataPropertyName", "jsonParameters"),
+PARAMETERS = only(
+    *("requestMethod", "allowUnauthorizedCerts", "responseFormat", "dataPropertyName", "jsonParameters"),
     *("sendBinaryData", "binaryPropertyName"),
     *(f"{part}Parameters{way}" for part in ("body", "header", "query") for way in ("Json", "Ui")),
-    *(f"options.{name}" for name in _OPTIONS),
+    *options("batchInterval", "batchSize", "bodyContentType", "bodyContentCustomMimeType", "fullResponse", "proxy"),
+    *options("timeout", "followRedirect", "followAllRedirects", "ignoreResponseCode", "splitIntoItems"),
+    *options("useQueryString"),
 )
 _AN_HOUR_MS = 3_600_000
 _BODY_KINDS: dict[str, BodyKind] = {"form-urlencoded": "form", "multipart-form-data": "multipart", "raw": "raw"}
 
 
 async def plan_of(read: Read, version: float, call: Call, index: int) -> Plan:
-    method, options = to_text(read("requestMethod", "GET")).upper(), read("options", {})
-    follows = options.get("followAllRedirects") or (options.get("followRedirect", True) and method in ("GET", "HEAD"))
+    method, given = to_text(read("requestMethod", "GET")).upper(), read("options", {})
+    follows = given.get("followAllRedirects") or (given.get("followRedirect", True) and method in ("GET", "HEAD"))
     request = Request(
         url=checked_url(read("url", "")),
         method=method,
         headers={name.lower(): value for name, value in _fields(read, "header").items()},
         query=_fields(read, "query"),
-        array_format="repeat" if options.get("useQueryString") else "indices",
+        array_format="repeat" if given.get("useQueryString") else "indices",
         max_redirects=DEFAULT_REDIRECTS if follows else 0,
-        timeout_ms=amount(options.get("timeout"), _AN_HOUR_MS),
+        timeout_ms=amount(given.get("timeout"), _AN_HOUR_MS),
         verify_tls=not read("allowUnauthorizedCerts", False),
-        proxy=to_text(options.get("proxy") or "") or None,
+        proxy=to_text(given.get("proxy") or "") or None,
     )
     if method in ("PATCH", "POST", "PUT", "DELETE"):
-        request.body_kind = _BODY_KINDS.get(options.get("bodyContentType", "json"), "json")
+        request.body_kind = _BODY_KINDS.get(given.get("bodyContentType", "json"), "json")
         request.body = await _body(read, request.body_kind, call, index)
-        if mime_type := options.get("bodyContentCustomMimeType"):
+        if mime_type := given.get("bodyContentCustomMimeType"):
             request.headers["content-type"] = mime_type
     wanted = read("responseFormat", "json")
     return Plan(
         request=request,
         format="text" if wanted == "string" else wanted,
         field=to_text(read("dataPropertyName", "data")),
-        full_response=bool(options.get("fullResponse")),
-        never_error=bool(options.get("ignoreResponseCode")),
-        split_lists=bool(options.get("splitIntoItems")),
+        full_response=bool(given.get("fullResponse")),
+        never_error=bool(given.get("ignoreResponseCode")),
+        split_lists=bool(given.get("splitIntoItems")),
         old_version=True,
-        batch_size=int(amount(options.get("batchSize"))),
-        batch_interval_ms=amount(options.get("batchInterval")) if "batchSize" in options else 0,
+        batch_size=int(amount(given.get("batchSize"))),
+        batch_interval_ms=amount(given.get("batchInterval")) if "batchSize" in given else 0,
     )
 
 

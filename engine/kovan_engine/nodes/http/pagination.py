@@ -1,17 +1,16 @@
 """Asking for page after page until the workflow's rule says that there are no more."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from kovan_engine.errors import NodeError, Unsupported
+import anyio
+
 from kovan_engine.http.messages import Request, Response, status_with_body
-from kovan_engine.model.values.kinds import UNDEFINED, truthy
-from kovan_engine.model.values.text import field_list, to_text
-from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.parameters import Values, compile_parameters
+from kovan_engine.model.values.text import field_list
+from kovan_engine.node import UNDEFINED, Call, NodeError, Unsupported, Values, to_text, truthy
+from kovan_engine.node.expressions.parameters import compile_parameters
 from kovan_engine.nodes.http.plan import Plan, amount, checked_url
 from kovan_engine.nodes.http.results import format_of
 
@@ -66,7 +65,7 @@ class Pagination:
             yield response
             if ended:
                 return
-            await asyncio.sleep(amount(after.get("interval", index)) / 1000)
+            await anyio.sleep(amount(after.get("interval", index)) / 1000)
         raise NodeError(f"The pagination did not end within {_MAX_PAGES:,} pages", "Check when it ends.")
 
     def _next_request(self, first: Request, values: Values, index: int) -> Request:

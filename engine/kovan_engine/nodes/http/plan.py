@@ -1,16 +1,16 @@
 """What one item asks of the HTTP Request node, whichever version's parameters said so."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from kovan_engine.errors import NodeError
 from kovan_engine.http.messages import Request, Upload
 from kovan_engine.model.files import descriptor_of
-from kovan_engine.model.values.kinds import UNDEFINED, type_of
+from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.literals import parse_json
-from kovan_engine.model.values.numbers import to_number
-from kovan_engine.node.call import Call
+from kovan_engine.node import UNDEFINED, Call, NodeError, to_number
 
+Read = Callable[[str, Any], Any]  # a parameter's path and default, to its value for this item
 Format = Literal["autodetect", "json", "text", "file"]
 
 _ACCEPTED_TEXT = "application/json,text/html,application/xhtml+xml,application/xml,text/*;q=0.9"

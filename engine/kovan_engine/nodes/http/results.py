@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from kovan_engine.errors import NodeError
 from kovan_engine.http.messages import Response
-from kovan_engine.model.items import Item, Items
 from kovan_engine.model.sizes import check_depth
-from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.text import stringify
-from kovan_engine.node.call import Call
+from kovan_engine.node import UNDEFINED, Call, Item, Items, NodeError
 from kovan_engine.nodes.http.plan import Format, Plan
 
 # The types that n8n takes for a file. All others are text to it.

@@ -22,6 +22,7 @@ _FLAGS = (
     # `this` becomes the global object. alasql and SheetJS assign to these five names without declaring them.
     "--banner:js='use strict'; { let ixx, ilen, dataw, res, val;",
     "--footer:js=}",
+    "--loader:.bcmap=base64",  # the character maps of pdf.js
     "--alias:guest=./js",
     "--alias:kit=./js/node",
 )

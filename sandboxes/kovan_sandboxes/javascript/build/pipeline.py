@@ -52,6 +52,7 @@ def _licences(quickjs: Path, packages: list[Path]) -> str:
     for package in packages:
         manifest = json.loads((package / "package.json").read_bytes())
         files = sorted(path for path in package.iterdir() if path.name.lower().startswith(("licen", "copying")))
+        files += package.glob("cmaps/LICENSE")  # pdf.js brings Adobe's character maps
         text = "\n".join(path.read_text("utf-8") for path in files) or f"Licence: {manifest.get('license')}"
         texts[f"{manifest['name']} {manifest['version']}"] = text
     return "\n\n".join(f"==== {name} ====\n\n{text.strip()}" for name, text in texts.items()) + "\n"

@@ -24,12 +24,13 @@ export function noteOn(value, { keepsDateTime, mayHoldDates }) {
   if (value instanceof Promise) fail('An expression cannot wait for a promise', 'Use a Code node.');
   if (value instanceof Iterator) fail('An iterator cannot be the result of an expression', 'Write [...it].');
   if (value instanceof Date) return Number.isNaN(+value) ? ['invalid Date'] : ['Date', ...factsOf(value)];
-  if (DateTime.isDateTime(value)) return keepsDateTime ? ['DateTime', ...factsOf(value)] : ['text', String(value)];
+  if (DateTime.isDateTime(value)) return keepsDateTime ? ['DateTime', ...factsOf(value), placeOf(value)] : ['text', String(value)];
   if (Duration.isDuration(value)) return value.isValid ? ['Duration', ...factsOf(value)] : undefined;
   return mayHoldDates && typeof value === 'object' ? ['marked', withMarks(value)] : undefined;
 }
 
 const factsOf = (moment) => [moment.toJSON() ?? String(moment), String(moment), +moment || 0];
+const placeOf = ({ zoneName, locale }) => ({ zone: zoneName, locale });
 
 function withMarks(value) {
   if (value instanceof Date) return Number.isNaN(+value) ? null : { [DATE_MARK]: factsOf(value) };
