@@ -31,7 +31,7 @@ _BUILTINS = {
 }
 _BUILTINS |= {rewriting.READ_FIELD: fields.read_field, rewriting.WRITABLE_FIELDS: fields.writable_fields}
 _import_module = importlib.import_module
-_MODULE_NAME = "code_node"
+MODULE_NAME = "code_node"
 
 
 class _Module:
@@ -58,7 +58,7 @@ class CodeTask:
         self._importer = Importer(task.policy.python_stdlib, task.policy.python_packages)
         self._old_names: PyodideNames | None = None
         self._index: int | None = None  # of the item being run
-        self._module = sys.modules[_MODULE_NAME] = _Module()  # type: ignore[assignment]
+        self._module = sys.modules[MODULE_NAME] = _Module()  # type: ignore[assignment]
         self._loop: Any = None
         self._kept: list[Any] = []  # freeing the items one by one would delay the reply; the process ends anyway
 
@@ -95,7 +95,7 @@ class CodeTask:
         query = json_text.decode(self._settings.query) if self._settings.query else None
         if self._old_names is not None and self._settings.query:
             names["query"] = query
-        return self._call(program, {"__name__": _MODULE_NAME, "__builtins__": names, "_items": items, "_query": query})
+        return self._call(program, {"__name__": MODULE_NAME, "__builtins__": names, "_items": items, "_query": query})
 
     def _compile(self, encoded_items: json_text.Bytes) -> tuple[source.Program, dict[str, Any]]:
         """The program, and the built-ins that it runs with."""
@@ -120,7 +120,7 @@ class CodeTask:
             if self._old_names is not None:
                 self._old_names.move_to(index)
             try:
-                value = self._call(program, {"__name__": _MODULE_NAME, "__builtins__": names, "_item": item})
+                value = self._call(program, {"__name__": MODULE_NAME, "__builtins__": names, "_item": item})
             except BaseException as error:
                 if not self._settings.continueOnFail or failures.is_out_of_memory(error):
                     raise

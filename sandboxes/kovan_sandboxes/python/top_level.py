@@ -15,20 +15,19 @@ FUNCTION_NAME = "_user_function"
 # A module can read one of these and then bind it, as in `sum = sum(values)`. A function cannot.
 PREDEFINED = frozenset({*vars(builtins), "_items", "_item", "_query"})
 # Code that can reach any top-level name through a string. pandas' `query` does, for `@name`.
-REACHES_ANY_NAME = re.compile(r"\b(?:eval|exec|globals|locals|vars\(\)|dir\(\)|import\s*\*)|\.query\(|sys\.modules")
-
-# Text that indenting could change, and code that may look up a top-level name. A false alarm costs only time.
-_INDENT_SENSITIVE = ('"""', "'''", "\\\n", "\\\r", "\f")
+_REACHES_ANY_NAME = re.compile(
+    r"\b(?:(?:eval|exec|globals|locals)\b|vars\(\)|dir\(\)|import\s*\*)|\.query\(|sys\.modules"
+)
+# Code that may look up a particular one, and text that indenting could change. A false alarm costs only time.
 _SCOPE_SENSITIVE = ("class", "global", "pickle", "get_type_hints", "get_annotations", "singledispatch")
+_INDENT_SENSITIVE = ('"""', "'''", "\\\n", "\\\r", "\f")
 _CO_OPTIMIZED, _CO_NEWLOCALS = 1, 2
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def compile_plain(code: str, filename: str) -> CodeType | None:
     """The quick way, which builds no syntax tree: indent the text. None if that could change what the code means."""
-    if any(text in code for text in _INDENT_SENSITIVE + _SCOPE_SENSITIVE) or REACHES_ANY_NAME.search(code):
-        return None
-    if code.count("\r") != code.count("\r\n"):
+    if _finds_names(code) or any(text in code for text in _INDENT_SENSITIVE) or code.count("\r") != code.count("\r\n"):
         return None
     # A tab moves every line equally far, whether it is indented by tabs or by spaces.
     text = f"def {FUNCTION_NAME}():\n{code}".replace("\n", "\n\t")
@@ -59,8 +58,10 @@ class Tree:
         self.function = ast.copy_location(ast.AsyncFunctionDef(**fields), self.function)
 
     def finish(self, compiled: CodeType) -> CodeType:
-        """Compile again, with the top-level names declared global but for those that only loops use."""
-        reaches_any = bool(REACHES_ANY_NAME.search(self._code))
+        """If the code could tell, compile again with its top-level names global, but for those that only loops use."""
+        if not _finds_names(self._code) and PREDEFINED.isdisjoint(_variables(compiled)):
+            return _unwrapped(compiled, lines_before=0)
+        reaches_any = bool(_REACHES_ANY_NAME.search(self._code))
         statements = list(top_level_statements(self.function))
         local = set() if reaches_any else _loop_variables(statements) - PREDEFINED - _looked_up_inside(compiled)
         if "nonlocal" in self._code:  # Python refuses it for a top-level name, but n8n's users have no other way
@@ -84,6 +85,10 @@ def top_level_statements(parent: ast.AST) -> Iterator[ast.AST]:
             yield statement
             if not isinstance(statement, _SCOPES):
                 yield from top_level_statements(statement)
+
+
+def _finds_names(code: str) -> bool:
+    return any(word in code for word in _SCOPE_SENSITIVE) or bool(_REACHES_ANY_NAME.search(code))
 
 
 def _parse(code: str, filename: str) -> list[ast.stmt]:

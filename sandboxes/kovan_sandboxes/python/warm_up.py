@@ -9,7 +9,7 @@ from kovan_common import json_text
 from kovan_common.view.needs import request_params
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
-from kovan_sandboxes.python.task import CodeTask
+from kovan_sandboxes.python.task import MODULE_NAME, CodeTask
 
 # What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
 _COMMON = """base64 collections csv dataclasses datetime _strptime decimal hashlib hmac html itertools json math random
@@ -103,6 +103,7 @@ def _run_sample(code: str, mode: str, fetched: frames.Fetched | None = None) -> 
     read_end, write_end = os.pipe()
     Channel(write_end).send(task)
     CodeTask(Channel(read_end).next_task(), Channel(write_end)).run()
+    del sys.modules[MODULE_NAME]  # or each child would free it, and so copy every page that it refers to
     os.close(read_end)
     os.close(write_end)
     sys.stdout, sys.stderr, importlib.import_module = replaced
