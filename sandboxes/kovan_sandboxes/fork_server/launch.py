@@ -18,7 +18,7 @@ sys.path[:] = sys.path[2:] + packages
 """
 RUN = "from kovan_sandboxes.fork_server.main import main; main(*options)"
 
-_JAVASCRIPT_STACK = 24 << 20  # wasm runs on the main thread's stack, and needs this much to recurse as deep as V8
+JAVASCRIPT_STACK = 24 << 20  # wasm runs on the main thread's stack, and needs this much to recurse as deep as V8
 
 Process = tuple[int, _socket.socket]  # its id, and our end of its control socket
 Folder = str | os.PathLike[str] | None
@@ -52,7 +52,7 @@ def start(options: tuple[str, ...]) -> Process:
     try:
         # gVisor fixes the size of a program's stack when it starts, so the server could not raise this limit itself.
         if options[0] == "javascript" and sys.platform == "linux":
-            wanted = _JAVASCRIPT_STACK if most_stack < 0 else min(_JAVASCRIPT_STACK, most_stack)
+            wanted = JAVASCRIPT_STACK if most_stack < 0 else min(JAVASCRIPT_STACK, most_stack)
             resource.setrlimit(resource.RLIMIT_STACK, (wanted, most_stack))
         arguments = command(options)
         # Standard output may be a command's result, so the server gets standard error for both.

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from kovan_sandboxes.fork_server.launch import JAVASCRIPT_STACK
 from kovan_sandboxes.javascript import wasmtime_api as api
 from kovan_sandboxes.javascript.image import Image
 from kovan_sandboxes.javascript.memory_creator import use_slots
 
-_WANTED_STACK, _USUAL_STACK, _STACK_FOR_PYTHON = 24 << 20, 8 << 20, 1 << 20
+_USUAL_STACK, _STACK_FOR_PYTHON = 8 << 20, 1 << 20
 _PIECE = 1 << 16  # Linux caches a file in the pieces in which it was written, and a page fault maps a whole one
 
 
@@ -32,10 +33,10 @@ def user_cache(base: str | None = None) -> Path:
 @cache
 def native_stack() -> int:
     """How much of the main thread's stack wasm may use. Linux can enlarge it, which V8's depth of recursion needs."""
-    size, most = (_WANTED_STACK if limit < 0 else limit for limit in resource.getrlimit(resource.RLIMIT_STACK))
+    size, most = (JAVASCRIPT_STACK if limit < 0 else limit for limit in resource.getrlimit(resource.RLIMIT_STACK))
     if sys.platform != "linux":
         return min(size, _USUAL_STACK) - _STACK_FOR_PYTHON
-    if size < (reachable := min(most, _WANTED_STACK)):
+    if size < (reachable := min(most, JAVASCRIPT_STACK)):
         resource.setrlimit(resource.RLIMIT_STACK, (reachable, resource.getrlimit(resource.RLIMIT_STACK)[1]))
     return reachable - _STACK_FOR_PYTHON
 
@@ -47,7 +48,7 @@ def engine(*, parallel: bool = False) -> int:
     api.configure(
         config,
         parallel_compilation=parallel,
-        async_stack_size=_WANTED_STACK,
+        async_stack_size=JAVASCRIPT_STACK,
         max_wasm_stack=native_stack(),
         native_unwind_info=False,
         macos_use_mach_ports=False,  # they do not survive a fork
