@@ -110,7 +110,9 @@ class WarmPool:
         self._spares: deque[Sandbox] = deque()
         self._retired: list[Sandbox] = []
         self._waiting: deque[SandboxUser] = deque()
-        self._forks: set[anyio.CancelScope] = set()  # one for each sandbox that is being made
+        self._forks = 0  # sandboxes that are being made
+        self._fork_wanted = asyncio.Semaphore(0)
+        self._forkers: list[anyio.CancelScope] = []
         self._refill_timer: asyncio.TimerHandle | None = None
         self._closed = False
 
@@ -120,7 +122,8 @@ class WarmPool:
 
     async def warm_up(self) -> None:
         """Start the server and make the first spare. Raises ForkServerError."""
-        await self._add_spare(self._new_fork())
+        self._forks += 1
+        await self._add_spare()
         if self.failure:
             raise ForkServerError(self.failure)
 
@@ -168,8 +171,8 @@ class WarmPool:
     def close(self) -> None:
         self._closed = True
         self._close_retired()
-        for fork in self._forks:
-            fork.cancel()
+        for forker in self._forkers:
+            forker.cancel()
         while self._spares:
             self._spares.pop().close()
         if self._server:
@@ -201,26 +204,28 @@ class WarmPool:
 
     def _fill(self, wanted: int) -> None:
         self._close_retired()
-        while len(self._spares) + len(self._forks) < wanted and not self._closed:
-            self._background.start_soon(self._add_spare, self._new_fork())
+        while len(self._spares) + self._forks < wanted and not self._closed:
+            self._forks += 1
+            self._fork_wanted.release()
+            if len(self._forkers) < self._forks:
+                self._forkers.append(scope := anyio.CancelScope())
+                self._background.start_soon(self._fork_when_wanted, scope)
 
-    def _new_fork(self) -> anyio.CancelScope:
-        self._forks.add(scope := anyio.move_on_after(_WARM_UP_S))
-        return scope
+    async def _fork_when_wanted(self, scope: anyio.CancelScope) -> None:
+        """It lasts as long as the pool: every Python task needs a fork, and an asyncio task for each would show."""
+        with scope:
+            while await self._fork_wanted.acquire():
+                await self._add_spare()
 
-    async def _add_spare(self, scope: anyio.CancelScope) -> None:
-        sandbox, failure = None, f"A {self.language} sandbox was not ready in time"
+    async def _add_spare(self) -> None:
         try:
-            with scope:
+            async with asyncio.timeout(_WARM_UP_S):
                 sandbox = await self._fork()
         except (ForkServerError, OSError) as error:
-            failure = str(error) or failure
-        finally:
-            self._forks.remove(scope)
-        if sandbox is None:
-            if not self._closed:
-                self._fail(failure)
+            self._forks -= 1
+            self._fail(str(error) or f"A {self.language} sandbox was not ready in time")
             return
+        self._forks -= 1
         if self._closed:
             sandbox.close()
             return
@@ -268,7 +273,7 @@ class WarmPool:
             log.warning("no_sandbox", language=self.language, reason=reason)
         if reason != self.failure or monotonic() - self._failed_at >= _RETRY_S:
             self.failure, self._failed_at = reason, monotonic()
-        while len(self._waiting) > len(self._forks):
+        while len(self._waiting) > self._forks:
             self._waiting.pop().sandbox_unavailable(reason)
 
     def _lose(self, sandbox: Sandbox) -> None:
