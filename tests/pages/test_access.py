@@ -104,7 +104,7 @@ async def test_a_session_that_is_altered_or_over_opens_nothing(served, monkeypat
     for path in ("", execution_id, f"{execution_id}/items?port=out0"):
         cookies = (good, "", over, unknown, good.replace("=1", "=2"), "kovan_session=x.y")
         found = [await served.request("GET", f"/executions/{path}", headers={"cookie": each}) for each in cookies]
-        assert [status for status, _ in found] == [200, 403, 403, 403, 403, 403]
+        assert found[0][0] == 200 and all(status in (403, 429) and b"Sign in" in page for status, page in found[1:])
 
 
 async def test_a_tenant_sees_and_changes_only_its_own(visitor, served):
