@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from kovan_common import json_text
+from kovan_engine.execution import Hooks
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.node import NodeType
-from kovan_engine.node.services import Hooks
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CLEAR_LINE = "\r\x1b[K"

@@ -17,11 +17,12 @@ from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, WorkflowRefused
+from kovan_engine.execution import Hooks
+from kovan_engine.execution.loop import execute_through_waits
 from kovan_engine.model.exports import read_exports
 from kovan_engine.model.items import as_items
 from kovan_engine.model.run import Run
-from kovan_engine.node.children import Children, execute_through_waits
-from kovan_engine.node.services import Hooks
+from kovan_engine.node.services import UnstoredChildren
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
 
 __all__ = ["Engine", "Hooks", "Run", "Workflow", "WorkflowFailed", "WorkflowRefused", "load_workflow", "run_workflow"]
@@ -89,7 +90,6 @@ class Engine:
         run = Run.start(workflow, None if items is None else as_items(items), node=trigger)
         children = _FolderChildren(workflow, folder)
         await execute_through_waits(workflow, run, replace(self.services, children=children), hooks)
-        await children.join()
         if check and run.status != "success":
             raise WorkflowFailed(run)
         return run
@@ -116,7 +116,7 @@ def load_workflow(path: str | os.PathLike[str], name: str | None = None) -> Work
     return Workflow.parse(chosen[0])
 
 
-class _FolderChildren(Children):
+class _FolderChildren(UnstoredChildren[Workflow]):
     """Finds sub-workflows by id among the exports in a folder."""
 
     def __init__(self, caller: Workflow, folder: Path | None) -> None:

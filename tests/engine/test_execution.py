@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from kovan_engine.execution import Hooks
 from kovan_engine.execution.loop import Execution, execute
 from kovan_engine.model.run import Run
-from kovan_engine.node.children import Children
-from kovan_engine.node.services import Hooks, Services
+from kovan_engine.node.services import Children, Services
 from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, code, engine, export, node, shared_loop  # noqa: F401
 
@@ -100,8 +100,8 @@ async def test_a_waiting_child_suspends_its_caller_which_then_calls_the_rest():
     class Stored(Children):
         runs = {}
 
-        async def start(self, call, workflow, node, items, *, wait, index=0):
-            child = await execute(workflow, Run.start(workflow, items, id=f"child {index}"), call.services)
+        async def start(self, caller, workflow, node, items, *, wait, index=0):
+            child = await execute(workflow, Run.start(workflow, items, id=f"child {index}"), services)
             self.runs[child.id] = (workflow, child)
             return child
 

@@ -9,9 +9,10 @@ import pytest
 
 from kovan_common import json_text
 from kovan_engine.errors import UnknownFormat
+from kovan_engine.execution import Hooks
 from kovan_engine.execution.loop import execute
 from kovan_engine.model.run import Run
-from kovan_engine.node.services import Hooks, Services
+from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 from tests.support.cases import DIFFERENCES, all_cases, difference, summarize
 from tests.support.engines import chain, code, engine, export, node, shared_loop  # noqa: F401

@@ -6,6 +6,7 @@ from typing import Any
 
 from kovan_common import log
 from kovan_engine.errors import NodeError
+from kovan_engine.execution.hooks import Hooks
 from kovan_engine.execution.outputs import (
     check_growth,
     looks_failed,
@@ -13,15 +14,17 @@ from kovan_engine.execution.outputs import (
     pair_unpaired,
     route_errors,
     show_errors,
+    with_error,
 )
 from kovan_engine.execution.reasons import explain, keep_hints
 from kovan_engine.execution.scheduler import EndlessLoop, Scheduler
 from kovan_engine.model.items import Outputs, paired_to_position
-from kovan_engine.model.run import NodeRun, Run, Step
+from kovan_engine.model.run import Entry, NodeRun, Run, Step
 from kovan_engine.model.sizes import too_deep
 from kovan_engine.node import NodeType
 from kovan_engine.node.call import TURN_S, Call
-from kovan_engine.node.services import Hooks, Services
+from kovan_engine.node.frame import Frame
+from kovan_engine.node.services import Services, UnstoredChildren
 from kovan_engine.workflow import Workflow
 
 _NO_HOOKS = Hooks()
@@ -30,6 +33,19 @@ _NO_HOOKS = Hooks()
 async def execute(workflow: Workflow, run: Run, services: Services, hooks: Hooks | None = None) -> Run:
     """Go on with `run` until it ends or waits. A workflow's failure is in the run, and is not raised."""
     return await Execution(workflow, run, services, hooks).finish()
+
+
+async def execute_through_waits(workflow: Workflow, run: Run, services: Services, hooks: Hooks | None = None) -> Run:
+    """`execute` for a host with no storage, which sleeps through timed waits.
+
+    No webhook call can reach such a host, so a wait for one ends the run as `waiting`, whatever its time limit.
+    """
+    await execute(workflow, run, services, hooks)
+    while run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
+        await asyncio.sleep(run.suspension.until - time.time())
+        run.resume()
+        await execute(workflow, run, services, hooks)
+    return run
 
 
 class Execution:
@@ -58,9 +74,17 @@ class Execution:
                 self._task.cancel()
 
     async def finish(self) -> Run:
+        if self.run.status not in ("new", "running"):
+            raise ValueError(f"A run that is {self.run.status} cannot go on. Call its resume() or retry() first.")
+        if not (self.workflow.starts_children and isinstance(self._services.children, UnstoredChildren)):
+            return await self._finish()
+        from kovan_engine.execution.children import in_memory  # most runs are spared the import of anyio
+
+        async with in_memory(self._services, self._services.children, execute_through_waits) as self._services:
+            return await self._finish()
+
+    async def _finish(self) -> Run:
         run, timeout_s = self.run, self.workflow.timeout_s
-        if run.status not in ("new", "running"):
-            raise ValueError(f"A run that is {run.status} cannot go on. Call its resume() or retry() first.")
         self._task = asyncio.current_task()
         is_new = run.status == "new"
         run.status, run.started_at = "running", run.started_at or time.time()
@@ -129,20 +153,23 @@ class Execution:
             await self._hooks.before_effect(run, built)
         if self._cancellation:
             return False
-        call = Call(self.workflow, run, self._services, built.node, step, self._hooks, self._traces)
+        frame = Frame(
+            self.workflow, run, self._services, step, lambda: self._hooks.before_effect(run, built), self._traces
+        )
+        call = Call(frame)
         started = time.time()
         try:
-            outputs = await self._outputs(built, call)
+            outputs = await self._outputs(built, call, step)
         except NodeError as error:
             run.error, run.suspension = error.record(name), None
-            outputs = [paired_to_position(step.inputs[0])] if built.node.continues_after_node_error else None
+            outputs = self._after_failure(built, step, error)
         except asyncio.CancelledError:
             if not (self._cancellation and self._task and self._task.uncancel() == 0):
                 raise
             return False
-        if call.hook_failure:
+        if frame.hook_failure:
             run.error = None
-            raise call.hook_failure
+            raise frame.hook_failure
         run.running = None
         if outputs is None and not (run.error or run.suspension):
             self._scheduler.skip()
@@ -153,7 +180,7 @@ class Execution:
                 self._hooks.check_outputs(run, outputs := show_errors(outputs))
             except NodeError as error:
                 run.error, run.suspension, outputs = error.record(name), None, None
-        node_run = self._node_run(call, started, outputs)
+        node_run = self._node_run(call, step.entry, started, outputs)
         if run.suspension:
             run.suspension.node_run = node_run
         elif outputs is None:
@@ -163,8 +190,18 @@ class Execution:
         await self._hooks.node_after(run, built, node_run)
         return outputs is not None and not run.suspension
 
-    async def _outputs(self, built: NodeType, call: Call) -> Outputs | None:
-        node, step = built.node, call.step
+    def _after_failure(self, built: NodeType, step: Step, error: NodeError) -> Outputs | None:
+        """What a node that failed as a whole passes on, if it is set to continue."""
+        if built.node.on_error != "continueErrorOutput":
+            return [paired_to_position(step.inputs[0])] if built.node.continues_after_node_error else None
+        # n8n sends these items down the success branch, where nothing can tell that they failed.
+        main, output = step.main_input or 0, built.outputs
+        if not output:  # Stop and Error has no other output, so the editor connects its error output as the first
+            output = int({link.output for link in self.workflow.graph.outgoing[built.node.name]} != {0})
+        return [*([] for _ in range(output)), with_error(paired_to_position(step.inputs[main], main), error.message)]
+
+    async def _outputs(self, built: NodeType, call: Call, step: Step) -> Outputs | None:
+        node = built.node
         outputs: Outputs | None
         was_given_items = not step.entry.sources and step.entry.items is not None
         if self.run.use_pins and node.name in self.workflow.pins and not (node.disabled or was_given_items):
@@ -177,7 +214,7 @@ class Execution:
             elif step.main_input is None and step.entry.sources:
                 outputs = None
             else:
-                outputs = await self._run_with_retries(built, call)
+                outputs = await self._run_with_retries(built, call, resumed=step.entry.resumed)
                 if outputs and step.run_index >= self._next_checks.get(node.name, 1):
                     passes = check_growth(outputs, self._services.max_node_output_mib)
                     self._next_checks[node.name] = step.run_index + passes
@@ -187,8 +224,8 @@ class Execution:
             outputs = [*([] for _ in range(step.entry.output)), *pair_unpaired(outputs, step.inputs)]
         return never_empty(outputs, step.inputs) if node.always_output_data else outputs
 
-    async def _run_with_retries(self, built: NodeType, call: Call) -> Outputs | None:
-        node, resumed = built.node, call.step.entry.resumed
+    async def _run_with_retries(self, built: NodeType, call: Call, *, resumed: bool) -> Outputs | None:
+        node = built.node
         retries = min(5, max(2, int(node.max_tries or 3))) - 1 if node.retry_on_fail and not resumed else 0
         self._in_node = True
         try:
@@ -214,8 +251,8 @@ class Execution:
         finally:
             self._in_node = False
 
-    def _node_run(self, call: Call, started: float, outputs: Outputs | None) -> NodeRun:
-        run, entry = self.run, call.step.entry
+    def _node_run(self, call: Call, entry: Entry, started: float, outputs: Outputs | None) -> NodeRun:
+        run = self.run
         node_run: NodeRun = {
             "startTime": int(started * 1000),
             "executionIndex": len(run.node_runs),

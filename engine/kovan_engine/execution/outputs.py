@@ -18,6 +18,10 @@ def route_errors(outputs: Outputs, declared: int, inputs: list[Items]) -> Output
     return [*regular, failed, *outputs[declared + 1 :]]
 
 
+def with_error(items: Items, message: str) -> Items:
+    return [{**item, "json": _fields(item) | {"error": message}} for item in items]
+
+
 def _is_error(item: Item) -> bool:
     fields = _fields(item)
     return _is_set(item.get("error")) or (_is_set(fields.get("error")) and fields.keys() <= _ERROR_KEYS)

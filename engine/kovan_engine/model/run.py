@@ -4,21 +4,16 @@ It has two parts. `node_runs` only ever grows. The state refers to the items rec
 store can save progress by appending the new node runs and replacing the small state.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import msgspec
 
 from kovan_common import json_text
 from kovan_engine.errors import UnknownFormat
 from kovan_engine.model.items import Items
-
-if TYPE_CHECKING:
-    from kovan_engine.workflow import Workflow
 
 FORMAT = 1
 
@@ -76,6 +71,15 @@ class Reason(msgspec.Struct):
     times: int = 1
 
 
+class _Startable(Protocol):
+    """What a new run takes from its workflow."""
+
+    static_data: dict[str, Any]
+    pins: dict[str, Items]
+
+    def start_node(self) -> str: ...
+
+
 class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     format: int
     id: str
@@ -86,7 +90,7 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     stack: list[Entry] = []  # the next to run is the last
     waiting: dict[str, dict[int, list[Source | None]]] = {}  # join -> row number -> a source for each input
     context: dict[str, dict[str, Any]] = {}  # by "node:<name>"
-    sent_back: tuple[str, int] | None = None  # for the loop guard
+    sent_back: tuple[str, int] | None = None  # the node and run that order v0 last put off, to notice an endless loop
     running: str | None = None  # the node that has started and is not yet recorded
     suspension: Suspension | None = None
     error: dict[str, Any] | None = None
@@ -108,7 +112,13 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
 
     @classmethod
     def start(
-        cls, workflow: Workflow, items: Items | None = None, *, node: str | None = None, output: int = 0, **fields: Any
+        cls,
+        workflow: _Startable,
+        items: Items | None = None,
+        *,
+        node: str | None = None,
+        output: int = 0,
+        **fields: Any,
     ) -> Self:
         """A new run whose trigger `node` emits `items`, else its pinned data, else one empty item.
 
@@ -218,6 +228,28 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
             "data": {"resultData": result},
             "reasons": [msgspec.structs.asdict(reason) for reason in self.reasons],
         }
+
+
+class NodeHistory:
+    """One node's part of a run."""
+
+    def __init__(self, run: Run, name: str) -> None:
+        self._run, self._name = run, name
+
+    @property
+    def context(self) -> dict[str, Any]:
+        return self._run.context.get(f"node:{self._name}", {})
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self._run.context.get(f"state:{self._name}", {})
+
+    @property
+    def node_runs(self) -> list[NodeRun]:
+        return self._run.run_data.get(self._name, [])
+
+    def inputs_of(self, node_run: NodeRun) -> list[Items]:
+        return self._run.inputs_of(node_run)
 
 
 class _Header(msgspec.Struct):

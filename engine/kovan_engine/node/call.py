@@ -1,67 +1,52 @@
-"""One run of one node, as the node type sees it."""
-
-from __future__ import annotations
+"""One run of one node, as its type sees it: its inputs, the loop over them, and what it may ask of the engine."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property
 from time import monotonic
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
+from kovan_common.tasks.requester import Language
+from kovan_common.view.queries import TaskView
 from kovan_engine.errors import NodeError
 from kovan_engine.model.credentials import Credential
+from kovan_engine.model.definition import Definition
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.items import Fields, Item, Items, error_item, paired_to_position
-from kovan_engine.model.run import Entry, Step, Suspension
+from kovan_engine.model.run import Entry, NodeHistory, Run, Step, Suspension
 from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.node.frame import Frame, compute
 from kovan_engine.node.program import Program
-
-if TYPE_CHECKING:
-    from kovan_common.view.queries import TaskView, Traces
-    from kovan_engine.model.definition import Node
-    from kovan_engine.model.run import Run
-    from kovan_engine.node.services import Hooks, Services
-    from kovan_engine.workflow import Workflow
+from kovan_engine.node.services import NodeServices, Services
+from kovan_engine.node.tasks import run_task
 
 T = TypeVar("T")
 Made = Item | Items | None  # of one input item
 
 TURN_S = 0.01  # how long one execution may keep the event loop
-_ITEMS_WORTH_A_THREAD = 5_000
+MAX_DEPTH = 1000  # of nested sub-workflows
 
 
 class Call:
-    def __init__(
-        self,
-        workflow: Workflow,
-        run: Run,
-        services: Services,
-        node: Node,
-        step: Step,
-        hooks: Hooks | None = None,
-        traces: Traces | None = None,
-    ) -> None:
-        self.workflow = workflow
-        self.run = run
-        self.services = services
-        self.node = node
-        self.step = step
-        self.run_index = step.run_index
-        # As their senders recorded them, so with the senders' pairing. Cheaper than `items` for reading.
-        self.received = [items[:1] for items in step.inputs] if node.execute_once else step.inputs
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self.workflow = frame.workflow
+        self.node = frame.node
+        self.services: NodeServices = frame.services
+        self.notes = frame.notes  # further keys of the node's recorded run
+        self.run_index = frame.step.run_index
+        # Each input as its sender recorded it, so with the sender's pairing. Cheaper than `items` for reading.
+        self.received = frame.received
         # What `$json` and `$input` read. `executeOnce` does not cut it.
-        self.main_items = step.inputs[step.main_input or 0]
-        self.count = len(self.received[step.main_input or 0])
-        self.notes: dict[str, Any] = {}  # further keys of the node run: logs, hints, metadata
-        self.traces = traces
-        self.hook_failure: Exception | None = None
-        self._hooks = hooks
+        self.main_input = frame.step.main_input or 0
+        self.main_items = frame.step.inputs[self.main_input]
+        self.count = len(frame.received[self.main_input])
 
     @classmethod
-    def outside(cls, workflow: Workflow, run: Run, services: Services, name: str, items: Items) -> Self:
+    def outside(cls, workflow: Definition, run: Run, services: Services, name: str, items: Items) -> Self:
         """A call that is no step of the run, for evaluating a trigger's own parameters on `items`."""
-        return cls(workflow, run, services, workflow.nodes[name], Step(Entry(name, [], items), 0, [items], 0))
+        return cls(Frame(workflow, run, services, Step(Entry(name, [], items), 0, [items], 0)))
 
     @cached_property
     def items(self) -> Items:
@@ -80,14 +65,25 @@ class Call:
         return paired_to_position(self.received[index], index) if index < len(self.received) else []
 
     @property
+    def source(self) -> dict[str, Any] | None:
+        """The node, output and run that input 0 came from, as the record writes them."""
+        source = next(iter(self._frame.step.entry.sources), None)
+        return source.record() if source else None
+
+    @property
+    def history(self) -> NodeHistory:
+        """This node's earlier runs in the execution."""
+        return NodeHistory(self._frame.run, self.node.name)
+
+    @property
     def context(self) -> dict[str, Any]:
         """JSON values that last between this node's runs, and that expressions read as `$(name).context`."""
-        return self.run.context.setdefault(f"node:{self.node.name}", {})
+        return self._frame.run.context.setdefault(f"node:{self.node.name}", {})
 
     @property
     def state(self) -> dict[str, Any]:
         """Like `context`, but private. Both are stored after every node, so keep them small."""
-        return self.run.context.setdefault(f"state:{self.node.name}", {})
+        return self._frame.run.context.setdefault(f"state:{self.node.name}", {})
 
     @property
     def continue_on_fail(self) -> bool:
@@ -96,11 +92,11 @@ class Call:
     @property
     def mode(self) -> str:
         """How the execution was started, in n8n's words: manual, webhook, trigger and so on."""
-        return self.run.mode
+        return self._frame.run.mode
 
     @property
     def timezone(self) -> str:
-        return self.workflow.timezone or self.services.timezone
+        return self.workflow.timezone or self._frame.services.timezone
 
     def credential(self, kind: str) -> Credential:
         """The credential of this type that is attached to the node."""
@@ -157,22 +153,35 @@ class Call:
 
     async def compute(self, work: Callable[[], T], size: int | None = None) -> T:
         """Do work that cannot pause, such as a sort: in a thread if `size` (by default, the items) is large."""
-        if (sum(map(len, self.received)) if size is None else size) < _ITEMS_WORTH_A_THREAD:
-            return work()
-        return await asyncio.to_thread(work)
+        return await compute(work, sum(map(len, self.received)) if size is None else size)
 
     async def read_file(self, index: int, name: str) -> bytes:
         return await self.services.files.read(descriptor_of(self.received[0][index], name, index))
 
     async def before_effect(self) -> None:
         """Say that the node is about to do something outside the execution, which a recovery must not repeat."""
-        if self._hooks and not self.hook_failure:
-            try:
-                await self._hooks.before_effect(self.run, self.workflow.types[self.node.name])
-            except Exception as error:
-                self.hook_failure = error  # the loop raises it, whatever the node or user code does next
-        if self.hook_failure:
-            raise NodeError("The execution's progress could not be stored.")
+        await self._frame.before_effect()
+
+    async def recall(self, key: str) -> str | None:
+        """What an execution of this workflow last stored with `remember`."""
+        return await self._frame.services.memory.read(self._frame.run, key)
+
+    async def remember(self, key: str, old: str | None, new: str) -> bool:
+        """Store `new` unless another execution has replaced `old` meanwhile, and say whether it was stored."""
+        await self.before_effect()  # run again after a crash, the node would meet its own write
+        return await self._frame.services.memory.swap(self._frame.run, key, old, new)
+
+    async def start_child(self, workflow: Definition, node: str, items: Items, *, wait: bool, index: int) -> Run | None:
+        """See `Children.start`. A type that calls this sets `starts_children`."""
+        if self._frame.run.depth >= MAX_DEPTH:
+            raise NodeError(f"Sub-workflows are nested more than {MAX_DEPTH} deep. Look for one that calls itself.")
+        return await self.services.children.start(self._frame.run, workflow, node, items, wait=wait, index=index)
+
+    def rewrite_sent(self, pair: dict[str, int], fields: Fields) -> None:
+        """Change an input item in its sender's record, for the node in which n8n does so. Pins are left alone."""
+        recorded = self._frame.step.inputs[pair.get("input", 0)]
+        if not any(recorded is pins for pins in self.workflow.pins.values()):
+            recorded[pair["item"]] = recorded[pair["item"]] | {"json": fields}
 
     def hint(self, kind: str, message: str) -> None:
         """Explain something in the record's reasons."""
@@ -182,27 +191,28 @@ class Call:
         self, *, until: float | None = None, webhook: dict[str, Any] | None = None, child: str | None = None
     ) -> None:
         """Make the execution wait once this node returns. It goes on with the node type's `resume`."""
-        self.run.suspension = Suspension(self.node.name, until, webhook, child)
+        self._frame.run.suspension = Suspension(self.node.name, until, webhook, child)
 
     @cached_property
     def view(self) -> TaskView:
         """What expressions may know: other nodes, paired items, static data."""
-        from kovan_engine.node.task_data import build_view
+        frame = self._frame
+        return TaskView(frame.data_response(frame.step.inputs), self.workflow.view_graph, frame.traces)
 
-        return build_view(self)
+    async def run_code(self, language: Language, settings: dict[str, Any], items: Items) -> Any:
+        """Run a task with n8n's task settings in the sandbox, and return its result unchecked."""
+        return await run_task(self._frame, language, settings, items)
 
     async def run_program(self, program: Program, arguments: Any, items: Items | None = None) -> Any:
         """Run one of the engine's own JavaScript programs in the sandbox. Raises `NodeError`.
 
         Its input is the node's main input unless `items` are given; `[]` saves sending it.
         """
-        from kovan_engine.node.tasks import run_task
-
         settings = {"nodeMode": "program", "code": program.name, "additionalProperties": arguments}
-        settings["workflowMode"] = self.run.mode
+        settings["workflowMode"] = self.mode
         if items is None:
-            items = paired_to_position(self.main_items, self.step.main_input or 0)
-        return await run_task(self, "javascript", settings, items)
+            items = paired_to_position(self.main_items, self.main_input)
+        return await self.run_code("javascript", settings, items)
 
     async def run_jobs(self, program: Program, jobs: Sequence[Fields | NodeError], **shared: Any) -> list[Any]:
         """Have a program that is made with `jobs.js` do a job for each item, all in one task.

@@ -7,13 +7,13 @@ from typing import Any
 from kovan_engine.errors import NodeError
 from kovan_engine.model.files import Descriptor, descriptor_of
 from kovan_engine.model.values.text import charset_codec
-from kovan_engine.node.call import Call
+from kovan_engine.node.frame import Frame
 
 _HTTP_HELPERS = ("helpers.httpRequest", "helpers.request")
 _NODE_ENCODINGS = {"binary": "latin-1", "ucs2": "utf-16le", "utf16le": "utf-16le", "utf16be": "utf-16be"}
 
 
-async def call_helper(call: Call, name: str, arguments: Any, *, base64_buffers: bool) -> Any:
+async def call_helper(frame: Frame, name: str, arguments: Any, *, base64_buffers: bool) -> Any:
     """A Buffer crosses only as a whole argument or result.
 
     It is `{type: "Buffer", base64}` with kovan's own sandbox, and `{type: "Buffer", data: [byte, ...]}` with n8n's.
@@ -21,9 +21,9 @@ async def call_helper(call: Call, name: str, arguments: Any, *, base64_buffers: 
     try:
         arguments = list(map(_unpacked, arguments))
         if name in _HTTP_HELPERS:
-            result = await _request(call, name, arguments)
+            result = await _request(frame, name, arguments)
         elif name in _FILE_HELPERS:
-            result = await _FILE_HELPERS[name](call, *arguments)
+            result = await _FILE_HELPERS[name](frame, *arguments)
         else:
             raise NodeError(f"The function {name!r} does not exist.")
     except (TypeError, ValueError, LookupError, AttributeError) as error:
@@ -42,34 +42,34 @@ def _unpacked(argument: Any) -> Any:
     return argument
 
 
-async def _request(call: Call, name: str, arguments: list[Any]) -> Any:
+async def _request(frame: Frame, name: str, arguments: list[Any]) -> Any:
     from kovan_engine.http.helpers import call_http_helper
 
-    await call.before_effect()
-    return await call_http_helper(call.services.http, name, arguments)
+    await frame.before_effect()
+    return await call_http_helper(frame.services.http, name, arguments)
 
 
-async def _prepare(call: Call, content: bytes, path: str | None = None, mime_type: str | None = None) -> Descriptor:
-    return await call.services.files.write(_content(content), path, mime_type)
+async def _prepare(frame: Frame, content: bytes, path: str | None = None, mime_type: str | None = None) -> Descriptor:
+    return await frame.services.files.write(_content(content), path, mime_type)
 
 
-async def _set_buffer(call: Call, descriptor: Descriptor, content: bytes) -> Descriptor:
-    return await call.services.files.replace(descriptor, _content(content))
+async def _set_buffer(frame: Frame, descriptor: Descriptor, content: bytes) -> Descriptor:
+    return await frame.services.files.replace(descriptor, _content(content))
 
 
-async def _descriptor(call: Call, index: int, file: str | Descriptor) -> Descriptor:
+async def _descriptor(frame: Frame, index: int, file: str | Descriptor) -> Descriptor:
     if isinstance(file, dict):
         return file
-    if not 0 <= index < len(call.received[0]):
+    if not 0 <= index < len(frame.received[0]):
         raise NodeError(f"There is no input item {index} to read the file '{file}' from")
-    return descriptor_of(call.received[0][index], file, index)
+    return descriptor_of(frame.received[0][index], file, index)
 
 
-async def _buffer(call: Call, index: int, file: str | Descriptor) -> bytes:
-    return await call.services.files.read(await _descriptor(call, index, file))
+async def _buffer(frame: Frame, index: int, file: str | Descriptor) -> bytes:
+    return await frame.services.files.read(await _descriptor(frame, index, file))
 
 
-async def _to_text(_: Call, content: bytes, encoding: str | None = None) -> str:
+async def _to_text(_: Frame, content: bytes, encoding: str | None = None) -> str:
     name = (encoding or "utf-8").lower()
     if name in ("base64", "hex"):
         return b64encode(_content(content)).decode() if name == "base64" else _content(content).hex()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from kovan_engine.errors import Unsupported
 from kovan_engine.model.definition import Node
 from kovan_engine.model.items import Outputs
-from kovan_engine.model.run import Run
+from kovan_engine.model.run import NodeHistory
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.parameters import Parameters, Values, compile_parameters
@@ -29,6 +29,7 @@ class NodeType:
     outputs = 1  # as declared: the error output comes after them
     required_inputs: tuple[int, ...] = ()  # without these, a join keeps waiting under execution order v1
     has_effects = False  # a second run could repeat something outside the execution
+    starts_children = False  # it runs sub-workflows
     uses_sandbox = False  # a hint to start the runner early
 
     def __init__(self, node: Node) -> None:
@@ -63,9 +64,9 @@ class NodeType:
         """Runs instead of `run` when the execution wakes from this node's `call.suspend`."""
         return [call.items]
 
-    def whole_context(self, run: Run) -> dict[str, Any]:
+    def whole_context(self, history: NodeHistory) -> dict[str, Any]:
         """`$(name).context`, with any large parts that `call.context` does not store."""
-        return run.context.get(f"node:{self.node.name}", {})
+        return history.context
 
     def compile(self, parameters: Mapping[str, Any], first_item: Collection[str] | Literal[True] = ()) -> Parameters:
         """Prepare parameters that may hold expressions. `first_item` names more of them that are read `once`."""

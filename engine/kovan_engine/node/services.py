@@ -1,34 +1,85 @@
-"""What the host of an execution provides, and what it hears."""
-
-from __future__ import annotations
+"""What the host of an execution provides."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from itertools import count
+from typing import Any, Generic, TypeVar
 
+from kovan_common.tasks.requester import Requester
+from kovan_engine.errors import NodeError
 from kovan_engine.http.client import HttpClient
 from kovan_engine.model.credentials import Credentials
+from kovan_engine.model.definition import Definition
 from kovan_engine.model.files import FileStore
+from kovan_engine.model.items import Items
+from kovan_engine.model.run import Run
 from kovan_engine.model.sizes import MAX_ITEMS
-from kovan_engine.node.children import Children
-from kovan_engine.node.memory import NodeMemory
 
-if TYPE_CHECKING:
-    from kovan_common.tasks.requester import Requester
-    from kovan_engine.model.items import Outputs
-    from kovan_engine.model.run import NodeRun, Run
-    from kovan_engine.node.node_type import NodeType
+W = TypeVar("W", bound=Definition)
+
+
+class Children(Generic[W]):
+    """How an execution starts others. A host with storage overrides every method."""
+
+    async def find(self, workflow_id: str) -> W:
+        """The stored workflow that an Execute Workflow node names."""
+        raise NodeError(f"Workflow {workflow_id!r} does not exist.")
+
+    async def start(
+        self, caller: Run, workflow: W, node: str, items: Items, *, wait: bool, index: int = 0
+    ) -> Run | None:
+        """Run `workflow` from its trigger `node`. With `wait`, return the child once it has ended or is waiting.
+
+        `index` tells apart the calls of one node run, so that a store can find the child again after a crash.
+        """
+        raise NotImplementedError
+
+    async def fetch(self, execution_id: str) -> Run:
+        """The ended child for which a caller was suspended."""
+        raise NodeError(f"Execution {execution_id!r} does not exist.")
+
+
+class UnstoredChildren(Children[W]):
+    """For a host with no storage, which at most finds sub-workflows. `Execution` then runs them itself."""
+
+    def __init__(self) -> None:
+        self._ids = count(2)
+
+    def new_id(self) -> str:
+        return str(next(self._ids))
+
+
+class NodeMemory:
+    """Where a node keeps what it must still know in later executions of its workflow: here, in the run's static data.
+
+    A host that runs executions side by side overrides it, so that they see each other's writes at once.
+    """
+
+    async def read(self, run: Run, key: str) -> str | None:
+        text: str | None = run.static_data.get(key)
+        return text
+
+    async def swap(self, run: Run, key: str, old: str | None, new: str) -> bool:
+        """Store `new` if what is stored is still `old`, and say whether it was."""
+        run.static_data, run.static_data_changed = run.static_data | {key: new}, True
+        return True
 
 
 @dataclass(slots=True, kw_only=True)
-class Services:
-    requester: Requester | None = None
+class NodeServices:
+    """The part of `Services` that node types use."""
+
     files: FileStore = field(default_factory=FileStore)
     http: HttpClient = field(default_factory=HttpClient)
     credentials: Credentials = field(default_factory=lambda: Credentials(None, {}))
-    children: Children = field(default_factory=Children)
-    memory: NodeMemory = field(default_factory=NodeMemory)
+    children: Children[Any] = field(default_factory=UnstoredChildren)
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
+
+
+@dataclass(slots=True, kw_only=True)
+class Services(NodeServices):
+    requester: Requester | None = None
+    memory: NodeMemory = field(default_factory=NodeMemory)
     timezone: str = "America/New_York"  # when the workflow names none
     variables: dict[str, Any] = field(default_factory=dict)  # $vars
     environment: dict[str, str] | None = None  # $env, which None blocks
@@ -40,25 +91,3 @@ class Services:
     max_input_items: int = MAX_ITEMS
     max_node_output_mib: int = 256  # in loops, and for every node run if the host stores them
     max_stored_mib: int = 4096  # of all node runs together
-
-
-class Hooks:
-    """Override what you need. The run can be stored in any hook, and an exception from one leaves `execute`."""
-
-    async def workflow_before(self, run: Run) -> None:
-        """Also when a stored run goes on."""
-
-    async def node_before(self, run: Run, node: NodeType) -> None:
-        """Once, before all tries."""
-
-    async def before_effect(self, run: Run, node: NodeType) -> None:
-        """The running node is about to act outside the execution: a type with `has_effects`, or code's HTTP call."""
-
-    def check_outputs(self, run: Run, outputs: Outputs) -> None:
-        """These are about to be recorded. A `NodeError` fails the node and the run, whatever the node's `onError`."""
-
-    async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
-        """The run is recorded and its outputs are delivered. Not called for a node that gave no result."""
-
-    async def workflow_after(self, run: Run) -> None:
-        """The run has ended, or waits."""

@@ -11,29 +11,28 @@ from kovan_common.view.facts import facts_of
 from kovan_common.view.queries import TaskView
 from kovan_engine.errors import NodeError
 from kovan_engine.model.items import Items, paired_to_position
-from kovan_engine.node.call import Call
-from kovan_engine.node.task_data import data_response
+from kovan_engine.node.frame import Frame, compute
 
 MAX_LOG_LINES = 1000
 MAX_LOG_LINE_LENGTH = 10_000
 
 
-async def run_task(call: Call, language: Language, settings: dict[str, Any], items: Items) -> Any:
+async def run_task(frame: Frame, language: Language, settings: dict[str, Any], items: Items) -> Any:
     """Return the task's result, unchecked, and keep the static and custom data that it wrote."""
-    requester = call.services.requester
+    requester = frame.services.requester
     if requester is None:
         raise NodeError("This node needs a sandbox, and the engine was given no requester to reach one.")
-    host = _Host(call, is_program=settings["nodeMode"] == "program")
+    host = _Host(frame, is_program=settings["nodeMode"] == "program")
     facts = facts_of(host.whole) | {"base64Buffers": True}
-    encoded = await call.compute(lambda: json_text.encode(items), len(items))
+    encoded = await compute(lambda: json_text.encode(items), len(items))
     try:
         done = await requester.run(TaskRequest(language, settings, encoded, json_text.encode(facts)), host)
     except TaskError as error:
         raise node_error(error) from None
     if done.static_data is not None:
-        call.run.static_data, call.run.static_data_changed = done.static_data, True
+        frame.run.static_data, frame.run.static_data_changed = done.static_data, True
     if done.custom_data:
-        call.run.custom_data |= {key: str(value) for key, value in done.custom_data.items()}
+        frame.run.custom_data |= {key: str(value) for key, value in done.custom_data.items()}
     return done.result
 
 
@@ -44,18 +43,18 @@ def node_error(error: TaskError) -> NodeError:
 
 
 class _Host(NodeHost):
-    def __init__(self, call: Call, *, is_program: bool) -> None:
+    def __init__(self, frame: Frame, *, is_program: bool) -> None:
         # `executeOnce` cuts what a Code node's `$input` holds, but not what an expression's does.
-        super().__init__(data_response(call, call.step.inputs if is_program else call.received))
-        self._call = call
+        super().__init__(frame.data_response(frame.step.inputs if is_program else frame.received))
+        self._frame = frame
         self._base64_buffers = True
 
     def items(self) -> Items:
-        return self._call.items
+        return paired_to_position(self._frame.received[0])
 
     @cached_property
     def view(self) -> TaskView:
-        return _PairedView(self.whole, self._call.workflow.view_graph, self._call.traces)
+        return _PairedView(self.whole, self._frame.workflow.view_graph, self._frame.traces)
 
     async def data(self, params: bytes) -> bytes:
         self._base64_buffers = False  # only n8n's own runners ask, and they never saw the task's facts
@@ -66,14 +65,16 @@ class _Host(NodeHost):
 
         arguments = self.arguments(params, Any)
         try:
-            return json_text.encode(await call_helper(self._call, name, arguments, base64_buffers=self._base64_buffers))
+            return json_text.encode(
+                await call_helper(self._frame, name, arguments, base64_buffers=self._base64_buffers)
+            )
         except NodeError as error:
             details = {"name": "NodeOperationError", "description": error.description, **error.details}
             raise CallFailed(error.message, **details) from None
 
     def log(self, params: bytes) -> None:
         values = self.arguments(params, Any)
-        logs = self._call.notes.setdefault("logs", [])
+        logs = self._frame.notes.setdefault("logs", [])
         if len(logs) < MAX_LOG_LINES and isinstance(values, list):
             line = " ".join(map(str, values))
             logs.append(line if len(line) <= MAX_LOG_LINE_LENGTH else f"{line[:MAX_LOG_LINE_LENGTH]}… (cut)")

@@ -20,12 +20,11 @@ from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
 from kovan_engine.model.run import Run
 from kovan_engine.model.values.text import field_list
-from kovan_engine.node.call import Call
-from kovan_engine.node.children import Children
+from kovan_engine.node.services import Children
 from kovan_engine.workflow import Workflow
 
 
-class StoredChildren(Children):
+class StoredChildren(Children[Workflow]):
     def __init__(
         self,
         parent: Recorder,
@@ -57,10 +56,10 @@ class StoredChildren(Children):
         return self._last.workflow
 
     async def start(
-        self, call: Call, workflow: Workflow, node: str, items: Items, *, wait: bool, index: int = 0
+        self, caller: Run, workflow: Workflow, node: str, items: Items, *, wait: bool, index: int = 0
     ) -> Run | None:
         parent, executions = self._parent.job.execution, self._store.executions
-        key = await self._key(call, index, wait)
+        key = await self._key(caller, index, wait)
         if earlier := await retrying(executions.find_child, parent.id, key):
             return await retrying(load_run, executions, *earlier) if wait else None
         self._parent.allowance.check(items)  # they are stored with the child's state
@@ -69,7 +68,7 @@ class StoredChildren(Children):
             await retrying(self._catalog.add, self._last)
         kin: dict[str, Any] = {"parent_id": parent.id, "parent_call": key, "family": parent.family or parent.id}
         child = new_job(await retrying(executions.new_id), self._last, node, items, "integrated", **kin)
-        child.run.depth = call.run.depth + 1
+        child.run.depth = caller.depth + 1
         self._redaction.pass_on(child.run)
         if not wait:
             await retrying(self._dispatch.submit, child)
@@ -95,9 +94,9 @@ class StoredChildren(Children):
     def _redaction(self) -> Redaction:
         return Redaction.of(self._parent.job.run, self._parent.job.deployed.workflow.settings)
 
-    async def _key(self, call: Call, index: int, wait: bool) -> str:
+    async def _key(self, caller: Run, index: int, wait: bool) -> str:
         """A name for this call that is the same if the node runs again after a kill."""
-        position = len(call.run.node_runs)
+        position = len(caller.node_runs)
         if self._tries is None or position != self._position:
             await self._parent.checkpoint()
             self._position, self._tries = position, Counter()

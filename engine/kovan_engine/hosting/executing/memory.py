@@ -4,8 +4,8 @@ from kovan_engine.errors import NodeError
 from kovan_engine.hosting.storage.database import CommitUncertain, retrying
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.workflows import WorkflowStore
-from kovan_engine.node.call import Call
-from kovan_engine.node.memory import NodeMemory
+from kovan_engine.model.run import Run
+from kovan_engine.node.services import NodeMemory
 
 
 class StoredMemory(NodeMemory):
@@ -13,13 +13,11 @@ class StoredMemory(NodeMemory):
         self._owner = (execution.tenant, execution.workflow_id)
         self._store = store
 
-    async def read(self, call: Call, key: str) -> str | None:
+    async def read(self, run: Run, key: str) -> str | None:
         content = await retrying(self._store.memory, *self._owner, key)
         return None if content is None else content.decode(errors="surrogatepass")
 
-    async def swap(self, call: Call, key: str, old: str | None, new: str) -> bool:
-        # It counts as an effect: run again after a kill, the node would take its own items for duplicates.
-        await call.before_effect()
+    async def swap(self, run: Run, key: str, old: str | None, new: str) -> bool:
         before = None if old is None else _encoded(old)
         return await retrying(self._swap, key, before, _encoded(new))
 

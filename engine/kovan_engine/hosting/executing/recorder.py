@@ -16,6 +16,7 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from kovan_common import json_text, log
 from kovan_engine.errors import NodeError
+from kovan_engine.execution import Hooks
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.executing.policy import ExecutionPolicy
@@ -32,7 +33,7 @@ from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.model.sizes import Allowance
 from kovan_engine.model.values.text import stringify
 from kovan_engine.node import NodeType
-from kovan_engine.node.services import Hooks, Services
+from kovan_engine.node.services import Services
 from kovan_engine.nodes.triggers.replies import Answer, Reply, Responder, chunk
 
 CHECKPOINT_AFTER_S = 0.1

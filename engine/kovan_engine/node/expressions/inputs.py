@@ -26,7 +26,7 @@ class Needs:
     def input(self, call: Call, start: int, stop: int) -> list[Any]:
         """All the items if `wants_items`, and else only the fields of those from `start` to `stop`."""
         if self._is_whole:
-            return paired_to_position(call.main_items, call.step.main_input or 0)
+            return paired_to_position(call.main_items, call.main_input)
         items = call.main_items if self.wants_items else call.main_items[start:stop]
         rows = _pruned([item["json"] for item in items], self._tree)
         if not self.wants_items:

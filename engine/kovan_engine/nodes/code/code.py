@@ -6,10 +6,8 @@ from typing import Any
 from kovan_common.tasks import results
 from kovan_common.tasks.errors import TaskError
 from kovan_common.tasks.requester import Language
-from kovan_engine.model.items import Items, Outputs
-from kovan_engine.node import Node, NodeType, Parameter, choice
-from kovan_engine.node.call import Call
-from kovan_engine.node.tasks import node_error, run_task
+from kovan_engine.node import Call, Items, Node, NodeType, Outputs, Parameter, choice
+from kovan_engine.node.tasks import node_error
 
 
 class Code(NodeType):
@@ -38,7 +36,7 @@ class Code(NodeType):
     async def _items(self, call: Call) -> Items:
         items: Items = []
         for settings, part in results.tasks_of(self.language, self._settings(call), call.items):
-            result = await run_task(call, self.language, settings, part)
+            result = await call.run_code(self.language, settings, part)
             items += await call.compute(partial(self._items_of, settings, result), len(part))
         return items
 
@@ -55,7 +53,7 @@ class Code(NodeType):
     def _settings(self, call: Call) -> dict[str, Any]:
         per_item = self._mode == "runOnceForEachItem"
         settings = results.code_settings(
-            self.code, call.run.mode, per_item=per_item, continue_on_fail=call.continue_on_fail
+            self.code, call.mode, per_item=per_item, continue_on_fail=call.continue_on_fail
         )
         if self.language == "javascript":
             return {**settings, "additionalProperties": {}}

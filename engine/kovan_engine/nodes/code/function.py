@@ -4,10 +4,7 @@ from typing import Any
 
 from kovan_common.tasks import results
 from kovan_common.tasks.errors import TaskError
-from kovan_engine.errors import NodeError
-from kovan_engine.model.items import Item, Items, Outputs
-from kovan_engine.node import Node, NodeType, Program
-from kovan_engine.node.call import Call
+from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Program
 
 _FUNCTION = Program(__file__, "function.js")
 _ITEM_KEYS = ("json", "binary", "pairedItem", "error", "index")

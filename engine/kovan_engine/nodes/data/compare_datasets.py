@@ -47,17 +47,10 @@ class CompareDatasets(NodeType):
     async def run(self, call: Call) -> Outputs:
         comparison = _Comparison(self.version, self.parameters["resolve"], await self.evaluate(call))
         outputs = await call.compute(lambda: comparison.sort_out(call.input(0), call.input(1)))
-        if self.parameters["resolve"] == "mix":
-            _show_in_senders(call, outputs[2])
+        # n8n mixes into the sender's own item, so the sender's record and `$('Sender')` show the mix too.
+        for item in outputs[2] if self.parameters["resolve"] == "mix" else ():
+            call.rewrite_sent(item["pairedItem"], item["json"])
         return outputs
-
-
-def _show_in_senders(call: Call, mixed: Items) -> None:
-    """n8n mixes into the sender's own item, so its record and `$('Sender')` show the mix too. Pins are left alone."""
-    for item in mixed:
-        recorded, position = call.step.inputs[item["pairedItem"].get("input", 0)], item["pairedItem"]["item"]
-        if not any(recorded is pins for pins in call.workflow.pins.values()):
-            recorded[position] = recorded[position] | {"json": item["json"]}
 
 
 class _Comparison:

@@ -39,11 +39,11 @@ class History:
 
     async def _update(self, change: Callable[[str], tuple[str, Outputs]]) -> Outputs:
         """Start over whenever another execution has changed the history in between."""
-        call, memory = self._call, self._call.services.memory
+        call = self._call
         while True:
-            old = await memory.read(call, self._key)
+            old = await call.recall(self._key)
             new, outputs = await call.compute(partial(change, old or _EMPTY))
-            if new == (old or _EMPTY) or await memory.swap(call, self._key, old, new):
+            if new == (old or _EMPTY) or await call.remember(self._key, old, new):
                 return outputs
 
     def _sifted(self, groups: dict[str, Items], logic: str, text: str) -> tuple[str, Outputs]:

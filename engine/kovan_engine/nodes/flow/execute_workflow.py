@@ -28,7 +28,6 @@ from kovan_engine.nodes.flow.child_results import extend_outputs, outputs_of, pa
 from kovan_engine.nodes.flow.execute_workflow_trigger import TYPE as TRIGGER
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
 
-MAX_DEPTH = 1000
 _STARTS = (TRIGGER, *MANUAL_TRIGGERS)
 
 
@@ -49,6 +48,7 @@ class ExecuteWorkflow(NodeType):
         Parameter("workflowInputs", when={"source": "database"}, since=1.2),
         *options("waitForSubWorkflow"),
     )
+    starts_children = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -99,15 +99,12 @@ class ExecuteWorkflow(NodeType):
         return outputs
 
     async def _call(self, call: Call, values: Values, items: Items, index: int) -> Outputs:
-        children = call.services.children
         if call.state.get("index") == index:
-            child, all_runs = await children.fetch(call.state["child"]), call.state["all_runs"]
+            child, all_runs = await call.services.children.fetch(call.state["child"]), call.state["all_runs"]
         else:
-            if call.run.depth >= MAX_DEPTH:
-                raise NodeError(f"Sub-workflows are nested more than {MAX_DEPTH} deep. Look for one that calls itself.")
             workflow = await self._workflow(call, to_text(values.get("reference", index)))
             start, wait = _start_of(workflow), bool(values.get("wait", index))
-            started = await children.start(call, workflow, start.name, items, wait=wait, index=index)
+            started = await call.start_child(workflow, start.name, items, wait=wait, index=index)
             if started is None or not wait:
                 return [items]
             child = started
@@ -135,7 +132,8 @@ class ExecuteWorkflow(NodeType):
     async def _workflow(self, call: Call, reference: str) -> Workflow:
         try:
             if not self._is_inline:
-                return await call.services.children.find(reference)
+                found: Workflow = await call.services.children.find(reference)
+                return found
             if self._parsed is None or self._parsed[0] != reference:
                 export = parse_json(reference)
                 if not isinstance(export, dict):

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from kovan_engine.model.items import paired_to_position
-from kovan_engine.model.run import Run
+from kovan_engine.model.run import NodeHistory
 from kovan_engine.node import Call, Items, Node, NodeType, Outputs, Parameter, options, to_number
 from kovan_engine.nodes.flow.basic import position
 
@@ -44,7 +44,7 @@ class LoopOverItems(NodeType):
     def _begin(self, call: Call, size: int) -> Items:
         call.state.update(first_run=call.run_index, count=call.count, taken=size)
         batches = math.ceil(call.count / size) if size else None
-        call.context.update(currentRunIndex=0, maxRunIndex=batches, sourceData=_source(call))
+        call.context.update(currentRunIndex=0, maxRunIndex=batches, sourceData=call.source)
         return call.items[:size]
 
     def _go_on(self, call: Call, size: int) -> Items:
@@ -52,44 +52,40 @@ class LoopOverItems(NodeType):
         context["currentRunIndex"] += 1
         start, source = state["taken"], context["sourceData"]
         state["taken"] = end = min(start + size, state["count"])
-        if start >= end and (context.get("done") or _sender(source) == _sender(_source(call))):
+        if start >= end and (context.get("done") or _sender(source) == _sender(call.source)):
             call.hint(
                 "loop-finished",
                 "It had finished, so it did not loop over the new items that came. To start again for each set of "
                 "items, set its Reset option to an expression that is true when they come from outside the loop.",
             )
         is_second_try = state["first_run"] == call.run_index
-        first_input = call.received[0] if is_second_try else self._first_input(call.run, state)
+        first_input = call.received[0] if is_second_try else _first_input(call.history)
         return _from(source, first_input[start:end], start)
 
-    def whole_context(self, run: Run) -> dict[str, Any]:
-        context, state = super().whole_context(run), run.context.get(f"state:{self.node.name}")
-        if not state or state["first_run"] >= len(run.run_data.get(self.node.name, ())):
+    def whole_context(self, history: NodeHistory) -> dict[str, Any]:
+        context, state = history.context, history.state
+        if not state or state["first_run"] >= len(history.node_runs):
             return context
-        left = paired_to_position(self._first_input(run, state))[state["taken"] : state["count"]]
-        return context | {"items": left} | ({"processedItems": self._came_back(run, state)} if self.version > 1 else {})
-
-    def _first_input(self, run: Run, state: dict[str, Any]) -> Items:
-        return run.inputs_of(run.run_data[self.node.name][state["first_run"]])[0]
+        left = paired_to_position(_first_input(history))[state["taken"] : state["count"]]
+        return context | {"items": left} | ({"processedItems": self._came_back(history)} if self.version > 1 else {})
 
     def _collected(self, call: Call) -> Items:
         if call.state["first_run"] == call.run_index:
             return []
-        return self._came_back(call.run, call.state) + _from(_source(call), call.received[0])
+        return self._came_back(call.history) + _from(call.source, call.received[0])
 
-    def _came_back(self, run: Run, state: dict[str, Any]) -> Items:
+    def _came_back(self, history: NodeHistory) -> Items:
         """What the recorded runs after the first received."""
         collected: Items = []
-        for node_run in run.run_data[self.node.name][state["first_run"] + 1 :]:
+        for node_run in history.node_runs[history.state["first_run"] + 1 :]:
             if "error" not in node_run:
-                items = run.inputs_of(node_run)[0]
+                items = history.inputs_of(node_run)[0]
                 collected += _from(node_run["source"][0], items[:1] if self.node.execute_once else items)
         return collected
 
 
-def _source(call: Call) -> dict[str, Any] | None:
-    source = next(iter(call.step.entry.sources), None)
-    return source.record() if source else None
+def _first_input(history: NodeHistory) -> Items:
+    return history.inputs_of(history.node_runs[history.state["first_run"]])[0]
 
 
 def _sender(source: dict[str, Any] | None) -> str | None:

@@ -1,5 +1,5 @@
 // Turns a template's prepared code into one function that serves all items.
-import { swallow } from './errors.js';
+import { fail, swallow } from './errors.js';
 import { FUNCTIONS } from './functions.js';
 import { bindMethod, callMethod } from './methods/index.js';
 import { copyOf, shielded } from './shield.js';
@@ -31,11 +31,21 @@ export function compile(codes, names) {
   const body = `return function($$json,$$out){var ${['$$held', ...declarations]};${steps.join('')}}`;
   // Extension methods use Luxon, whose default zone is set when its name is first read.
   if (body.includes('$$call') || body.includes('$$method')) void names.DateTime;
-  const run = new Function('$$names,$$functions,$$call,$$method,$$swallow,$$copy,$$shielded', body)(
+  const run = functionOf('$$names,$$functions,$$call,$$method,$$swallow,$$copy,$$shielded', body)(
     ...[names, FUNCTIONS, callMethod, bindMethod, swallow, copyOf, shielded],
   );
   run.usesNames = mentioned.some((name) => name !== '$json' && name in names);
   return run;
+}
+
+// `prepare` has found the code valid, so an error here is QuickJS's own, which no enclosing template may swallow.
+function functionOf(parameters, body) {
+  try {
+    return new Function(parameters, body);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    return fail(error.message, "kovan's JavaScript engine cannot compile this expression. Write it more simply.");
+  }
 }
 
 function valueOf(name, names, writes) {

@@ -1,4 +1,5 @@
 import { isMisuse } from 'guest/core/errors.js';
+import { UNAVAILABLE } from 'guest/platform/node-errors.js';
 
 /** Fails the node. Any other error only makes its `{{ }}` undefined. */
 export class ExpressionError extends Error {
@@ -12,8 +13,13 @@ export function fail(message, description) {
 // The view's `DeadEnd`.
 const isDeadEnd = (error) => error.message.startsWith('The item does not descend from');
 
+// A pattern that does not compile, or a limit of QuickJS. V8's limits are others, so n8n may well have a value here.
+const CANNOT_RUN = /^(?:Invalid (?:regular expression|flags|string length)|Maximum call stack|BigInt is too large)/i;
+const cannotRun = (error) => error instanceof Error && (error.code === UNAVAILABLE || CANNOT_RUN.test(error.message));
+
 /** Called with whatever a `{{ }}` throws. */
 export function swallow(error) {
   if (error instanceof ExpressionError || error?.name === 'InternalError') throw error;
+  if (cannotRun(error)) throw error;
   if (isMisuse(error) && !isDeadEnd(error)) throw error;
 }

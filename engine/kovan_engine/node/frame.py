@@ -1,0 +1,97 @@
+"""One run of one node, as the engine sees it. The node itself gets a `Call`, which shows only a part of this."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from kovan_common.tasks.node_host import node_data
+from kovan_common.view.queries import Traces
+from kovan_engine.errors import NodeError
+from kovan_engine.model.definition import Definition
+from kovan_engine.model.items import Items
+from kovan_engine.model.run import NodeHistory, Run, Step
+from kovan_engine.node.services import Services
+
+T = TypeVar("T")
+
+_ITEMS_WORTH_A_THREAD = 5_000
+
+
+async def compute(work: Callable[[], T], items: int) -> T:
+    """Do work that cannot pause: in a thread if it is on many items, so that other executions go on."""
+    return work() if items < _ITEMS_WORTH_A_THREAD else await asyncio.to_thread(work)
+
+
+class Frame:
+    def __init__(
+        self,
+        workflow: Definition,
+        run: Run,
+        services: Services,
+        step: Step,
+        on_effect: Callable[[], Awaitable[None]] | None = None,
+        traces: Traces | None = None,
+    ) -> None:
+        self.workflow = workflow
+        self.run = run
+        self.services = services
+        self.step = step
+        self.node = workflow.nodes[step.entry.node]
+        self.received = [items[:1] for items in step.inputs] if self.node.execute_once else step.inputs
+        self.notes: dict[str, Any] = {}  # further keys of the node run: logs, hints, metadata
+        self.traces = traces
+        self.hook_failure: Exception | None = None
+        self._on_effect = on_effect
+
+    async def before_effect(self) -> None:
+        if self._on_effect and not self.hook_failure:
+            try:
+                await self._on_effect()
+            except Exception as error:
+                self.hook_failure = error  # the loop raises it, whatever the node or user code does next
+        if self.hook_failure:
+            raise NodeError("The execution's progress could not be stored.")
+
+    def data_response(self, inputs: list[Items]) -> dict[str, Any]:
+        """n8n's answer to a data request, made of live references, so its cost does not grow with the run."""
+        workflow, run, services, name = self.workflow, self.run, self.services, self.node.name
+        pins = workflow.pins if run.use_pins else None
+        return node_data(
+            workflow={**workflow.description, "staticData": run.static_data, "pinData": pins},
+            node=workflow.described_nodes[name],
+            inputs=inputs,
+            sources=[source and source.record() for source in self.step.entry.sources],
+            execution={
+                "resumeToken": services.sign(run.id) if services.sign else run.resume_token,
+                "executionData": {
+                    "contextData": _WholeContexts(workflow, run) if workflow.reads_whole_contexts else run.context
+                },
+                "resultData": {"runData": run.run_data, "metadata": run.custom_data},
+            },
+            additional={
+                "executionId": run.id,
+                "variables": services.variables,
+                "webhookWaitingBaseUrl": services.base_url + services.waiting_prefix,
+                "formWaitingBaseUrl": f"{services.base_url}form-waiting",
+            },
+            mode=run.mode,
+            environment=services.environment,
+            run_index=self.step.run_index,
+        )
+
+
+class _WholeContexts(Mapping[str, Any]):
+    """Makes each on demand, because a loop's whole context is as long as its input."""
+
+    def __init__(self, workflow: Definition, run: Run) -> None:
+        self._workflow, self._run = workflow, run
+
+    def __getitem__(self, key: str) -> Any:
+        name = key.removeprefix("node:")
+        return self._workflow.whole_context(name, NodeHistory(self._run, name))
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._run.context if key.startswith("node:"))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
