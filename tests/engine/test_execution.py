@@ -9,13 +9,14 @@ import pytest
 from kovan_engine.execution import Hooks
 from kovan_engine.execution.loop import Execution, execute
 from kovan_engine.model.run import Run
-from kovan_engine.node.services import Children, Services
+from kovan_engine.node.services import Children, NodeMemory, Services
 from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, code, engine, export, node, shared_loop  # noqa: F401
 
 pytestmark = shared_loop
 
 NEVER = {"conditions": {"boolean": [{"value1": True}]}}
+SEEN_BEFORE = "removeItemsSeenInPreviousExecutions"
 CYCLE = export([node("A", "noOp"), node("B", "noOp")], [("Start", "A"), ("A", "B"), ("B", "A")])
 
 
@@ -94,6 +95,36 @@ async def test_an_awaited_child_ends_with_its_callers_timeout():
     before = asyncio.all_tasks()
     run = await run_alone(chain(calling(chain(node("Wait", "wait", 1.1, {"amount": 60}))), executionTimeout=0.05))
     assert (run.status, asyncio.all_tasks()) == ("canceled", before)
+
+
+async def test_a_child_that_nobody_awaits_ends_before_finish_returns():
+    before, memory = asyncio.all_tasks(), []
+
+    class Noted(NodeMemory):
+        async def swap(self, run, key, old, new):
+            memory.append(run.id)
+            return True
+
+    remembers = node("Seen", "removeDuplicates", 2, {"operation": SEEN_BEFORE, "dedupeValue": "a"})
+    child = chain(node("Wait", "wait", 1.1, {"amount": 0.05}), remembers)
+    run = await run_alone(chain(calling(child, options={"waitForSubWorkflow": False})), memory=Noted())
+    assert (run.status, memory, asyncio.all_tasks()) == ("success", ["2"], before)
+
+
+async def test_a_hooks_exception_is_raised_as_it_is_beside_children():
+    class Broken(Hooks):
+        async def node_after(self, run, node, node_run):
+            raise KeyError(node.node.name)
+
+    with pytest.raises(KeyError, match="Start"):
+        await run_alone(chain(calling(chain())), hooks=Broken())
+
+
+@pytest.mark.parametrize("output", [0, 1])
+async def test_a_stop_and_error_takes_its_error_output_as_either_is_connected(output):
+    stop = node("Stop", "stopAndError", 1, {"errorMessage": "no"}, onError="continueErrorOutput")
+    run = await run_alone(export([stop, node("Failed", "noOp")], [("Start", "Stop"), ("Stop", output, "Failed", 0)]))
+    assert (run.last_node, run.output[0]["json"]) == ("Failed", {"error": "no"})
 
 
 async def test_a_waiting_child_suspends_its_caller_which_then_calls_the_rest():

@@ -41,6 +41,7 @@ def test_every_refusal_is_listed_with_its_node():
         ({"nodes": {}}, "not an n8n workflow export"),
         ({"nodes": [*SMALL["nodes"], node("Start", "noOp")]}, "same name"),
         ({"nodes": SMALL["nodes"][:1]}, "'Größe', which is not in the workflow"),
+        ({"connections": {"Old name": SMALL["connections"]["Start"]}}, "comes from 'Old name'"),
         ({"nodes": [SMALL["nodes"][0], {"name": "Größe"}]}, "`type`"),
         ({"connections": {"Start": {"main": [[{"node": "Größe", "index": 10**9}]]}}}, "index"),
         ({"settings": {"timezone": "Mars/Olympus"}}, "Mars/Olympus"),
@@ -52,7 +53,8 @@ def test_a_malformed_export_is_refused_with_its_cause(change, words):
 
 def test_the_editors_leftovers_are_no_cause_for_refusal():
     merge = node("Merge", "merge", 3, {"mode": "=chooseBranch", "oldVersionNotice": "", "options": {}})
-    assert Workflow.parse(chain(merge) | {"staticData": ""}).types["Merge"].required_inputs == (0, 1)
+    leftovers = {"staticData": "", "connections": {"Deleted": {"main": [[]]}}}
+    assert Workflow.parse(chain(merge) | leftovers).types["Merge"].required_inputs == (0, 1)
 
 
 @pytest.mark.parametrize(

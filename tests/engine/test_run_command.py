@@ -66,6 +66,22 @@ def test_a_terminal_shows_the_running_node(tmp_path):
     assert "[2] Pass …" in shown.decode()
 
 
+def test_a_webhook_wait_ends_the_command_whatever_its_time_limit(tmp_path):
+    limited = {"resume": "webhook", "limitWaitTime": True, "resumeAmount": 3, "resumeUnit": "days"}
+    done = kovan_run(tmp_path, chain(node("Approve", "wait", 1.1, limited)))
+    assert done.returncode == 1
+    assert "'Approve' waits for a webhook call" in done.stderr
+
+
+def test_check_reports_a_connection_from_a_node_that_is_not_there(tmp_path):
+    exported = chain(node("Pass", "noOp"))
+    exported["connections"]["Renamed"] = exported["connections"].pop("Start")
+    (tmp_path / "renamed.json").write_text(json.dumps(exported))
+    command = [sys.executable, "-m", "kovan", "check", str(tmp_path)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert "'Renamed'" in done.stdout
+
+
 def test_the_documented_node_package_is_found_by_its_entry_point(tmp_path):
     [source] = [block for block in (DOCS / "nodes.md").read_text().split("```python\n")[1:] if "class Shout" in block]
     (tmp_path / "acme_nodes.py").write_text(source.partition("```")[0])

@@ -99,3 +99,18 @@ async def test_an_expression_that_garbles_the_results_fails_its_node(engine):  #
         chain(setting("={{ void (Array.prototype.push = function () { this[0] = 7 }) }}")), check=False
     )
     assert "cannot be read" in failed.error["message"]
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("'a'.match($json.pattern)", "Unterminated group"),
+        ("new RegExp('a', 'q')", "flags"),
+        ("$evaluateExpression($json.template)", "Unterminated group"),
+        ("2n ** 2000000n > 1n", "too large"),
+    ],
+)
+async def test_what_the_sandbox_cannot_compile_or_hold_fails_the_item(engine, code, words):  # noqa: F811
+    item = {"pattern": "(", "template": "{{ new RegExp($json.pattern) }}"}
+    failed = await engine.run(chain(setting("={{ " + code + " }}")), [item], check=False)
+    assert words in failed.error["message"]

@@ -13,8 +13,8 @@ export function fail(message, description) {
 // The view's `DeadEnd`.
 const isDeadEnd = (error) => error.message.startsWith('The item does not descend from');
 
-// A pattern that does not compile, or a limit of QuickJS. V8's limits are others, so n8n may well have a value here.
-const CANNOT_RUN = /^(?:Invalid (?:regular expression|flags|string length)|Maximum call stack|BigInt is too large)/i;
+// A pattern that does not compile, a lower limit than V8's, or a missing feature: n8n may well have a value here.
+const CANNOT_RUN = /^(?:Invalid regular expression|BigInt is too large)/i;
 const cannotRun = (error) => error instanceof Error && (error.code === UNAVAILABLE || CANNOT_RUN.test(error.message));
 
 /** Called with whatever a `{{ }}` throws. */
