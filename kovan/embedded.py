@@ -14,7 +14,7 @@ from kovan.settings.listening import broker_address, listen
 from kovan.settings.variables import Variables
 
 if TYPE_CHECKING:
-    from kovan_broker.hosting import HostedBroker
+    from kovan_broker.in_process import InProcessBroker
     from kovan_common.tasks.requester import Requester
 
 _URL, _TOKEN = "N8N_RUNNERS_TASK_BROKER_URI", "N8N_RUNNERS_AUTH_TOKEN"
@@ -44,7 +44,7 @@ class Embedded:
         self._token = os.urandom(32).hex()
         self._listener: socket.socket | None = None
         self._child: subprocess.Popen[bytes] | None = None
-        self._hosted: HostedBroker | None = None
+        self._hosted: InProcessBroker | None = None
 
     @property
     def ready(self) -> bool:
@@ -69,12 +69,12 @@ class Embedded:
 
     async def __aenter__(self) -> "Requester":
         from kovan.settings.broker import embedded_config
-        from kovan_broker.hosting import HostedBroker
+        from kovan_broker.in_process import InProcessBroker
         from kovan_common.constants import DEFAULT_TENANT
 
         try:
             config = embedded_config(self._variables, self._tenants, None if self._external else self._token)
-            self._hosted = HostedBroker(config, self._listen(), None if self._external else self._running_child)
+            self._hosted = InProcessBroker(config, self._listen(), None if self._external else self._running_child)
             if self._external or self._child:
                 await self._hosted.start()
         except BaseException:

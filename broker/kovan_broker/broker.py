@@ -1,30 +1,31 @@
 """The broker on asyncio: it feeds the matcher its events and carries out its actions."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from anyio import CancelScope
 from msgspec import Raw
 
 from kovan_broker.matching import Answer, Ask, Close, Finish, Matcher, Send, Timeouts
 from kovan_broker.queues import Share, Task
 from kovan_broker.runners import Runner
 from kovan_common import json_text, log, protocol
+from kovan_common.background import background_tasks
 from kovan_common.tasks import errors
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult
 
 TICK_S = 0.1
 
-
+HostQuestion = protocol.DataRequest | protocol.Rpc
 Outcome = protocol.TaskDone | protocol.TaskError
 # Told of each task's end: the task, `done`, `cancelled` or an error's kind, the limit it passed, its usage, the time.
 Observer = Callable[[Task, str, str | None, protocol.Usage, float], None]
 
 
-class Link(Protocol):
-    """The way to one runner."""
-
+class RunnerConnection(Protocol):
     def send(self, message: protocol.FromBroker) -> None: ...
 
     def close(self, code: int, reason: str) -> None: ...
@@ -37,7 +38,7 @@ class Link(Protocol):
 class _Caller:
     host: Host
     outcome: asyncio.Future[Outcome]
-    answering: set[asyncio.Task[None]] = field(default_factory=set)
+    answering: set[CancelScope] = field(default_factory=set)  # its calls that the host is working on
 
 
 class _EncodedResult(TaskResult):
@@ -51,11 +52,16 @@ class Broker:
         self.matcher = Matcher(timeouts)
         self._observer = observer
         self._loop = asyncio.get_running_loop()
-        self._links: dict[Runner, Link] = {}
+        self._connections: dict[Runner, RunnerConnection] = {}
         self._callers: dict[Task, _Caller] = {}
-        self._answering: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
         self.set_shares(shares)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Runners may attach inside this block, which owns the work of answering their calls."""
+        async with background_tasks() as self._answers:
+            yield
 
     def set_shares(self, shares: Mapping[str, Share]) -> None:
         for tenant, share in shares.items():
@@ -97,8 +103,8 @@ class Broker:
             if self._observer:
                 self._observer(task, ending, limit, usage, self._loop.time())
 
-    def attach(self, runner: Runner, link: Link) -> None:
-        self._links[runner] = link
+    def attach(self, runner: Runner, connection: RunnerConnection) -> None:
+        self._connections[runner] = connection
         self.matcher.connect(runner, now=self._loop.time())
         self._act()
 
@@ -119,7 +125,7 @@ class Broker:
     def detach(self, runner: Runner) -> None:
         self.matcher.disconnect(runner, now=self._loop.time())
         self._act()
-        del self._links[runner]
+        del self._connections[runner]
 
     def fail_waiting(self, failure: Callable[[], errors.TaskError]) -> None:
         """End the tasks that no runner holds, when the caller knows that none will come."""
@@ -136,21 +142,20 @@ class Broker:
         self._act()
         if self._timer:
             self._timer.cancel()
-        for answering in self._answering:
-            answering.cancel()
-        await asyncio.gather(*self._answering, return_exceptions=True)
 
     def _act(self) -> None:
         for action in self.matcher.take_actions():
             match action:
                 case Send(runner, message):
-                    self._links[runner].send(message)
+                    self._connections[runner].send(message)
                 case Finish(task, outcome):
                     self._settle(task, outcome)
                 case Ask(runner, task, question):
-                    self._start_answering(self._links[runner], task, question)
+                    caller, scope = self._callers[task], CancelScope()
+                    caller.answering.add(scope)
+                    self._answers.start_soon(self._answer, scope, self._connections[runner], task, caller, question)
                 case Close(runner, code, reason):
-                    self._links[runner].close(code, reason)
+                    self._connections[runner].close(code, reason)
         if self._timer is None:
             self._timer = self._loop.call_later(TICK_S, self._tick, self._loop.time() + TICK_S)
 
@@ -181,29 +186,26 @@ class Broker:
         self.matcher.cancel(task, "the requester failed")
         self._settle(task, failure)
 
-    def _start_answering(self, link: Link, task: Task, question: protocol.DataRequest | protocol.Rpc) -> None:
-        caller = self._callers[task]
-        answering = self._loop.create_task(self._answer(link, task, caller.host, question))
-        for owner in (caller.answering, self._answering):
-            owner.add(answering)
-            answering.add_done_callback(owner.discard)
-
-    async def _answer(self, link: Link, task: Task, host: Host, question: protocol.DataRequest | protocol.Rpc) -> None:
-        # A short question can have a huge answer, so a runner that reads slowly gets none made ahead.
-        if isinstance(question, protocol.DataRequest) or question.name != protocol.LOG_CALL:
-            await link.wait_for_room()
+    async def _answer(
+        self, scope: CancelScope, connection: RunnerConnection, task: Task, caller: _Caller, question: HostQuestion
+    ) -> None:
         try:
-            answer = await _ask(host, question)
-        except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            with scope:
+                # A short question can have a huge answer, so none is made while a slow runner has much left to read.
+                if isinstance(question, protocol.DataRequest) or question.name != protocol.LOG_CALL:
+                    await connection.wait_for_room()
+                if answer := await _ask(caller.host, question):
+                    self.matcher.answer(task, answer)
+        except asyncio.CancelledError:
+            return  # one that a host lets out would otherwise cancel every task's answers
+        except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as failure:
-            # The host's own trouble goes to whoever gave us the host, and never to the user's code.
+            # A host's own failure goes to the requester that gave us the host, and never to the user's code.
             if task not in self._callers:
                 log.warning("late_call_failed", kind=type(failure).__name__)
             self._abort(task, failure)
-        else:
-            if answer:
-                self.matcher.answer(task, answer)
+        caller.answering.discard(scope)
         self._act()
 
 
@@ -216,7 +218,7 @@ class TenantRequester:
         return await self.run_as(self.tenant, request, host)
 
 
-async def _ask(host: Host, question: protocol.DataRequest | protocol.Rpc) -> Answer | None:
+async def _ask(host: Host, question: HostQuestion) -> Answer | None:
     if isinstance(question, protocol.DataRequest):
         data = await host.data(bytes(question.request_params))
         return protocol.DataResponse(question.task_id, question.request_id, data)

@@ -5,6 +5,7 @@ import contextlib
 import socket
 import ssl
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,12 +18,14 @@ from kovan_broker.matching import NORMAL_CLOSURE, PROTOCOL_ERROR
 from kovan_broker.runners import Runner
 from kovan_common import json_text, log, protocol
 from kovan_common.auth import Grants, Guard, Tokens, TooManyGuesses, bearer_token, fingerprint
+from kovan_common.background import background_tasks
+from kovan_common.constants import MIB
 from kovan_common.web_server import health_routes, serve_app
 
 MAX_AUTH_BODY = 4096
 MAX_RUNNER_ID = 256
 CLOSE_TIMEOUT_S = 1
-MAX_UNSENT_ANSWERS = 16 << 20  # bytes
+MAX_UNSENT_ANSWERS = 16 * MIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +38,7 @@ class _AuthRequest(msgspec.Struct):
     token: str
 
 
-class _SocketLink:
+class _RunnerSocket:
     """Messages queued in one turn of the loop leave together."""
 
     def __init__(self, connection: web.WebSocketResponse[Any], codec: "protocol.Codec[Any]") -> None:
@@ -91,7 +94,7 @@ def _answer_size(message: protocol.FromBroker) -> int:
 
 
 class BrokerServer:
-    """Add any further routes to `app` before `start`."""
+    """Add any further routes to `app` before `serving`."""
 
     def __init__(self, broker: Broker, config: BrokerConfig) -> None:
         self._broker = broker
@@ -103,7 +106,6 @@ class BrokerServer:
         self.app.add_routes(health_routes(self._why_not_ready))
         self.app.router.add_post(protocol.AUTH_PATH, self._grant)
         self.app.router.add_get(protocol.SOCKET_PATH, self._serve_runner)
-        self._serving = contextlib.AsyncExitStack()
 
     def configure(self, config: BrokerConfig) -> None:
         """Take new tokens. A runner whose token has gone finishes its tasks, and is then closed."""
@@ -115,13 +117,14 @@ class BrokerServer:
             if credential not in self._credentials:
                 self._broker.retire(runner)
 
-    async def start(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+    @contextlib.asynccontextmanager
+    async def serving(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
         # With handler cancellation, a client that goes away cancels its tasks.
-        await self._serving.enter_async_context(serve_app(self.app, listener, tls, handler_cancellation=True))
-
-    async def close(self) -> None:
-        """Close the broker first: that ends the runners' connections in good order."""
-        await self._serving.aclose()
+        async with self._broker.running(), serve_app(self.app, listener, tls, handler_cancellation=True):
+            try:
+                yield
+            finally:
+                await self._broker.close()  # before the server's end, so that runners get a closing handshake
 
     def _why_not_ready(self) -> str | None:
         return None if self._broker.ready else "stopping" if self._broker.matcher.draining else "no runner"
@@ -178,19 +181,19 @@ class BrokerServer:
             self._broker.close_runner(older, NORMAL_CLOSURE, "a newer connection has its id")
         self._attached[key] = runner
         codec = protocol.broker_codec(connection.ws_protocol)
-        link = _SocketLink(connection, codec)
-        writing = asyncio.create_task(link.write())
-        self._broker.attach(runner, link)
+        outgoing = _RunnerSocket(connection, codec)
+        self._broker.attach(runner, outgoing)
         log.info("runner_connected", runner=runner.id)
         try:
-            while await self._read_frame(connection, codec, runner):
-                pass
+            async with background_tasks() as tasks:
+                tasks.start_soon(outgoing.write)
+                while await self._read_frame(connection, codec, runner):
+                    pass
         finally:
             self._broker.detach(runner)
             if self._attached.get(key) is runner:
                 del self._attached[key]
-            writing.cancel()
-            link.end()
+            outgoing.end()
             log.info("runner_disconnected", runner=runner.id)
 
     async def _read_frame(

@@ -1,32 +1,108 @@
-"""The broker as a service of its own, for applications."""
+"""The broker as a service of its own: `POST /v1/tasks` and `GET /metrics`, beside the endpoints for runners."""
 
-import socket
-import ssl
+from collections import Counter
 
-from kovan_broker.api import Api
+from aiohttp import web
+
 from kovan_broker.broker import Broker
 from kovan_broker.config import BrokerConfig
-from kovan_broker.metrics import Metrics
+from kovan_broker.jobs import TASKS_PATH, failure_reply, run_job
+from kovan_broker.metrics import CONTENT_TYPE, Metrics
 from kovan_broker.server import BrokerServer
+from kovan_common.auth import Guard, Tokens, TooManyGuesses, bearer_token
+from kovan_common.constants import MIB
+from kovan_common.tasks import errors
+from kovan_common.web_server import require_bearer
+
+
+class _TooLarge(errors.InvalidTask):
+    pass
+
+
+_STATUSES: dict[type[errors.TaskError], int] = {
+    errors.InvalidTask: 400,
+    errors.Unauthorized: 401,
+    _TooLarge: 413,
+    errors.Overloaded: 429,
+    errors.RunnerLost: 502,
+    errors.NoRunner: 503,
+    errors.BrokerUnavailable: 503,
+}
+_CODE_IS_AT_FAULT = 422
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
 class StandaloneBroker:
     def __init__(self, config: BrokerConfig) -> None:
-        metrics = Metrics()
-        self.broker = Broker(config.shares(), config.timeouts, metrics.observe)
-        self._server = BrokerServer(self.broker, config)
-        self._api = Api(self.broker, config, metrics)
-        self._api.add_routes(self._server.app)
-
-    async def start(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
-        await self._server.start(listener, tls)
+        self._metrics = Metrics()
+        self.broker = Broker(config.shares(), config.timeouts, self._metrics.observe)
+        self.server = BrokerServer(self.broker, config)
+        self.server.app.add_routes([web.post(TASKS_PATH, self._post_task), web.get("/metrics", self._get_metrics)])
+        self._held_bytes: Counter[str] = Counter()  # by tenant: the bodies of its jobs that have not ended
+        self._tasks_guard, self._metrics_guard = Guard(TASKS_PATH), Guard("/metrics")
+        self.configure(config)
 
     def configure(self, config: BrokerConfig) -> None:
         """Take new tenants, shares and tokens. No task fails for it."""
         self.broker.set_shares(config.shares())
-        self._server.configure(config)
-        self._api.configure(config)
+        self.server.configure(config)
+        self._config = config
+        self._tenants = Tokens((tenant.token, name) for name, tenant in config.tenants.items())
+        self._operators = Tokens([(config.runner_token, True)])
 
-    async def close(self, grace_s: float = 0) -> None:
-        await self.broker.close(grace_s)
-        await self._server.close()
+    async def _post_task(self, request: web.Request) -> web.Response:
+        try:
+            token = bearer_token(request.headers)
+            # The tenants may be reloaded while an attempt waits its turn.
+            tenant = await self._tasks_guard.check(request.remote, token, lambda given: self._tenants.holder(given))
+            if tenant is None:
+                raise errors.Unauthorized("The token belongs to no tenant", "Send `Authorization: Bearer TOKEN`.")
+            return web.Response(body=await self._run(tenant, request), content_type="application/json")
+        except TooManyGuesses as refusal:
+            body = failure_reply(errors.Unauthorized("The token belongs to no tenant", str(refusal)))
+            return web.Response(body=body, status=429, content_type="application/json", headers=refusal.headers)
+        except errors.TaskError as failure:
+            status = _STATUSES.get(type(failure), _CODE_IS_AT_FAULT)
+            body = failure_reply(failure)
+            return web.Response(body=body, status=status, content_type="application/json", headers=_HEADERS.get(status))
+
+    async def _run(self, tenant: str, request: web.Request) -> bytes:
+        max_output_bytes = self._config.tenants[tenant].max_output_bytes
+        parts: list[bytes] = []
+        held = 0
+        try:
+            # A declared length is judged before any of the body is read.
+            self._admit(tenant, 0, request.content_length or 0)
+            while not request.content.at_eof():
+                part = await request.content.readany()
+                self._admit(tenant, held, len(part))
+                parts.append(part)
+                held += len(part)
+                self._held_bytes[tenant] += len(part)
+            body = b"".join(parts)
+            parts.clear()
+            return await run_job(self.broker.requester(tenant), body, max_output_bytes)
+        except web.RequestPayloadError:
+            raise errors.InvalidTask("The request's body does not match its Content-Encoding or length") from None
+        finally:
+            self._held_bytes[tenant] -= held
+
+    def _admit(self, tenant: str, held: int, more: int) -> None:
+        room = self.broker.matcher.queues.tenants[tenant].share.max_waiting_bytes
+        if held + more > (limit := min(room, self._config.max_payload_bytes)):
+            remedy = "Send fewer items, or ask the operator to raise `buffer_mib` and N8N_RUNNERS_MAX_PAYLOAD."
+            raise _TooLarge(f"The task is larger than {limit / MIB:g} MiB", remedy)
+        refusal = self.broker.matcher.refusal(tenant, 0)
+        if refusal is None and self._held_bytes[tenant] + more > room:
+            remedy = "Try again later, or ask the operator to raise `buffer_mib`."
+            refusal = errors.Overloaded(f"The tasks of tenant {tenant!r} already fill its {room / MIB:g} MiB", remedy)
+        if refusal:
+            self._metrics.count_refusal(tenant)
+            raise refusal
+
+    async def _get_metrics(self, request: web.Request) -> web.Response:
+        # Tenants reach this port too, and must not learn of each other.
+        if len(self._config.tenants) > 1:
+            remedy = "Send the token of `[broker]` as a bearer token."
+            await require_bearer(self._metrics_guard, request, self._operators, remedy)
+        return web.Response(body=self._metrics.exposition(self.broker.matcher), headers={"Content-Type": CONTENT_TYPE})

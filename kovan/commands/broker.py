@@ -72,12 +72,12 @@ async def _serve(
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     host, port, *_ = listener.getsockname()
-    await service.start(listener, tls)
     url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-    log.info("listening", url=url, tenants=len(config.tenants))
-    await stopping.wait()
-    log.info("stopping", grace_s=grace_s)
-    await service.close(grace_s)
+    async with service.server.serving(listener, tls):
+        log.info("listening", url=url, tenants=len(config.tenants))
+        await stopping.wait()
+        log.info("stopping", grace_s=grace_s)
+        await service.broker.close(grace_s)
 
 
 def _reload(service: StandaloneBroker, path: str | None, tls: ssl.SSLContext | None) -> None:

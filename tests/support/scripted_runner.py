@@ -79,15 +79,22 @@ class ServedBroker:
 
 @contextlib.asynccontextmanager
 async def served_broker(config, port=0):
-    service = StandaloneBroker(config)
+    service, started, stopping = StandaloneBroker(config), asyncio.Event(), asyncio.Event()
+
+    async def serve():  # in a task of its own, because a fixture is set up and torn down by different ones
+        async with service.server.serving(listener):
+            started.set()
+            await stopping.wait()
+
     with listen("127.0.0.1", port) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        await service.start(listener)
+        serving = asyncio.create_task(serve())
+        await started.wait()
         try:
             async with aiohttp.ClientSession() as http:
-                yield ServedBroker(service, url, http)
+                yield ServedBroker(service, f"http://127.0.0.1:{listener.getsockname()[1]}", http)
         finally:
-            await service.close()
+            stopping.set()
+            await serving
 
 
 async def until(condition):

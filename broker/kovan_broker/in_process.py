@@ -5,26 +5,23 @@ import socket
 import subprocess
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from kovan_broker.broker import Broker, TenantRequester
 from kovan_broker.config import BrokerConfig
 from kovan_common import log
+from kovan_common.background import background_tasks
 from kovan_common.tasks.errors import NoRunner
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult
 
-if TYPE_CHECKING:
-    from kovan_broker.server import BrokerServer
-
-FIRST_PAUSE_S = 0.05
-LONGEST_PAUSE_S = 5
+FIRST_BACKOFF_S = 0.05
+LONGEST_BACKOFF_S = 5
 EXIT_TIMEOUT_S = 5
 
 
 Process = subprocess.Popen[bytes]
 
 
-class HostedBroker:
+class InProcessBroker:
     """`running_child` gives the child runner, and starts one if none is alive."""
 
     def __init__(
@@ -35,8 +32,8 @@ class HostedBroker:
         self._listener = listener
         self._running_child = running_child
         self._child: Process | None = None
-        self._starting: asyncio.Task[BrokerServer] | None = None
-        self._supervising: asyncio.Task[None] | None = None
+        self._life: asyncio.Task[None] | None = None
+        self._started, self._closing = asyncio.Event(), asyncio.Event()
 
     async def run(self, tenant: str, request: TaskRequest, host: Host) -> TaskResult:
         if not self.broker.matcher.draining:
@@ -49,53 +46,58 @@ class HostedBroker:
         return TenantRequester(self.run, tenant)
 
     async def start(self) -> None:
-        if self._starting is None:
-            if self._running_child:
-                self._child = self._running_child()
-                self._supervising = asyncio.create_task(self._supervise(self._running_child))
-            self._starting = asyncio.create_task(self._serve())
-        await (self._starting if self._starting.done() else asyncio.shield(self._starting))
+        if self._life is None:
+            self._child = self._running_child() if self._running_child else None
+            # A task group must be left by the task that entered it, but any task may start or close a client. So the
+            # groups live in a task of their own, which `close` awaits.
+            self._life = asyncio.create_task(self._live())
+            self._life.add_done_callback(lambda _: self._started.set())
+        await self._started.wait()
+        if self._life.done():
+            self._life.result()
 
     async def close(self) -> None:
-        if self._supervising:
-            self._supervising.cancel()
-        # The signal goes first, so that the child does not take the closing socket for a fault.
-        if self._child:
-            self._child.terminate()
+        self._closing.set()
         try:
-            await self.broker.close()
-            if self._starting:
-                await (await self._starting).close()
+            await (self._life or self.broker.close())
         finally:
             if self._child:
                 await _reap(self._child)
 
-    async def _serve(self) -> "BrokerServer":
+    async def _live(self) -> None:
         # aiohttp is slow to import. By now the child is starting, so the two overlap.
         from kovan_broker.server import BrokerServer
 
-        server = BrokerServer(self.broker, self._config)
-        await server.start(self._listener)
-        return server
+        async with BrokerServer(self.broker, self._config).serving(self._listener):
+            async with background_tasks() as tasks:
+                if self._running_child:
+                    tasks.start_soon(self._supervise, self._running_child)
+                self._started.set()
+                await self._closing.wait()
+            # The signal goes first, so that the child does not take the closing socket for a fault.
+            if self._child:
+                self._child.terminate()
 
     async def _supervise(self, running_child: Callable[[], Process]) -> None:
-        loop, pause = asyncio.get_running_loop(), FIRST_PAUSE_S
+        loop, backoff = asyncio.get_running_loop(), FIRST_BACKOFF_S
         while True:
             started = loop.time()
             try:
                 self._child = running_child()
             except OSError as problem:
-                self._give_up_on_waiting(f"The runner could not be started: {problem}")
+                self._fail_waiting_tasks(f"The runner could not be started: {problem}")
             else:
                 status = await _exit_of(self._child, poll_s=0.1)
                 if status >= 0:  # it gave up by itself, and the next would too
-                    self._give_up_on_waiting(f"The runner ended with status {status}")
+                    self._fail_waiting_tasks(f"The runner ended with status {status}")
                 else:
                     log.warning("runner_killed", message="Starting another", signal=-status)
-            pause = FIRST_PAUSE_S if loop.time() - started > LONGEST_PAUSE_S else min(2 * pause, LONGEST_PAUSE_S)
-            await asyncio.sleep(pause)
+            backoff = (
+                FIRST_BACKOFF_S if loop.time() - started > LONGEST_BACKOFF_S else min(2 * backoff, LONGEST_BACKOFF_S)
+            )
+            await asyncio.sleep(backoff)
 
-    def _give_up_on_waiting(self, cause: str) -> None:
+    def _fail_waiting_tasks(self, cause: str) -> None:
         log.warning("runner_unavailable", message=cause)
         self.broker.fail_waiting(partial(NoRunner, cause, "See its message on stderr, or run `kovan doctor`."))
 
