@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-from kovan.errors import UsageError
+from kovan.errors import EXIT_USAGE, UsageError
 
 COMMANDS = {
     "runner": "run Code tasks for n8n or for kovan's own broker (the sidecar)",
@@ -18,7 +18,6 @@ COMMANDS = {
     "move-store": "move the SQLite store to PostgreSQL",
     "broker": "run the broker alone, for applications that are not the engine",
 }
-EXIT_USAGE = 2
 EXIT_INTERRUPTED = 130
 
 

@@ -29,9 +29,8 @@ from kovan.check import output
 from kovan.check.checker import Checker, export_files
 from kovan.check.findings import Report
 from kovan.check.javascript_code import JavaScriptInspector
-from kovan.cli import EXIT_USAGE
 from kovan.embedded import Embedded
-from kovan.errors import UsageError
+from kovan.errors import EXIT_USAGE, UsageError
 from kovan.settings.runner import load_runner_settings
 from kovan_common.tasks.errors import TaskError
 from kovan_runner.config import Tenant

@@ -9,6 +9,7 @@ from kovan.settings.variables import Variables
 from kovan_broker.config import BrokerConfig, Tenant
 from kovan_broker.matching import Timeouts
 from kovan_broker.queues import Share
+from kovan_common.auth import weakness
 from kovan_common.constants import DEFAULT_TENANT, MIB
 
 _RUNNER_TOKEN, _TASKS_TOKEN = "N8N_RUNNERS_AUTH_TOKEN", "KOVAN_TASKS_TOKEN"
@@ -31,7 +32,7 @@ def embedded_config(variables: Variables, names: Sequence[str], child_token: str
             own = replace(share, weight=limits.weight, timeout_s=max(timeout_s, limits.timeout_s + _BACKSTOP_MARGIN_S))
             own = replace(own, slots=limits.slots) if names else own
             tenants[name] = Tenant(own, runner_token=limits.runner_token or "")
-    return _with_variables(BrokerConfig(tenants, child_token or _token(variables)), variables)
+    return _finished(BrokerConfig(tenants, child_token or _token(variables)), variables)
 
 
 def standalone_config(variables: Variables, path: str | None) -> BrokerConfig:
@@ -53,7 +54,7 @@ def standalone_config(variables: Variables, path: str | None) -> BrokerConfig:
         sole = tenant(file.limits if file else base, variables.text(_TASKS_TOKEN, runner_token, secret=True))
         # A sole tenant may fill every offer.
         sole = replace(sole, share=replace(sole.share, slots=math.inf))
-        return _with_variables(BrokerConfig({DEFAULT_TENANT: sole}, runner_token), variables)
+        return _finished(BrokerConfig({DEFAULT_TENANT: sole}, runner_token), variables)
     tenants = {
         name: tenant(limits, limits.requester_token or "", limits.runner_token or "")
         for name, limits in file.tenants.items()
@@ -68,7 +69,7 @@ def standalone_config(variables: Variables, path: str | None) -> BrokerConfig:
             raise UsageError(
                 f"No runner could serve {name}. Set broker.token_file or tenants.{name}.runner_token_file."
             )
-    return _with_variables(BrokerConfig(tenants, file.broker_token or ""), variables)
+    return _finished(BrokerConfig(tenants, file.broker_token or ""), variables)
 
 
 def _token(variables: Variables) -> str:
@@ -81,7 +82,16 @@ def _backstop_s(variables: Variables) -> float:
     return variables.number("N8N_RUNNERS_TASK_TIMEOUT", 300, minimum=0.01) + _BACKSTOP_MARGIN_S
 
 
-def _with_variables(config: BrokerConfig, variables: Variables) -> BrokerConfig:
+def _finished(config: BrokerConfig, variables: Variables) -> BrokerConfig:
+    """Check its tokens, and add the settings that every broker has."""
+    tokens = {f"The runners' token ({_RUNNER_TOKEN} or broker.token)": config.runner_token}
+    for name, tenant in config.tenants.items():
+        tokens[_TASKS_TOKEN if name == DEFAULT_TENANT else f"tenants.{name}.token"] = tenant.token
+        tokens[f"tenants.{name}.runner_token"] = tenant.runner_token
+    for setting, token in tokens.items():
+        if token and (problem := weakness(token)):
+            raise UsageError(f"{setting} {problem}")
+
     def seconds(name: str, default: float) -> float:
         return variables.number(f"N8N_RUNNERS_{name}", default, minimum=0.01)
 

@@ -22,15 +22,15 @@ from kovan_common.tasks import errors
 TENANTS = """
 [broker]
 url = "https://127.0.0.1:{port}"
-token = "runners"
+token = "runners-0123456789"
 
 [tenants.acme]
 token = "{acme}"
 timezone = "Asia/Tokyo"
 
 [tenants.globex]
-token = "globex-app"
-runner_token = "globex-runners"
+token = "globex-app-0123456789"
+runner_token = "globex-runners-0123456789"
 timezone = "Europe/Paris"
 """
 ZONE = "return { zone: $now.zoneName }"
@@ -67,7 +67,7 @@ def test_tenants_over_tls_with_a_reload(tmp_path, port, start):
     certificate, key, config = tmp_path / "certificate.pem", tmp_path / "key.pem", tmp_path / "kovan.toml"
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", *request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    config.write_text(TENANTS.format(port=port, acme="acme-app"))
+    config.write_text(TENANTS.format(port=port, acme="acme-app-0123456789"))
     broker = start("broker", "--config", config, "--port", port, KOVAN_TLS_CERTIFICATE=certificate, KOVAN_TLS_KEY=key)
     url = logged(broker, "listening")["url"]
     start("runner", "javascript", "--config", config, SSL_CERT_FILE=certificate)
@@ -76,29 +76,32 @@ def test_tenants_over_tls_with_a_reload(tmp_path, port, start):
         with Client(url, token, tls=ssl.create_default_context(cafile=certificate)) as client:
             return client.run(ZONE).rows[0]["zone"]
 
-    assert (zone("acme-app"), zone("globex-app")) == ("Asia/Tokyo", "Europe/Paris")
-    with Client(url, "acme-app") as wary, pytest.raises(errors.BrokerUnavailable, match="certificate"):
+    assert (zone("acme-app-0123456789"), zone("globex-app-0123456789")) == ("Asia/Tokyo", "Europe/Paris")
+    with Client(url, "acme-app-0123456789") as wary, pytest.raises(errors.BrokerUnavailable, match="certificate"):
         wary.run(ZONE)
 
     config.write_text("[tenants.acme]\nwieght = 2")
     broker.send_signal(signal.SIGHUP)
     assert "tenants.acme.wieght" in logged(broker, "reload_refused")["reason"]
-    assert zone("acme-app") == "Asia/Tokyo"
+    assert zone("acme-app-0123456789") == "Asia/Tokyo"
 
-    config.write_text(TENANTS.format(port=port, acme="rotated"))
+    config.write_text(TENANTS.format(port=port, acme="rotated-0123456789"))
     broker.send_signal(signal.SIGHUP)
     logged(broker, "reloaded")
-    assert zone("rotated") == "Asia/Tokyo"
+    assert zone("rotated-0123456789") == "Asia/Tokyo"
     with pytest.raises(errors.Unauthorized):
-        zone("acme-app")
+        zone("acme-app-0123456789")
 
 
 async def test_sigterm_lets_a_running_task_finish_and_tasks_flow_again_after_a_restart(port, start):
-    variables = {"N8N_RUNNERS_AUTH_TOKEN": "secret", "N8N_RUNNERS_TASK_BROKER_URI": f"http://127.0.0.1:{port}"}
+    variables = {
+        "N8N_RUNNERS_AUTH_TOKEN": "secret-0123456789",
+        "N8N_RUNNERS_TASK_BROKER_URI": f"http://127.0.0.1:{port}",
+    }
     broker = start("broker", "--port", port, **variables)
     url = logged(broker, "listening")["url"]
     start("runner", "javascript", **variables)
-    async with AsyncClient(url, "secret") as client:
+    async with AsyncClient(url, "secret-0123456789") as client:
         await client.run("return []")
         slow = asyncio.create_task(client.run("await new Promise((done) => setTimeout(done, 1500)); return { n: 1 }"))
         await asyncio.sleep(0.05)
@@ -111,7 +114,7 @@ async def test_sigterm_lets_a_running_task_finish_and_tasks_flow_again_after_a_r
 
 
 async def test_in_external_mode_the_embedded_broker_waits_for_a_runner_from_elsewhere(port, start):
-    variables = {"N8N_RUNNERS_AUTH_TOKEN": "secret", "N8N_RUNNERS_BROKER_PORT": str(port)}
+    variables = {"N8N_RUNNERS_AUTH_TOKEN": "secret-0123456789", "N8N_RUNNERS_BROKER_PORT": str(port)}
     hosted = Embedded(environment=variables | {"N8N_RUNNERS_MODE": "external"}, tenants=["acme"])
     hosted.start_runner()
     async with hosted:
@@ -140,6 +143,8 @@ async def test_external_mode_needs_a_token():
         ("[broker]\ntoken = 'r'\n[tenants.a]", r"tenants\.a\.token_file"),
         ("[tenants.a]\ntoken = 'a'", r"broker\.token_file"),
         ("[tenants.a]\ntoken = 'a'\nbroker = 'http://127.0.0.1:1'", "Leave `broker` out"),
+        ("[broker]\ntoken = 'r'", r"broker\.token\) is too easy to guess"),
+        ("[broker]\ntoken = 'runners-0123456789'\n[tenants.a]\ntoken = 'a'", r"tenants\.a\.token is too easy"),
     ],
 )
 def test_a_file_under_which_no_task_could_run_is_refused(tmp_path, text, field):
@@ -150,6 +155,6 @@ def test_a_file_under_which_no_task_could_run_is_refused(tmp_path, text, field):
 
 def test_a_port_in_use_is_reported_by_its_setting(start):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        broker = start("broker", "--port", taken.getsockname()[1], N8N_RUNNERS_AUTH_TOKEN="secret")
+        broker = start("broker", "--port", taken.getsockname()[1], N8N_RUNNERS_AUTH_TOKEN="secret-0123456789")
         assert broker.wait() == 2
     assert "N8N_RUNNERS_BROKER_PORT" in broker.stderr.read()
