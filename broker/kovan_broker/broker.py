@@ -1,6 +1,7 @@
 """The broker on asyncio: it feeds the matcher its events and carries out its actions."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ class _Caller:
     host: Host
     outcome: asyncio.Future[Outcome]
     answering: set[CancelScope] = field(default_factory=set)  # its calls that the host is working on
+    log_calls: deque[HostQuestion] | None = None  # the latest calls, if they are log lines that are yet to be taken
 
 
 class _EncodedResult(TaskResult):
@@ -151,9 +153,7 @@ class Broker:
                 case Finish(task, outcome):
                     self._settle(task, outcome)
                 case Ask(runner, task, question):
-                    caller, scope = self._callers[task], CancelScope()
-                    caller.answering.add(scope)
-                    self._answers.start_soon(self._answer, scope, self._connections[runner], task, caller, question)
+                    self._start_answering(self._connections[runner], task, question)
                 case Close(runner, code, reason):
                     self._connections[runner].close(code, reason)
         if self._timer is None:
@@ -186,16 +186,34 @@ class Broker:
         self.matcher.cancel(task, "the requester failed")
         self._settle(task, failure)
 
+    def _start_answering(self, connection: RunnerConnection, task: Task, question: HostQuestion) -> None:
+        caller = self._callers[task]
+        is_log = isinstance(question, protocol.Rpc) and question.name == protocol.LOG_CALL
+        # Starting a task costs several times more than taking a log line, so a run of lines shares one.
+        if is_log and caller.log_calls:
+            caller.log_calls.append(question)
+            return
+        questions, scope = deque([question]), CancelScope()
+        caller.log_calls = questions if is_log else None
+        caller.answering.add(scope)
+        self._answers.start_soon(self._answer, scope, None if is_log else connection, task, caller, questions)
+
     async def _answer(
-        self, scope: CancelScope, connection: RunnerConnection, task: Task, caller: _Caller, question: HostQuestion
+        self,
+        scope: CancelScope,
+        connection: RunnerConnection | None,
+        task: Task,
+        caller: _Caller,
+        questions: deque[HostQuestion],
     ) -> None:
         try:
             with scope:
                 # A short question can have a huge answer, so none is made while a slow runner has much left to read.
-                if isinstance(question, protocol.DataRequest) or question.name != protocol.LOG_CALL:
+                if connection:
                     await connection.wait_for_room()
-                if answer := await _ask(caller.host, question):
-                    self.matcher.answer(task, answer)
+                while questions:
+                    if answer := await _ask(caller.host, questions.popleft()):
+                        self.matcher.answer(task, answer)
         except asyncio.CancelledError:
             return  # one that a host lets out would otherwise cancel every task's answers
         except (KeyboardInterrupt, SystemExit):
