@@ -39,9 +39,9 @@ class AddressPolicy:
 
     def for_host(self, host: str) -> "AddressPolicy":
         """The policy for this host's addresses. Raises `AddressRefused`."""
-        if host_matches(host, self.allowed_hosts):
+        if self.allowed_hosts and host_matches(host, self.allowed_hosts):
             return replace(self, blocked_ranges=())
-        if host_matches(host, self.blocked_hosts):
+        if self.blocked_hosts and host_matches(host, self.blocked_hosts):
             raise AddressRefused("a blocked host", "Ask the operator to add it to N8N_SSRF_ALLOWED_HOSTNAMES.")
         return self
 

@@ -17,8 +17,8 @@ class NetworkRules:
 
     def proxy_for(self, scheme: str, host: str, port: int) -> str | None:
         """The proxy's URL, by n8n's reading of the variables, which differs from curl's and from Python's."""
-        proxy = self._first_set(f"npm_config_{scheme}_proxy", f"{scheme}_proxy", "npm_config_proxy", "all_proxy")
-        if not proxy:
+        names = (f"npm_config_{scheme}_proxy", f"{scheme}_proxy", "npm_config_proxy", "all_proxy")
+        if not self.proxy_variables or not (proxy := self._first_set(*names)):
             return None
         host = f"[{host}]" if ":" in host else host.lower()
         for entry in re.findall(r"[^,\s]+", self._first_set("npm_config_no_proxy", "no_proxy").lower()):

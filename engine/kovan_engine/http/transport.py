@@ -16,7 +16,6 @@ from typing import Any
 from weakref import WeakSet
 
 import aiohttp
-import anyio
 from aiohttp.connector import Connection
 from yarl import URL
 
@@ -69,7 +68,7 @@ class Transport:
 
     async def _exchange(self, request: Request, url: URL, allowance: Allowance) -> Response:
         try:
-            with anyio.fail_after(request.timeout_ms / 1000):
+            async with asyncio.timeout(request.timeout_ms / 1000):
                 answer = await self._start(request, url)
             async with answer:
                 return await _read(answer, allowance)
@@ -177,7 +176,8 @@ async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Respons
         allowance.take(len(chunk))
         chunks.append(chunk)
     headers = decode_headers(answer.raw_headers)
-    file_name = download_name(headers.get("content-disposition", "")) or answer.url.raw_path[1:]
+    disposition = headers.get("content-disposition")
+    file_name = (disposition and download_name(disposition)) or answer.url.raw_path[1:]
     charset = charset_codec(answer.charset or "") or "utf-8"
     url = f"{answer.url.origin()}{answer.url.raw_path}"
     return Response(answer.status, answer.reason or "", headers, b"".join(chunks), charset, file_name, url)

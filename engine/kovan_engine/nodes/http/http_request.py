@@ -1,5 +1,7 @@
 """The HTTP Request node. Each item's request starts without waiting for the one before, as in n8n."""
 
+import asyncio
+from collections import deque
 from typing import Any
 
 import anyio
@@ -74,40 +76,42 @@ class HttpRequest(NodeType):
 
     async def run(self, call: Call) -> Outputs:
         values = await self.evaluate(call)
-        allowance, turns = call.services.http.allowance(), anyio.Semaphore(_MAX_AT_ONCE, fast_acquire=True)
-        outcomes: list[Items | NodeError] = [[] for _ in range(call.count)]
+        allowance, waiting, in_order = call.services.http.allowance(), deque(range(call.count)), asyncio.Lock()
+        outcomes: list[Items | NodeError] = [[] for _ in waiting]
 
-        async def fetch(plan: Plan, index: int) -> None:
-            try:
-                outcomes[index] = await self._fetch(plan, allowance, call, index)
-            except NodeError as error:
-                outcomes[index] = error
-            finally:
-                turns.release()
-
-        async with anyio.create_task_group() as requests:
-            for index in range(call.count):
+        async def fetch_waiting() -> None:
+            while waiting:
+                plan = None
                 try:
-                    plan = await self._plan_of(_reader(values, index), self.version, call, index)
+                    async with in_order:  # so the pause before a batch holds back all later items
+                        if not waiting:
+                            return
+                        index = waiting.popleft()
+                        plan = await self._plan_of(_reader(values, index), self.version, call, index)
+                        if pause_s := plan.pause_before_s(index):
+                            await anyio.sleep(pause_s)
+                    outcomes[index] = await self._fetch(plan, allowance, call, index)
                 except NodeError as error:
                     outcomes[index] = error
-                    if call.continue_on_fail:
-                        continue
-                    break
-                await anyio.sleep(plan.pause_before_s(index))
-                await turns.acquire()
-                requests.start_soon(fetch, plan, index)
+                    if plan is None and not call.continue_on_fail:
+                        waiting.clear()
+
+        if call.count == 1:
+            await fetch_waiting()
+        else:
+            async with anyio.create_task_group() as fetchers:
+                for _ in range(min(call.count, _MAX_AT_ONCE)):
+                    fetchers.start_soon(fetch_waiting)
         return [[item for index, outcome in enumerate(outcomes) for item in self._settled(outcome, call, index)]]
 
     async def _fetch(self, plan: Plan, allowance: Allowance, call: Call, index: int) -> Items:
-        client, url = call.services.http, parse_url(plan.request.url)
-        credential = call.credential(self._credential_type) if self._credential_type else None
+        client, credential = call.services.http, self._credential_type and call.credential(self._credential_type)
         secrets: set[str] = set()
 
         async def send(request: Request, refused: Authentication | None = None) -> Response:
             if not credential:
                 return await client.send(request, allowance)
-            authentication = await authenticate(client, credential, url, refused)
+            authentication = await authenticate(client, credential, parse_url(plan.request.url), refused)
             secrets.update(authentication.secrets)
             response = await client.send(request, allowance, authentication)
             if response.status == 401 and authentication.token and not refused:
