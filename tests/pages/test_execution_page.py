@@ -122,6 +122,12 @@ async def test_cancel_and_then_retry(visitor):
     await expect(visitor.summary.get_by_role("link", name=f"#{first}")).to_be_visible()
     await expect(visitor.node("Sleep")).to_have_accessible_name("Sleep: Running, step 2")
 
+    await visitor.summary.get_by_role("link", name=f"#{first}").click()
+    await visitor.page.get_by_role("button", name="Retry from Sleep").click()
+    await expect(visitor.page.get_by_text("has not finished")).to_be_visible()
+    await visitor.page.get_by_role("button", name="Retry anyway").click()
+    await expect(visitor.summary.get_by_role("link", name=f"#{first}")).to_be_visible()
+
 
 async def test_parents_and_children_link_to_each_other(visitor):
     parent = await visitor.open("parent")

@@ -141,3 +141,20 @@ async def test_a_full_disk_refuses_new_work_and_loses_none_that_was_acknowledged
         assert "nearly full" in (await served.hook("quick"))[1]["message"]
     with closing(sqlite3.connect(served.home / "kovan.sqlite")) as database, pytest.raises(sqlite3.IntegrityError):
         database.execute("UPDATE executions SET status = 'error'")
+
+
+async def test_another_programs_write_lock_holds_up_writes_alone(tmp_path):
+    async with serving(tmp_path, [chain("quick", webhook("quick"), assign(a=1))]) as served:
+        await served.readiness(served, 200)
+        with closing(sqlite3.connect(served.home / "kovan.sqlite", timeout=30)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            refused, answered = asyncio.create_task(served.hook("quick")), 0
+            while not refused.done():
+                assert (await served.request("GET", "/healthz"))[0] == 200 and await served.executions() == []
+                answered += 1
+                await asyncio.sleep(0.01)
+            # A loop that SQLite puts to sleep answers once or twice between its tries.
+            assert refused.result()[0] == 503 and answered > 10
+            await served.readiness(served, 503)
+        await served.readiness(served, 200)
+        assert await served.hook("quick") == (200, {"a": 1})

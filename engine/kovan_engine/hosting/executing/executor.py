@@ -4,7 +4,7 @@ import copy
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
-import anyio
+from anyio import CancelScope
 
 from kovan_common import json_text, log
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
@@ -12,9 +12,8 @@ from kovan_engine.execution.loop import execute
 from kovan_engine.hosting.executing.children import StoredChildren
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import CRASHED, Dispatch, call_not_taken
-from kovan_engine.hosting.executing.files import RetryingFiles
 from kovan_engine.hosting.executing.jobs import Job, new_job
-from kovan_engine.hosting.executing.memory import StoredMemory
+from kovan_engine.hosting.executing.node_storage import RetryingFiles, StoredMemory
 from kovan_engine.hosting.executing.probation import MOST_DEATHS, Probation, deaths_on_probation
 from kovan_engine.hosting.executing.recorder import Recorder, Shared
 from kovan_engine.hosting.executing.static_data import StaticDataLocks
@@ -48,7 +47,7 @@ class Executor:
         self._probation = Probation(core.store.executions)
         locks = StaticDataLocks(core.store.workflows, lambda held: core.store.tasks.start_soon(self.run_stored, held))
         self._shared = Shared(core.store, dispatch, core.policy, self._probation, locks)
-        self._held: dict[int, tuple[Execution, anyio.CancelScope]] = {}
+        self._held: dict[int, tuple[Execution, CancelScope]] = {}
 
     async def run_stored(self, execution_id: int) -> None:
         """Claim an execution that is `new`, and run it until it ends or waits. Any other is left alone."""
@@ -98,9 +97,9 @@ class Executor:
         self.abort(taken := [each.id for each in held if each.id in lost and each.status == "running"])
         return taken
 
-    async def _hold(self, execution: Execution, work: Callable[[anyio.CancelScope], Awaitable[None]]) -> bool:
+    async def _hold(self, execution: Execution, work: Callable[[CancelScope], Awaitable[None]]) -> bool:
         """Do the work while the execution's lease is renewed. False if it did not get to its end."""
-        self._held[execution.id] = held = (execution, anyio.CancelScope())
+        self._held[execution.id] = held = (execution, CancelScope())
         try:
             with held[1]:
                 await work(held[1])
@@ -117,7 +116,7 @@ class Executor:
                 del self._held[execution.id]
         return False
 
-    async def _load_and_run(self, execution: Execution, state: bytes, scope: anyio.CancelScope) -> None:
+    async def _load_and_run(self, execution: Execution, state: bytes, scope: CancelScope) -> None:
         deaths = deaths_on_probation(execution)
         if deaths > MOST_DEATHS:  # even loading it, to end it in good order, stopped the process
             await self._give_up(execution, TAKES_PROCESS_DOWN)
@@ -132,7 +131,7 @@ class Executor:
             return
         await self._run(Job(execution, deployed, run), None, scope)
 
-    async def _run(self, job: Job, parent: Recorder | None, scope: anyio.CancelScope) -> None:
+    async def _run(self, job: Job, parent: Recorder | None, scope: CancelScope) -> None:
         execution, workflow, run = job.execution, job.deployed.workflow, job.run
         services = copy.copy(self._services_of(execution.tenant))
         recorder = Recorder(job, self._shared, services, scope, parent)
@@ -183,6 +182,20 @@ class Executor:
             self._report_end(execution)
             if job.deployed.webhook_waits:
                 await self._dispatch.reply(execution.id, None, call_not_taken(execution.id))
+            await self._drop_unsaved_files(job)
+
+    async def _drop_unsaved_files(self, job: Job) -> None:
+        """Unless a retry or a sub-workflow may share them: those go when the last of the family is pruned."""
+        execution, deployed = job.execution, job.deployed
+        if (
+            execution.family
+            or deployed.calls_workflows
+            or self._policy.saves(deployed.workflow.settings, job.run.status)
+        ):
+            return
+        outputs = (items for _, node_run in job.run.node_runs for items in node_run.get("data", {}).get("main", ()))
+        if any("binary" in item for items in outputs for item in items or ()):
+            await retrying(self._store.files.remove, [(execution.tenant, execution.id)])
 
     async def _error_workflow(self, job: Job, base_url: str) -> list[Submission]:
         execution, handler = job.execution, job.deployed

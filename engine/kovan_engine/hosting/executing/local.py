@@ -22,6 +22,8 @@ from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 # A server is not ready when its last turn of `look_after`, which writes to the store, was longer ago.
 SILENT_AFTER_S = 15
+# Starting a task in a group takes a tenth of a quick execution's time, so this many stay to run the next ones.
+MOST_IDLE_TASKS = 64
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,9 @@ class _Lane:
         return waiting.popitem(last=False)[0] if waiting else None
 
 
+_Work = tuple[_Lane, Awaitable[object]]
+
+
 class LocalDispatch:
     """`home` is the folder of the store, if that is on this machine."""
 
@@ -60,7 +65,8 @@ class LocalDispatch:
         self._home = home
         self._lanes: defaultdict[str, _Lane] = defaultdict(_Lane)
         self._tasks = core.store.tasks
-        self._running: set[anyio.CancelScope] = set()
+        self._slot_tasks: set[anyio.CancelScope] = set()
+        self._idle: list[asyncio.Future[_Work]] = []
         self._written_at: float | None = None
         self._disk_is_full = False
         self._draining = False
@@ -135,12 +141,13 @@ class LocalDispatch:
         for lane in self._lanes.values():
             lane.accepted.clear()
             lane.woken.clear()
-        for scope in self._running:
+        self._idle.clear()
+        for scope in self._slot_tasks:
             scope.cancel()
         await self._until_idle()
 
     async def _until_idle(self) -> None:
-        while self._running:
+        while any(lane.running for lane in self._lanes.values()):
             await asyncio.sleep(0.01)
 
     def _fill(self, lane: _Lane) -> None:
@@ -150,15 +157,26 @@ class LocalDispatch:
 
     def _occupy(self, lane: _Lane, work: Awaitable[object]) -> None:
         lane.running += 1
-        self._running.add(scope := anyio.CancelScope())
-        self._tasks.start_soon(self._run_in_slot, lane, work, scope, name="execution")
+        if self._idle:
+            self._idle.pop().set_result((lane, work))
+        else:
+            self._slot_tasks.add(scope := anyio.CancelScope())
+            self._tasks.start_soon(self._run_in_slots, lane, work, scope)
 
-    async def _run_in_slot(self, lane: _Lane, work: Awaitable[object], scope: anyio.CancelScope) -> None:
+    async def _run_in_slots(self, lane: _Lane, work: Awaitable[object], scope: anyio.CancelScope) -> None:
         with scope:
-            await work
-        self._running.remove(scope)
-        lane.running -= 1
-        self._fill(lane)
+            while True:
+                try:
+                    await work
+                finally:
+                    lane.running -= 1
+                if self._draining or len(self._idle) >= MOST_IDLE_TASKS:
+                    self._fill(lane)
+                    break
+                self._idle.append(given := asyncio.Future[_Work]())
+                self._fill(lane)
+                lane, work = await given
+        self._slot_tasks.remove(scope)
 
     def _check_disk(self) -> None:
         if not self._home:

@@ -17,7 +17,7 @@ from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.hosting.executing.control import Conflict, NotFound, RetriedAlready
 from kovan_engine.hosting.executing.dispatch import Overloaded
-from kovan_engine.hosting.executing.files import StoredFiles
+from kovan_engine.hosting.executing.node_storage import StoredFiles
 from kovan_engine.hosting.live.folder import why_held_back
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.pages import sessions

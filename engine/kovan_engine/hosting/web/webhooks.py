@@ -9,8 +9,8 @@ from kovan_common import json_text, log
 from kovan_common.auth import Guard, TooManyGuesses, same_secret
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded
-from kovan_engine.hosting.executing.files import StoredFiles
 from kovan_engine.hosting.executing.jobs import new_job
+from kovan_engine.hosting.executing.node_storage import StoredFiles
 from kovan_engine.hosting.live.endpoints import Answering, Endpoint
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.live.workflows import evaluate_outside
