@@ -71,6 +71,7 @@ async def test_a_node_that_was_cut_off_runs_again_only_by_a_retry(tmp_path, back
         assert (await served.command("executions", "retry", crashed["id"]))[0] == 0
         assert (await served.reaches("cut", "success"))["retryOf"] == crashed["id"]
         assert outside.calls == {"done": 1, "held": 2}
+        assert 'status="crashed" tenant="default" workflow="cut" node="cut"' in served.log.read_text()
 
 
 async def test_static_data_and_large_files_outlive_a_kill(tmp_path, backend):

@@ -179,7 +179,7 @@ class Executor:
         if caller and reply:
             await self._dispatch.reply(execution.id, caller, reply)
         if execution.finished:
-            self._report_end(execution)
+            self._report_end(execution, run)
             if job.deployed.webhook_waits:
                 await self._dispatch.reply(execution.id, None, call_not_taken(execution.id))
             await self._drop_unsaved_files(job)
@@ -229,18 +229,19 @@ class Executor:
             await self._dispatch.wake(
                 await retrying(self._store.executions.save, execution, Progress(run.dump_state()))
             )
-            self._report_end(execution)
+            self._report_end(execution, run)
         except LeaseLost:
             pass
         except Exception as error:
             log.internal_error(error, execution=execution.id)
         await self._dispatch.reply(execution.id, None, CRASHED)
 
-    def _report_end(self, execution: Execution) -> None:
+    def _report_end(self, execution: Execution, run: Run) -> None:
         self._tally.count_finished(execution)
         if execution.status != "success":
             # The error's text stays in the record: it may quote items or secrets.
-            about = {"tenant": execution.tenant, "workflow": execution.workflow_id, "node": execution.last_node}
+            node = (run.error or {}).get("node", {}).get("name", execution.last_node)
+            about = {"tenant": execution.tenant, "workflow": execution.workflow_id, "node": node}
             log.warning("execution_failed", execution=execution.id, status=execution.status, **about)
 
 
