@@ -3,6 +3,7 @@
 WorkflowRefused     an export cannot run, for the `Refusal`s that it lists
 Unsupported         a node type, while it is built, meets something that it lacks
 NodeError           a node, or one of its items, failed during a run
+  ExpressionError   the failure was an expression's
 UnknownFormat       a stored run was written by a later kovan
 """
 
@@ -48,6 +49,13 @@ class NodeError(Exception):
         if self.item is not None:
             error["context"] = {"itemIndex": self.item}
         return error
+
+
+class ExpressionError(NodeError):
+    """An expression failed for one item. It is kept in that item's place until a node reads the value."""
+
+    def __init__(self, message: str, description: str | None = None) -> None:
+        super().__init__(message, description, name="ExpressionError")
 
 
 class UnknownFormat(Exception):

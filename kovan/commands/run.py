@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from kovan_engine.workflow import Workflow
 
 EXIT_FAILED = 1
-_GLANCE_BYTES = 2**22
+_MAX_SEARCHED_BYTES = 2**22
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,14 +54,14 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _early_runner(file: Path) -> Embedded:
-    """A glance at the file decides only what starts when. A runner that was not foreseen starts with its first task."""
+    """Search the unparsed file for signs of code. A wrong guess costs only time: a task starts the runner too."""
     try:
-        glance = file.read_bytes() if file.is_file() and file.stat().st_size < _GLANCE_BYTES else b""
+        content = file.read_bytes() if file.is_file() and file.stat().st_size < _MAX_SEARCHED_BYTES else b""
     except OSError:
-        glance = b""
-    is_all_javascript = b'"nodes"' in glance and not re.search(rb"python|executeWorkflow", glance)
+        content = b""
+    is_all_javascript = b'"nodes"' in content and not re.search(rb"python|executeWorkflow", content)
     hosted = Embedded(["javascript"] if is_all_javascript else ["javascript", "python"], wasm_alone=True)
-    if re.search(rb'"(js|python|function)Code"', glance):
+    if re.search(rb'"(js|python|function)Code"', content):
         hosted.start_runner()
     return hosted
 

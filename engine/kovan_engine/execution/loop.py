@@ -146,7 +146,8 @@ class Execution:
         """Run and record one node. Return whether the execution goes on."""
         run, name = self.run, step.entry.node
         built = self.workflow.types[name]
-        # An error that a node continued after is forgotten here. So, as in n8n, the last node's still counts.
+        # A node that continues after failing leaves its error in the run until the next node starts. So, as in n8n,
+        # the execution ends as an error if that node was the last.
         run.running, run.error = name, None
         await self._hooks.node_before(run, built)
         if built.has_effects and not built.node.disabled:

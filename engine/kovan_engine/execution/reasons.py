@@ -20,7 +20,7 @@ def explain(workflow: Workflow, run: Run) -> list[Reason]:
 
 
 def keep_hints(run: Run, name: str, hints: Iterable[dict[str, str]]) -> None:
-    """For a node that gave no result, and so has no node run to hold them."""
+    """Hints are stored in a node's recorded run. A node that gave no result has none, so its hints go here."""
     for hint in hints:
         reason = Reason(hint["kind"], name, hint["message"])
         if reason not in run.reasons:

@@ -7,11 +7,14 @@ A node with a connected input above 0 is a *join*. Its deliveries gather in rows
 when a row is full, or when the *sweep* finds that nothing else is left to run.
 """
 
-from kovan_engine.execution.waiting import Row, WaitingRows
-from kovan_engine.model.graph import Link
+from heapq import heappop, heappush
+
+from kovan_engine.model.graph import Connection
 from kovan_engine.model.items import Items
 from kovan_engine.model.run import Entry, NodeRun, Run, Source, Step
 from kovan_engine.workflow import Workflow
+
+Row = list[Source | None]
 
 
 class EndlessLoop(Exception):
@@ -20,6 +23,43 @@ class EndlessLoop(Exception):
         super().__init__(
             f"Stopped execution because it seems to be in an endless loop: {node!r} waits for inputs that cannot come."
         )
+
+
+class WaitingRows:
+    """The deliveries that wait at one join, in numbered rows with a place for each input.
+
+    The rows are the run's own. A loop can leave thousands there, so heaps find the lowest.
+    A heap may hold numbers that no longer belong in it. They are dropped when they come to the top.
+    """
+
+    def __init__(self, rows: dict[int, Row], width: int) -> None:
+        self.rows = rows
+        self._free = [sorted(number for number, row in rows.items() if row[index] is None) for index in range(width)]
+        self._as_text = sorted(map(str, rows))
+
+    def fill(self, index: int, source: Source) -> int:
+        """Put a delivery into the lowest row that has this input free, or a new one, and return the row's number."""
+        rows, free = self.rows, self._free[index]
+        while free and (free[0] not in rows or rows[free[0]][index] is not None):
+            heappop(free)
+        number = free[0] if free else self._open()
+        rows[number][index] = source
+        return number
+
+    def first(self) -> int:
+        """The row that a sweep takes. n8n sorts the numbers as text, so 10 goes before 2."""
+        while int(self._as_text[0]) not in self.rows:
+            heappop(self._as_text)
+        return int(self._as_text[0])
+
+    def _open(self) -> int:
+        # n8n always numbers a new row by the count, and loses the row that has that number already.
+        number = max(self.rows) + 1 if len(self.rows) in self.rows else len(self.rows)
+        self.rows[number] = [None] * len(self._free)
+        heappush(self._as_text, str(number))
+        for free in self._free:
+            heappush(free, number)
+        return number
 
 
 class Scheduler:
@@ -64,7 +104,7 @@ class Scheduler:
         if run.waiting and not run.stack:
             self._sweep()
 
-    def _deliver(self, link: Link, source: Source) -> None:
+    def _deliver(self, link: Connection, source: Source) -> None:
         join = link.target
         if len(self._graph.incoming[join]) == 1:
             self._stack(Entry(join, [source]))

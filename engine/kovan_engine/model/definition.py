@@ -9,7 +9,7 @@ import msgspec
 from kovan_common import json_text
 from kovan_common.view.graph import Graph as ViewGraph
 from kovan_engine.errors import Refusal, WorkflowRefused
-from kovan_engine.model.graph import Graph, Link
+from kovan_engine.model.graph import Connection, Graph
 from kovan_engine.model.items import Items, as_items
 from kovan_engine.model.run import NodeHistory
 
@@ -48,7 +48,7 @@ class Node(msgspec.Struct, rename="camel", kw_only=True):
         return self.continue_on_fail or self.continues_after_item_error
 
 
-class _Connection(msgspec.Struct):
+class _Target(msgspec.Struct):
     node: str
     index: Annotated[int, msgspec.Meta(ge=0, lt=MAX_INPUTS)] = 0
 
@@ -61,7 +61,7 @@ class _Settings(msgspec.Struct, rename="camel"):
 
 class Export(msgspec.Struct, rename="camel"):
     nodes: list[dict[str, Any]]
-    connections: dict[str, dict[str, list[list[_Connection] | None]]] = {}
+    connections: dict[str, dict[str, list[list[_Target] | None]]] = {}
     id: str | int | None = None
     name: str | None = None
     settings: _Settings | None = None
@@ -124,7 +124,7 @@ class Definition:
             "settings": self.settings,
         }
 
-    def _in_delivery_order(self, links: list[Link]) -> list[Link]:
+    def _in_delivery_order(self, links: list[Connection]) -> list[Connection]:
         if self.legacy_order:
             return links
         # Each delivery goes on the front of the stack, so the top left target comes last here and runs first.
@@ -145,9 +145,9 @@ def faults_of(export: Export) -> list[Refusal]:
     return _loose_connections(export) + _unknown_timezone(export.settings)
 
 
-def _links(export: Export, nodes: dict[str, Node]) -> list[Link]:
+def _links(export: Export, nodes: dict[str, Node]) -> list[Connection]:
     return [
-        Link(sender, output, connection.node, connection.index)
+        Connection(sender, output, connection.node, connection.index)
         for sender, ports in export.connections.items()
         for output, connections in enumerate(ports.get("main", ()))
         for connection in connections or ()
@@ -171,7 +171,7 @@ def _loose_connections(export: Export) -> list[Refusal]:
     return refusals
 
 
-def _targets(outputs: list[list[_Connection] | None]) -> list[str]:
+def _targets(outputs: list[list[_Target] | None]) -> list[str]:
     return [connection.node for connections in outputs for connection in connections or ()]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 
-class Link(NamedTuple):
+class Connection(NamedTuple):
     sender: str
     output: int
     target: str
@@ -12,10 +12,10 @@ class Link(NamedTuple):
 
 
 class Graph:
-    def __init__(self, names: Iterable[str], links: Iterable[Link]) -> None:
-        self.outgoing: dict[str, list[Link]] = {name: [] for name in names}
+    def __init__(self, names: Iterable[str], links: Iterable[Connection]) -> None:
+        self.outgoing: dict[str, list[Connection]] = {name: [] for name in names}
         # By input, so the length is the node's width: its highest connected input, plus one.
-        self.incoming: dict[str, list[list[Link]]] = {name: [] for name in self.outgoing}
+        self.incoming: dict[str, list[list[Connection]]] = {name: [] for name in self.outgoing}
         for link in links:
             self.outgoing[link.sender].append(link)
             inputs = self.incoming[link.target]

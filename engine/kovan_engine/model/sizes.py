@@ -67,7 +67,7 @@ def encode_within(value: Any, limit: int, expected: int = 0) -> bytes | None:
     try:
         try:
             text = _encode_in_growing_buffers(value, limit, 2 * expected + _SMALLEST_BUFFER)
-        except UnicodeEncodeError:  # half an emoji, for which the codec has a slower way that cannot be stopped
+        except UnicodeEncodeError:  # a lone surrogate, for which the codec has a slower way that cannot be stopped
             text = json_text.encode(value) if _least_size(value, {}) <= limit else None
     except RecursionError:
         raise too_deep() from None

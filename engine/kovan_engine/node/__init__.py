@@ -1,6 +1,6 @@
 """The node kit: all that a node type needs, in one import. `docs/nodes.md` shows how to write one."""
 
-from kovan_engine.errors import NodeError, Unsupported
+from kovan_engine.errors import ExpressionError, NodeError, Unsupported
 from kovan_engine.model.definition import Node
 from kovan_engine.model.items import Fields, Item, Items, Outputs, error_item, paired, pairs
 from kovan_engine.model.values.kinds import UNDEFINED, is_nullish, truthy
@@ -12,11 +12,12 @@ from kovan_engine.node.expressions.templates import Filled, is_template
 from kovan_engine.node.fields import as_fields, copy_of, entries, names_in
 from kovan_engine.node.node_type import NodeType
 from kovan_engine.node.parameters import Parameter, choice, fixed, only, options
-from kovan_engine.node.program import Program
+from kovan_engine.node.tasks import Program
 
 __all__ = [
     "UNDEFINED",
     "Call",
+    "ExpressionError",
     "Fields",
     "Filled",
     "Item",

@@ -17,9 +17,8 @@ from kovan_engine.model.items import Fields, Item, Items, error_item, paired_to_
 from kovan_engine.model.run import Entry, NodeHistory, Run, Step, Suspension
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.node.frame import Frame, compute
-from kovan_engine.node.program import Program
 from kovan_engine.node.services import NodeServices, Services
-from kovan_engine.node.tasks import run_task
+from kovan_engine.node.tasks import Program, run_task
 
 T = TypeVar("T")
 Made = Item | Items | None  # of one input item
@@ -31,6 +30,7 @@ MAX_DEPTH = 1000  # of nested sub-workflows
 class Call:
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
+        self._items: Items | None = None
         self.workflow = frame.workflow
         self.node = frame.node
         self.services: NodeServices = frame.services
@@ -48,10 +48,12 @@ class Call:
         """A call that is no step of the run, for evaluating a trigger's own parameters on `items`."""
         return cls(Frame(workflow, run, services, Step(Entry(name, [], items), 0, [items], 0)))
 
-    @cached_property
+    @property
     def items(self) -> Items:
         """Input 0, each item paired to its position: ready to be passed on."""
-        return paired_to_position(self.received[0])
+        if self._items is None:
+            self._items = paired_to_position(self.received[0])
+        return self._items
 
     @property
     def fields(self) -> list[Fields]:
@@ -115,7 +117,7 @@ class Call:
         for index in range(self.count):
             try:
                 if after and isinstance(after[index], NodeError):
-                    raise after[index].with_traceback(None)  # one error may stand for many items
+                    raise after[index].with_traceback(None)  # items may share it, and each raise adds to that
                 result = work(index)
                 results.append(await result if type(result) is CoroutineType else result)
             except NodeError as error:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from kovan_engine.errors import Unsupported
 from kovan_engine.model.definition import Node
 from kovan_engine.model.items import Outputs
 from kovan_engine.model.run import NodeHistory
@@ -25,6 +24,7 @@ class NodeType:
     reads_once: ClassVar[bool] = False  # as if every parameter said `once`
     late_choices: ClassVar[Collection[str]] = ()  # plain names of `known`, as if they said `late`
     is_trigger: ClassVar[bool] = False
+    declarations: ClassVar[list[Parameter]] = []  # `known`, with each plain name as a `Parameter`
 
     outputs = 1  # as declared: the error output comes after them
     required_inputs: tuple[int, ...] = ()  # without these, a join keeps waiting under execution order v1
@@ -35,13 +35,13 @@ class NodeType:
     def __init__(self, node: Node) -> None:
         self.node = node
         self.version = node.type_version
-        self.parameters, self._applying = resolve(declared(self.known), node.parameters, self.version)
+        self.parameters, self._applying = resolve(self.declarations, node.parameters, self.version)
         self.missing: list[str] = []  # the required parameters that are empty
         self.require(*(each.name for each in self._applying if each.required))
 
-    @classmethod
-    def parameter_names(cls) -> set[str]:
-        return {each.name for each in declared(cls.known)}
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        cls.declarations = declared(cls.known)
 
     @cached_property
     def compiled(self) -> Parameters:
@@ -79,13 +79,6 @@ class NodeType:
     def require(self, *names: str) -> None:
         """If one of these parameters is empty, an execution that could reach this node fails before it starts."""
         self.missing += [name for name in names if value_at(self.parameters, name) in (None, "")]
-
-    def text(self, name: str) -> str:
-        """Read a parameter that is text and never an expression, such as code."""
-        value = self.parameters.get(name) or ""
-        if not isinstance(value, str):
-            raise Unsupported(f"{name} must be text.")
-        return value
 
     def choice(self, name: str, default: str, *others: str) -> str:
         """Read a parameter that selects behaviour, refusing any value but those given."""

@@ -31,9 +31,9 @@ class Parameter:
     before: float = math.inf  # the first version that no longer has it
 
     def applies(self, version: float, earlier: Mapping[str, Any]) -> bool:
-        return self.since <= version < self.before and all(
-            name in earlier and _may_be(earlier[name], wanted) for name, wanted in self.when.items()
-        )
+        if not self.since <= version < self.before:
+            return False
+        return not self.when or all(name in earlier and _may_be(earlier[name], self.when[name]) for name in self.when)
 
 
 def choice(name: str, default: str, *others: str, late: bool = False, **settings: Any) -> Parameter:
@@ -70,8 +70,10 @@ def resolve(
             if (value := value_at(given, each.name, each.default)) is not UNDEFINED:
                 values[each.name] = _checked(each, value)
     parameters = dict(given)
-    for each in declarations:
-        parameters = replaced(parameters, each.name, values.get(each.name, UNDEFINED))
+    if any(each.name.startswith("options.") for each in declarations):
+        parameters["options"] = given.get("options") or {}
+    for name in [*values, *(each.name for each in declarations if each.name not in applying)]:
+        parameters = replaced(parameters, name, values.get(name, UNDEFINED))
     return parameters, list(applying.values())
 
 
@@ -97,13 +99,11 @@ def value_at(parameters: Any, name: str, default: Any = None) -> Any:
 
 def replaced(parameters: dict[str, Any], name: str, value: Any) -> dict[str, Any]:
     """The parameters with another value at a dotted name, or with none for `UNDEFINED`. Nothing changes in place."""
-    key, _, rest = name.partition(".")
-    if rest and key not in parameters and key != "options" and value is UNDEFINED:
+    if value_at(parameters, name, UNDEFINED) is value:
         return parameters
+    key, _, rest = name.partition(".")
     if rest:
         value = replaced(parameters.get(key) or {}, rest, value)
-    if parameters.get(key, UNDEFINED) is value:
-        return parameters
     return {other: kept for other, kept in (parameters | {key: value}).items() if kept is not UNDEFINED}
 
 

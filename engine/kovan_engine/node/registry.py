@@ -18,7 +18,7 @@ from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node.call import Call
 from kovan_engine.node.node_type import NodeType
-from kovan_engine.node.parameters import declared, replaced, undeclared
+from kovan_engine.node.parameters import replaced, undeclared
 
 ENTRY_POINT_GROUP = "kovan.nodes"
 _OWN_PACKAGE = "kovan_engine.nodes"
@@ -41,9 +41,9 @@ def node_type_names() -> list[str]:
 def build(node: Node) -> NodeType:
     """Raises `WorkflowRefused`, with causes that do not name the node."""
     kind = _type_of(node)
-    if unknown := list(undeclared(kind.parameter_names(), node.parameters)):
+    if unknown := list(undeclared({each.name for each in kind.declarations}, node.parameters)):
         node = _without_stale(node, unknown)
-    may_be_late = dict.fromkeys([*kind.late_choices, *(each.name for each in declared(kind.known) if each.late)])
+    may_be_late = dict.fromkeys([*kind.late_choices, *(each.name for each in kind.declarations if each.late)])
     late = [name for name in may_be_late if "{{" in str(node.parameters.get(name))]
     try:
         return _LateChoice(node, kind, late) if late else _ready(kind(node))

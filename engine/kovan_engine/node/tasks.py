@@ -1,6 +1,7 @@
-"""Runs a node's code as a task, and answers what the task asks meanwhile."""
+"""Runs a user's code or a node's program as a task, and answers what the task asks meanwhile."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from kovan_common import json_text
@@ -15,6 +16,20 @@ from kovan_engine.node.frame import Frame, compute
 
 MAX_LOG_LINES = 1000
 MAX_LOG_LINE_LENGTH = 10_000
+
+
+class Program:
+    """A script beside a Python module: `Program(__file__, "sql.js")`.
+
+    The sandbox's build gathers every script under `node/` and `nodes/` that has a default export, and knows each by
+    its file name. So the script is never read here, and a change to it needs a new build.
+    """
+
+    def __init__(self, module_file: str, file_name: str) -> None:
+        script = Path(module_file).parent / file_name
+        if not script.is_file():
+            raise ImportError(f"{script} does not exist")
+        self.name = script.stem
 
 
 async def run_task(frame: Frame, language: Language, settings: dict[str, Any], items: Items) -> Any:

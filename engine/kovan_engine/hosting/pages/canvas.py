@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kovan_engine.hosting.pages import symbols
 from kovan_engine.hosting.pages.record import Place, Record
-from kovan_engine.model.graph import Graph, Link
+from kovan_engine.model.graph import Connection, Graph
 from kovan_engine.workflow import Workflow
 
 SIZE = 64  # of a node's square
@@ -106,7 +106,7 @@ def _box(record: Record, name: str, point: Point, has_reasons: bool) -> Box:
     return Box(record.run_to_show(name), *point, lines, icon, record.status_of(name), order, runs, has_reasons)
 
 
-def _edge(record: Record, link: Link, points: dict[str, Point]) -> Edge:
+def _edge(record: Record, link: Connection, points: dict[str, Point]) -> Edge:
     workflow, sender = record.workflow, record.workflow.types[link.sender]
     (x1, top1), (x2, top2) = points[link.sender], points[link.target]
     x1 += SIZE

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from kovan_engine.errors import ExpressionError
 from kovan_engine.model.values.kinds import truthy
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.errors import ExpressionError
-from kovan_engine.node.expressions.plain_paths import NeedsSandbox, PlainPath, parse_path
+from kovan_engine.node.expressions.plain_paths import NeedsSandbox, PlainPath, Scope, parse_path
 from kovan_engine.node.expressions.sandboxed import Job, Sandboxed
-from kovan_engine.node.expressions.scope import Scope
 from kovan_engine.node.expressions.templates import Filled, Template, in_form, is_template, parse_template
 
 Path = str | tuple[str | int, ...]
@@ -132,7 +131,7 @@ class Values:
         if kind is _Slot:
             value = self._columns[part][0 if part.first_item else position]
             if type(value) is ExpressionError:
-                # One error may stand for many items, and would collect all their tracebacks.
+                # Items may share one error object, and each raise would add to its traceback.
                 raise value.with_traceback(None)
             return value
         if kind is _Fields:

@@ -1,16 +1,16 @@
 """Code that only reads a field, such as `$json.a[0]` or `$('Node').item.json.b`, needs no sandbox."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kovan_common.view.errors import DeadEnd, ViewError
+from kovan_engine.errors import ExpressionError
 from kovan_engine.model.values.kinds import UNDEFINED, is_index, is_nullish
 from kovan_engine.model.values.paths import member
-from kovan_engine.node.expressions.errors import ExpressionError
+from kovan_engine.node.call import Call
 from kovan_engine.node.expressions.inputs import file_facts
-from kovan_engine.node.expressions.scope import Scope
 
 _NAME = r"[A-Za-z_$][A-Za-z0-9_$]*"
 _QUOTED = r"""(?:"[^"\\\n\r]*"|'[^'\\\n\r]*')"""
@@ -26,6 +26,15 @@ _LITERALS = {"true": True, "false": False, "null": None}
 _NODE_VARIABLES = ("$response", "$request", "$pageCount")
 
 Column = list[Any]
+
+
+@dataclass(slots=True)
+class Scope:
+    """What a template is evaluated against."""
+
+    call: Call
+    indexes: range  # of the items to evaluate for
+    variables: Mapping[str, Any]  # the names that the node adds, such as `$response`
 
 
 class NeedsSandbox(Exception):

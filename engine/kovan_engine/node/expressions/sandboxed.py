@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kovan_engine.errors import NodeError
+from kovan_engine.errors import ExpressionError, NodeError
 from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, Date, DateTime, Duration, replace_dates
 from kovan_engine.model.values.numbers import to_number
 from kovan_engine.node.call import Call
-from kovan_engine.node.expressions.errors import ExpressionError
 from kovan_engine.node.expressions.inputs import Needs
 from kovan_engine.node.expressions.templates import Template
-from kovan_engine.node.program import Program
+from kovan_engine.node.tasks import Program
 
 _EXPRESSIONS = Program(__file__, "js/expressions.js")
 _DATE_MARK = "\ufdd1Date"
@@ -34,7 +33,7 @@ class Job(NamedTuple):
 
 
 class _Code(msgspec.Struct):
-    """The answer of the guest's `prepare.js`."""
+    """The answer of `js/prepare.js`."""
 
     source: str
     names: list[str]

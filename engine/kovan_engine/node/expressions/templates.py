@@ -6,11 +6,10 @@ from itertools import repeat
 from operator import length_hint
 from typing import Any, Literal
 
-from kovan_engine.errors import NodeError
+from kovan_engine.errors import ExpressionError, NodeError
 from kovan_engine.model.values.conversion import as_string
 from kovan_engine.model.values.kinds import is_nullish
 from kovan_engine.model.values.text import to_text
-from kovan_engine.node.expressions.errors import ExpressionError
 
 # What becomes of each result: kept as it is, or written as a template, HTML or Set's raw mode writes it.
 Form = Literal["value", "text", "string", "json"]

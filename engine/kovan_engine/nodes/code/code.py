@@ -1,13 +1,21 @@
 """The Code node, in JavaScript or Python."""
 
+import re
 from functools import partial
 from typing import Any
 
+from kovan_common import json_text
 from kovan_common.tasks import results
 from kovan_common.tasks.errors import TaskError
 from kovan_common.tasks.requester import Language
+from kovan_engine.model.values.kinds import keys
+from kovan_engine.model.values.numbers import whole
+from kovan_engine.model.values.text import SAFE_INTEGER, as_double
 from kovan_engine.node import Call, Items, Node, NodeType, Outputs, Parameter, choice
 from kovan_engine.node.tasks import node_error
+
+# A whole float, an integer too long for a double, or a key that is a number. Most results hold none.
+_MAY_DIFFER = re.compile(rb'\.0[,\]}]|[0-9](?:[0-9]{15}|":)')
 
 
 class Code(NodeType):
@@ -41,14 +49,9 @@ class Code(NodeType):
         return items
 
     def _items_of(self, settings: dict[str, Any], result: Any) -> Items:
-        return results.items_of(self.language, settings, self._as_javascript(result))
-
-    def _as_javascript(self, result: Any) -> Any:
-        if self.language == "javascript":
-            return result
-        from kovan_engine.nodes.code.python_values import as_javascript
-
-        return as_javascript(result)
+        if self.language == "python" and _MAY_DIFFER.search(json_text.encode(result)):
+            result = _as_javascript(result)
+        return results.items_of(self.language, settings, result)
 
     def _settings(self, call: Call) -> dict[str, Any]:
         per_item = self._mode == "runOnceForEachItem"
@@ -59,3 +62,15 @@ class Code(NodeType):
             return {**settings, "additionalProperties": {}}
         names = {"nodeName": self.node.name, "workflowName": call.workflow.name}
         return {**settings, **names, "nodeId": self.node.id, "workflowId": call.workflow.id}
+
+
+def _as_javascript(value: Any) -> Any:
+    """n8n holds a Python node's result as JavaScript values, and later nodes see the difference."""
+    kind = type(value)
+    if kind is dict:
+        return {key: _as_javascript(value[key]) for key in keys(value)}
+    if kind is list:
+        return [_as_javascript(element) for element in value]
+    if kind is float or (kind is int and abs(value) > SAFE_INTEGER):
+        return whole(as_double(value))
+    return value

@@ -1,40 +1,35 @@
-"""Function and Function Item, which came before the Code node. The guest's `function` program runs their code."""
+"""Function and Function Item, which came before the Code node. `function.js` runs their code."""
 
 from typing import Any
 
 from kovan_common.tasks import results
 from kovan_common.tasks.errors import TaskError
-from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Program
+from kovan_engine.node import Call, Item, Items, NodeError, NodeType, Outputs, Parameter, Program
 
 _FUNCTION = Program(__file__, "function.js")
 _ITEM_KEYS = ("json", "binary", "pairedItem", "error", "index")
 
 
-class _Function(NodeType):
-    known = ("functionCode",)
+def _code(example: str) -> Parameter:
+    """An export leaves the code out when it is still the editor's example. `example` does what that does."""
+    return Parameter("functionCode", example, expression=False)
+
+
+async def _outcomes(call: Call, parameters: dict[str, Any], *, per_item: bool) -> list[dict[str, Any]]:
+    """For each run of the code: `{value?, binary?}`, or `{error: {message, line}}`."""
+    arguments = {"parameters": parameters, "perItem": per_item, "continueOnFail": call.continue_on_fail}
+    found = await call.run_program(_FUNCTION, arguments, call.items)
+    if not (found and isinstance(found, list) and all(isinstance(outcome, dict) for outcome in found)):
+        raise NodeError("The code broke the node that runs it.")
+    return found
+
+
+class Function(NodeType):
+    known = (_code("for (const item of items) item.json.myNewField = 1;\nreturn items;"),)
     uses_sandbox = True
-    # An export leaves the code out when it is still the editor's example. This does what that does.
-    example = ""
-
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self.parameters.setdefault("functionCode", self.example)
-        self.code = self.text("functionCode")
-
-    async def outcomes(self, call: Call, *, per_item: bool) -> list[dict[str, Any]]:
-        """For each run of the code: `{value?, binary?}`, or `{error: {message, line}}`."""
-        arguments = {"parameters": self.parameters, "perItem": per_item, "continueOnFail": call.continue_on_fail}
-        found = await call.run_program(_FUNCTION, arguments, call.items)
-        if not (found and isinstance(found, list) and all(isinstance(outcome, dict) for outcome in found)):
-            raise NodeError("The code broke the node that runs it.")
-        return found
-
-
-class Function(_Function):
-    example = "for (const item of items) item.json.myNewField = 1;\nreturn items;"
 
     async def run(self, call: Call) -> Outputs:
-        outcome = (await self.outcomes(call, per_item=False))[0]
+        outcome = (await _outcomes(call, self.parameters, per_item=False))[0]
         try:
             if "error" in outcome:
                 raise _thrown(outcome["error"], located=not call.continue_on_fail)
@@ -45,12 +40,13 @@ class Function(_Function):
             return [[{"json": {"error": error.message}}]]
 
 
-class FunctionItem(_Function):
-    example = "item.myNewField = 1;\nreturn item;"
+class FunctionItem(NodeType):
+    known = (_code("item.myNewField = 1;\nreturn item;"),)
+    uses_sandbox = True
 
     async def run(self, call: Call) -> Outputs:
         items: Items = []
-        for index, outcome in enumerate(await self.outcomes(call, per_item=True)):
+        for index, outcome in enumerate(await _outcomes(call, self.parameters, per_item=True)):
             if "error" in outcome:
                 error = _thrown(outcome["error"], located=not call.continue_on_fail, index=index)
                 items.append({"json": {"error": call.tolerate(error, index)}})

@@ -11,6 +11,7 @@ from kovan_engine.node import (
     Item,
     Items,
     NodeError,
+    NodeType,
     Outputs,
     Parameter,
     Values,
@@ -22,13 +23,13 @@ from kovan_engine.node import (
     pairs,
     to_text,
 )
-from kovan_engine.nodes.data.base import ListNode, field_not_found, hint_not_found, is_absent
+from kovan_engine.nodes.data.lists import field_not_found, hint_not_found, is_absent, is_lists_before
 
 _WHOLE_ITEMS = {"aggregate": "aggregateAllItemData"}
 _FILE_FACTS = ("mimeType", "fileType", "fileSize", "fileExtension")
 
 
-class Aggregate(ListNode):
+class Aggregate(NodeType):
     known = (
         choice("aggregate", "aggregateIndividualFields", "aggregateAllItemData", late=True),
         Parameter("fieldsToAggregate", {"fieldToAggregate": [{}]}, when={"aggregate": "aggregateIndividualFields"}),
@@ -48,7 +49,7 @@ class Aggregate(ListNode):
             sources = [call.received[0][pair["item"]] for pair in item["pairedItem"]]
             if files := _all_files(sources, only_unique=values.is_on("options.keepOnlyUnique")):
                 item["binary"] = files
-        if is_whole and self.is_lists_before(2):
+        if is_whole and is_lists_before(self.node, 2):
             del item["pairedItem"]
         return [[item]]
 
@@ -71,12 +72,12 @@ class Aggregate(ListNode):
         lists = {}
         for name, output in _outputs(values.get("fieldsToAggregate"), literal=literal):
             if not name:
-                if self.is_lists_before(2.1):
+                if is_lists_before(self.node, 2.1):
                     raise NodeError("Field to aggregate is blank", "Name the field.")
                 continue
             column = get_column(rows, name, literal=literal)
             if is_absent(column):
-                if self.is_lists_before(2.1) and (not keeps_missing or (literal and "." in name)):
+                if is_lists_before(self.node, 2.1) and (not keeps_missing or (literal and "." in name)):
                     raise field_not_found(name, literal=literal)
                 hint_not_found(call, name)
             lists[output] = _collected(column, merges=merges, keeps_missing=keeps_missing)

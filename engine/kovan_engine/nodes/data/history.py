@@ -32,10 +32,10 @@ class History:
     async def clear(self) -> None:
         await self._update(lambda stored: (_EMPTY, []))
 
-    async def sift(self, logic: str) -> Outputs:
+    async def partition(self, logic: str) -> Outputs:
         """The new items, then those seen before. Items with the same value stay together."""
         groups = await self._call.compute(lambda: self._groups(LOGICS[logic]))
-        return await self._update(lambda stored: self._sifted(groups, logic, stored))
+        return await self._update(lambda stored: self._partitioned(groups, logic, stored))
 
     async def _update(self, change: Callable[[str], tuple[str, Outputs]]) -> Outputs:
         """Start over whenever another execution has changed the history in between."""
@@ -46,7 +46,7 @@ class History:
             if new == (old or _EMPTY) or await call.remember(self._key, old, new):
                 return outputs
 
-    def _sifted(self, groups: dict[str, Items], logic: str, text: str) -> tuple[str, Outputs]:
+    def _partitioned(self, groups: dict[str, Items], logic: str, text: str) -> tuple[str, Outputs]:
         stored = json.loads(text)
         if stored["format"] != FORMAT or stored.get("logic", logic) != logic:
             raise NodeError(

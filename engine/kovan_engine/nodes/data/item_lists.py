@@ -4,18 +4,18 @@ import msgspec
 
 from kovan_engine.node import Call, Node, NodeType, Outputs, choice, entries
 from kovan_engine.nodes.data.aggregate import Aggregate
-from kovan_engine.nodes.data.base import ListNode
 from kovan_engine.nodes.data.remove_duplicates import RemoveDuplicates
 from kovan_engine.nodes.data.sort import Sort
 from kovan_engine.nodes.data.split_out import SplitOut
 from kovan_engine.nodes.data.summarize import Summarize
 from kovan_engine.nodes.flow.basic import Limit
 
-_SUCCESSORS: dict[str, type[ListNode]] = {
+_SUCCESSORS: dict[str, type[NodeType]] = {
     "splitOutItems": SplitOut,
     "aggregateItems": Aggregate,
     "concatenateItems": Aggregate,
     "removeDuplicates": RemoveDuplicates,
+    "limit": Limit,
     "sort": Sort,
     "summarize": Summarize,
 }
@@ -25,9 +25,8 @@ class ItemLists(NodeType):
     versions = (1, 2, 2.1, 2.2, 3, 3.1)
     known = (
         choice("resource", "itemList"),
-        choice("operation", *_SUCCESSORS, "limit"),
-        *Limit.parameter_names(),
-        *(name for kind in _SUCCESSORS.values() for name in kind.parameter_names() - {"operation"}),
+        choice("operation", *_SUCCESSORS),
+        *(each.name for kind in _SUCCESSORS.values() for each in kind.declarations),
     )
     late_choices = ("aggregate", "compare", "type")
 
@@ -39,11 +38,7 @@ class ItemLists(NodeType):
             # Before version 3, a list of fields is a list of rows.
             if isinstance(parameters.get(name), dict):
                 parameters[name] = [row["fieldName"] for row in entries(parameters[name], "fields", fieldName="")]
-        successor = msgspec.structs.replace(node, parameters=parameters, type_version=1)
-        if operation == "limit":
-            self._successor: NodeType = Limit(successor)
-        else:
-            self._successor = _SUCCESSORS[operation](successor, self.version)
+        self._successor = _SUCCESSORS[operation](msgspec.structs.replace(node, parameters=parameters))
         self.missing, self.uses_sandbox = self._successor.missing, self._successor.uses_sandbox
 
     async def run(self, call: Call) -> Outputs | None:

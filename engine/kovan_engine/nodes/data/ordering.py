@@ -10,7 +10,7 @@ from kovan_engine.node import Call, Program, to_number
 _ORDER = Program(__file__, "order.js")
 
 
-def is_orderly(column: list[Any]) -> bool:
+def has_total_order(column: list[Any]) -> bool:
     """Whether any two of these values have a consistent order. Null among text, for one, has none."""
     kinds = set(map(type, column))
     if kinds <= {int, float}:
@@ -21,7 +21,7 @@ def is_orderly(column: list[Any]) -> bool:
 async def order(call: Call, columns: Sequence[list[Any]], descending: Sequence[bool]) -> list[int]:
     """The rows' positions after a stable sort by each column in turn."""
     directed = list(zip(columns, descending, strict=True))
-    if all(map(is_orderly, columns)):
+    if all(map(has_total_order, columns)):
         return await call.compute(lambda: _sorted(directed))
     # Without a consistent order the result depends on the algorithm, and CPython's changes between versions.
     ranked = await call.compute(lambda: [_ranked(column) | {"descending": reverse} for column, reverse in directed])

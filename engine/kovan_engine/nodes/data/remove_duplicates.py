@@ -14,6 +14,7 @@ from kovan_engine.node import (
     Fields,
     Items,
     NodeError,
+    NodeType,
     Outputs,
     Parameter,
     Values,
@@ -23,15 +24,15 @@ from kovan_engine.node import (
     only,
     options,
 )
-from kovan_engine.nodes.data.base import ListNode
 from kovan_engine.nodes.data.history import LOGICS, History
-from kovan_engine.nodes.data.ordering import is_orderly, order
+from kovan_engine.nodes.data.lists import lists_version
+from kovan_engine.nodes.data.ordering import has_total_order, order
 
 _AMONG_INPUT, _AGAINST_HISTORY = "removeDuplicateInputItems", "removeItemsSeenInPreviousExecutions"
 _TYPE_RANKS = {str: 1, int: 2, float: 2, bool: 3, dict: 4, list: 5}
 
 
-class RemoveDuplicates(ListNode):
+class RemoveDuplicates(NodeType):
     versions = (1, 1.1, 2)
     known = (
         choice("operation", _AMONG_INPUT, _AGAINST_HISTORY, "clearDeduplicationHistory"),
@@ -50,11 +51,11 @@ class RemoveDuplicates(ListNode):
                 return [await self._distinct(call, values)]
             history = History(call, values)
             if self.parameters["operation"] == _AGAINST_HISTORY:
-                return await history.sift(self.parameters["logic"])
+                return await history.partition(self.parameters["logic"])
             await history.clear()
             return [call.items]
         except NodeError as error:
-            if self.version < 2 or not call.continue_on_fail:
+            if self.version < 2 or lists_version(self.node) or not call.continue_on_fail:
                 raise
             return [[{"json": call.received[0][0]["json"], "error": error.record(self.node.name)}]]
 
@@ -90,20 +91,20 @@ class RemoveDuplicates(ListNode):
         if UNDEFINED in column:
             remedy = "Compare only fields that every item has."
             raise NodeError(f"'{name}' field is missing from some input items", remedy, item=column.index(UNDEFINED))
-        allows_null = self.lists_version is None and self.version > 1
+        allows_null = lists_version(self.node) is None and self.version > 1
         kinds = {type_of(value) for value in column if value is not None or not allows_null}
-        if len(kinds) > 1 and self.lists_version != 3.1:
+        if len(kinds) > 1 and lists_version(self.node) != 3.1:
             raise NodeError(f"'{name}' isn't always the same type", f"It holds: {', '.join(sorted(kinds))}.")
         return column
 
     async def _firsts(self, call: Call, columns: list[list[Any]]) -> list[int]:
         """The positions of the rows to keep."""
-        if all(map(is_orderly, columns)):
+        if all(map(has_total_order, columns)):
             rows = list(zip(*columns, strict=True))
             return sorted(dict(zip(reversed(rows), reversed(range(len(rows))), strict=True)).values())
         # n8n sorts and compares neighbours, so values without an order can hide a repeat. Workflows get the same here.
         rows = await call.compute(lambda: list(zip(*(map(equality_key, column) for column in columns), strict=True)))
-        if self.lists_version == 3.1:
+        if lists_version(self.node) == 3.1:
             columns = [each for column in columns for each in ([_TYPE_RANKS.get(type(v), 6) for v in column], column)]
         ranked = await order(call, columns, [False] * len(columns))
         repeats = {after for before, after in pairwise(ranked) if rows[before] == rows[after]}

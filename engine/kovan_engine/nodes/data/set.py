@@ -9,6 +9,7 @@ from kovan_engine.model.values.kinds import in_key_order, keys
 from kovan_engine.model.values.paths import is_plain_key, reader, remove, writer
 from kovan_engine.node import (
     Call,
+    ExpressionError,
     Fields,
     Item,
     Items,
@@ -26,9 +27,8 @@ from kovan_engine.node import (
     to_number,
     to_text,
 )
-from kovan_engine.node.expressions.errors import ExpressionError
 from kovan_engine.nodes.data.set_values import Converter
-from kovan_engine.nodes.data.set_versions import misfits, translate
+from kovan_engine.nodes.data.set_versions import invalid_constants, translate
 
 MAX_DUPLICATES = 1_000_000
 _STORED_AS_THEY_ARE = {str, int, float, bool, list, dict, type(None)}
@@ -49,7 +49,7 @@ class Set(NodeType):
         translated = translate(self.parameters, self.version)
         self.compiled = self.compile(translated)
         self._fields: list[Fields] = translated["fields"]
-        self.missing += misfits(self._fields, self.version)
+        self.missing += invalid_constants(self._fields, self.version)
         self._same_layout = all(self.compiled.is_constant(name) for name in translated if name != "fields")
         self._name_paths = [("fields", position, "name") for position in range(len(self._fields))]
         self._same_names = all(map(self.compiled.is_constant, self._name_paths)) and not any(

@@ -30,7 +30,7 @@ def translate(parameters: Fields, version: float) -> Fields:
     }
 
 
-def misfits(fields: list[Fields], version: float) -> list[str]:
+def invalid_constants(fields: list[Fields], version: float) -> list[str]:
     """Fixed values that n8n checks before an execution starts, and that do not fit their type."""
     found = []
     for field in fields:

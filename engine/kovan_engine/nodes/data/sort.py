@@ -10,6 +10,7 @@ from kovan_engine.node import (
     Items,
     Node,
     NodeError,
+    NodeType,
     Outputs,
     Parameter,
     Program,
@@ -19,14 +20,14 @@ from kovan_engine.node import (
     options,
     to_text,
 )
-from kovan_engine.nodes.data.base import ListNode, field_not_found, is_absent
+from kovan_engine.nodes.data.lists import field_not_found, is_absent
 from kovan_engine.nodes.data.ordering import order
 
 _EXAMPLE = "return (a.json.myField > b.json.myField) - (a.json.myField < b.json.myField);"
 _SORT = Program(__file__, "sort.js")
 
 
-class Sort(ListNode):
+class Sort(NodeType):
     known = (
         choice("type", "simple", "random", "code", late=True),
         Parameter("sortFieldsUi", when={"type": "simple"}),
@@ -35,8 +36,8 @@ class Sort(ListNode):
     )
     reads_once = True
 
-    def __init__(self, node: Node, lists_version: float | None = None) -> None:
-        super().__init__(node, lists_version)
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
         self._type = self.parameters["type"]
         fields = entries(self.parameters.get("sortFieldsUi"), "sortField", fieldName="", order="ascending")
         if any(field["fieldName"] == "" for field in fields):

@@ -13,6 +13,7 @@ from kovan_engine.node import (
     Item,
     Items,
     NodeError,
+    NodeType,
     Outputs,
     Parameter,
     Values,
@@ -21,7 +22,7 @@ from kovan_engine.node import (
     options,
     to_text,
 )
-from kovan_engine.nodes.data.base import ListNode, field_not_found, hint_not_found
+from kovan_engine.nodes.data.lists import field_not_found, hint_not_found, is_lists_before
 
 _FILES = "$binary"
 
@@ -48,7 +49,7 @@ class _Made:
         check_amount(self.items, self.fields, "Split shorter lists, or include fewer other fields.")
 
 
-class SplitOut(ListNode):
+class SplitOut(NodeType):
     known = (
         Parameter("fieldToSplitOut", required=True),
         # A template may give none of the three, and n8n then keeps each element under its name.
@@ -76,10 +77,10 @@ class SplitOut(ListNode):
     def _plan(self, values: Values, index: int) -> _Plan:
         written = values.get("fieldToSplitOut", index)
         destination = values.get("options.destinationFieldName", index) or ""
-        if self.is_lists_before(2):
+        if is_lists_before(self.node, 2):
             sources, destinations = [to_text(written)], [to_text(destination)] if destination else []
         else:
-            prefix = "" if self.is_lists_before(3) else "$json."
+            prefix = "" if is_lists_before(self.node, 3) else "$json."
             sources = [name.removeprefix(prefix) for name in names_in(written, "Fields To Split Out")]
             destinations = names_in(destination, "Destination Field Name")
         if destinations and len(destinations) != len(sources):
@@ -117,7 +118,7 @@ class SplitOut(ListNode):
     def _spread(self, element: Any, name: str) -> Fields:
         if isinstance(element, list):
             return {str(position): inner for position, inner in enumerate(element)}
-        return {} if element is None and self.is_lists_before(2) else {name: element}
+        return {} if element is None and is_lists_before(self.node, 2) else {name: element}
 
     def _side_by_side(self, source: Item, index: int, plan: _Plan, made: _Made) -> Items:
         files = list((source.get("binary") or {}).items()) if _FILES in plan.sources else []
@@ -132,7 +133,7 @@ class SplitOut(ListNode):
         others, pair = self._other_fields(source["json"], plan), {"item": index}
         made.add(count, len(others) + len(columns))
         # Selected fields come after the split ones, and win over one of the same name.
-        others_last = plan.include == "selectedOtherFields" and not self.is_lists_before(2)
+        others_last = plan.include == "selectedOtherFields" and not is_lists_before(self.node, 2)
         items: Items = [{"json": {} if others_last else others.copy(), "pairedItem": pair} for _ in range(count)]
         for destination, elements in columns:
             if not others_last or destination not in plan.others or destination in others:
@@ -154,7 +155,7 @@ class SplitOut(ListNode):
             if not plan.others:
                 raise NodeError("No fields specified", "Name at least one field in 'Fields To Include'.")
             for name in plan.others:
-                if name not in plan.sources or not self.is_lists_before(2):
+                if name not in plan.sources or not is_lists_before(self.node, 2):
                     set_key(others, name, reader(literal=plan.literal)(fields, name))
         return others
 
@@ -163,13 +164,13 @@ class SplitOut(ListNode):
         if isinstance(value, list):
             return value
         if value is UNDEFINED:
-            if self.is_lists_before(2.1):
+            if is_lists_before(self.node, 2.1):
                 raise field_not_found(name, literal=plan.literal, item=index)
             return []
-        if self.is_lists_before(2):
+        if is_lists_before(self.node, 2):
             raise NodeError(f"The provided field '{name}' is not an array", item=index)
         if isinstance(value, dict):
             return [value[key] for key in keys(value)]
-        if self.is_lists_before(2.2):
+        if is_lists_before(self.node, 2.2):
             raise NodeError(f"The provided field '{name}' is not an array or object", item=index)
         return [value]

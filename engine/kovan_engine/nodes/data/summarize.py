@@ -21,6 +21,7 @@ from kovan_engine.node import (
     Items,
     Node,
     NodeError,
+    NodeType,
     Outputs,
     Parameter,
     Unsupported,
@@ -33,7 +34,7 @@ from kovan_engine.node import (
     to_text,
     truthy,
 )
-from kovan_engine.nodes.data.base import ListNode, hint_not_found, is_absent
+from kovan_engine.nodes.data.lists import hint_not_found, is_absent, is_lists_before, lists_version
 
 _PREFIXES = {
     "append": "appended",
@@ -50,7 +51,7 @@ _ENTRY = {"aggregation": "count", "field": "", "includeEmpty": False, "separateB
 Group = tuple[Any, list[int]]  # a value to split by, and the positions of the items that have it
 
 
-class Summarize(ListNode):
+class Summarize(NodeType):
     versions = (1, 1.1)
     known = (
         "fieldsToSummarize",
@@ -59,8 +60,8 @@ class Summarize(ListNode):
     )
     reads_once = True
 
-    def __init__(self, node: Node, lists_version: float | None = None) -> None:
-        super().__init__(node, lists_version)
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
         summaries = entries(self.parameters.get("fieldsToSummarize"), "values", **_ENTRY)
         for summary in summaries:
             if not is_template(summary["aggregation"]) and summary["aggregation"] not in _PREFIXES:
@@ -69,19 +70,20 @@ class Summarize(ListNode):
 
     async def run(self, call: Call) -> Outputs:
         values = await self.evaluate(call)
-        return [await call.compute(lambda: _Table(self, call, values).items())]
+        return [await call.compute(lambda: _Table(self.node, call, values).items())]
 
 
 class _Table:
-    def __init__(self, node: Summarize, call: Call, values: Values) -> None:
+    def __init__(self, node: Node, call: Call, values: Values) -> None:
         self._node, self._count = node, len(call.received[0])
+        self._is_lists = lists_version(node) is not None
         self._is_single = values.get("options.outputFormat") == "singleItem"
         self._skips_empty = values.is_on("options.skipEmptySplitFields")
         literal, rows = values.is_on("options.disableDotNotation"), call.fields
         summaries = [summary | {"field": to_text(summary["field"])} for summary in values.get("fieldsToSummarize")]
         if not any(summary["field"] for summary in summaries):
             raise NodeError("You need to add at least one aggregation to 'Fields to Summarize' with non empty 'Field'")
-        is_strict = node.is_lists_before(2.1) or (node.lists_version is None and node.version == 1)
+        is_strict = node.type_version < (2.1 if self._is_lists else 1.1)
         self._summaries = []
         for summary in summaries:
             column = get_column(rows, summary["field"], literal=literal)
@@ -102,7 +104,7 @@ class _Table:
         return list(self._flat(everything, 0, pairs(self._count)))
 
     def _key(self, name: str) -> str:
-        return name if self._node.is_lists_before(2) else re.sub(r"[ .]", "_", re.sub(r'[\[\]"]', "", name))
+        return name if is_lists_before(self._node, 2) else re.sub(r"[ .]", "_", re.sub(r'[\[\]"]', "", name))
 
     def _nested(self, positions: list[int], depth: int) -> Fields:
         if depth == len(self._splits):
@@ -117,21 +119,21 @@ class _Table:
         name = self._splits[depth][0]
         for value, group in self._groups(positions, depth):
             for item in self._flat(group, depth + 1, sources):
-                if self._node.lists_version is None:
+                if not self._is_lists:
                     set_key(item["json"], name, value)
                 else:
                     item["json"] = {name: value} | item["json"]
                 yield item
 
     def _groups(self, positions: list[int], depth: int) -> list[Group]:
-        column, is_lists = self._splits[depth][1], self._node.lists_version is not None
+        column, is_lists = self._splits[depth][1], self._is_lists
         groups: dict[Any, Group] = {}
         for position in positions:
             value = column[position]
             if type(value) is not str:
                 if type_of(value) == "object" and (is_lists or value is not None):
                     value = stringify(value)
-                elif not is_lists and self._node.version == 1:
+                elif not is_lists and self._node.type_version == 1:
                     value = to_text(value)
             if self._skips_empty and not is_number(value) and not truthy(value):
                 continue
@@ -146,14 +148,14 @@ class _Table:
         }
 
     def _aggregate(self, column: list[Any], summary: Fields) -> Any:
-        aggregation, is_lists = summary["aggregation"], self._node.lists_version is not None
+        aggregation, is_lists = summary["aggregation"], self._is_lists
         if aggregation in ("sum", "average"):
             numbers = [as_double(value) for value in column if is_number(value)]
             # `sum` corrects rounding errors since Python 3.12, and JavaScript does not.
             total = reduce(add, numbers, 0.0)
             return whole(total if aggregation == "sum" else total / len(numbers) if numbers else math.nan)
         if aggregation in ("min", "max"):
-            only_numbers = self._node.is_lists_before(3)
+            only_numbers = is_lists_before(self._node, 3)
             return _extreme(list(filter(is_number if only_numbers else _is_filled, column)), aggregation)
         if not truthy(summary["includeEmpty"]) or (is_lists and aggregation.startswith("count")):
             column = list(filter(_is_filled, column))

@@ -41,7 +41,7 @@ class Html(NodeType):
     versions: ClassVar[Collection[float]] = (1, 1.1, 1.2)
     known: ClassVar[Collection[str | Parameter]] = (
         choice("operation", "generateHtmlTemplate", "extractHtmlContent", "convertToHtmlTable"),
-        Parameter("html", when={"operation": "generateHtmlTemplate"}),
+        Parameter("html", "", expression=False, when={"operation": "generateHtmlTemplate"}),
         *only(*_EXTRACTION, *options("trimValues", "cleanUpText"), when={"operation": "extractHtmlContent"}),
         *options(*html_table.OPTIONS, when={"operation": "convertToHtmlTable"}),
     )
@@ -50,9 +50,9 @@ class Html(NodeType):
         super().__init__(node)
         self._operation = self.parameters.get("operation", "extractHtmlContent")
         if self._operation == "generateHtmlTemplate":
-            if "html" not in self.parameters:
+            if "html" not in node.parameters:
                 raise Unsupported("html is still the editor's sample page, which exports leave out. Write your own.")
-            self.compiled = self.compile({"html": Filled(self.text("html").removeprefix("="))})
+            self.compiled = self.compile({"html": Filled(self.parameters["html"].removeprefix("="))})
         elif self._operation == "extractHtmlContent":
             self.uses_sandbox = True
             blank: Fields = {"values": [{}]} if self.version > 1 else {}

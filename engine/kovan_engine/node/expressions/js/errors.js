@@ -10,7 +10,7 @@ export function fail(message, description) {
   throw Object.assign(new ExpressionError(message), { description });
 }
 
-// The view's `DeadEnd`.
+// `$('Node').item` for an item that came by another branch (the task view's `DeadEnd`). n8n gives undefined.
 const isDeadEnd = (error) => error.message.startsWith('The item does not descend from');
 
 // A pattern that does not compile, a lower limit than V8's, or a missing feature: n8n may well have a value here.

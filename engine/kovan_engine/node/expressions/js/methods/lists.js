@@ -26,7 +26,7 @@ function listArgument(value, name, example = '[1, 2, 3, 4]') {
   return Array.isArray(value) ? value : fail(`${name}(): expected array arg, e.g. .${name}(${example})`);
 }
 
-function sifted(list, other, isShared) {
+function filteredBy(list, other, isShared) {
   const known = new Set(Array.from(other, identity));
   return unique(Array.from(list).filter((element) => known.has(identity(element)) === isShared));
 }
@@ -58,9 +58,9 @@ export const LIST_METHODS = {
   append: (list, ...elements) => list.concat(elements),
   average: (list) => total(numbers(list, 'average')) / (list.length || 1),
   compact: (list) => list.filter(isWorthKeeping).map(compacted),
-  difference: (list, other) => sifted(list, listArgument(other, 'difference'), false),
+  difference: (list, other) => filteredBy(list, listArgument(other, 'difference'), false),
   first: (list) => list[0],
-  intersection: (list, other) => sifted(list, listArgument(other, 'intersection'), true),
+  intersection: (list, other) => filteredBy(list, listArgument(other, 'intersection'), true),
   isEmpty: (list) => list.length === 0,
   isNotEmpty: (list) => list.length > 0,
   last: (list) => list.at(-1),

@@ -1,19 +1,17 @@
-"""What the data nodes share."""
+"""What the list nodes share: the quirks of Item Lists, and how they report a missing field."""
 
 from typing import Any
 
-from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType
+from kovan_engine.node import UNDEFINED, Call, Node, NodeError
 
 
-class ListNode(NodeType):
-    """One of the nodes that Item Lists was split into. `lists_version` is set when it stands in for that node."""
+def lists_version(node: Node) -> float | None:
+    """The node's version if it is an Item Lists, for which one of the six types that replaced it stands in."""
+    return node.type_version if node.type == "n8n-nodes-base.itemLists" else None
 
-    def __init__(self, node: Node, lists_version: float | None = None) -> None:
-        super().__init__(node)
-        self.lists_version = lists_version
 
-    def is_lists_before(self, version: float) -> bool:
-        return self.lists_version is not None and self.lists_version < version
+def is_lists_before(node: Node, version: float) -> bool:
+    return lists_version(node) is not None and node.type_version < version
 
 
 def is_absent(column: list[Any]) -> bool:
