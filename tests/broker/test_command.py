@@ -143,14 +143,19 @@ async def test_external_mode_needs_a_token():
         ("[broker]\ntoken = 'r'\n[tenants.a]", r"tenants\.a\.token_file"),
         ("[tenants.a]\ntoken = 'a'", r"broker\.token_file"),
         ("[tenants.a]\ntoken = 'a'\nbroker = 'http://127.0.0.1:1'", "Leave `broker` out"),
-        ("[broker]\ntoken = 'r'", r"broker\.token\) is too easy to guess"),
-        ("[broker]\ntoken = 'runners-0123456789'\n[tenants.a]\ntoken = 'a'", r"tenants\.a\.token is too easy"),
     ],
 )
 def test_a_file_under_which_no_task_could_run_is_refused(tmp_path, text, field):
     (tmp_path / "kovan.toml").write_text(text)
     with pytest.raises(UsageError, match=field):
         standalone_config(Variables({}), str(tmp_path / "kovan.toml"))
+
+
+def test_a_weak_token_is_named_and_still_works(tmp_path, caplog):
+    (tmp_path / "kovan.toml").write_text("[broker]\ntoken = 'runners-0123456789'\n[tenants.a]\ntoken = 'sesame'")
+    assert standalone_config(Variables({}), str(tmp_path / "kovan.toml")).tenants["a"].token == "sesame"
+    assert "tenants.a.token is too easy" in caplog.text
+    assert "broker.token" not in caplog.text and "sesame" not in caplog.text
 
 
 def test_a_port_in_use_is_reported_by_its_setting(start):
