@@ -8,6 +8,7 @@ Run it after upgrading the n8n that kovan is compared with, and after adding one
 import json
 import operator
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -26,16 +27,27 @@ def matches(version, condition):
     return getattr(operator, COMPARISONS[test])(version, limit)
 
 
-def names(properties, version, prefix=""):
+def mode_of(parameter, siblings):
+    """`?resume=form` if the parameter applies only while another has one of some values, and none is its default."""
+    for key, values in parameter.get("displayOptions", {}).get("show", {}).items():
+        is_plain = all(isinstance(value, str | bool) and re.fullmatch(r"\w+", str(value)) for value in values)
+        defaults = [each.get("default") for each in siblings if each["name"] == key]
+        if is_plain and (defaults or key == "@tool") and not any(default in values for default in defaults):
+            return f"?{key}={'|'.join(map(str, values))}"
+    return ""
+
+
+def names(properties, version, prefix="", outer_mode=""):
     for each in properties:
         shown, hidden = (each.get("displayOptions", {}).get(key, {}).get("@version") for key in ("show", "hide"))
         if each.get("type") in ONLY_SHOWN or (shown and not any(matches(version, one) for one in shown)):
             continue
         if hidden and any(matches(version, one) for one in hidden):
             continue
-        yield prefix + each["name"]
+        mode = outer_mode if prefix else mode_of(each, properties)
+        yield prefix + each["name"] + mode
         if each.get("type") in ("collection", "fixedCollection") or "values" in each:
-            yield from names(each.get("values") or each.get("options", ()), version, f"{prefix}{each['name']}.")
+            yield from names(each.get("values") or each.get("options", ()), version, f"{prefix}{each['name']}.", mode)
 
 
 def main():

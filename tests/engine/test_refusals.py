@@ -60,8 +60,9 @@ def test_the_editors_leftovers_are_no_cause_for_refusal():
 @pytest.mark.parametrize(
     ("kind", "version", "parameters", "name"),
     [
-        ("code", 2, {"jsCode": "return items"}, "notice2"),
+        ("function", 1, {"functionCode": "return items"}, "notice"),
         ("noOp", 1, {}, "notice"),
+        ("wait", 1.1, {}, "formTitle"),  # read only when it resumes by a form
         ("set", 3.4, {}, "dotNotation"),
     ],
 )
@@ -70,6 +71,10 @@ def test_a_parameter_that_n8n_ignores_is_dropped(kind, version, parameters, name
     built = Workflow.parse(chain(node("Old", kind, version, parameters | stale))).types["Old"]
     assert name not in built.parameters
     assert built.parameters["options"] == {}
+
+
+def test_a_code_nodes_notice_may_hold_text():
+    assert "Code" in Workflow.parse(chain(node("Code", "code", 2, {"jsCode": "return items", "notice": "Hi"}))).types
 
 
 def test_notes_and_disabled_nodes_of_any_type_are_let_through():

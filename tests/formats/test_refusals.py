@@ -13,7 +13,7 @@ from tests.support.engines import chain, node
         ("extractFromFile", {"operation": "fromIcs"}, "fromIcs"),
         ("extractFromFile", {"operation": "text", "options": {"encoding": "punycode"}}, "punycode"),
         ("convertToFile", {"operation": "iCal"}, "iCal"),
-        ("convertToFile", {"allDay": True}, "allDay"),
+        ("convertToFile", {"operation": "iCal", "allDay": True}, "allDay"),
         ("crypto", {"type": "MD4", "value": "a"}, "MD4"),
         ("crypto", {"action": "encrypt"}, "encrypt"),
         ("html", {}, "sample page"),

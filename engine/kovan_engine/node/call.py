@@ -24,6 +24,7 @@ T = TypeVar("T")
 Made = Item | Items | None  # of one input item
 
 TURN_S = 0.01  # how long one execution may keep the event loop
+_ITEMS_BETWEEN_CLOCK_READS = 64
 MAX_DEPTH = 1000  # of nested sub-workflows
 
 
@@ -119,7 +120,12 @@ class Call:
                 if after and isinstance(after[index], NodeError):
                     raise after[index].with_traceback(None)  # items may share it, and each raise adds to that
                 result = work(index)
-                results.append(await result if type(result) is CoroutineType else result)
+                if type(result) is CoroutineType:
+                    results.append(await result)
+                else:
+                    results.append(result)
+                    if index % _ITEMS_BETWEEN_CLOCK_READS:
+                        continue
             except NodeError as error:
                 self.tolerate(error, index)
                 results.append(error)
@@ -136,8 +142,11 @@ class Call:
         failed: Callable[[str, int], Made] = error_item,
     ) -> Items:
         """`each`, for work that makes items. `failed(message, index)` makes those that stand for a failed one."""
+        results: list[Any] = await self.each(work, after=after)
+        if set(map(type, results)) == {dict}:
+            return results
         items: Items = []
-        for index, result in enumerate(await self.each(work, after=after)):
+        for index, result in enumerate(results):
             made = failed(result.message, index) if isinstance(result, NodeError) else result
             if isinstance(made, dict):
                 items.append(made)

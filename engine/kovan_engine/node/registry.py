@@ -17,6 +17,7 @@ from kovan_engine.model.items import Outputs
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node.call import Call
+from kovan_engine.node.expressions.templates import is_template
 from kovan_engine.node.node_type import NodeType
 from kovan_engine.node.parameters import replaced, undeclared
 
@@ -79,9 +80,9 @@ def _type_of(node: Node) -> type[NodeType]:
 
 
 def _without_stale(node: Node, unknown: list[str]) -> Node:
-    """n8n drops a parameter that the node's description lacks at this version, and old exports are full of those.
+    """n8n drops a parameter that the node's description lacks at this version, or has only for another mode.
 
-    One that the description has would change n8n's result, so it is refused, as is any of a type that n8n lacks.
+    Any other would change n8n's result, so it is refused, as is any of a type that n8n lacks.
     """
     honoured = _n8n_names(node)
     if lacking := [name for name in unknown if honoured is None or name in honoured]:
@@ -95,7 +96,14 @@ def _without_stale(node: Node, unknown: list[str]) -> Node:
 def _n8n_names(node: Node) -> set[str] | None:
     groups = _n8n_parameters().get(node.type, {}).items()
     found = [names for versions, names in groups if f"{node.type_version:g}" in versions.split()]
-    return {name for names in found for name in names.split()} if found else None
+    entries = (entry.partition("?") for names in found for entry in names.split())
+    return {name for name, _, mode in entries if not mode or _is_in_mode(node, mode)} if found else None
+
+
+def _is_in_mode(node: Node, mode: str) -> bool:
+    """`mode` is written as `resume=form|webhook`. An expression could give any value."""
+    name, _, values = mode.partition("=")
+    return is_template(value := node.parameters.get(name)) or str(value) in values.split("|")
 
 
 @cache

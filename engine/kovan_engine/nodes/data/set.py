@@ -149,14 +149,11 @@ class _Layout:
     """What an item keeps of its input, and how names are read."""
 
     def __init__(self, values: Values, index: int, version: float) -> None:
-        def switch(name: str) -> bool:
-            return values.is_on(name, index)
-
         self.literal = values.get("dotNotation", index) is False
         if version < 3:
-            self.include = "none" if switch("keepOnlySet") else "all"
+            self.include = "none" if values.is_on("keepOnlySet", index) else "all"
         else:
-            self.include = values.get("include", index) if switch("includeOtherFields") else "none"
+            self.include = values.get("include", index) if values.is_on("includeOtherFields", index) else "none"
         if self.include not in ("all", "none", "selected", "except"):
             raise NodeError(
                 f'The include option "{to_text(self.include)}" is not known', "Use all, selected or except."
@@ -164,9 +161,9 @@ class _Layout:
         listed = {"selected": "includeFields", "except": "excludeFields"}.get(self.include)
         self._names = names_in(values.get(listed, index), listed) if listed else []
         if 3 <= version < 3.4:
-            self.keeps_files = switch("includeBinary")
+            self.keeps_files = values.is_on("includeBinary", index)
         else:
-            self.keeps_files = self.include != "none" and not switch("stripBinary")
+            self.keeps_files = self.include != "none" and not values.is_on("stripBinary", index)
 
     def kept_fields(self, fields: Fields) -> Fields:
         if self.include == "none":
