@@ -97,13 +97,17 @@ class Set(NodeType):
     async def _write_items(self, call: Call, values: Values, columns: list[list[Any]]) -> Items:
         shared = _Layout(values, 0, self.version) if self._same_layout else None
         names = [values.column(path) for path in self._name_paths]
+        has_failures = any(issubclass(kind, NodeError) for column in names + columns for kind in set(map(type, column)))
 
         def write(index: int) -> Item:
             row = [
                 (field, name[index], column[index])
                 for field, name, column in zip(self._fields, names, columns, strict=True)
             ]
-            return self._item(call.received[0][index], index, shared or _Layout(values, index, self.version), row)
+            layout = shared or _Layout(values, index, self.version)
+            return self._item(
+                call.received[0][index], index, layout, self._without_failures(row) if has_failures else row
+            )
 
         if self.version >= 3:
             return await call.map_items(write)
@@ -115,7 +119,7 @@ class Set(NodeType):
         if layout.keeps_files and "binary" in source:
             item["binary"] = source["binary"]
         changes: list[tuple[str, Any]] = []
-        for field, name, value in self._without_failures(row):
+        for field, name, value in row:
             if field["type"] == "merge":
                 changes += value.items()
             elif field["type"] == "binary":
