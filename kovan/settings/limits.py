@@ -73,6 +73,7 @@ LIMITS = {
     "timeout_s": Limit("N8N_RUNNERS_TASK_TIMEOUT", number(0.01, 604_800, whole=False)),
     "memory_mib": Limit("KOVAN_MEMORY_MIB", number(16, 1_048_576)),
     "output_mib": Limit("KOVAN_OUTPUT_MIB", number(1, 2047)),
+    "scratch_mib": Limit("KOVAN_SCRATCH_MIB", number(0, 1_048_576)),
     "buffer_mib": Limit("KOVAN_BUFFER_MIB", number(1, 1_048_576)),
     "calls": Limit("KOVAN_CALLS", number(1, 1_000_000_000)),
     "slots": Limit("N8N_RUNNERS_MAX_CONCURRENCY", number(1, 10_000)),

@@ -34,7 +34,7 @@ channel.Channel.next_task = with_no_limit
 
 GUARD_OFF = {
     "seccomp": "seccomp.installer = lambda program: lambda: 0",
-    "landlock": "landlock.installer = lambda ruleset: lambda: 0",
+    "landlock": "landlock.enter = lambda ruleset: None",
     "capabilities": "limits.drop_privileges = lambda: libc.call('prctl', 38, 1, 0, 0, 0)",
     "descriptor limit": "limits.set_inherited_limits = lambda: None",
     "python memory limit": "limits.limit_growth = lambda size: None",

@@ -41,6 +41,7 @@ async def run_python(
     supplied = view and frames.Supplied(view.answer(["facts"]), view.answer(["input"]))
     encoded = json.dumps(settings if view else settings | {"items": items}, separators=(",", ":")).encode()
     child = await server.fork()
+    child.allow_scratch(frames.Policy(**policy or {}).scratch_mib)
     reader, writer = await asyncio.open_unix_connection(sock=child.socket.dup())
     outcome = Outcome()
     try:
@@ -65,6 +66,7 @@ async def run_python(
             return outcome
     except (asyncio.IncompleteReadError, ConnectionError):
         outcome.crashed = True
+        outcome.limit = "scratch" if child.overran_scratch() else None
         return outcome
     finally:
         writer.close()

@@ -6,6 +6,7 @@ from kovan_common import json_text
 from kovan_common.constants import MIB
 from kovan_runner.config import Tenant
 from kovan_runner.tenants import TenantState
+from kovan_sandboxes.protocol.frames import SCRATCH_FILES
 
 
 class Failure(NamedTuple):
@@ -45,6 +46,14 @@ def memory_limit(tenant: Tenant) -> Failure:
 def output_limit(tenant: Tenant) -> Failure:
     what = f"The task was stopped at its output limit of {tenant.policy.output_mib} MiB"
     return _over_limit("output", what, "Return or log less at a time", tenant.setting("output_mib"))
+
+
+def scratch_limit(tenant: Tenant, limit: int) -> Failure:
+    what = f"The task was stopped at its scratch folder's limit of {limit // MIB} MiB and {SCRATCH_FILES} files"
+    setting = tenant.setting("scratch_mib")
+    if limit < tenant.policy.scratch_mib * MIB:
+        setting = f"the size of the runner's TMPDIR, which is too small for {setting}"
+    return _over_limit("scratch", what, "Write less, delete files that it no longer needs", setting)
 
 
 def call_limit(tenant: Tenant) -> Failure:

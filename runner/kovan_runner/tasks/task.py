@@ -160,6 +160,7 @@ class Task:
         assert self._assignment
         self.state, self.sandbox = State.RUNNING, sandbox
         sandbox.hand_to(self, self.tenant.outgoing)
+        sandbox.child.allow_scratch(self.config.policy.scratch_mib)
         if sandbox.send(self._assignment.take_frame(), self._assignment.size):
             self.all_sent()
         self.started_at = monotonic()
@@ -184,6 +185,8 @@ class Task:
             self.fail(failures.misbehaved("a frame out of turn"))
         elif frame.limit == "time":
             self.fail(failures.time_limit(self.config, self._timeout_s))
+        elif frame.limit == "scratch":
+            self.fail(failures.scratch_limit(self.config, sandbox.child.scratch_limit))
         else:
             self.fail((failures.memory_limit if frame.limit == "memory" else failures.output_limit)(self.config))
 
@@ -193,7 +196,10 @@ class Task:
         )
 
     def sandbox_ended(self, sandbox: Sandbox) -> None:
-        self.fail(failures.crashed(self.config))
+        if sandbox.child.overran_scratch():
+            self.fail(failures.scratch_limit(self.config, sandbox.child.scratch_limit))
+        else:
+            self.fail(failures.crashed(self.config))
 
     def send(self, message: protocol.Question, size: int) -> None:
         """Pass one of the code's calls on to the broker."""

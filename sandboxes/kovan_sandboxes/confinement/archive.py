@@ -9,7 +9,6 @@ import contextlib
 import ctypes
 import fcntl
 import io
-import mmap
 import os
 import posix
 import struct
@@ -18,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 from typing import Any
 
-from kovan_sandboxes.confinement import readable
+from kovan_sandboxes.confinement import libc, readable
 from kovan_sandboxes.protocol.startup import WorkerFiles
 
 # Tests, tools and screens: nothing that a sandbox could use.
@@ -142,9 +141,5 @@ def _copy(path: str, memory: io.FileIO) -> slice | None:
 
 def _map_without_descriptor(descriptor: int, size: int) -> memoryview:
     """`mmap.mmap` keeps a descriptor, whose offset all children would share and could signal through."""
-    map_memory = ctypes.CDLL(None).mmap
-    map_memory.restype = ctypes.c_ssize_t
-    address = map_memory(None, ctypes.c_size_t(size), mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor, ctypes.c_long(0))
-    if address == -1:
-        raise MemoryError("no room to map the files that sandboxes read")
+    address = libc.map_file(descriptor, size)
     return memoryview((ctypes.c_char * size).from_address(address)).cast("B").toreadonly()

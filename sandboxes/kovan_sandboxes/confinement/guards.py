@@ -1,37 +1,57 @@
 """Puts the guards together: built once in a fork server, and entered by each of its children."""
 
 import os
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
 
 from kovan_sandboxes.confinement import landlock, libc, limits, readable, seccomp, system_calls
-from kovan_sandboxes.protocol.startup import Report, WorkerFiles
+from kovan_sandboxes.protocol.startup import Options, Report, WorkerFiles
+
+# What the fork server had before it loaded anything, which should be nothing. Workers and packages set others later.
+inherited_variables: set[str] = set()
 
 
 class Guards:
     """Make it, load the language, and then `build` with what the language needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: Options, runner: int) -> None:
+        """`runner` is the socket to the runner."""
         self.report = Report(seccomp=True, landlock=landlock.version())
+        self._options = options
+        self._runner = runner
         self._parent = os.getpid()
-        self._steps: list[libc.Prepared] = []
+        self._steps: list[Callable[[], object]] = []
         self._archive = None
+        with open("/proc/self/environ") as at_start:
+            inherited_variables.update(os.environ, (entry.partition("=")[0] for entry in at_start.read().split("\0")))
         if not self.report.landlock:
             from kovan_sandboxes.confinement.archive import Archive
 
             self._archive = Archive()
 
     def build(self, files: WorkerFiles) -> None:
-        # In this order: the filter comes last, and denies the calls that would undo the others.
-        self._steps = [limits.dying_with_parent()]
+        paths = [*readable.for_every_sandbox(), *files.paths]
         if self._archive:
             self._archive.fill(files)
+        take_scratch_folder = None
+        if files.scratch:
+            take_scratch_folder = self._limit_and_grant_scratch(paths)
         else:
-            ruleset = landlock.make_ruleset([*readable.for_every_sandbox(), *files.paths])
-            self._steps += [landlock.installer(ruleset), libc.prepare("close", ruleset)]
+            _limit_this_process()
+        # In this order: the filter comes last, and denies the calls that would undo the others.
+        self._steps = [limits.dying_with_parent()]
+        if take_scratch_folder:
+            self._steps.append(take_scratch_folder)
+        elif not self._archive:
+            ruleset = _ruleset(paths)
+            self._steps += [partial(landlock.enter, ruleset), libc.prepare("close", ruleset)]
         # An npm folder may be made of links, as pnpm's is.
-        rules = system_calls.rules(may_open=not self._archive, may_read_links=bool(files.paths))
+        rules = system_calls.rules(
+            may_open=not self._archive, may_read_links=bool(files.paths), has_keeper=bool(take_scratch_folder)
+        )
         self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
-        limits.set_inherited_limits()
-        limits.drop_privileges()
         limits.note_loaded_size()
 
     def enter(self) -> None:
@@ -40,3 +60,36 @@ class Guards:
             step()
         if os.getppid() != self._parent:
             raise ProcessLookupError("the fork server ended before its child could ask to die with it")
+
+    def _limit_and_grant_scratch(self, paths: list[str]) -> Callable[[], None] | None:
+        """Give the step by which a child takes its folder, or else report why there is none."""
+        from kovan_sandboxes.confinement.scratch import grant, place
+
+        try:
+            try:
+                if self._archive:
+                    raise place.Unavailable("this host has no Landlock")
+                root = place.make_root(self._options.temporary_folder, paths)
+                capacity = root.capacity()
+                granted = grant.Grant(root, paths, self._runner)
+            finally:
+                _limit_this_process()
+            granted.hold_calls()
+        except place.Unavailable as reason:
+            self.report = replace(self.report, no_scratch=str(reason))
+            return None
+        self.report = replace(self.report, scratch_place=os.path.dirname(root.path), scratch_capacity=capacity)
+        return granted.enter
+
+
+def _limit_this_process() -> None:
+    limits.set_inherited_limits()
+    limits.drop_privileges()
+
+
+def _ruleset(paths: list[str]) -> int:
+    ruleset = landlock.make_ruleset([])
+    for path in paths:  # one at a time, because few descriptors are allowed
+        landlock.add_rule(ruleset, rule := landlock.rule_to_read(path))
+        os.close(rule.descriptor)
+    return ruleset

@@ -1,8 +1,12 @@
 """A Landlock ruleset that allows reading below some paths, and nothing else that the kernel can restrict."""
 
+import ctypes
 import os
+import stat
 import struct
 from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
 
 from kovan_sandboxes.confinement import libc
 
@@ -15,6 +19,13 @@ _FILE_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15}
 _NETWORK_RIGHTS = {4: 0b11}  # TCP bind and connect
 _SCOPES = {6: 0b11}  # abstract sockets and signals
 
+_system_call = libc.library.syscall
+
+
+class Rule(NamedTuple):
+    descriptor: int  # of a file or folder, which must stay open while rulesets are made
+    packed: bytes
+
 
 def version() -> int:
     """The kernel's ABI version, or 0 where Landlock is missing, switched off or denied by the container runtime."""
@@ -24,24 +35,31 @@ def version() -> int:
         return 0
 
 
-def make_ruleset(readable: Iterable[str]) -> int:
-    known = version()
-    handled = struct.pack(
-        "QQQ",
-        *(
-            sum(bits for since, bits in rights.items() if since <= known)
-            for rights in (_FILE_RIGHTS, _NETWORK_RIGHTS, _SCOPES)
-        ),
-    )
-    ruleset = libc.call("syscall", CREATE_RULESET, handled, len(handled), 0)
-    for path in readable:
-        descriptor = os.open(path, os.O_PATH)
-        rights = _READ_FILE | _READ_FOLDER if os.path.isdir(path) else _READ_FILE
-        libc.call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)
-        os.close(descriptor)
+def rule_to_read(path: str) -> Rule:
+    descriptor = os.open(path, os.O_PATH)
+    rights = _READ_FILE | _READ_FOLDER if stat.S_ISDIR(os.fstat(descriptor).st_mode) else _READ_FILE
+    return Rule(descriptor, struct.pack("=Qi", rights, descriptor))
+
+
+def make_ruleset(rules: Iterable[Rule]) -> int:
+    """One is made for each sandbox that has a scratch folder, so this does without `libc.call`'s conversions."""
+    ruleset = libc.checked(_system_call(CREATE_RULESET, _handled(), ctypes.c_size_t(len(_handled())), 0))
+    for rule in rules:
+        add_rule(ruleset, rule)
     return ruleset
 
 
-def installer(ruleset: int) -> libc.Prepared:
-    """The call that puts the calling thread in a domain of its own, which also shields it from its siblings."""
-    return libc.prepare("syscall", _RESTRICT_SELF, ruleset, 0)
+def add_rule(ruleset: int, rule: Rule) -> None:
+    libc.checked(_system_call(_ADD_RULE, ruleset, _PATH_BENEATH, rule.packed, 0))
+
+
+def enter(ruleset: int) -> None:
+    """Put the calling thread in a domain of its own, which also shields it from its siblings."""
+    libc.checked(_system_call(_RESTRICT_SELF, ruleset, 0))
+
+
+@cache
+def _handled() -> bytes:
+    known = version()
+    kinds = (_FILE_RIGHTS, _NETWORK_RIGHTS, _SCOPES)
+    return struct.pack("QQQ", *(sum(bits for since, bits in rights.items() if since <= known) for rights in kinds))

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 library = ctypes.CDLL(None, use_errno=True)
 
+_PROT_READ, _MAP_PRIVATE = 1, 2
+
 Prepared = Callable[[], int]
 
 
@@ -16,16 +18,22 @@ def prepare(name: str, *arguments: object) -> Prepared:
     """
     function = getattr(library, name)
     converted = tuple(ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
-
-    def make_call() -> int:
-        result: int = function(*converted)
-        if result == -1:
-            number = ctypes.get_errno()
-            raise OSError(number, os.strerror(number))
-        return result
-
-    return make_call
+    return lambda: checked(function(*converted))
 
 
 def call(name: str, *arguments: object) -> int:
     return prepare(name, *arguments)()
+
+
+def checked(result: int) -> int:
+    if result == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return result
+
+
+def map_file(descriptor: int, size: int) -> int:
+    """Map a file to be read, for good, and give the address. Unlike `mmap.mmap`, this keeps no descriptor."""
+    map_memory = ctypes.CDLL(None, use_errno=True).mmap
+    map_memory.restype = ctypes.c_ssize_t
+    return checked(map_memory(None, ctypes.c_size_t(size), _PROT_READ, _MAP_PRIVATE, descriptor, ctypes.c_long(0)))

@@ -13,14 +13,14 @@ import sys
 from collections.abc import Callable
 
 from kovan_common import json_text
-from kovan_sandboxes.confinement import libc, limits
+from kovan_sandboxes.confinement import guards, libc, limits
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Canaries
 
 Attempts = dict[str, Callable[[], object]]
 
-_REFUSALS = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EMFILE)
+_REFUSALS = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EMFILE, errno.EOPNOTSUPP)
 _IO_URING_SETUP = 425
 _PTRACE_SEIZE = 0x4206
 _PR_SET_PDEATHSIG = 1
@@ -55,7 +55,7 @@ def _inherited(channel: Channel) -> list[str]:
     environ, index = ctypes.POINTER(ctypes.c_char_p).in_dll(libc.library, "environ"), 0
     while environ and (entry := environ[index]):
         name, index = entry.partition(b"=")[0].decode(), index + 1
-        if name != "TZ" and not name.endswith("_NUM_THREADS"):  # the Python worker sets these itself
+        if name in guards.inherited_variables:
             found.append(f"see the variable {name}")
     for descriptor in range(limits.MAX_DESCRIPTORS):
         try:

@@ -6,9 +6,11 @@ import os
 from collections.abc import Iterable
 
 from kovan_sandboxes.confinement import libc
-from kovan_sandboxes.confinement.system_calls import Rule
+from kovan_sandboxes.confinement.system_calls import HOLD, PRETEND, Rule
 
 _ALLOW, _ERRNO, _KILL_PROCESS = 0x7FFF0000, 0x00050000, 0x80000000
+_NOTIFY = 0x7FC00000
+_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 _BAD_ARCHITECTURE, _OPTIMIZE, _BINARY_TREE = 2, 8, 2
 _MASKED_EQUAL = 7
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
@@ -71,8 +73,23 @@ def installer(program: bytes) -> libc.Prepared:
     return libc.prepare("prctl", _PR_SET_SECCOMP, _MODE_FILTER, pointer, 0, 0)
 
 
+def install_with_listener(program: bytes) -> int:
+    """Install a program now, and give the descriptor on which the calls that it holds arrive."""
+    pointer = ctypes.byref(_Program(len(program) // _INSTRUCTION_SIZE, program))
+    try:
+        # A signal, such as the runner's pause, must not make a sandbox repeat a call that has been carried out.
+        return libc.call("syscall", number_of("seccomp"), _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, pointer)
+    except OSError:  # before Linux 5.19
+        return libc.call("syscall", number_of("seccomp"), _SET_MODE_FILTER, _NEW_LISTENER, pointer)
+
+
+def number_of(name: str) -> int:
+    """A call's number on this machine, which is negative if it has none."""
+    return int(ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(name.encode()))
+
+
 def _action(error: int) -> int:
-    return _ERRNO | error if error else _ALLOW
+    return {0: _ALLOW, PRETEND: _ERRNO, HOLD: _NOTIFY}.get(error, _ERRNO | error)
 
 
 def _check(status: int) -> None:

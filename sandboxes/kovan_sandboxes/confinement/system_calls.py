@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _EVERY_BIT = (1 << 64) - 1
+# In place of a rule's error: report success and do nothing, or wait for the scratch folder's keeper to answer.
+PRETEND, HOLD = -1, -2
 
 
 class Argument(NamedTuple):
@@ -46,6 +48,19 @@ _ALWAYS = (
 )  # fmt: skip
 # Their arguments lie behind a pointer or are new. On ENOSYS, libraries fall back to an older call.
 _UNKNOWN = "clone3 openat2 statx"
+# None of these changes a file that is not already open for writing.
+_USING_FILES = """access faccessat faccessat2 readlink readlinkat chdir fchdir umask statfs fstatfs
+    preadv pwrite64 pwritev ftruncate"""
+# Besides opening for writing. Hard links, devices and pipes with names cannot be made at all.
+_CHANGING_FILES = """creat mkdir mkdirat symlink symlinkat unlink unlinkat rmdir rename renameat renameat2 truncate
+    chmod fchmod fchmodat chown lchown fchown fchownat utimensat"""
+# Scratch files need not outlast a crash, and only one process uses them. A real lock could be put on a host's file.
+_NEEDLESS = "fsync fdatasync msync fadvise64 flock"
+_LOCKING = {"SETLK": 6, "SETLKW": 7, "OFD_SETLK": 37, "OFD_SETLKW": 38}
+_F_GETLK = 5
+# Libraries do without these when told so. The first three could fill a disk faster than its keeper looks.
+_UNSUPPORTED = """fallocate copy_file_range sendfile listxattr llistxattr flistxattr getxattr lgetxattr fgetxattr
+    setxattr lsetxattr fsetxattr"""
 
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an `int` argument
 _MAP_SHARED, _MAP_ANONYMOUS = 0x01, 0x20
@@ -60,18 +75,33 @@ _THREAD = 0x00010F00  # CLONE_VM, _FS, _FILES, _SIGHAND and _THREAD
 _THREAD_OPTIONS = 0x007C0000  # CLONE_SYSVSEM, _SETTLS, _PARENT_SETTID, _CHILD_CLEARTID and _DETACHED
 _AF_UNIX, _SOCK_STREAM, _SOCK_TYPE = 1, 1, 0xF
 _O_PATH, _O_TMPFILE = 0o10000000, 0o20000000
-_NOT_READING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | _O_PATH | _O_TMPFILE
+_WRITING = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC, _O_TMPFILE)
+_NOT_READING = sum(_WRITING) | _O_PATH
 _SIGN = 0x80000000
 _OWN_THREAD_CLOCK = -2 & _INT
 
 
-def rules(*, may_open: bool, may_read_links: bool = False) -> Iterator[Rule]:
-    """The whole list. `may_open` is for hosts where Landlock decides which files."""
+def held() -> Iterator[Rule]:
+    """The calls that a filter of the fork server's holds for the keeper. Of two filters, the stricter decides."""
+    yield from (Rule(name, error=HOLD) for name in _CHANGING_FILES.split())
+    for name, position in (("open", 1), ("openat", 2)):
+        yield from (Rule(name, (Argument(position, flag, flag),), HOLD) for flag in _WRITING)
+
+
+def rules(*, may_open: bool, may_read_links: bool = False, has_keeper: bool = False) -> Iterator[Rule]:
+    """The whole list. `may_open` is for hosts where Landlock decides which files. `has_keeper` needs `held`."""
     yield from (Rule(name) for name in " ".join(_ALWAYS).split())
     yield from (Rule(name, error=errno.ENOSYS) for name in _UNKNOWN.split())
-    if may_read_links:
+    if may_read_links and not may_open:
         yield from (Rule("readlink"), Rule("readlinkat"))
+    if has_keeper:
+        yield from (rule._replace(error=0) for rule in held())
     if may_open:
+        yield from (Rule(name) for name in _USING_FILES.split())
+        yield from (Rule(name, error=PRETEND) for name in _NEEDLESS.split())
+        yield from (Rule("fcntl", (Argument(1, command, _INT),), PRETEND) for command in _LOCKING.values())
+        yield Rule("fcntl", (Argument(1, _F_GETLK, _INT),))
+        yield from (Rule(name, error=errno.EOPNOTSUPP) for name in _UNSUPPORTED.split())
         yield Rule("open", (Argument(1, 0, _NOT_READING),))
         yield Rule("openat", (Argument(2, 0, _NOT_READING),))
 

@@ -80,6 +80,7 @@ async def receive(child: Child) -> frames.FromSandbox:
 
 
 async def exchange(child: Child, task: frames.Task) -> frames.FromSandbox:
+    child.allow_scratch(task.policy.scratch_mib)
     await asyncio.get_running_loop().sock_sendall(child.socket, frames.pack(task))
     while isinstance(frame := await receive(child), frames.Ready):
         pass

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import resource
 import signal
 import socket
 from collections import deque
@@ -10,7 +11,7 @@ from typing import Self
 
 from kovan_common import json_text
 from kovan_sandboxes.fork_server import launch
-from kovan_sandboxes.protocol.startup import FORK_PROBE, FORK_WORKER, PID, Language, Report
+from kovan_sandboxes.protocol.startup import FORK_PROBE, FORK_WORKER, OVERRAN_SCRATCH, PID, Language, Report
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20
@@ -24,8 +25,10 @@ class ForkServerError(Exception):
 class Child:
     """A confined process. Its first frame on `socket` is `Ready`, and it ends when `socket` closes while it waits."""
 
-    def __init__(self, pid: int, connection: socket.socket) -> None:
+    def __init__(self, pid: int, connection: socket.socket, server: "ForkServer | None" = None) -> None:
         self.pid = pid
+        self.scratch_limit = 0  # bytes
+        self._server = server
         self.socket = connection
         try:
             self.pidfd: int | None = os.pidfd_open(pid)
@@ -49,6 +52,30 @@ class Child:
             os.close(self.pidfd)
         self._closed = True
         self.socket.close()
+
+    def allow_scratch(self, mib: int) -> None:
+        """Let it write so much to its scratch folder, if it has one. Call it before the task. It can only be lowered.
+
+        All sandboxes share one file system, which may be small, so none gets more than half of that.
+        """
+        if not (self._server and self._server.report.scratch_place):
+            return
+        self.scratch_limit = min(mib << 20, self._server.report.scratch_capacity // 2 or mib << 20)
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # it has ended, or has a lower limit
+            resource.prlimit(self.pid, resource.RLIMIT_FSIZE, (self.scratch_limit, self.scratch_limit))
+
+    def scratch_folder(self) -> str | None:
+        """Its path. Ask before the sandbox runs any code, which could change its working folder.
+
+        It is removed as soon as the process ends. What the runner puts there is not counted against the limit.
+        The sandbox can make links to anywhere in it, so the runner must follow none.
+        """
+        path = os.readlink(f"/proc/{self.pid}/cwd")
+        return None if path == "/" else path
+
+    def overran_scratch(self) -> bool:
+        """Once it has ended: whether it was killed for writing too much."""
+        return bool(self._server and self._server.take_overrun(self.pid))
 
     def footprint(self) -> int:
         """Resident bytes, plus page tables and a charge for each further thread, which no resource limit counts."""
@@ -76,6 +103,7 @@ class ForkServer:
         self._control = socket.socket(fileno=control.detach())
         self._control.setblocking(False)
         self._waiting: deque[asyncio.Future[int]] = deque()
+        self._overruns: deque[int] = deque(maxlen=256)  # process ids; those of canceled tasks are never asked for
         # The control socket holds only so many requests, and a user only so many descriptors in flight.
         self._turns = asyncio.Semaphore(16)
 
@@ -110,7 +138,14 @@ class ForkServer:
             ours.close()
             raise
         ours.setblocking(False)
-        return Child(pid, ours)
+        return Child(pid, ours, self)
+
+    def take_overrun(self, pid: int) -> bool:
+        if self.alive:
+            self._read_pids()
+        if found := pid in self._overruns:
+            self._overruns.remove(pid)
+        return found
 
     def close(self) -> None:
         if not self.alive:
@@ -155,9 +190,11 @@ class ForkServer:
         if not answers:
             self.close()
         for (pid,) in PID.iter_unpack(answers):
-            if (waiter := self._waiting.popleft()).done():
+            if pid > OVERRAN_SCRATCH:
+                self._overruns.append(pid - OVERRAN_SCRATCH)
+            elif (waiter := self._waiting.popleft()).done():
                 continue  # cancelled: the child finds its socket closed, and ends
-            if pid > 0:
+            elif pid > 0:
                 waiter.set_result(pid)
             else:
                 waiter.set_exception(self._error(f"could not fork: {os.strerror(-pid)}"))

@@ -10,7 +10,7 @@ from kovan_sandboxes.confinement import readable
 # kovan's own folders are on the path only for the first imports: in a checkout they hold more than packages.
 BOOT = """\
 import sys
-options, homes, packages = sys.argv[1:7], sys.argv[7:9], sys.argv[9:]
+options, homes, packages = sys.argv[1:8], sys.argv[8:10], sys.argv[10:]
 del sys.argv[1:]
 sys.path[:0] = homes
 import kovan_common, kovan_sandboxes
@@ -36,7 +36,8 @@ def as_arguments(language: str, preload: frozenset[str], libraries: Folder, wasm
     is_javascript = language == "javascript"
     npm_folder = os.path.realpath(libraries) if libraries and is_javascript else ""
     alone = "wasm-alone" if wasm_alone and is_javascript else ""
-    return language, ",".join(sorted(preload)), npm_folder, alone, os.environ.get("XDG_CACHE_HOME", ""), own_zone()
+    cache, temporary = (os.environ.get(name, "") for name in ("XDG_CACHE_HOME", "TMPDIR"))
+    return language, ",".join(sorted(preload)), npm_folder, alone, cache, own_zone(), temporary
 
 
 def own_zone() -> str:

@@ -31,7 +31,9 @@ class NoSeccomp(Exception):
         )
 
 
-def main(language: Language, preload: str, libraries: str, wasm_alone: str, cache_folder: str, zone: str) -> None:
+def main(
+    language: Language, preload: str, libraries: str, wasm_alone: str, cache: str, zone: str, temporary: str
+) -> None:
     """Standard input is the socket to the runner."""
     # A terminal or a service manager signals the whole group, and tasks must outlast that while the runner drains.
     # Ignoring SIGCHLD has the kernel reap children.
@@ -43,13 +45,14 @@ def main(language: Language, preload: str, libraries: str, wasm_alone: str, cach
     os.environ.clear()  # the interpreter adds LC_CTYPE
     gc.disable()  # collecting now would leave holes, which each child would fill and so copy
     packages = frozenset(filter(None, preload.split(",")))
-    options = Options(language, packages, libraries or None, bool(wasm_alone), cache_folder or None, zone)
+    options = Options(language, packages, libraries or None, bool(wasm_alone), cache or None, zone, temporary or None)
+    nowhere = os.open(os.devnull, os.O_RDWR)  # once the guards are built, this process cannot open it
     try:
-        serve, enter, report = _prepare(options)
+        serve, enter, report = _prepare(options, control)
     except Exception as error:
         control.sendall(json_text.encode(Report(refusal=str(error) or repr(error))) + b"\n")
         os._exit(1)
-    _silence_standard_streams()
+    _silence_standard_streams(nowhere)
     sys.dont_write_bytecode = True
     gc.freeze()
     gc.enable()
@@ -57,8 +60,8 @@ def main(language: Language, preload: str, libraries: str, wasm_alone: str, cach
     _fork_on_request(control, enter, serve)
 
 
-def _prepare(options: Options) -> tuple[Callable[[Channel], None], Callable[[], None], Report]:
-    guards = Guards() if seccomp.is_available() else None
+def _prepare(options: Options, control: _socket.socket) -> tuple[Callable[[Channel], None], Callable[[], None], Report]:
+    guards = Guards(options, control.fileno()) if seccomp.is_available() else None
     if not guards and not options.wasm_alone:
         raise NoSeccomp
     worker = importlib.import_module(f"kovan_sandboxes.{options.language}.worker")
@@ -69,9 +72,8 @@ def _prepare(options: Options) -> tuple[Callable[[Channel], None], Callable[[], 
     return worker.serve, guards.enter, guards.report
 
 
-def _silence_standard_streams() -> None:
+def _silence_standard_streams(nowhere: int) -> None:
     """A child must not write into the runner's log, or reach the runner through the control socket."""
-    nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
     os.close(nowhere)

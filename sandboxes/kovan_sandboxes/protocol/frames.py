@@ -22,7 +22,9 @@ HELPERS = (
     "binaryToString",
 )
 
-Limit = Literal["time", "memory", "output"]
+SCRATCH_FILES = 10_000  # the most files, folders and links in a scratch folder
+
+Limit = Literal["time", "memory", "output", "scratch"]
 
 
 class Frame(msgspec.Struct, array_like=True, tag=True, forbid_unknown_fields=True):
@@ -41,6 +43,7 @@ class Policy(msgspec.Struct, array_like=True, frozen=True):
     python_stdlib: tuple[str, ...] = ("*",)
     python_packages: tuple[str, ...] = ()
     python_dialect: Literal["full", "restricted"] = "full"
+    scratch_mib: int = 256  # 0: nothing can be written
 
 
 class Fetched(msgspec.Struct, array_like=True):

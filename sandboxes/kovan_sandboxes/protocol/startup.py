@@ -10,6 +10,7 @@ Language = Literal["javascript", "python"]
 # A request is one of these bytes, with the child's socket attached. The answer is a process id, or minus an errno.
 FORK_WORKER, FORK_PROBE = b"w", b"p"
 PID = struct.Struct("i")
+OVERRAN_SCRATCH = 1 << 30  # added to a process id, and sent unasked, just before that sandbox is killed
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -21,6 +22,7 @@ class Options(msgspec.Struct, frozen=True):
     wasm_alone: bool = False  # whether JavaScript may run on a host that has no seccomp
     cache_folder: str | None = None  # the runner's XDG_CACHE_HOME
     zone: str = "UTC"  # the runner's TZ, which most tasks will have
+    temporary_folder: str | None = None  # the runner's TMPDIR
 
 
 class WorkerFiles(msgspec.Struct, frozen=True):
@@ -28,6 +30,7 @@ class WorkerFiles(msgspec.Struct, frozen=True):
 
     packages: tuple[str, ...] = ()  # installed packages that it imports on first use, by top-level name
     paths: tuple[str, ...] = ()  # files and folders that it reads
+    scratch: bool = False  # whether each of its sandboxes, which must run one task, gets a scratch folder
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -36,6 +39,9 @@ class Report(msgspec.Struct, frozen=True):
     seccomp: bool = False
     landlock: int = 0  # the kernel's ABI version, or 0 without Landlock
     refusal: str | None = None
+    scratch_place: str | None = None  # the folder that holds scratch folders, if there are any
+    scratch_capacity: int = 0  # bytes of its file system
+    no_scratch: str | None = None  # why there are none, although the language wants them
 
 
 class Canaries(msgspec.Struct, frozen=True):

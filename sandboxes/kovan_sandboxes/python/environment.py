@@ -40,8 +40,10 @@ def use_zone(name: str, *, may_open: bool) -> None:
 
 def _stat(path: Any, **options: Any) -> os.stat_result:
     """The kernel says that a host file exists, so `mimetypes` and others would try to open one, and fail."""
-    if not isinstance(path, int) and not f"{os.path.abspath(os.fsdecode(path))}/".startswith(_roots):
-        raise FileNotFoundError(errno.ENOENT, "The sandbox shows no host files", os.fspath(path))
+    if not isinstance(path, int) and not options.get("dir_fd"):
+        whole = f"{os.path.abspath(os.fsdecode(path))}/"
+        if not whole.startswith((*_roots, f"{os.environ.get('HOME')}/")):
+            raise FileNotFoundError(errno.ENOENT, "The sandbox shows no host files", os.fspath(path))
     return _real_stat(path, **options)
 
 

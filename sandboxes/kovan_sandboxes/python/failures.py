@@ -12,6 +12,7 @@ from kovan_sandboxes.python.source import ALL_ITEMS_FILE, PER_ITEM_FILE
 
 _USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
 _DENIED = (errno.EPERM, errno.EACCES)
+_FULL = (errno.EFBIG, errno.EDQUOT, errno.ENOSPC)
 
 _F_STRING = re.compile(r"\bf['\"]|f-string")
 _OLDER_F_STRINGS = (
@@ -60,6 +61,11 @@ def is_out_of_memory(error: BaseException) -> bool:
         or (type(cause) is RuntimeError and cause.args == ("can't start new thread",))
         for cause in _chain(error, implied=False)
     )
+
+
+def is_out_of_scratch(error: BaseException) -> bool:
+    """A file is too large, there are too many, or their file system is full."""
+    return any(isinstance(cause, OSError) and cause.errno in _FULL for cause in _chain(error, implied=True))
 
 
 def _hint(error: BaseException) -> str | None:

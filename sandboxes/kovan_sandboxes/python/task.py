@@ -169,6 +169,8 @@ class CodeTask:
     def _failed(self, error: BaseException) -> frames.Frame:
         if failures.is_out_of_memory(error):
             raise MemoryError
+        if failures.is_out_of_scratch(error):
+            return frames.LimitPassed("scratch")
         if self._settings.continueOnFail:
             data = {"result": [{"json": {"error": failures.message_of(error)}}]}
             return frames.Done(memoryview(json_text.encode(data)), _peak_memory())

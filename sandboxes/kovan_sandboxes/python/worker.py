@@ -38,7 +38,7 @@ def prepare(options: Options) -> WorkerFiles:
     environment.adapt_standard_library()
     warm_up.warm(packages)
     _may_open = bool(landlock.version())
-    return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(packages))))
+    return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(packages))), scratch=True)
 
 
 def serve(channel: Channel) -> None:

@@ -1,0 +1,239 @@
+"""The keeper's process. It is forked from a fork server, runs no user code, and ends when that server has ended.
+
+Most tasks never write a file, and must not pay for waking it. So it makes folders ahead, a batch at a time, and
+leaves them in a socket from which each new sandbox takes one. A sandbox that does write gets a thread here, so that
+a slow call delays no other sandbox.
+"""
+
+import _socket
+import _thread
+import contextlib
+import errno
+import fcntl
+import os
+import resource
+import select
+import signal
+import time
+from _queue import Empty, SimpleQueue
+from collections.abc import Callable, Iterable
+
+from kovan_sandboxes.confinement import landlock, libc, seccomp
+from kovan_sandboxes.confinement.scratch import place
+from kovan_sandboxes.confinement.scratch.calls import HANDLERS, Caller, Folder, Opened
+from kovan_sandboxes.confinement.scratch.notifications import Call, Listener
+from kovan_sandboxes.confinement.scratch.usage import Usage, can_lease
+from kovan_sandboxes.protocol.startup import OVERRAN_SCRATCH, PID
+
+_SWEEP_S = 0.5
+_FILL_RATE = 8 << 30  # bytes a second; several times what one core can write
+_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.002, 0.05
+
+_Handlers = dict[int, Callable[..., Opened | None]]  # by the call's number
+
+
+class Keeper:
+    def __init__(self, root: place.Root, readable: Iterable[str], sandboxes: _socket.socket, runner: int) -> None:
+        """`sandboxes` carries folders to them and their claims back. Raises OSError if this host will not do."""
+        self._root = root
+        self._sandboxes = sandboxes
+        self._runner = runner
+        self._rules = [landlock.rule_to_read(path) for path in readable]
+        self._handlers = {seccomp.number_of(name): handler for name, handler in HANDLERS.items()}
+        self._unused: dict[int, str] = {}  # by process id: the folder of each sandbox that has made no call
+        self._users: dict[int, _User] = {}  # by process id
+        self._by_pidfd: dict[int, _User] = {}
+        self._events = select.poll()
+        self._leases_see_mappings = _leases_see_mappings(root.path)
+
+    def run(self, listener: Listener, lifeline: int) -> None:
+        """Until `lifeline`, a pipe to the fork server, breaks."""
+        _thread.start_new_thread(place.remove_leftovers, (os.path.dirname(self._root.path),))
+        self._sandboxes.setblocking(False)
+        self._events.register(self._sandboxes.fileno(), select.POLLOUT)
+        self._events.register(listener.descriptor, select.POLLIN)
+        self._events.register(lifeline, 0)
+        sweep_at = 0.0
+        while True:
+            events = dict(self._events.poll(_SWEEP_S * 1000))
+            if lifeline in events:
+                return
+            for pidfd in events.keys() & self._by_pidfd.keys():
+                self._end(self._by_pidfd[pidfd])
+            if events.get(listener.descriptor, 0) & select.POLLIN and (call := listener.receive()):
+                self._pass_on(call, listener)
+            if (wanted := self._sandboxes.fileno() in events) or time.monotonic() > sweep_at:
+                self._sweep()
+                sweep_at = time.monotonic() + _SWEEP_S / 2
+            if wanted:
+                self._supply()
+
+    def close(self) -> None:
+        """Wait for the threads, after which nothing changes the folders."""
+        for user in list(self._users.values()):
+            self._end(user)
+        while _thread._count():
+            time.sleep(0.005)
+
+    def _supply(self) -> None:
+        """Fill the socket. The kernel calls it writable again when three quarters have been taken."""
+        while True:
+            path, own = os.path.join(self._root.path, place.secret_name()), []
+            try:
+                os.mkdir(path, 0o700)
+                own.append(landlock.rule_to_read(path))
+            except OSError:  # the disk is full, which must not stop tasks that need no folder
+                path = "/"
+            ruleset = landlock.make_ruleset([*self._rules, *own])
+            try:
+                self._sandboxes.sendmsg(
+                    [os.fsencode(path)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, PID.pack(ruleset))]
+                )
+            except (BlockingIOError, BrokenPipeError, ConnectionResetError):
+                self._discard(path)
+                return
+            finally:
+                for descriptor in (ruleset, *(rule.descriptor for rule in own)):
+                    os.close(descriptor)
+
+    def _read_claims(self) -> None:
+        """A sandbox says which folder it took before it is confined, and then closes the socket."""
+        with contextlib.suppress(BlockingIOError, ConnectionResetError):
+            while claim := self._sandboxes.recv(PID.size + 4096):
+                (pid,) = PID.unpack_from(claim)
+                self._discard(self._unused.get(pid, "/"))  # of an earlier process with that id
+                self._unused[pid] = os.fsdecode(claim[PID.size :])
+
+    def _sweep(self) -> None:
+        self._read_claims()
+        for pid in list(self._unused):
+            try:
+                os.kill(pid, 0)
+            except OSError:
+                self._discard(self._unused.pop(pid))
+
+    def _discard(self, path: str) -> None:
+        try:
+            if path != "/":
+                os.rmdir(path)
+        except OSError:  # the runner has put files there
+            _thread.start_new_thread(place.remove, (path,))
+
+    def _pass_on(self, call: Call, listener: Listener) -> None:
+        try:
+            status = _status(call.thread)
+            pid = int(status["Tgid"])
+            user = self._users.get(pid) or self._begin(pid, call, listener)
+            user.calls.put((call, int(status["Umask"], 8)))
+        except (OSError, LookupError, RuntimeError):  # it has ended, or is no sandbox, or no thread can be started
+            listener.answer(call, error=errno.EACCES)
+
+    def _begin(self, pid: int, call: Call, listener: Listener) -> "_User":
+        self._read_claims()
+        if self._unused[pid] == "/":
+            raise LookupError
+        with contextlib.ExitStack() as undo:
+            undo.callback(os.close, pidfd := os.pidfd_open(pid))
+            undo.callback(os.close, memory := os.open(f"/proc/{call.thread}/mem", os.O_RDONLY))
+            if not listener.is_waiting(call):
+                raise ProcessLookupError
+            user = _User(pid, pidfd, memory, self._unused[pid], self._runner, self._leases_see_mappings)
+            _thread.start_new_thread(user.serve, (listener, self._handlers))
+            undo.pop_all()
+        del self._unused[pid]
+        self._users[pid] = self._by_pidfd[pidfd] = user
+        self._events.register(pidfd, select.POLLIN)
+        return user
+
+    def _end(self, user: "_User") -> None:
+        self._events.unregister(user.pidfd)
+        del self._users[user.pid], self._by_pidfd[user.pidfd]
+        user.calls.put(None)
+
+
+class _User:
+    """A sandbox that has made a call. Its own thread does all that touches its folder, and at last removes it."""
+
+    def __init__(self, pid: int, pidfd: int, memory: int, path: str, runner: int, leases_see_mappings: bool) -> None:
+        self.pid, self.pidfd = pid, pidfd
+        self.calls: SimpleQueue[tuple[Call, int] | None] = SimpleQueue()  # each with its umask; None once it has ended
+        self._memory = memory
+        self._path = path
+        self._runner = runner
+        self._limit = 0
+        self._usage = Usage(set if leases_see_mappings else self._mapped_inodes)
+        self._folder = Folder(path, self._usage)
+
+    def serve(self, listener: Listener, handlers: _Handlers) -> None:
+        has_ended = False
+        try:
+            while self._is_within_limit():
+                with contextlib.suppress(Empty):
+                    if (received := self.calls.get(timeout=self._interval_s())) is None:
+                        has_ended = True
+                        return
+                    self._answer(*received, listener, handlers)
+            with contextlib.suppress(OSError):
+                os.write(self._runner, PID.pack(self.pid | OVERRAN_SCRATCH))
+        finally:  # also after a fault here: no sandbox may write unwatched
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+            self._usage.close()
+            place.remove(self._path)
+            while not has_ended:
+                has_ended = self.calls.get() is None
+            os.close(self.pidfd)
+            os.close(self._memory)
+
+    def _is_within_limit(self) -> bool:
+        self._usage.measure()
+        return self._usage.size <= self._limit
+
+    def _interval_s(self) -> float | None:
+        """How soon open files could fill what is left. The kernel holds each single one to the limit."""
+        if not self._usage.may_grow:
+            return None
+        return min(max((self._limit - self._usage.size) / _FILL_RATE, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S)
+
+    def _answer(self, call: Call, umask: int, listener: Listener, handlers: _Handlers) -> None:
+        opened = None
+        try:
+            self._read_limit()
+            if not (self._is_within_limit() and listener.is_waiting(call)):
+                return
+            opened = handlers[call.number](self._folder, Caller(call.thread, self._memory, umask), *call.arguments)
+            if opened:
+                listener.answer(call, listener.hand_over(call, opened.descriptor, close_on_exec=opened.close_on_exec))
+            elif self._is_within_limit():  # `truncate` may have passed it
+                listener.answer(call)
+        except OSError as error:
+            listener.answer(call, error=error.errno or errno.EIO)
+        finally:
+            if opened:
+                os.close(opened.descriptor)
+
+    def _read_limit(self) -> None:
+        """The runner sets it as the hard limit on a file's size, which the sandbox cannot raise."""
+        self._limit = max(resource.prlimit(self.pid, resource.RLIMIT_FSIZE)[1], 0)  # "unlimited" is -1: not yet set
+        self._folder.is_writable = self._limit > 0
+
+    def _mapped_inodes(self) -> set[int]:
+        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/maps", "rb") as maps:
+            return {int(line.split()[4]) for line in maps if b" (deleted)" in line}
+        return set()
+
+
+def _status(thread: int) -> dict[str, str]:
+    with open(f"/proc/{thread}/status", "rb", buffering=0) as file:
+        lines = file.read(256).decode(errors="replace").split("\n")
+    return {name: value for name, _, value in (line.partition(":") for line in lines)}
+
+
+def _leases_see_mappings(folder: str) -> bool:
+    """On overlayfs a mapping holds only the underlying file. Raises OSError where there are no leases at all."""
+    with open(f"{folder}/trial", "xb+", buffering=0) as file, open(file.name, "rb", buffering=0) as other:
+        os.unlink(file.name)
+        file.truncate(1)
+        libc.map_file(file.fileno(), 1)
+        file.close()
+        return not can_lease(other.fileno(), fcntl.F_WRLCK)

@@ -1,0 +1,93 @@
+"""Counts the bytes and files of one scratch folder.
+
+The keeper makes and removes every entry, so it never walks the folder. Two kinds of file can change without it: one
+that is open for writing may grow, and a deleted one keeps its space while it is open or mapped. It *watches* those
+through descriptors of its own. The kernel grants a lease only on a file that nobody else has open, which tells when
+the watch can end, wherever a sandbox has hidden its descriptor.
+"""
+
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Callable
+
+from kovan_sandboxes.protocol.frames import SCRATCH_FILES
+
+_BLOCK = 4096
+_MOST_WATCHED = 128  # twice what a sandbox can have open; the rest would be mappings of closed files
+
+
+class Usage:
+    def __init__(self, mapped_inodes: Callable[[], set[int]]) -> None:
+        """`mapped_inodes` names the sandbox's mapped files, on a file system whose leases overlook them."""
+        self.size = 0  # bytes, as last measured
+        self._files = 0  # folders and links too
+        self._watched: dict[int, tuple[int, int]] = {}  # by inode: our descriptor, and the size that is counted
+        self._mapped_inodes = mapped_inodes
+
+    @property
+    def may_grow(self) -> bool:
+        return bool(self._watched)
+
+    def check_room(self, *, for_new_file: bool) -> None:
+        """Raises OSError unless another file may be watched, and perhaps made."""
+        if len(self._watched) >= _MOST_WATCHED:
+            raise OSError(errno.EMFILE, "too many files are in use")
+        if for_new_file and self._files >= SCRATCH_FILES:
+            raise OSError(errno.EDQUOT, "too many files")
+
+    def note_made(self) -> None:
+        self._files += 1
+
+    def note_removed(self, status: os.stat_result) -> None:
+        """A regular file goes on counting until its watch ends."""
+        if not stat.S_ISREG(status.st_mode):
+            self._files -= 1
+
+    def watch(self, descriptor: int) -> None:
+        """Call it before a file is changed or removed, and when it has just been made."""
+        status = os.fstat(descriptor)
+        if stat.S_ISREG(status.st_mode) and status.st_ino not in self._watched:
+            self._watched[status.st_ino] = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY), _space(status)
+
+    def measure(self) -> None:
+        for inode, (descriptor, counted) in list(self._watched.items()):
+            is_deleted = not os.fstat(descriptor).st_nlink
+            is_settled = can_lease(descriptor, fcntl.F_WRLCK if is_deleted else fcntl.F_RDLCK)
+            size = _space(os.fstat(descriptor))  # after the lease, so that no later write is missed
+            if is_settled and is_deleted and size and inode in self._mapped_inodes():
+                is_settled = False
+            elif is_settled and is_deleted:
+                _free(descriptor)
+                size = 0
+                self._files -= 1
+            self.size += size - counted
+            self._watched[inode] = descriptor, size
+            if is_settled:
+                os.close(self._watched.pop(inode)[0])
+
+    def close(self) -> None:
+        while self._watched:
+            os.close(self._watched.popitem()[1][0])
+
+
+def can_lease(descriptor: int, kind: int) -> bool:
+    """A read lease needs a file that has no writer, and a write lease one that is open nowhere else."""
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, kind)
+    except BlockingIOError:
+        return False
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return True
+
+
+def _space(status: os.stat_result) -> int:
+    """In whole blocks, and with its holes, because a mapping can fill those with no system call."""
+    return -(-status.st_size // _BLOCK) * _BLOCK
+
+
+def _free(descriptor: int) -> None:
+    """The space of a deleted file comes back, even if a sandbox has moved a mapping of it while we looked."""
+    os.fchmod(descriptor, 0o600)
+    os.truncate(f"/proc/self/fd/{descriptor}", 0)
