@@ -127,6 +127,18 @@ async def test_a_typed_key_follows_a_redirect_only_within_its_origin(serve, orig
 
 
 @shared_loop
+async def test_a_typed_key_goes_to_a_next_page_only_within_its_origin(engine, serve, origin):
+    typed = {"sendHeaders": True, "specifyHeaders": "json", "jsonHeaders": '{"X-One": "key", "Accept": "text/csv"}'}
+    typed |= {"sendQuery": True, "specifyQuery": "json", "jsonQuery": '{"k": "key"}', "url": f"{origin}/pages"}
+    within = ("/echo?page=2&k=key", {"x-one": "key", "accept": "text/csv"})
+    for target, expected in ((origin, within), (await serve(), ("/echo?page=2", {"accept": "text/csv"}))):
+        paging = {"paginationMode": "responseContainsNextURL", "nextURL": f"{target}/echo?page=2"}
+        options = {"pagination": {"pagination": paging | {"limitPagesFetched": True, "maxRequests": 1}}}
+        [item] = (await engine.run(chain(node("Call", "httpRequest", 4.5, typed | {"options": options})))).output
+        assert (item["json"]["url"], item["json"]["headers"]) == expected
+
+
+@shared_loop
 async def test_a_credential_is_kept_to_its_allowed_domains(engine, origin):
     data = {"token": SECRET, "allowedHttpRequestDomains": "domains", "allowedDomains": "*.example.com"}
     run = await request(engine, f"{origin}/echo", "httpBearerAuth", data)

@@ -36,10 +36,14 @@ def next_hop(url: str, method: str, headers: dict[str, Any], status: int, locati
     trusted = same_origin(url, target)
     kept = {
         name: value
-        for name, value in headers.items()
-        if (trusted or is_public_header(name)) and not (becomes_get and name.lower().startswith("content-"))
+        for name, value in (headers if trusted else public_headers(headers)).items()
+        if not (becomes_get and name.lower().startswith("content-"))
     }
     return Hop(target, "GET" if becomes_get else method, kept, not becomes_get, trusted)
+
+
+def public_headers(headers: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in headers.items() if is_public_header(name)}
 
 
 def is_public_header(name: str) -> bool:

@@ -7,7 +7,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import anyio
 
+from kovan_common.network.redirects import public_headers, same_origin
 from kovan_engine.http.messages import Request, Response, status_with_body
+from kovan_engine.http.urls import parse_url
 from kovan_engine.model.values.text import field_list
 from kovan_engine.node import UNDEFINED, Call, NodeError, Unsupported, Values, to_text, truthy
 from kovan_engine.node.expressions.parameters import compile_parameters
@@ -74,6 +76,9 @@ class Pagination:
             request.url = checked_url(url)
             given = parse_qs(urlsplit(request.url).query, keep_blank_values=True)
             request.query = {name: value for name, value in request.query.items() if name not in given}
+            if not same_origin(str(parse_url(first.url)), str(parse_url(request.url))):
+                # The server chose this URL, as it does a redirect's, and any typed header or parameter may be a key.
+                request.headers, request.query = public_headers(request.headers), {}
         for row in values.get("rows", index):
             if row["value"] is UNDEFINED:
                 continue
