@@ -69,6 +69,7 @@ def _early_runner(file: Path) -> Embedded:
 def _run_and_report(options: argparse.Namespace, hosted: Embedded) -> int:
     from kovan.run_display import show_json, show_summary, show_text
     from kovan.workflows import WorkflowFailed, WorkflowRefused
+    from kovan_engine.hosting.redaction import Redaction
 
     if options.report:
         _check_report_path(options.report)
@@ -76,16 +77,19 @@ def _run_and_report(options: argparse.Namespace, hosted: Embedded) -> int:
         workflow, run = _run(options, hosted)
     except WorkflowRefused as refused:
         raise UsageError(str(refused)) from None
+    # The last node's items are the workflow's answer. All else describes the execution, and often ends up in a log.
+    redaction = Redaction.of(run, workflow.settings)
+    shown = redaction.state(run)
     if not options.quiet:
-        show_summary(run)
+        show_summary(shown)
     if options.execution:
-        show_json(run.record())
+        show_json(redaction.record(run) if redaction else run.record())
     elif run.status == "success":
         show_json([{key: item[key] for key in ("json", "binary") if key in item} for item in run.output])
     if options.report:
         _write_report(options.report, workflow, run)
     if run.status != "success":
-        show_text(f"kovan: {WorkflowFailed(run)}")
+        show_text(f"kovan: {WorkflowFailed(shown)}")
         return EXIT_FAILED
     return 0
 

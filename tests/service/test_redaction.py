@@ -3,6 +3,9 @@ import json
 import re
 
 import jwt
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import output_of, serving
@@ -59,6 +62,37 @@ async def test_a_workflow_reads_its_callers_secrets_and_no_reader_of_its_record_
     assert "no stock for **hidden**" in record["error"] and output_of(record, "code")[0]["plain"] == "a=1"
 
 
+@pytest.mark.parametrize("status", [200, 302])
+async def test_a_workflow_reads_a_credential_that_an_answer_quotes_and_no_reader_does(tmp_path, status):
+    async def quote(request):
+        body = json.dumps({"ok": False, "error": f"{request.query['key']} has expired"}).replace("/", "\\/")
+        return web.json_response(text=body, status=status, headers={"Location": request.raw_path})
+
+    key = {"name": "key", "type": "httpQueryAuth", "data": {"name": "key", "value": "SECRET/k+y="}}
+    whole = {"neverError": True, "fullResponse": True}
+    options = {"response": {"response": whole}, "redirect": {"redirect": {"followRedirects": False}}}
+    signed = {"authentication": "genericCredentialType", "genericAuthType": "httpQueryAuth", "options": options}
+    signed["extra"] = {"credentials": {"httpQueryAuth": {"name": "key"}}}
+    calls = [node("executeWorkflow", name, workflowId={"value": name}) for name in ("asks", "copies")]
+    async with RawTestServer(quote) as server:
+        ask = node("httpRequest", None, 4.2, url=str(server.make_url("/")), **signed)
+        workflows = [
+            chain("in", webhook("in"), *calls),
+            chain("asks", node("executeWorkflowTrigger"), ask),
+            chain("copies", node("executeWorkflowTrigger")),
+        ]
+        async with serving(tmp_path, workflows, KOVAN_CREDENTIALS=json.dumps(key)) as served:
+            seen = (await served.hook("in"))[1]
+            await served.reaches("in", "success")
+            shown = await all_that_is_shown(served)
+            shown += (await served.command("run", served.folder / "in.json", "--trigger", "webhook", "--execution"))[1]
+    assert (seen["body"]["error"], seen["headers"]["location"]) == (
+        "SECRET/k+y= has expired",
+        "/?key=SECRET%2Fk%2By%3D",
+    )
+    assert "SECRET" not in shown and "**hidden** has expired" in shown
+
+
 async def test_the_token_of_a_jwt_webhook_is_not_stored(tmp_path):
     key = {"name": "key", "type": "jwtAuth", "data": {"secret": "s" * 32}}
     guarded = webhook("in", authentication="jwtAuth", extra={"credentials": {"jwtAuth": {"name": "key"}}})
@@ -87,12 +121,15 @@ async def test_a_redaction_policy_hides_items_errors_and_logs_also_of_sub_workfl
     assert data["redactionInfo"]["isRedacted"] and list(data["resultData"]["redactedError"]) == ["type"]
 
 
-async def test_a_report_hides_secrets_and_follows_the_policy_for_manual_runs(tmp_path):
+async def test_a_report_and_a_printed_record_hide_secrets_and_follow_the_policy_for_manual_runs(tmp_path):
     items, report = tmp_path / "items.json", tmp_path / "report.html"
     items.write_text(json.dumps({"headers": CALLER, "body": {"name": "PRIVATE"}}))
     async with serving(tmp_path, start=False) as served:
         for policy, shows_items in (("non-manual", True), ("all", False)):
             copy = assign(copy="={{ $json.headers.authorization }}")
-            path = served.write(chain("in", webhook("in"), copy, redactionPolicy=policy))
-            await served.command("run", str(path), "--input", str(items), "--report", str(report))
-            assert "SECRET" not in report.read_text() and ("PRIVATE" in report.read_text()) == shows_items
+            fail = node("stopAndError", errorMessage="=refused {{ $json.copy }}")
+            path = served.write(chain("in", webhook("in"), copy, fail, redactionPolicy=policy))
+            _, printed = await served.command("run", path, "--input", items, "--report", report, "--execution")
+            assert "Node 'stopAndError' failed" in printed
+            for shown in (report.read_text(), printed):
+                assert "SECRET" not in shown and ("PRIVATE" in shown) == shows_items

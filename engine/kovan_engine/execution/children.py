@@ -52,6 +52,7 @@ class _Descendants(Children[Workflow]):
             await running.wait()
         finally:
             running.cancel()  # an awaited child ends with its caller
+        caller.add_secrets(child.secrets)  # its result may hold those that it has met
         if child.status == "waiting":
             raise NodeError("The sub-workflow waits for a webhook call, which only `kovan serve` can receive.")
         return child

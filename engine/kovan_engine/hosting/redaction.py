@@ -2,8 +2,9 @@
 
 The store keeps everything, because an execution must be able to go on from it. Two things are hidden on the way out:
 
-- *Secrets*: the values of callers' headers such as `Authorization` and `Cookie`. Nodes may copy one to any field, so
-  it is found by its text. One that code has encoded or cut up is not recognised.
+- *Secrets*: the values of callers' headers such as `Authorization` and `Cookie`, and stored credentials that a server
+  has quoted. Nodes may copy one to any field, so it is found by its text. One that code has encoded or cut up is not
+  recognised.
 - All items, errors and logs, if the workflow's `redactionPolicy` says so, or that of the execution that started it.
 """
 
@@ -19,12 +20,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from kovan_common import json_text
-from kovan_engine.http.redaction import HIDDEN
+from kovan_engine.http.redaction import HIDDEN, SHORTEST_WITHIN_DATA
 from kovan_engine.model.run import NodeRun, Run
 
 HIDDEN_BY_POLICY = "The error is hidden by the workflow's redactionPolicy."
-# A shorter secret is hidden only where it is a whole value: inside others, ordinary text would match it by chance.
-SHORTEST_WITHIN_TEXT = 8
 _SECRET_HEADER = re.compile(
     r"authoriz|authentic|auth$|cookie|token|secret|passw|credential|session|jwt|api_?key|(?<!idempotency)[-_]key$",
     re.IGNORECASE,
@@ -52,7 +51,7 @@ def secrets_in(items: Iterable[Any]) -> set[str]:
             if isinstance(value, str) and _SECRET_HEADER.search(name):
                 is_cookie = "cookie" in name.lower()
                 parts = [each.partition("=")[2] for each in value.split(";")] if is_cookie else value.split(" ", 1)[1:]
-                found |= {value, *(part for part in map(str.strip, parts) if len(part) >= SHORTEST_WITHIN_TEXT)}
+                found |= {value, *(part for part in map(str.strip, parts) if len(part) >= SHORTEST_WITHIN_DATA)}
     return found - {"", HIDDEN}
 
 
@@ -80,7 +79,8 @@ class Redaction:
 
     def pass_on(self, run: Run) -> None:
         """To an execution that gets this one's data."""
-        run.secrets, run.redacted = sorted(self.secrets.union(run.secrets)), run.redacted or self.by_policy
+        run.add_secrets(self.secrets)
+        run.redacted |= self.by_policy
 
     def record(self, run: Run) -> dict[str, Any]:
         """`run.record()`, with n8n's marks of what its policy hid."""
@@ -118,7 +118,7 @@ class Redaction:
         return dict(self._value(error, keys=False)) | place
 
     def text(self, text: str) -> str:
-        if text in self.secrets:
+        if text in self.secrets:  # a short secret is hidden only so, as a whole value
             return HIDDEN
         for secret in self._within_text:
             text = text.replace(secret, HIDDEN)
@@ -132,7 +132,7 @@ class Redaction:
     @cached_property
     def _within_text(self) -> list[str]:
         """The longest first, since one may hold another."""
-        spellings = {form for each in self.secrets if len(each) >= SHORTEST_WITHIN_TEXT for form in _spellings(each)}
+        spellings = {form for each in self.secrets if len(each) >= SHORTEST_WITHIN_DATA for form in _spellings(each)}
         return sorted(spellings, key=len, reverse=True)
 
     def _item(self, item: Any) -> Any:
@@ -155,7 +155,7 @@ class Redaction:
         shown: Any = {} if isinstance(value, dict) else [None] * len(value)
         # A comprehension would take a second frame for each level, and a body may be nested almost to Python's limit.
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            if keys and isinstance(key, str) and len(key) >= SHORTEST_WITHIN_TEXT:
+            if keys and isinstance(key, str) and len(key) >= SHORTEST_WITHIN_DATA:
                 key = self.text(key)
             shown[key] = self._value(inner, keys=keys)
         return shown

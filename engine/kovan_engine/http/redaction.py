@@ -1,4 +1,8 @@
-"""Taking a credential out of a failure. Servers quote what they were sent, as in `Cannot GET /a?key=SECRET`."""
+"""Finding a credential in a response. Servers quote what they were sent, as in `Cannot GET /a?key=SECRET`.
+
+It is taken out of a failure. Any other response is data, which a workflow may need whole, such as a link to the next
+page. There it is only noted, so that hosts can hide it from those who read the execution.
+"""
 
 import re
 from base64 import b64encode
@@ -11,16 +15,14 @@ from kovan_engine.http.messages import Response
 
 HIDDEN = "**hidden**"
 SHORTEST_SECRET = 4  # anything shorter is also part of ordinary words
+SHORTEST_WITHIN_DATA = 8  # and below this length, data would hold it by chance
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
-        # The last word of "Bearer abc" is a secret on its own.
-        words = {each for secret in secrets for each in (secret.strip(), *secret.split()[-1:])}
-        spellings = {each for word in words for each in (word, *_in_base64(word)) if len(each) >= SHORTEST_SECRET}
-        longest_first = sorted(spellings, key=len, reverse=True)
-        patterns = [f"{re.escape(each)}|{''.join(map(_any_escape_of, each))}" for each in longest_first]
-        self._pattern = re.compile("|".join(patterns) or "(?!)")
+        spellings = {each for word in _words(secrets) for each in (word, *_in_base64(word))}
+        longest_first = sorted((each for each in spellings if len(each) >= SHORTEST_SECRET), key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(_any_spelling_of, longest_first)) or "(?!)")
 
     def response(self, response: Response) -> Response:
         text, found = self._pattern.subn(HIDDEN, response.text())
@@ -34,6 +36,28 @@ class Redactor:
 
     def _hide(self, value: Any) -> Any:
         return list(map(self._hide, value)) if isinstance(value, list) else value and self._pattern.sub(HIDDEN, value)
+
+
+def quoted_in(response: Response, secrets: Iterable[str]) -> set[str]:
+    """The secrets that the response holds, both plain and as it spells them."""
+    found, headers = set(), str(response.headers)
+    for word in _words(secrets):
+        # No escaping changes letters and digits, so a fast search for some spares nearly every response the pattern.
+        sign = max(re.split("[^A-Za-z0-9]", word), key=len)
+        if len(word) >= SHORTEST_WITHIN_DATA and (sign in headers or sign.encode() in response.content):
+            text = headers + response.content.decode(errors="replace")
+            if spellings := re.findall(_any_spelling_of(word), text):
+                found |= {word, *spellings}
+    return found
+
+
+def _words(secrets: Iterable[str]) -> set[str]:
+    """The last word of "Bearer abc" is a secret on its own."""
+    return {each for secret in secrets for each in (secret.strip(), *secret.split()[-1:])}
+
+
+def _any_spelling_of(secret: str) -> str:
+    return f"{re.escape(secret)}|{''.join(map(_any_escape_of, secret))}"
 
 
 def _in_base64(secret: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ store can save progress by appending the new node runs and replacing the small s
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -99,7 +99,7 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     static_data: dict[str, Any] = {}  # replaced, never changed in place
     static_data_changed: bool = False
     resume_token: str | None = None
-    # For hosts that show runs: callers' secrets beyond those in the trigger's items, and an inherited redaction policy.
+    # For hosts that show runs: secrets beyond those in the trigger's items, and an inherited redaction policy.
     secrets: list[str] = []
     redacted: bool = False
     retry_of: str | None = None
@@ -144,6 +144,10 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
 
     def dump(self) -> bytes:
         return json_text.encode(msgspec.structs.replace(self, run_data={}))
+
+    def add_secrets(self, secrets: Collection[str]) -> None:
+        if secrets:
+            self.secrets = sorted({*self.secrets, *secrets})
 
     def dump_state(self) -> bytes:
         return json_text.encode(msgspec.structs.replace(self, run_data={}, node_runs=[]))

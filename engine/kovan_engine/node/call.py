@@ -173,6 +173,10 @@ class Call:
         """Say that the node is about to do something outside the execution, which a recovery must not repeat."""
         await self._frame.before_effect()
 
+    def hide_from_readers(self, secrets: set[str]) -> None:
+        """Later nodes still get these texts, but no record or page of the execution shows them."""
+        self._frame.run.add_secrets(secrets)
+
     async def recall(self, key: str) -> str | None:
         """What an execution of this workflow last stored with `remember`."""
         return await self._frame.services.memory.read(self._frame.run, key)

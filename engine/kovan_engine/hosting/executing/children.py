@@ -70,6 +70,7 @@ class StoredChildren(Children[Workflow]):
         child = new_job(await retrying(executions.new_id), self._last, node, items, "integrated", **kin)
         child.run.depth = caller.depth + 1
         self._redaction.pass_on(child.run)
+        child.run.add_secrets(caller.secrets)  # it may have met more since its first child
         if not wait:
             await retrying(self._dispatch.submit, child)
             return None
@@ -80,14 +81,14 @@ class StoredChildren(Children[Workflow]):
             completed = await running
         finally:
             running.cancel()
+        caller.add_secrets(child.run.secrets)
         return child.run if completed else await self.fetch(child.run.id)
 
     async def fetch(self, execution_id: str) -> Run:
         if not (found := await retrying(self._store.executions.get, int(execution_id))):
             raise NodeError(f"The sub-workflow's execution {execution_id} does not exist.")
         child = await retrying(load_run, self._store.executions, *found)
-        self._redaction.secrets.update(child.secrets)  # its result may hold those of its own resume calls
-        self._parent.job.run.secrets = sorted(self._redaction.secrets)
+        self._parent.job.run.add_secrets(child.secrets)  # its result may hold those that it has met
         return child
 
     @cached_property

@@ -8,7 +8,7 @@ import anyio
 
 from kovan_engine.http.authentication import authenticate
 from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response, status_with_body
-from kovan_engine.http.redaction import Redactor
+from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.http.urls import parse_url
 from kovan_engine.node import (
     Call,
@@ -116,7 +116,11 @@ class HttpRequest(NodeType):
             response = await client.send(request, allowance, authentication)
             if response.status == 401 and authentication.token and not refused:
                 return await send(request, refused=authentication)
-            return response if response.succeeded else Redactor(secrets).response(response)
+            # Never Error is how a workflow reads a redirect's Location, which it must get whole.
+            if response.succeeded or (plan.never_error and response.status < 400):
+                call.hide_from_readers(quoted_in(response, secrets))
+                return response
+            return Redactor(secrets).response(response)
 
         async def keep(response: Response) -> Items:
             items = await items_of(response, plan, call, index)
