@@ -11,6 +11,7 @@ import pytest
 from tests.support.backends import BACKENDS, new_database, shared_postgres
 from tests.support.served_workflows import chain, node, webhook
 from tests.support.serving import output_of, serving
+from tests.support.visitors import signed_in
 
 RELEASED = Path(__file__).with_name("released")
 CONTENT = b"kovan " * 11_000
@@ -79,3 +80,24 @@ async def test_a_store_of_release_0_1_opens_whole(tmp_path, database):
         assert await served.hook("count") == (200, {"n": 3})
         assert await served.request("GET", shown["resume"]) == (200, CONTENT)
         assert output_of(await served.reaches("cut", "success"), "again") == [{"n": 2}]
+
+
+async def test_a_callers_secret_in_an_error_that_release_0_1_stored_is_hidden(tmp_path):
+    # The dump's failed executions, as they would be had their caller sent a cookie that the error quotes.
+    def hexadecimal(text):
+        return text.encode().hex().upper()
+
+    dump = (RELEASED / "sqlite.sql").read_text()
+    for old, new in (('"accept":"*/*"', '"cookie":"sid=SECRET-cookie"'), ("early [line 1]", "no SECRET-cookie")):
+        dump = dump.replace(old, new).replace(hexadecimal(old), hexadecimal(new))
+    async with serving(tmp_path, start=False) as served:
+        (served.home / "kovan.sqlite").unlink()
+        with closing(sqlite3.connect(served.home / "kovan.sqlite")) as connection:
+            connection.executescript(dump)
+        await served.start()
+        assert [each["error"] for each in await served.executions(status="error")] == ["no **hidden**"] * 2
+        session = await signed_in(served)
+        shown = [await served.api("GET", path) for path in ("executions/3", "executions/3?includeData=true")]
+        shown += [await served.request("GET", path, headers=session) for path in ("/executions/", "/executions/3")]
+    for status, body in shown:
+        assert status == 200 and "no **hidden**" in str(body) and "SECRET" not in str(body)

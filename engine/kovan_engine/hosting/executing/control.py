@@ -44,6 +44,7 @@ class Control:
     async def search(self, wanted: ExecutionFilter) -> list[dict[str, Any]]:
         wanted.tenant = self.tenant or wanted.tenant
         found = await self._store.executions.search(wanted)
+        await self._redact_errors(found)
         names = {version: await self._store.workflows.name(version) for version in {each.version for each in found}}
         return [_summary(each, names[each.version]) for each in found]
 
@@ -56,6 +57,7 @@ class Control:
     async def show(self, execution_id: int, *, with_data: bool = False) -> dict[str, Any]:
         """With data it is n8n's record, whose items are JSON as it was stored."""
         execution, state = await self.get(execution_id)
+        await self._redact_errors([execution])
         summary = _summary(execution, await self._store.workflows.name(execution.version))
         if not with_data:
             return summary
@@ -63,8 +65,16 @@ class Control:
         run = restore_run(execution, state, node_runs, read_ports=Raw)
         if not (redaction := await self.redaction_of(execution, run)):
             return run.record() | summary
-        error = redaction.error({"message": execution.error})["message"] if execution.error else None
-        return await to_thread.run_sync(redaction.record, run) | summary | {"error": error}
+        return await to_thread.run_sync(redaction.record, run) | summary
+
+    async def _redact_errors(self, executions: list[Execution]) -> None:
+        """Of those that were not redacted when they were stored. It takes reading each one's trigger items."""
+        failed = [each for each in executions if each.error]
+        last_id = await self._store.executions.last_unredacted_id() if failed else 0
+        for execution in failed:
+            if execution.id <= last_id and (found := await self._store.executions.get(execution.id)):
+                redaction = await self.redaction_of(execution, restore_run(*found))
+                execution.error = redaction.error({"message": execution.error})["message"]
 
     async def redaction_of(self, execution: Execution, run: Run) -> Redaction:
         """What must not be shown of it. Ask after reading its node runs, which `run` need not hold."""

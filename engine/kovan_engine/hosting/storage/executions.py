@@ -246,6 +246,10 @@ class ExecutionStore:
         values = asdict(wanted) | {"before_id": wanted.before_id or LARGEST_ID}
         return [Execution(*row[:-1]) for row in await self._database.scan(query, values)]
 
+    async def last_unredacted_id(self) -> int:
+        """Executions up to this one are from release 0.1, which stored their `error` with any secret in it."""
+        return max((value for (value,) in await self._database.read("last_unredacted_id", {})), default=0)
+
     async def count_unfinished(self) -> list[tuple[str, str, int, int]]:
         """Tenant, status, how many there are, and for `new` ones since when the oldest has been ready."""
         return await self._database.scan("count_unfinished", {})

@@ -4,6 +4,9 @@
 -- name: reserve_ids
 UPDATE counters SET value = value + :count WHERE name = 'execution_id' RETURNING value;
 
+-- name: last_unredacted_id
+SELECT value FROM counters WHERE name = 'last_unredacted_id';
+
 -- name: insert_execution
 INSERT INTO executions (
     id, tenant, workflow_id, version, mode, status, created_at, started_at, finished_at, wake_at, last_node, error,

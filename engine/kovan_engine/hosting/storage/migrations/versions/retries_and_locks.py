@@ -22,6 +22,8 @@ def upgrade() -> None:
             UNION ALL SELECT first_try, found.id FROM tries JOIN found ON retry_of = tries.id
         ) SELECT first_try, ROW_NUMBER() OVER (PARTITION BY first_try ORDER BY id), id FROM tries"""
     )
+    # Until now, an execution's `error` was stored with any secret in it. A finished row cannot be changed.
+    op.execute("INSERT INTO counters SELECT 'last_unredacted_id', value FROM counters WHERE name = 'execution_id'")
     # Every kill used to count. Above four, the count now means kills that the execution is blamed for.
     op.execute(
         "UPDATE executions SET claims_without_progress = 4 WHERE claims_without_progress > 4 AND finished_at IS NULL"
