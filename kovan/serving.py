@@ -24,6 +24,7 @@ from kovan.settings.service import (
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
+from kovan_common.auth import warn_if_weak
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_common.network.addresses import AddressPolicy, ranges
 from kovan_common.network.connections import NetworkRules
@@ -50,6 +51,8 @@ async def serve(
 ) -> None:
     postgres, redis, policy = postgres_address(variables), redis_address(variables), execution_policy(variables)
     prepare_process(variables)
+    for name, token in running.tenant_tokens.items():
+        warn_if_weak(f"tenants.{name}.token", token)
     stopping = stop_requested()
     port = listener.getsockname()[1]
     address = f"http://{f'[{serving.host}]' if ':' in serving.host else serving.host}:{port}"

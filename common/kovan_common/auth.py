@@ -41,6 +41,12 @@ def weakness(token: str) -> str | None:
     return f"is too easy to guess. Use {MIN_TOKEN_LENGTH} or more random characters, as from `openssl rand -hex 24`."
 
 
+def warn_if_weak(setting: str, token: str | None) -> None:
+    """For a token that other parties' programs hold too: refusing it would stop them until all had changed it."""
+    if token and (problem := weakness(token)):
+        log.warning("weak_token", message=f"{setting} {problem}")
+
+
 def same_secret(given: str, expected: str) -> bool:
     return fingerprint(given) == fingerprint(expected)
 

@@ -9,8 +9,7 @@ from kovan.settings.variables import Variables
 from kovan_broker.config import BrokerConfig, Tenant
 from kovan_broker.matching import Timeouts
 from kovan_broker.queues import Share
-from kovan_common import log
-from kovan_common.auth import weakness
+from kovan_common.auth import warn_if_weak
 from kovan_common.constants import DEFAULT_TENANT, MIB
 
 _RUNNER_TOKEN, _TASKS_TOKEN = "N8N_RUNNERS_AUTH_TOKEN", "KOVAN_TASKS_TOKEN"
@@ -90,9 +89,7 @@ def _finished(config: BrokerConfig, variables: Variables) -> BrokerConfig:
         tokens[_TASKS_TOKEN if name == DEFAULT_TENANT else f"tenants.{name}.token"] = tenant.token
         tokens[f"tenants.{name}.runner_token"] = tenant.runner_token
     for setting, token in tokens.items():
-        # Other parties' programs hold these tokens too, so refusing one would stop them until all had changed it.
-        if token and (problem := weakness(token)):
-            log.warning("weak_token", message=f"{setting} {problem}")
+        warn_if_weak(setting, token)
 
     def seconds(name: str, default: float) -> float:
         return variables.number(f"N8N_RUNNERS_{name}", default, minimum=0.01)

@@ -75,6 +75,7 @@ async def test_tenants_stay_apart(tmp_path, backend, outside):
     async with serving(
         tmp_path, KOVAN_CONFIG=str(config), KOVAN_CREDENTIALS_ACME=key_of("acme-secret"), **backend
     ) as served:
+        assert "tenants.acme.token is too easy to guess" in served.log.read_text()
         for tenant, expected in (("acme", 1), ("acme", 2), ("zeta", 1)):
             assert await served.hook(f"{tenant}/count", headers={"x-key": f"{tenant}-secret"}) == (200, {"n": expected})
         assert (await served.hook("zeta/count", headers={"x-key": "acme-secret"}))[0] == 403
