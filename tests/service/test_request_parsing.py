@@ -63,6 +63,19 @@ def test_repeated_headers_are_dropped_from_each_head_and_from_no_body(size):
     assert b"".join(received) == (head % (b"", len(body)) + body) * 2
 
 
+@pytest.mark.parametrize("size", [1, 7, 1000])
+@pytest.mark.parametrize("trailer", [b"", b"Digest: x\r\n"])
+def test_repeated_headers_are_dropped_after_a_chunked_body_and_from_no_chunk(size, trailer):
+    chunk = b"0\r\n\r\nGET / HTTP/1.1\r\nUser-Agent: a\r\nUser-Agent: b\r\n\r\n"
+    body = b"%X;note\r\n%b\r\n" % (len(chunk), chunk) * 2 + b"0\r\n%b\r\n" % trailer
+    head = b"POST / HTTP/1.1\r\nUser-Agent: a\r\n%bTransfer-Encoding: Chunked\r\n\r\n"
+    sent, received = (head % b"user-agent: b\r\n" + body) * 2, []
+    protocol = DropRepeatedHeaders(SimpleNamespace(data_received=received.append))
+    for at in range(0, len(sent), size):
+        protocol.data_received(sent[at : at + size])
+    assert b"".join(received) == (head % b"" + body) * 2
+
+
 async def test_a_form_with_a_charset_field_and_repeated_headers_is_taken(tmp_path):
     parts = [
         b'name="_charset_"\r\n\r\nwindows-1252',

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import re
-from typing import Any
+from typing import Any, Literal
 
 from aiohttp import web
 
@@ -13,7 +13,8 @@ _FIRST_ONLY = frozenset(("authorization", "referer"))
 # aiohttp refuses a request that repeats one of these, and has no option for it. Node.js keeps the first.
 # A repeated Host, Content-Length or Transfer-Encoding stays refused: a proxy could read such a request otherwise.
 _SINGLE = re.compile(rb"\r\n(user-agent|content-(?:type|location|range)|etag|max-forwards|server):[^\r\n]*", re.I)
-_FRAMING = re.compile(rb"\r\n(?:content-length:[ \t]*(\d{1,18})|transfer-encoding:)", re.I)
+_FRAMING = re.compile(rb"\r\n(?:content-length:[ \t]*(\d{1,18})|transfer-encoding:[ \t]*([^\r\n]*))", re.I)
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})(?:;[^\r\n]*)?\r\n")
 _UNFINISHED_HEAD = re.compile(rb"[A-Z]++(?: (?:[^\n]*+(?<=\r)\n)*+[^\n]*+)?")
 _MAX_HEAD_BYTES = 2**14
 
@@ -41,14 +42,15 @@ def _as_text(value: str) -> str:
 class DropRepeatedHeaders:
     """An asyncio protocol in front of aiohttp's, which takes the repeats of `_SINGLE` out of each request's head.
 
-    It follows Content-Length from one head to the next, so that no body is touched. After a chunked body, or what
-    is no HTTP, it cannot tell where a head starts, and passes the rest of the connection on as it is.
+    It follows Content-Length and chunk sizes from one head to the next, so that no body is touched. After what it
+    cannot read, it cannot tell where a head starts, and passes the rest of the connection on for aiohttp to judge.
     """
 
     def __init__(self, protocol: asyncio.Protocol) -> None:
         self._protocol = protocol
-        self._held = b""  # the start of a head
+        self._held = b""  # the start of a head, or of a line between chunks
         self._body_left: float = 0
+        self._expected: Literal["head", "chunk size", "trailer"] = "head"
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._protocol, name)
@@ -56,19 +58,40 @@ class DropRepeatedHeaders:
     def data_received(self, data: bytes) -> None:
         data, self._held, passed, at = self._held + data, b"", [], 0
         while at < len(data):
+            in_head = self._expected == "head"
+            ending = b"\r\n\r\n" if in_head else b"\n"
             if self._body_left:
                 end = int(min(at + self._body_left, len(data)))
                 passed.append(data[at:end])
                 self._body_left, at = self._body_left - (end - at), end
-            elif (end := data.find(b"\r\n\r\n", at) + 4) >= 4:
-                passed.append(_without_repeats(head := data[at:end]))
-                framing = _FRAMING.findall(head)
-                self._body_left, at = sum(int(length) if length else math.inf for length in framing), end
-            elif len(data) - at < _MAX_HEAD_BYTES and _UNFINISHED_HEAD.fullmatch(data, at):
+            elif (found := data.find(ending, at)) >= 0:
+                part, at = data[at : found + len(ending)], found + len(ending)
+                passed.append(_without_repeats(part) if in_head else part)
+                self._body_left = self._read_head(part) if in_head else self._read_line(part)
+            elif len(data) - at < _MAX_HEAD_BYTES and (not in_head or _UNFINISHED_HEAD.fullmatch(data, at)):
                 self._held, at = data[at:], len(data)
             else:
                 self._body_left = math.inf
         self._protocol.data_received(b"".join(passed))
+
+    def _read_head(self, head: bytes) -> float:
+        """Like `_read_line`, it returns how many of the next bytes to pass on unread."""
+        framing = _FRAMING.findall(head)
+        if len(framing) == 1 and framing[0][1].lower() == b"chunked":
+            self._expected = "chunk size"
+            return 0
+        return sum(int(length) if length else math.inf for length, _ in framing)
+
+    def _read_line(self, line: bytes) -> float:
+        if self._expected == "trailer":
+            self._expected = "head" if line == b"\r\n" else "trailer"
+            return 0 if line.endswith(b"\r\n") else math.inf
+        if not (found := _CHUNK_SIZE.fullmatch(line)):
+            return math.inf
+        if size := int(found[1], 16):
+            return size + len(b"\r\n")
+        self._expected = "trailer"
+        return 0
 
 
 def _without_repeats(head: bytes) -> bytes:
