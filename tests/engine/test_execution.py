@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from kovan_engine.execution import Hooks
-from kovan_engine.execution.loop import Execution, execute
+from kovan_engine.execution.loop import Execution, execute, execute_through_waits
 from kovan_engine.model.run import Run
 from kovan_engine.node.services import Children, NodeMemory, Services
 from kovan_engine.workflow import Workflow
@@ -109,6 +109,28 @@ async def test_a_child_that_nobody_awaits_ends_before_finish_returns():
     child = chain(node("Wait", "wait", 1.1, {"amount": 0.05}), remembers)
     run = await run_alone(chain(calling(child, options={"waitForSubWorkflow": False})), memory=Noted())
     assert (run.status, memory, asyncio.all_tasks()) == ("success", ["2"], before)
+
+
+async def test_a_run_goes_on_from_a_wait_while_a_child_that_nobody_awaits_is_running():
+    resumed = asyncio.Event()
+
+    class Held(NodeMemory):
+        async def swap(self, run, key, old, new):
+            await resumed.wait()
+            return True
+
+    class Hurried(Hooks):
+        async def workflow_after(self, run):
+            if run.suspension:
+                run.suspension.until = 0
+            else:
+                resumed.set()
+
+    child = chain(node("Seen", "removeDuplicates", 2, {"operation": SEEN_BEFORE, "dedupeValue": "a"}))
+    pause = node("Wait", "wait", 1.1, {"amount": 1, "unit": "hours"})
+    workflow = Workflow.parse(chain(calling(child, options={"waitForSubWorkflow": False}), pause))
+    running = execute_through_waits(workflow, Run.start(workflow), Services(memory=Held()), Hurried())
+    assert (await asyncio.wait_for(running, 20)).status == "success"
 
 
 async def test_a_hooks_exception_is_raised_as_it_is_beside_children():

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from kovan_common import log
@@ -40,12 +41,23 @@ async def execute_through_waits(workflow: Workflow, run: Run, services: Services
 
     No webhook call can reach such a host, so a wait for one ends the run as `waiting`, whatever its time limit.
     """
-    await execute(workflow, run, services, hooks)
-    while run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
-        await asyncio.sleep(run.suspension.until - time.time())
-        run.resume()
+    # Around the waits, or the run could not go on from one until the children that it does not await had ended.
+    async with _with_children(workflow, services) as services:
         await execute(workflow, run, services, hooks)
+        while run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
+            await asyncio.sleep(run.suspension.until - time.time())
+            run.resume()
+            await execute(workflow, run, services, hooks)
     return run
+
+
+def _with_children(workflow: Workflow, services: Services) -> AbstractAsyncContextManager[Services]:
+    """Services that can start the workflow's children. Where no store owns those, the block does."""
+    if not (workflow.starts_children and isinstance(services.children, UnstoredChildren)):
+        return nullcontext(services)
+    from kovan_engine.execution.children import in_memory  # most runs are spared the import of anyio
+
+    return in_memory(services, services.children, execute_through_waits)
 
 
 class Execution:
@@ -76,11 +88,7 @@ class Execution:
     async def finish(self) -> Run:
         if self.run.status not in ("new", "running"):
             raise ValueError(f"A run that is {self.run.status} cannot go on. Call its resume() or retry() first.")
-        if not (self.workflow.starts_children and isinstance(self._services.children, UnstoredChildren)):
-            return await self._finish()
-        from kovan_engine.execution.children import in_memory  # most runs are spared the import of anyio
-
-        async with in_memory(self._services, self._services.children, execute_through_waits) as self._services:
+        async with _with_children(self.workflow, self._services) as self._services:
             return await self._finish()
 
     async def _finish(self) -> Run:
