@@ -15,7 +15,9 @@ from kovan_sandboxes.confinement.scratch.keeper import Keeper
 from kovan_sandboxes.confinement.scratch.notifications import Listener
 from kovan_sandboxes.protocol.startup import PID
 
-_PR_SET_PTRACER = 0x59616D61
+KEEPER_NAME = "kovan-keeper"  # as `ps` shows it
+
+_PR_SET_NAME, _PR_SET_PTRACER = 15, 0x59616D61
 _F_SETSIG = 10
 _SUPPLY_BUFFER = 6 << 10  # the kernel doubles it, and then it holds about 16 folders
 _DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4)
@@ -82,6 +84,7 @@ def _live_as_keeper(
     root: place.Root, readable: list[str], server: _socket.socket, runner: int, lifeline: int
 ) -> NoReturn:
     try:
+        libc.call("prctl", _PR_SET_NAME, KEEPER_NAME.encode(), 0, 0, 0)
         limits.drop_privileges()
         most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
