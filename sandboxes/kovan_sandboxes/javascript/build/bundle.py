@@ -49,7 +49,7 @@ def bundle() -> Path:
             (folder / "js" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(script, folder / "js" / name)
         (folder / "node_modules").symlink_to(packages)
-        (folder / "js" / "core" / "program-table.js").write_text(_program_table(scripts))
+        (folder / "js" / "wasm" / "program-table.js").write_text(_program_table(scripts))
         aliases = [
             f"--alias:{prefix}{module.stem}=./js/modules/{module.name}"
             for module in (_SCRIPTS / "modules").glob("*.cjs")
@@ -58,7 +58,7 @@ def bundle() -> Path:
         aliases += [f"--inject:js/modules/{module.name}" for module in (_SCRIPTS / "modules").glob("inject-*.js")]
         outputs = ("--outfile=bundle.js", "--metafile=inputs.json", "--preserve-symlinks")
         esbuild = next(packages.glob("@esbuild/*/bin/esbuild"))
-        execute(esbuild, "js/core/main.js", *_FLAGS, *aliases, *outputs, folder=folder)
+        execute(esbuild, "js/wasm/main.js", *_FLAGS, *aliases, *outputs, folder=folder)
 
     return stage("bundle", [packages, *scripts.values(), *map(str, scripts), Path(__file__)], join)
 

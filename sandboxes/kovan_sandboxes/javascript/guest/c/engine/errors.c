@@ -1,4 +1,4 @@
-// Gives QuickJS's errors the look of V8's. The wording itself is in `js/core/wording`.
+// Gives QuickJS's errors the look of V8's. The wording itself is in `js/wasm/wording`.
 static JSValue wording = JS_UNDEFINED;
 static JSStackFrame *failed_frame; // while `wording` runs
 static bool is_rewording;

@@ -1,4 +1,4 @@
-import { notify } from './event-loop.js';
+import { notify } from './requests.js';
 
 const SENT = ['log', 'info', 'warn', 'error'];
 const SILENT = `debug trace dir dirxml table time timeEnd timeLog timeStamp assert clear count countReset

@@ -1,8 +1,11 @@
 // Reports a thrown value as n8n's runner does.
 import { WRAPPER_NAME, lineOfSyntaxError } from './user-code.js';
 
-const FRAME = /^ {4}at (.*) \((.*?)(?::(\d+):\d+)?\)$/;
+// V8 leaves out the name and the brackets of an anonymous function.
+const FRAME = /^ {4}at (?:async )?(?:(.*?) \()?(.*?)(?::(\d+):\d+)?\)?$/;
+const BUILT_IN_FILE = /^(?:native$|<anonymous>$|index \d|node:)/;
 const USER_FILE = /^code(?:-\d+)?$/;
+const UNNAMED = [undefined, '<anonymous>', '<eval>'];
 const HEADER = /^(\S.*?): (.+)$/m;
 
 const countedAsUsers = new WeakSet();
@@ -39,7 +42,7 @@ function describeThrown(thrown) {
     .split('\n')
     .map((row) => FRAME.exec(row))
     .filter(Boolean);
-  const origin = frames.find(([, , file]) => file !== 'native');
+  const origin = frames.find(([, , file]) => !BUILT_IN_FILE.test(file));
   if (origin?.[2] === 'kovan' && !countedAsUsers.has(thrown) && !lineOfSyntaxError(thrown)) {
     return { message: thrown.message, description: thrown.description ?? null };
   }
@@ -59,8 +62,9 @@ function describeThrown(thrown) {
 
 // The innermost named function, or else the top level. Anonymous callbacks do not count.
 function lineOf(frames) {
-  const named = frames.find(([, name]) => name !== '<anonymous>' && name !== '<eval>' && name !== WRAPPER_NAME);
-  const line = (named ?? frames.find(([, name]) => name === WRAPPER_NAME))?.[3];
+  const isWrapper = ([, name]) => name?.endsWith(WRAPPER_NAME);
+  const named = frames.find((frame) => !UNNAMED.includes(frame[1]) && !isWrapper(frame));
+  const line = (named ?? frames.find(isWrapper))?.[3];
   return line && Number(line);
 }
 

@@ -1,5 +1,4 @@
 // A Code node's globals. They are inherited by the global object, so that one step gives a task the set for its mode.
-import { requireModule } from '../platform/index.js';
 import { current } from './current.js';
 import { firstIndex, real } from './data/input.js';
 import { helpers } from './helpers.js';
@@ -18,7 +17,7 @@ function globalsOf(source) {
   for (const [name, descriptor] of Object.entries(descriptors)) {
     if (descriptor.get) descriptor.set = (value) => overwrite(name, value);
   }
-  return Object.assign(Object.defineProperties({}, descriptors), { helpers, require: requireModule });
+  return Object.assign(Object.defineProperties({}, descriptors), { helpers });
 }
 
 const GLOBALS = {
@@ -35,6 +34,10 @@ const GLOBALS = {
     },
   }),
 };
+
+export function provideRequire(require) {
+  for (const globals of Object.values(GLOBALS)) globals.require = require;
+}
 
 export function installGlobals(mode) {
   Object.setPrototypeOf(globalThis, GLOBALS[mode]);

@@ -1,6 +1,6 @@
 import { facts } from './data/view.js';
 import { explained, misuse } from './errors.js';
-import { request } from './event-loop.js';
+import { request } from './requests.js';
 
 const RELAYED = `httpRequest request prepareBinaryData setBinaryDataBuffer assertBinaryData getBinaryDataBuffer
   binaryToString`.split(/\s+/);

@@ -1,8 +1,7 @@
-// The ways to run a task. Each gives the task's result or throws.
+// The ways to run a task. Each yields the promises that it waits for, and returns the task's result or throws.
 import { current } from './current.js';
 import { firstIndex, mainCopy, useRealInput, viewAt } from './data/input.js';
 import { describeError } from './errors.js';
-import { runUntilSettled } from './event-loop.js';
 import { installGlobals, moveTo } from './globals.js';
 import { native } from './native.js';
 import { runProgram } from './program.js';
@@ -13,7 +12,7 @@ const failedItem = (error) => ({ json: { error: describeError(error).message } }
 // Assigning `undefined` removes a key from a view. Plain objects do as well for code that could not tell.
 const seesDeletedKeys = (code) => /[^=!]=\s*undefined\b/.test(code) && /keys|entries|values|hasOwn|\bin\b/.test(code);
 
-/** Gives a function that runs the code for the current item. */
+/** Gives a function that starts the code for the current item. */
 function prepare({ code, nodeMode, additionalProperties }, realName) {
   installGlobals(nodeMode);
   Object.assign(globalThis, additionalProperties);
@@ -25,13 +24,13 @@ function prepare({ code, nodeMode, additionalProperties }, realName) {
     // These two are fixed before the code can wait, or reorder its input.
     if (readsClock) current.startedAt = Date.now();
     if (readsJson) current.json = viewAt(current, current.index)?.json;
-    return runUntilSettled(run());
+    return run();
   };
 }
 
-function runOnceForAllItems(settings) {
+function* runOnceForAllItems(settings) {
   try {
-    const result = prepare(settings, 'items')();
+    const result = yield prepare(settings, 'items')();
     return result === null ? [] : result;
   } catch (error) {
     if (settings.continueOnFail) return [failedItem(error)];
@@ -46,7 +45,7 @@ function asItem(result, index) {
   return result.binary ? { json, pairedItem, binary: result.binary } : { json, pairedItem };
 }
 
-function runOnceForEachItem(settings) {
+function* runOnceForEachItem(settings) {
   current.copies = 'renewed';
   let run;
   try {
@@ -61,7 +60,7 @@ function runOnceForEachItem(settings) {
   for (let index = start, end = start + mainCopy().all().length; index < end; index++) {
     moveTo(index);
     try {
-      const result = run();
+      const result = yield run();
       if (result) results.push(asItem(result, index));
     } catch (error) {
       if (!settings.continueOnFail) throw error;
@@ -71,9 +70,9 @@ function runOnceForEachItem(settings) {
   return results;
 }
 
-function runCode({ code, additionalProperties }) {
+function* runCode({ code, additionalProperties }) {
   Object.assign(globalThis, additionalProperties);
-  return runUntilSettled(compile(code)());
+  return yield compile(code)();
 }
 
 export const MODES = new Map(Object.entries({ runOnceForAllItems, runOnceForEachItem, runCode, program: runProgram }));

@@ -3,10 +3,8 @@ import { current } from './current.js';
 import { real, useRealInput } from './data/input.js';
 import { ask, facts } from './data/view.js';
 import { describeError } from './errors.js';
-import { runUntilSettled } from './event-loop.js';
 import { installGlobals, moveTo } from './globals.js';
 import { names } from './names.js';
-import programs from './program-table.js'; // the build writes it
 import { compile } from './user-code.js';
 
 const task = {
@@ -27,10 +25,16 @@ const task = {
   describeError,
 };
 
-export function runProgram({ code, additionalProperties }) {
-  const program = programs.get(code);
+let programNamed;
+
+export function providePrograms(find) {
+  programNamed = find;
+}
+
+export function* runProgram({ code, additionalProperties }) {
+  const program = programNamed(code);
   if (!program) throw new Error(`The JavaScript sandbox has no program named "${code}"`);
   current.copies = 'shared';
   useRealInput(false);
-  return runUntilSettled(Promise.resolve(program(additionalProperties, task)));
+  return yield Promise.resolve(program(additionalProperties, task));
 }

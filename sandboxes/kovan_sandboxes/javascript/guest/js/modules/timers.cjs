@@ -1,4 +1,4 @@
-const { timers } = require('../core/timers.js');
+const { timers } = require('../wasm/timers.js');
 
 const promises = {
   setTimeout: (delay, value) => new Promise((resolve) => timers.setTimeout(resolve, delay, value)),

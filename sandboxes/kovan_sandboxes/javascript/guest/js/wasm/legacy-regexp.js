@@ -1,5 +1,5 @@
 // `RegExp.$1` and its relatives.
-import { native } from './native.js';
+import { native } from '../core/native.js';
 
 function group(number) {
   const [subject, ...bounds] = native.lastMatch();

@@ -1,33 +1,23 @@
-// The bundle's root. Everything that it imports runs once, when the snapshot is made.
-import { native } from './native.js';
-import './ambient.js';
-import './legacy-regexp.js';
-import '../platform/index.js';
-import { restoreBuiltIns } from './built-ins.js';
-
+// One task, from its settings to its result. `core/` is all that wasm and Node share, and knows neither.
+//
+// A runtime provides `native` (native.js), `require` (globals.js) and the programs (program.js), and drives `runTask`.
+// That is a generator, which yields each promise that it waits for: wasm waits by blocking, and Node cannot.
 import { startTask } from './current.js';
 import { withStoredData } from './data/stored.js';
 import { describeError } from './errors.js';
 import { callHost } from './host.js';
 import { MODES } from './modes.js';
-import { reword } from './wording/index.js';
+import { native } from './native.js';
 
-restoreBuiltIns();
-// Set after the libraries have loaded, because some take it for a sign of Node.
-globalThis['module'] = { exports: {} };
-
-function runTask() {
+export function* runTask() {
   const [settings, policy] = callHost('task');
   try {
     startTask(settings, policy);
     const run = MODES.get(settings.nodeMode);
     if (!run) throw new Error(`The JavaScript sandbox has no mode named "${settings.nodeMode}"`);
     if (!settings.code) throw new Error('No code to execute');
-    callHost('done', native.encode(withStoredData(run(settings))), native.peakMemory());
+    callHost('done', native.encode(withStoredData(yield* run(settings))), native.peakMemory());
   } catch (error) {
     callHost('failed', native.encode(describeError(error)), native.peakMemory());
   }
 }
-
-native.setWording(reword);
-native.setEntry(runTask);

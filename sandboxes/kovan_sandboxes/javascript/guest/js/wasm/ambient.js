@@ -1,5 +1,5 @@
 // The globals that libraries expect to find as they load.
-import { console } from './console.js';
+import { console } from '../core/console.js';
 import { timers } from './timers.js';
 
 const ambient = { ...timers, console, global: globalThis };

@@ -1,5 +1,5 @@
 // Rewords QuickJS's errors as V8 words them, because workflows branch on the text. `c/engine/errors.c` calls this.
-import { native } from '../native.js';
+import { native } from '../../core/native.js';
 import { callMessage } from './calls.js';
 import { jsonMessage } from './json.js';
 import { patternMessage, syntaxMessage } from './syntax.js';

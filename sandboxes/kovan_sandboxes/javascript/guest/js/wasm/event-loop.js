@@ -1,0 +1,29 @@
+// Runs promise jobs, timers and the answers to RPCs, in Node's order.
+import { callHost } from '../core/host.js';
+import { native } from '../core/native.js';
+import { awaitsAnswers, neverSettles, receiveAnswer } from '../core/requests.js';
+import { fireNextTimer, msToNextTimer } from './timers.js';
+
+/** Resumes the task with the outcome of each promise that it yields, or with what a timer threw meanwhile. */
+export function runToEnd(task) {
+  for (let step = task.next(); !step.done; ) {
+    const promise = step.value;
+    let outcome;
+    try {
+      for (native.runJobs(); native.isPending(promise); native.runJobs()) nextEvent();
+      outcome = native.outcome(promise);
+    } catch (error) {
+      step = task.throw(error);
+      continue;
+    }
+    step = task.next(outcome);
+  }
+}
+
+function nextEvent() {
+  const timeout = msToNextTimer();
+  if (timeout === null && !awaitsAnswers()) throw neverSettles();
+  const answer = timeout === 0 && !awaitsAnswers() ? null : callHost('wait', timeout);
+  if (answer) receiveAnswer(answer);
+  else fireNextTimer();
+}

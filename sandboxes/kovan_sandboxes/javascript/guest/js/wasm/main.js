@@ -1,0 +1,22 @@
+// The root of the wasm guest's bundle. Everything that it imports runs once, when the snapshot is made.
+import { native } from '../core/native.js';
+import './ambient.js';
+import './legacy-regexp.js';
+import { requireModule } from '../platform/index.js';
+import { restoreBuiltIns } from './built-ins.js';
+
+import { provideRequire } from '../core/globals.js';
+import { providePrograms } from '../core/program.js';
+import { runTask } from '../core/task.js';
+import { runToEnd } from './event-loop.js';
+import programs from './program-table.js'; // the build writes it
+import { reword } from './wording/index.js';
+
+restoreBuiltIns();
+// Set after the libraries have loaded, because some take it for a sign of Node.
+globalThis['module'] = { exports: {} };
+
+provideRequire(requireModule);
+providePrograms((name) => programs.get(name));
+native.setWording(reword);
+native.setEntry(() => runToEnd(runTask()));
