@@ -10,9 +10,9 @@ import msgspec
 
 from kovan.settings.variables import Variables, number, one_of, split_names
 from kovan_common.constants import MIB
+from kovan_common.host.container import Container
 from kovan_runner.config import Tenant
 from kovan_runner.helpers.egress import host_pattern
-from kovan_runner.host.container import Container
 from kovan_sandboxes.protocol.frames import HELPERS, Policy
 
 Parse = Callable[[Any], Any]  # refuses a value with a ValueError that says what is expected

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import anyio
 
 from kovan_common import log
+from kovan_common.host.container import Container
 from kovan_runner.brokers.client import Backoff, BrokerClient
 from kovan_runner.brokers.connection import Terms
 from kovan_runner.brokers.liveness import Timeouts
 from kovan_runner.config import Broker, RunnerConfig
-from kovan_runner.host.container import Container
 from kovan_runner.pools.provider import Pools
 from kovan_runner.pools.warm_pool import StartServer
 from kovan_runner.scheduling.scheduler import Scheduler

@@ -5,7 +5,7 @@ import pytest
 
 from kovan.settings.runner import load_runner_settings
 from kovan_common.constants import MIB
-from kovan_runner.host.container import Container, Memory
+from kovan_common.host.container import Container, Memory
 from kovan_sandboxes.fork_server.client import Child
 from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import RunnerProcess, until

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from kovan_runner.host.container import Container
-from kovan_runner.scheduling.shares import Shares
+from kovan_common.host.container import Container
+from kovan_common.shares import Shares
 
 TICK_S = 0.02
 

@@ -8,10 +8,10 @@ import sys
 import psutil
 
 from kovan.embedded import Embedded
+from kovan_common.host.container import Container
 from kovan_common.tasks.errors import LimitExceeded
 from kovan_common.tasks.requester import TaskRequest
 from kovan_runner.config import Tenant
-from kovan_runner.host.container import Container
 from kovan_runner.tenants import Tenants
 from tests.support.runner_fakes import FakeServer, config_for, running
 from tests.support.runner_process import RunnerProcess, until, write_tenants

@@ -5,7 +5,7 @@ from time import monotonic
 from anyio.abc import TaskGroup
 
 from kovan_common import log
-from kovan_runner.host import process
+from kovan_common.host import process
 from kovan_runner.pools.sandbox import IdleOwner, Sandbox
 from kovan_runner.pools.warm_pool import SandboxKind, SandboxUser, StartServer, WarmPool
 from kovan_runner.statistics import ServerStatistics

@@ -13,8 +13,8 @@ from typing import Protocol
 
 import msgspec
 
+from kovan_common.host import process
 from kovan_common.protocol import Json
-from kovan_runner.host import process
 from kovan_runner.payloads import large, untrusted
 from kovan_runner.payloads.budget import Budget
 from kovan_sandboxes.fork_server.client import Child

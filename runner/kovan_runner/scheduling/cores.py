@@ -12,7 +12,7 @@ from enum import Enum, auto
 from math import inf
 from typing import Generic, TypeVar
 
-from kovan_runner.scheduling.shares import Shares
+from kovan_common.shares import Shares
 from kovan_runner.scheduling.slots import Load
 from kovan_runner.tenants import TenantState
 

@@ -7,8 +7,8 @@ import asyncio
 from time import monotonic
 
 from kovan_common.constants import MIB
-from kovan_runner.host import process
-from kovan_runner.host.container import Container, Memory, visible_cores
+from kovan_common.host import process
+from kovan_common.host.container import Container, Memory, visible_cores
 from kovan_runner.pools.sandbox import Pause, Sandbox
 from kovan_runner.scheduling.cores import TICK_S
 from kovan_runner.tasks import failures

@@ -1,4 +1,4 @@
-"""What the kernel tells and does about a sandbox's process, with no privilege and no cgroup.
+"""What the kernel tells and does about a child's process, with no privilege and no cgroup.
 
 A process can end at any moment, and other systems than Linux offer less. Nothing here raises for either.
 """
@@ -7,8 +7,12 @@ import os
 import signal
 import time
 from contextlib import suppress
+from typing import Protocol
 
-from kovan_sandboxes.fork_server.client import Child
+
+class Process(Protocol):
+    pid: int
+    pidfd: int | None  # unlike the id, it never comes to mean another process
 
 
 def cpu_seconds(pid: int) -> float | None:
@@ -26,6 +30,16 @@ def is_runnable(pid: int) -> bool:
         return False
 
 
+def anonymous_memory(pid: int) -> int:
+    """Resident bytes that no file backs."""
+    try:
+        with open(f"/proc/{pid}/statm", "rb", buffering=0) as sizes:
+            _, resident, of_files, *_ = sizes.read().split()
+    except (OSError, ValueError):
+        return 0
+    return (int(resident) - int(of_files)) * os.sysconf("SC_PAGE_SIZE")
+
+
 def demote(pid: int) -> None:
     """Let every ordinary process pre-empt this one at once. It cannot be undone."""
     with suppress(OSError):
@@ -35,8 +49,11 @@ def demote(pid: int) -> None:
                 os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
 
 
-def set_paused(child: Child, paused: bool) -> None:
-    number = signal.SIGSTOP if paused else signal.SIGCONT
+def set_paused(child: Process, paused: bool) -> None:
+    send_signal(child, signal.SIGSTOP if paused else signal.SIGCONT)
+
+
+def send_signal(child: Process, number: int) -> None:
     with suppress(OSError):
         if child.pidfd is None:
             os.kill(child.pid, number)

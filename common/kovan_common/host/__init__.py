@@ -1,0 +1,1 @@
+"""What the kernel tells about the container and about a child's process."""

@@ -1,1 +1,0 @@
-"""What the kernel tells about the container and about a sandbox's process."""
