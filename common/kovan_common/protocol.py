@@ -20,6 +20,7 @@ SOCKET_PATH = "/runners/_ws"
 NEVER_EXPIRES = -1
 LOG_CALL = "logNodeOutput"
 VIEW_CALL = "kovan.view"
+EFFECT_CALL = "kovan.effect"  # from the runner itself: the task is about to act outside the execution
 
 if TYPE_CHECKING:
     Json = bytes | bytearray | memoryview

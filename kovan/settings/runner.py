@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kovan.errors import UsageError
 from kovan.settings.launcher_file import LauncherFile
 from kovan.settings.limits import LIMITS, broker_url, tenant_from
+from kovan.settings.network import network_rules
 from kovan.settings.variables import Setting, Variables
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_runner.config import LANGUAGES, Broker, RunnerConfig, Tenant
@@ -48,6 +49,7 @@ def load_runner_settings(
     launcher = LauncherFile(environment)
     variables = launcher.variables(*languages)
     base = _with_language_limits(tenant_from(variables), launcher, variables, languages)
+    base = replace(base, network_rules=network_rules(variables))
     fields: dict[str, Any] = _runner_fields(variables) | {"languages": tuple(languages), "child": child}
     unused = dict(_WITHOUT_EFFECT)
     tenants: dict[str, Tenant] = {}

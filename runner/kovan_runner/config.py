@@ -3,6 +3,7 @@
 import msgspec
 
 from kovan_common.constants import DEFAULT_TENANT
+from kovan_common.network.connections import NetworkRules
 from kovan_sandboxes.protocol.frames import Policy
 
 LANGUAGES = ("javascript", "python")
@@ -32,6 +33,9 @@ class Tenant(msgspec.Struct, frozen=True, kw_only=True):
     calls: int = 1_000_000  # log lines, helper calls and data requests of one task
     helpers: tuple[str, ...] = ("*",)
     http_hosts: tuple[str, ...] = ("*",)
+    network: tuple[str, ...] = ()  # the hosts that its code may connect to
+    connections: int = 10_000  # that one task may attempt
+    network_rules: NetworkRules = msgspec.field(default_factory=NetworkRules)
     policy: Policy = Policy()
     # n8n's variables can set these two for one language.
     language_slots: dict[str, int] = {}

@@ -155,6 +155,7 @@ class Runner:
             buffered_bytes=tenant.buffered,
             connected=connected,
             tallies={language: tally.copy() for language, tally in tenant.tallies.items()},
+            traffic=tenant.traffic.copy(),
         )
 
     async def _begin(self) -> None:

@@ -42,6 +42,18 @@ class Tally(msgspec.Struct):
         return Tally(self.outcomes.copy(), self.limit_hits.copy(), *histograms, self.cpu_s)
 
 
+class Traffic(msgspec.Struct):
+    """The connections that the runner has made for one tenant's code."""
+
+    connections: Counter[str] = msgspec.field(default_factory=Counter)  # by outcome: made, refused or failed
+    open: int = 0
+    sent_bytes: int = 0
+    received_bytes: int = 0
+
+    def copy(self) -> "Traffic":
+        return msgspec.structs.replace(self, connections=self.connections.copy())
+
+
 class LimitHit(msgspec.Struct, frozen=True):
     at: float  # Unix time
     tenant: str
@@ -59,6 +71,7 @@ class TenantStatistics(msgspec.Struct, frozen=True):
     buffered_bytes: int
     connected: bool
     tallies: dict[str, Tally]
+    traffic: Traffic = msgspec.field(default_factory=Traffic)
 
 
 class ConnectionStatistics(msgspec.Struct, frozen=True):

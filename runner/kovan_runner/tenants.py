@@ -3,15 +3,18 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
+import anyio
 from msgspec.structs import replace
 
 from kovan_common.constants import DEFAULT_TENANT, MIB
 from kovan_runner.config import Tenant
 from kovan_runner.payloads.budget import Budget
-from kovan_runner.statistics import Tally
+from kovan_runner.statistics import Tally, Traffic
 
 _MOST_ADOPTED = 10_000
+_RESOLVER_THREADS = 8
 
 
 class TenantState:
@@ -21,6 +24,7 @@ class TenantState:
         self.incoming = Budget(0)  # from the broker, until a sandbox has read it
         self.outgoing = Budget(0)  # from a sandbox, until the broker has
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by language
+        self.traffic = Traffic()
         self._largest_buffer = largest_buffer
         self.configure(config)
 
@@ -28,6 +32,10 @@ class TenantState:
         """Tasks that have begun keep the limits that they began with."""
         self.config = config
         self.incoming.limit = self.outgoing.limit = min(config.buffer_mib * MIB, self._largest_buffer)
+
+    @cached_property
+    def resolver_threads(self) -> anyio.CapacityLimiter:
+        return anyio.CapacityLimiter(_RESOLVER_THREADS)
 
     @property
     def buffered(self) -> int:

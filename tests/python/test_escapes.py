@@ -17,14 +17,14 @@ async def test_each_denial_is_a_sentence_with_a_remedy(python_on_each_host, tmp_
     canary.write_text("secret")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         remedies = {
             f"open('{canary}').read()": "Pass data in items",
             f"open('{canary}', 'w')": "Pass data in items",
             f"open('/proc/{os.getpid()}/environ').read()": "Pass data in items",
             f"import os; os.listdir('{tmp_path}')": "Pass data in items",
             f"import sqlite3; sqlite3.connect('{canary}')": ":memory:",
-            f"import urllib.request; urllib.request.urlopen('{url}')": "HTTP Request node",
+            f"import _socket; _socket.socket().connect({listener.getsockname()})": "Code can",
+            "import socket; socket.socket(type=socket.SOCK_DGRAM)": "KOVAN_NETWORK",
             f"import subprocess; subprocess.run(['cat', '{canary}'])": "cannot start programs",
             f"import os; os.system('cat {canary}')": "programs",
             "import os; os.fork()": "other processes",

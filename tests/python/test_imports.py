@@ -91,7 +91,7 @@ async def test_errors_tell_not_allowed_from_not_installed_from_denied(python):
         )
     assert "python_stdlib (N8N_RUNNERS_STDLIB_ALLOW)" in await message("import os", python_stdlib=("json",))
     assert "is allowed but not installed. Ask" in await message("import no_such", python_packages=("no_such",))
-    assert (await message("import socket; socket.socket()")).startswith("Denied by the sandbox")
+    assert (await message("import socket; socket.socket(socket.AF_UNIX)")).startswith("Denied by the sandbox")
 
 
 async def test_a_short_list_still_lets_a_module_load_its_own_parts(python):

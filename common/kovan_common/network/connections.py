@@ -1,12 +1,17 @@
 """How the operator wants connections made: to which addresses, through which proxy, and trusting whom."""
 
+import os
 import re
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kovan_common import log
 from kovan_common.network.addresses import AddressPolicy
+
+_CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +43,24 @@ class NetworkRules:
             except OSError as error:  # Node goes on without them too
                 log.warning("extra_ca_certs_ignored", message=error.strerror, source=self.extra_ca_file)
         return context
+
+    @cached_property
+    def shared_tls_context(self) -> ssl.SSLContext:
+        """For callers that change nothing in it."""
+        return self.tls_context()
+
+    @cached_property
+    def authorities(self) -> str:
+        """What `tls_context` trusts, as PEM. It holds certificates alone, though their files may also hold keys."""
+        defaults, texts = ssl.get_default_verify_paths(), []
+        paths = [defaults.cafile, self.extra_ca_file]
+        with suppress(OSError):
+            for entry in os.scandir(defaults.capath or ""):
+                paths += [entry.path] if re.fullmatch(r"[0-9a-f]{8}\.\d+", entry.name) else []  # OpenSSL's index
+        for path in filter(None, paths):
+            with suppress(OSError), open(path, encoding="latin-1") as file:
+                texts.append(file.read())
+        return "\n".join(dict.fromkeys(re.findall(_CERTIFICATE, "\n".join(texts))))
 
     def _first_set(self, *names: str) -> str:
         spellings = (spelling for name in names for spelling in (name, name.upper()))

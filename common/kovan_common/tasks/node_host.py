@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from kovan_common import json_text
-from kovan_common.protocol import LOG_CALL, VIEW_CALL
+from kovan_common.protocol import EFFECT_CALL, LOG_CALL, VIEW_CALL
 from kovan_common.tasks.errors import CallFailed
 from kovan_common.view.errors import ViewError
 from kovan_common.view.facts import sources_of
@@ -86,6 +86,10 @@ class NodeHost(ABC):
     async def helper(self, name: str, params: bytes) -> bytes:
         """Answer any other call, or raise `CallFailed`."""
 
+    async def before_effect(self) -> None:
+        """The code is about to connect to a host. A requester that would repeat the task after a crash stores that."""
+        return
+
     @cached_property
     def view(self) -> TaskView:
         return TaskView(self.whole)
@@ -93,6 +97,9 @@ class NodeHost(ABC):
     async def call(self, name: str, params: bytes) -> bytes:
         if name == LOG_CALL:
             self.log(params)
+            return b"null"
+        if name == EFFECT_CALL:
+            await self.before_effect()
             return b"null"
         try:
             if name == VIEW_CALL:

@@ -75,6 +75,9 @@ class _Host(NodeHost):
         self._base64_buffers = False  # only n8n's own runners ask, and they never saw the task's facts
         return await super().data(params)
 
+    async def before_effect(self) -> None:
+        await self._frame.before_effect()
+
     async def helper(self, name: str, params: bytes) -> bytes:
         from kovan_engine.node.helpers import call_helper
 

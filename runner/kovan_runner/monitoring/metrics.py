@@ -43,6 +43,7 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("kovan_ready", "Whether the runner takes tasks.", self._statistics.ready)
         yield from self._task_counters()
+        yield from self._traffic()
         for field, (name, meaning) in _HISTOGRAMS.items():
             histograms = HistogramMetricFamily(name, meaning, labels=_BY_TASK)
             for labels, tally in self._tallies:
@@ -64,6 +65,20 @@ class _Snapshot(Collector):
             spares.add_metric([server.language, ",".join(server.preload)], server.spares)
         yield spares
         yield from ProcessCollector(registry=None).collect()
+
+    def _traffic(self) -> Iterator[Metric]:
+        attempts = CounterMetricFamily(
+            "kovan_network_connections", "Connections that code asked for.", labels=["tenant", "outcome"]
+        )
+        open_now = GaugeMetricFamily("kovan_network_connections_open", "Those that are open.", labels=["tenant"])
+        moved = CounterMetricFamily("kovan_network_bytes", "What they carried.", labels=["tenant", "direction"])
+        for tenant in self._statistics.tenants:
+            for outcome, count in tenant.traffic.connections.items():
+                attempts.add_metric([tenant.name, outcome], count)
+            open_now.add_metric([tenant.name], tenant.traffic.open)
+            moved.add_metric([tenant.name, "sent"], tenant.traffic.sent_bytes)
+            moved.add_metric([tenant.name, "received"], tenant.traffic.received_bytes)
+        yield from (attempts, open_now, moved)
 
     def _task_counters(self) -> Iterator[Metric]:
         tasks = CounterMetricFamily("kovan_tasks", "Tasks that have ended.", labels=[*_BY_TASK, "outcome"])

@@ -18,7 +18,7 @@ from kovan_common.protocol import Json
 from kovan_runner.payloads import large, untrusted
 from kovan_runner.payloads.budget import Budget
 from kovan_sandboxes.fork_server.client import Child
-from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol import frames, network
 
 _FRAMES_PER_TURN = 32  # then other sandboxes and the brokers are served
 _BYTES_PER_TURN = 4 << 20
@@ -87,6 +87,7 @@ class Sandbox:
         self._announced = 0
         self._reserved = 0
         self._unsent: deque[memoryview] = deque()
+        self._streams: list[socket.socket] = []  # they go with the next bytes that are written
         self._widened = False
         self._reading = self._resuming = False
         self._set_reading(True)
@@ -103,7 +104,7 @@ class Sandbox:
 
     def send(self, frame: frames.ToSandbox, payload_size: int) -> bool:
         """False if some of it must wait. The owner's `all_sent` is then called when it has gone."""
-        if self._unsent or payload_size > large.SIZE:
+        if self._unsent or self._streams or payload_size > large.SIZE:
             return self._send_parts(large.frame_parts(frame))
         packed = frames.pack(frame)
         try:
@@ -113,6 +114,16 @@ class Sandbox:
         except OSError:
             return True  # it has died, which reading reports
         return written == len(packed) or self._send_parts([memoryview(packed)[written:]])
+
+    def pass_stream(self, number: int, stream: socket.socket) -> None:
+        """Move a socket to the sandbox, for its call with this number. Send the call's answer next."""
+        if (ipc := self.child.ipc) is None:
+            self._streams.append(stream)
+            return
+        with stream, suppress(OSError):  # it has died, or does not read: its connection then finds the stream closed
+            with suppress(BlockingIOError):
+                ipc.recv(large.SIZE)  # Node acknowledges each one
+            socket.send_fds(ipc, [network.node_handle(number)], [stream.fileno()])
 
     def measure_cpu(self) -> float:
         """The CPU seconds that it has used since this was last called."""
@@ -153,6 +164,7 @@ class Sandbox:
         if self._unsent:
             self._loop.remove_writer(self._descriptor)
             self._unsent.clear()
+        self._drop_streams()
         self.child.close()
         self._frame = None
         if self._budget and self._announced:
@@ -175,8 +187,13 @@ class Sandbox:
 
     def _write(self) -> bool:
         unsent = self._unsent
+        parts = [unsent[index] for index in range(min(len(unsent), 16))]
         try:
-            written = os.writev(self._descriptor, [unsent[index] for index in range(min(len(unsent), 16))])
+            if self._streams:
+                written = socket.send_fds(self.child.socket, parts, [stream.fileno() for stream in self._streams])
+                self._drop_streams()
+            else:
+                written = os.writev(self._descriptor, parts)
         except BlockingIOError:
             return False
         except OSError:
@@ -187,6 +204,10 @@ class Sandbox:
         if written:
             unsent[0] = unsent[0][written:]
         return not unsent
+
+    def _drop_streams(self) -> None:
+        while self._streams:
+            self._streams.pop().close()
 
     def _write_rest(self) -> None:
         if self._write():

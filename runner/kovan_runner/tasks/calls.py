@@ -1,4 +1,4 @@
-"""What a running task asks of its requester: data, helper calls and log lines.
+"""What a running task asks of its requester: data, helper calls and log lines. It also routes its network calls.
 
 The runner writes every id in these messages itself, so a sandbox cannot speak for another task.
 """
@@ -6,7 +6,7 @@ The runner writes every id in these messages itself, so a sandbox cannot speak f
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
@@ -14,10 +14,13 @@ from kovan_common import json_text, protocol
 from kovan_common.constants import MIB
 from kovan_common.protocol import Json
 from kovan_common.view.settings import Chunk
-from kovan_runner.config import Tenant
 from kovan_runner.helpers import egress
+from kovan_runner.network.owner import Owner
 from kovan_runner.tasks import failures
-from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol import frames, network
+
+if TYPE_CHECKING:
+    from kovan_runner.network.connections import Connections
 
 _MOST_UNANSWERED = 1024  # then the sandbox waits
 _LARGEST_DATA_REQUEST = 1 << 16
@@ -39,14 +42,12 @@ class _Wanted(msgspec.Struct):
     input: _WantedInput
 
 
-class Caller(Protocol):
+class Caller(Owner, Protocol):
     """What calls need of their task."""
 
     id: str
-    config: Tenant
 
     def send(self, message: protocol.Question, size: int) -> None: ...
-    def answer(self, number: int, succeeded: bool, body: Json) -> None: ...
     def check(self, text: bytes | memoryview, opening: bytes, then: Callable[[], None]) -> None: ...
     def fail(self, failure: failures.Failure) -> None: ...
 
@@ -60,6 +61,7 @@ class Calls:
         self._logged_bytes = 0
         self._keys = count(1)
         self._unanswered: dict[str, Answered] = {}
+        self.connections: Connections | None = None
 
     @property
     def saturated(self) -> bool:
@@ -78,6 +80,8 @@ class Calls:
                 task.fail(failures.output_limit(task.config))
             else:
                 task.check(frame.params, b"[", partial(self._log, frame))
+        elif frame.name.startswith(network.PREFIX):
+            self._network_call(frame)
         else:
             task.check(frame.params, b"[", partial(self._call, frame))
 
@@ -127,6 +131,19 @@ class Calls:
             CheckedRequest(task.config, frame.name, self._relay, answered).start(frame.params)
         else:
             self._relay(frame.name, frame.params, answered)
+
+    def _network_call(self, frame: frames.Call) -> None:
+        if self.connections is None:
+            from kovan_runner.network.connections import Connections
+
+            self.connections = Connections(self._task, self._announce_effect)
+        self.connections.receive(frame)
+
+    def _announce_effect(self, answered: Answered) -> None:
+        if self._speaks_n8n:  # which has no such call
+            answered(True, b"null")
+        else:
+            self._relay(protocol.EFFECT_CALL, b"[]", answered)
 
     def _relay(self, name: str, params: Json, answered: Answered) -> None:
         self._task.send(protocol.Rpc(self._task.id, self._await(answered), name, params), len(params))

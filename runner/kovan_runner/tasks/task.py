@@ -7,6 +7,7 @@ report events to a task and read its fields. Only this one writes them.
 """
 
 import asyncio
+import socket
 import time
 from collections import deque
 from collections.abc import Callable
@@ -224,6 +225,14 @@ class Task:
         else:
             self._buffer(len(body) + _ENVELOPE, however_small=True)
 
+    def pass_stream(self, number: int, stream: socket.socket) -> None:
+        assert self.sandbox
+        self.sandbox.pass_stream(number, stream)
+
+    @property
+    def background(self) -> TaskGroup:
+        return self._services.background
+
     def enforce_deadline(self, *, now: float) -> None:
         """Waiting for a slot or a sandbox is not the task's own time. Waiting for its input is."""
         waiting = self.state in (State.QUEUED, State.STARTING)
@@ -241,6 +250,8 @@ class Task:
     def enforce_memory_limit(self) -> None:
         self.memory = self.sandbox.child.footprint() if self.sandbox else 0
         self._peak_memory = max(self._peak_memory, self.memory)
+        if self._calls and self._calls.connections:
+            self.memory += self._calls.connections.memory
         if self.memory > self.config.policy.memory_mib * MIB + _RUNTIME_MEMORY:
             self.fail(failures.memory_limit(self.config))
 
@@ -323,6 +334,8 @@ class Task:
         """Give back all that the task holds."""
         services, state, self.state = self._services, self.state, State.ENDED
         services.tasks.pop(self, None)
+        if self._calls and self._calls.connections:
+            self._calls.connections.end(linger=state is State.FINISHING)
         self._assignment = self._early_result = self._calls = None
         if self._large_check:
             self._large_check.cancel()

@@ -32,7 +32,7 @@ class Rule(NamedTuple):
 
 _OWN_MEMORY = "brk munmap mremap mprotect membarrier"
 _OWN_DESCRIPTORS = "read readv pread64 write writev lseek close dup dup2 dup3 pipe pipe2 eventfd2 getdents64"
-_OWN_SOCKETS = "recvfrom getsockname getpeername shutdown"
+_OWN_SOCKETS = "recvfrom recvmsg getsockname getpeername shutdown"
 _WAITING = """poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
     nanosleep clock_nanosleep pause sched_yield restart_syscall"""
 _OWN_SIGNALS = """rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack
@@ -74,6 +74,7 @@ _FUTEX_COMMAND = 0x7F
 _THREAD = 0x00010F00  # CLONE_VM, _FS, _FILES, _SIGHAND and _THREAD
 _THREAD_OPTIONS = 0x007C0000  # CLONE_SYSVSEM, _SETTLS, _PARENT_SETTID, _CHILD_CLEARTID and _DETACHED
 _AF_UNIX, _SOCK_STREAM, _SOCK_TYPE = 1, 1, 0xF
+_SOL_SOCKET, _SOCKET_FACTS = 1, {"TYPE": 3, "ERROR": 4, "PROTOCOL": 38}  # others tell of the process at the far end
 _O_PATH, _O_TMPFILE = 0o10000000, 0o20000000
 _WRITING = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC, _O_TMPFILE)
 _NOT_READING = sum(_WRITING) | _O_PATH
@@ -118,6 +119,9 @@ def rules(*, may_open: bool, may_read_links: bool = False, has_keeper: bool = Fa
     # asyncio wakes itself through a socket pair. A datagram pair, or an address, could reach other sockets.
     yield Rule("socketpair", (Argument(0, _AF_UNIX, _INT), Argument(1, _SOCK_STREAM, _SOCK_TYPE)))
     yield Rule("sendto", (Argument(4, 0),))
+    # A connection is such a pair too, whose end the runner sends. With no `sendmsg`, descriptors cannot be passed on.
+    for option in _SOCKET_FACTS.values():
+        yield Rule("getsockopt", (Argument(1, _SOL_SOCKET, _INT), Argument(2, option, _INT)))
 
     yield Rule("clone", (Argument(0, _THREAD, _EVERY_BIT & ~_THREAD_OPTIONS),))
     # A priority-inheriting lock can name any process as its owner.

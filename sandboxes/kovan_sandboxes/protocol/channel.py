@@ -1,5 +1,6 @@
 """A sandbox's end of its socket pair. It blocks, because a sandbox runs one task at a time."""
 
+import _socket
 import os
 import select
 import time
@@ -32,6 +33,7 @@ class Channel:
         self.descriptor = descriptor
         self._unread = b""
         self._last_number = 0
+        self._descriptors: list[int] | None = None  # those that have come, while one is expected
         self._early_answers: deque[frames.Answer] = deque()
 
     def send(self, frame: frames.Frame) -> None:
@@ -62,6 +64,13 @@ class Channel:
             self._early_answers.append(answer)
         return answer
 
+    def answer_with_descriptors(self, number: int) -> tuple[frames.Answer, list[int]]:
+        descriptors = self._descriptors = []
+        try:
+            return self.answer_to(number), descriptors
+        finally:
+            self._descriptors = None
+
     def next_answer(self, timeout_s: float | None) -> frames.Answer | None:
         """Wait for any answer, or give None when the time is up."""
         for answer in self._early_answers:
@@ -83,7 +92,7 @@ class Channel:
 
     def _receive(self) -> frames.ToSandbox:
         while len(self._unread) < frames.LENGTH.size:
-            if not (more := os.read(self.descriptor, _READ_AHEAD)):
+            if not (more := self._read(_READ_AHEAD)):
                 raise EOFError
             self._unread += more
         end = frames.LENGTH.size + frames.LENGTH.unpack_from(self._unread)[0]
@@ -92,7 +101,26 @@ class Channel:
             start, frame = frame, memoryview(bytearray(end))
             frame[:filled] = start
             while filled < end:
-                if not (count := os.readv(self.descriptor, [frame[filled:]])):
+                if not (count := self._read_into(frame[filled:])):
                     raise EOFError
                 filled += count
         return _decoder.decode(frame[frames.LENGTH.size :])
+
+    def _read(self, size: int) -> bytes:
+        if self._descriptors is None:
+            return os.read(self.descriptor, size)
+        buffer = memoryview(bytearray(size))
+        return bytes(buffer[: self._read_into(buffer)])
+
+    def _read_into(self, buffer: memoryview) -> int:
+        if self._descriptors is None:
+            return os.readv(self.descriptor, [buffer])
+        # A plain read would drop a descriptor that came with the bytes.
+        reader = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, self.descriptor)
+        try:
+            reader.setblocking(True)  # or it would take the code's `setdefaulttimeout`
+            count, passed, _, _ = reader.recvmsg_into([buffer], _socket.CMSG_LEN(4))
+        finally:
+            reader.detach()
+        self._descriptors += (descriptor for *_, data in passed for descriptor in memoryview(data).cast("i"))
+        return count

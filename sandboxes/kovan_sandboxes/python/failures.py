@@ -8,6 +8,7 @@ from typing import Any
 
 from kovan_common.view.errors import ViewError
 from kovan_sandboxes.python import backports
+from kovan_sandboxes.python.network import calls
 from kovan_sandboxes.python.source import ALL_ITEMS_FILE, PER_ITEM_FILE
 
 _USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
@@ -20,7 +21,7 @@ _OLDER_F_STRINGS = (
     "Use a variable, or ask the operator to run kovan on Python 3.13."
 )
 
-_NETWORK = "Code has no network. Use an HTTP Request node, or `await helpers.httpRequest(...)`"
+_NETWORK = "Code can only make TCP connections, to the hosts that the operator lists in network (KOVAN_NETWORK)"
 _PROGRAMS = "Code cannot start programs or processes. Use threads, or another node"
 _FILES = "Code cannot read or write the host's files. Pass data in items, and use io.BytesIO or io.StringIO"
 _DATABASES = 'Code has no files. Use sqlite3.connect(":memory:")'
@@ -39,6 +40,10 @@ def message_of(error: BaseException) -> str:
         message = str(error)
     except Exception:  # the user's own __str__ failed
         message = type(error).__name__
+    # Libraries put words of their own, such as "All connection attempts failed", in place of the runner's.
+    if explained := next(filter(calls.is_explained, _chain(error, implied=True)), None):
+        reason = explained.args[1]
+        return message if reason in message else f"{message.rstrip('.')}. {reason}"
     remedy = _denial(error)
     return f"Denied by the sandbox ({message}). {remedy}" if remedy else message
 
@@ -87,9 +92,7 @@ def _denial(error: BaseException) -> str | None:
             continue
         modules = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in _frames(cause)]
         by_module = next((_REMEDY_BY_MODULE[name] for name in modules if name in _REMEDY_BY_MODULE), None)
-        # A failed name look-up and a missing temporary folder are denials under other numbers.
-        if type(cause).__name__ == "gaierror":
-            return _NETWORK
+        # A missing temporary folder is a denial under another number.
         if cause.errno in _DENIED or (cause.errno == errno.ENOENT and "tempfile" in modules):
             return by_module or (_FILES if cause.filename else _OTHER)
     return None

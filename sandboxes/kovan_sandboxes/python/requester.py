@@ -35,3 +35,9 @@ class Requester:
             number = self._channel.new_number()
             self._channel.send(frames.Call(number, name, params))
             return self._channel.answer_to(number)
+
+    def call_for_descriptors(self, name: str, arguments: list[Any]) -> tuple[frames.Answer, list[int]]:
+        with self._turn:
+            number = self._channel.new_number()
+            self._channel.send(frames.Call(number, name, memoryview(json_text.encode(arguments))))
+            return self._channel.answer_with_descriptors(number)

@@ -62,6 +62,10 @@ class CodeTask:
         self._loop: Any = None
         self._kept: list[Any] = []  # freeing the items one by one would delay the reply; the process ends anyway
 
+    @property
+    def requester(self) -> Requester:
+        return self._requester
+
     def run(self) -> None:
         """Raises MemoryError at the memory limit, which continue-on-fail must not hide."""
         sys.stdout, sys.stderr = self._console, self._stderr

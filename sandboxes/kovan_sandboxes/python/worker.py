@@ -12,6 +12,8 @@ from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
 from kovan_sandboxes.python import environment, heap, warm_up
+from kovan_sandboxes.python.network import calls
+from kovan_sandboxes.python.network.loading import adapt_on_import
 from kovan_sandboxes.python.preload import with_dependencies, zone_apart
 from kovan_sandboxes.python.task import CodeTask
 
@@ -36,6 +38,7 @@ def prepare(options: Options) -> WorkerFiles:
     packages, zone = zone_apart(options.preload)
     environment.use_zone(zone or options.zone, may_open=True)
     environment.adapt_standard_library()
+    adapt_on_import()
     warm_up.warm(packages)
     _may_open = bool(landlock.version())
     return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(packages))), scratch=True)
@@ -56,6 +59,7 @@ def serve(channel: Channel) -> None:
     environment.use_zone(task.policy.process_timezone, may_open=_may_open)
     try:
         running = CodeTask(task, channel)
+        calls.requester = running.requester
         running.run()
     except MemoryError:
         os.write(channel.descriptor, _OUT_OF_MEMORY)
