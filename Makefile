@@ -8,7 +8,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 BENCH_FILES := $(filter-out bench/peer/%,$(wildcard bench/*/*.py))
 BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 
-.PHONY: example setup lint test test262 dist lock peer interop interop-runner interop-broker bench $(BENCHMARKS)
+.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker bench $(BENCHMARKS)
 .NOTPARALLEL:
 
 example: setup
@@ -32,6 +32,10 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest -n 2
+
+# kovan_sandboxes is left out: its processes start with no environment and are killed, so they leave no figures.
+coverage: setup
+	$(BIN)/pytest -n 2 --cov --cov-report=term:skip-covered $(ARGS)
 
 # The JavaScript standard's own tests, from a checkout of tc39/test262 outside the project: make test262 SUITE=FOLDER
 test262: setup
