@@ -20,6 +20,7 @@ else:
     from backports import zstd
 
 COMPRESSORS = {"gzip": gzip.compress, "br": partial(brotli.compress, quality=1), "zstd": zstd.compress}
+COMPRESSORS["x-gzip"] = gzip.compress
 # These are only judged. Nothing is ever sent to them.
 NEVER = ["169.254.169.254", "169.254.0.1", "fe80::1%eth0", "fd00:ec2::254", "100.100.100.200", "168.63.129.16"]
 DISGUISED = ["::ffff:169.254.169.254", "64:ff9b::a9fe:a9fe", "2002:a9fe:a9fe::"]

@@ -9,6 +9,8 @@ import errno
 import select
 import socket
 import ssl
+import zlib
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -172,7 +174,8 @@ async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
 
 async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Response:
     chunks = []
-    async for chunk in answer.content.iter_any():
+    is_old_gzip = answer.headers.get("Content-Encoding", "").lower() == "x-gzip"
+    async for chunk in _gunzipped(answer.content) if is_old_gzip else answer.content.iter_any():
         allowance.take(len(chunk))
         chunks.append(chunk)
     headers = decode_headers(answer.raw_headers)
@@ -181,6 +184,17 @@ async def _read(answer: aiohttp.ClientResponse, allowance: Allowance) -> Respons
     charset = charset_codec(answer.charset or "") or "utf-8"
     url = f"{answer.url.origin()}{answer.url.raw_path}"
     return Response(answer.status, answer.reason or "", headers, b"".join(chunks), charset, file_name, url)
+
+
+async def _gunzipped(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """aiohttp does not know gzip's older name. A chunk can swell a thousandfold, so each is small."""
+    decompressor, is_empty = zlib.decompressobj(16 + zlib.MAX_WBITS), True
+    with suppress(zlib.error):
+        async for chunk in content.iter_chunked(4096):
+            is_empty = False
+            yield decompressor.decompress(chunk)
+    if not (decompressor.eof or is_empty):
+        raise aiohttp.ClientPayloadError
 
 
 def _failure(error: Exception, url: URL) -> NodeError:
