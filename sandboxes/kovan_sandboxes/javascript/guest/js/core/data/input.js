@@ -76,3 +76,7 @@ export function viewAll(place) {
 export const mainCopy = () => (isRealInUse ? real : separate);
 
 export const endIndex = () => firstIndex() + mainCopy().length();
+
+/** Of the view, which code may have made longer or shorter than `items`. */
+export const lastIndex = (place) =>
+  (isRealInUse ? firstIndex() + forThisItem(place, 'input', overlayOfReal).length : endIndex()) - 1;

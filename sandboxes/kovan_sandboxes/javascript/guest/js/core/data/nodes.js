@@ -1,6 +1,6 @@
 // `$input`, `$(name)` and `$node[name]`, as seen from a place: `{index, run}`.
 import { misuse } from '../errors.js';
-import { endIndex, firstIndex, viewAll, viewAt } from './input.js';
+import { endIndex, firstIndex, lastIndex, viewAll, viewAt } from './input.js';
 import { allItems, endItem, itemAtPosition, pairedItem } from './other-nodes.js';
 import { facts, givesBareJson, recall } from './view.js';
 
@@ -49,7 +49,7 @@ export function inputFrom(place) {
     get item() {
       return shaped(present(viewAt(place, place.index)));
     },
-    last: (...values) => end('last', values, endIndex() - 1),
+    last: (...values) => end('last', values, lastIndex(place)),
     get params() {
       return recall('node', previousName()).parameters;
     },
