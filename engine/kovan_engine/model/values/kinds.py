@@ -84,9 +84,14 @@ def is_index(key: str) -> bool:
     return key.isdigit() and key.isascii() and len(key) < 16 and (key[0] != "0" or key == "0")
 
 
+def comes_first(key: str) -> bool:
+    """Whether JavaScript lists this key ahead of all others, whenever it was added."""
+    return is_index(key) and int(key) < 2**32 - 1
+
+
 def keys(fields: dict[str, Any]) -> list[str]:
     """`Object.keys`: whole numbers come first, in rising order."""
-    numbers = [key for key in fields if is_index(key) and int(key) < 2**32 - 1]
+    numbers = [key for key in fields if key.isdigit() and comes_first(key)]
     if not numbers:
         return list(fields)
     return list(dict.fromkeys([*sorted(numbers, key=int), *fields]))

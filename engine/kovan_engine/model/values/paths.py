@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from kovan_engine.errors import NodeError
-from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, ScriptObject, in_key_order, is_index
+from kovan_engine.model.values.kinds import INVALID_DATE, UNDEFINED, ScriptObject, comes_first, in_key_order, is_index
 from kovan_engine.model.values.text import code_units
 
 # A path such as `ids.5551234567` asks for a list with that many gaps.
@@ -98,19 +98,21 @@ def set_path(fields: dict[str, Any], path: str, value: Any) -> None:
             return
         inner = member(holder, step)
         inner = inner.copy() if isinstance(inner, (dict, list)) else [] if is_index(steps[position + 1]) else {}
-        if isinstance(inner, dict) and is_index(following := steps[position + 1]):
-            inner = in_key_order(inner | {following: inner.get(following, UNDEFINED)})  # the next step fills it
         set_key(holder, step, inner)
         holder = inner
 
 
 def set_key(holder: dict[str, Any] | list[Any], key: str, value: Any) -> None:
-    """`holder[key] = value`, as far as JSON would show it."""
+    """`holder[key] = value`, as JSON would show it. A new key that `comes_first` costs a pass over the others."""
     if value is INVALID_DATE:
         value = None
     if isinstance(holder, dict):
         if value is UNDEFINED:
             holder.pop(key, None)
+        elif key.isdigit() and key not in holder and comes_first(key):
+            fields = in_key_order(holder | {key: value})
+            holder.clear()
+            holder.update(fields)
         else:
             holder[key] = value
     elif is_index(key):

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from kovan_engine.model.values.comparison import deep_equal
-from kovan_engine.model.values.kinds import type_of
+from kovan_engine.model.values.kinds import in_key_order, type_of
 from kovan_engine.model.values.paths import get_path, member, reader, remove, set_key, set_path, unset_path
 from kovan_engine.node import (
     UNDEFINED,
@@ -126,11 +126,11 @@ class _Comparison:
         different: Fields = {}
         skipped: Fields = {}
         labels = ("inputA", "inputB") if self._version >= 2 else ("input1", "input2")
-        for key in first | second:
+        for key in in_key_order(first | second):
             sides = [member(first, key), member(second, key)]
             is_compared = UNDEFINED not in sides or (self._fuzzy and self._version >= 2.1)
             if is_compared and self._equal(*sides):
-                set_key(same, key, sides[0])
+                same |= {} if sides[0] is UNDEFINED else {key: sides[0]}
                 continue
             sides = [None if side is UNDEFINED or (self._version < 2 and not truthy(side)) else side for side in sides]
             if key in self._skipped:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kovan_engine.model.values.kinds import keys
+from kovan_engine.model.values.kinds import in_key_order, keys
 from kovan_engine.model.values.paths import get_path, set_path, unset_path
 from kovan_engine.node import (
     UNDEFINED,
@@ -109,4 +109,4 @@ def _renamed(value: Any, renaming: dict[str, str], depth: float) -> Any:
     for key in keys(value):
         if renaming[key] != key:
             fields[renaming[key]] = fields.pop(key)
-    return fields
+    return in_key_order(fields)

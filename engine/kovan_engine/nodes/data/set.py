@@ -5,7 +5,7 @@ from typing import Any
 
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.sizes import check_amount
-from kovan_engine.model.values.kinds import in_key_order, keys
+from kovan_engine.model.values.kinds import comes_first, in_key_order, keys
 from kovan_engine.model.values.paths import is_plain_key, reader, remove, writer
 from kovan_engine.node import (
     Call,
@@ -130,9 +130,11 @@ class Set(NodeType):
             latest = dict(changes)
             changes = [(name, latest[name]) for name in keys(latest)]
         write = writer(literal=layout.literal)
+        # JSON may bring thousands of whole-number keys, so their places are made in one pass.
+        if numbers := {name: None for name, _ in changes if name.isdigit() and comes_first(name)}:
+            item["json"] = in_key_order(numbers | item["json"])
         for name, value in changes:
             write(item["json"], name, value)
-        item["json"] = in_key_order(item["json"])
         return item
 
     def _without_failures(self, row: list[tuple[Fields, Any, Any]]) -> list[tuple[Fields, Any, Any]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kovan_engine.model.sizes import check_amount
-from kovan_engine.model.values.kinds import keys
+from kovan_engine.model.values.kinds import in_key_order, keys
 from kovan_engine.model.values.paths import reader, remove, set_key
 from kovan_engine.node import (
     UNDEFINED,
@@ -141,6 +141,8 @@ class SplitOut(NodeType):
                     item["json"][destination] = element
         for item in items if others_last else ():
             item["json"] |= others
+        for item in items if any(map(str.isdigit, (*plan.destinations, *plan.others))) else ():
+            item["json"] = in_key_order(item["json"])
         for item, (name, file) in zip(items, files, strict=False):
             item["binary"] = {name: file}
         return items
