@@ -80,7 +80,8 @@ async def test_a_form_with_a_charset_field_and_repeated_headers_is_taken(tmp_pat
     parts = [
         b'name="_charset_"\r\n\r\nwindows-1252',
         b'name="city"\r\n\r\nOrl\xe9ans',  # n8n loses the accent
-        b'name="f"; filename="a;b;c.pdf"\r\nContent-Type: application/pdf\r\n'
+        b'name="ann\xe9e"\r\n\r\n1',
+        b'name="f"; filename="a;b;\x80.pdf"\r\nContent-Type: application/pdf\r\n'
         b"Content-Transfer-Encoding: base64\r\n\r\naGVsbG8=",
     ]
     body = b"".join(b"--b\r\nContent-Disposition: form-data; %b\r\n" % part for part in parts) + b"--b--"
@@ -94,6 +95,6 @@ async def test_a_form_with_a_charset_field_and_repeated_headers_is_taken(tmp_pat
         writer.close()
         record = await served.reaches("in", "success")
     assert (given["headers"]["user-agent"], given["headers"]["x-name"]) == ("one", "café")
-    assert given["body"] == {"_charset_": "windows-1252", "city": "Orléans"}
+    assert given["body"] == {"_charset_": "windows-1252", "city": "Orléans", "année": "1"}
     file = record["data"]["resultData"]["runData"]["webhook"][0]["data"]["main"][0][0]["binary"]["f"]
-    assert (file["fileName"], file["data"]) == ("a;b;c.pdf", "aGVsbG8=")
+    assert (file["fileName"], file["data"]) == ("a;b;€.pdf", "aGVsbG8=")

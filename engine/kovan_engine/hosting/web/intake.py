@@ -119,7 +119,7 @@ class Intake:
 
 
 def _part(segment: MultipartSegment, content: bytes) -> Part:
-    disposition = segment.header("content-disposition").encode("latin1").decode(errors="replace")
+    disposition = segment.header("content-disposition").encode("latin1").decode(errors="surrogateescape")
     if segment.header("content-transfer-encoding", "").strip().lower() == "base64":
         content = base64.b64decode(content + b"==")
     return Part(*names_in(disposition), segment.header("content-type"), content)

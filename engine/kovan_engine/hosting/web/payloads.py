@@ -111,7 +111,8 @@ async def _add_form(item: Item, request: web.BaseRequest, prefix: str | None, fi
     charset = next((part.content[:40].decode("latin1") for part in parts if part.name == "_charset_"), "utf-8")
     codec = charset_codec(charset) or "utf-8"
     for part in parts:
-        name, file_name, kind, content = part
+        name, file_name = _in_charset(part.name, codec), _in_charset(part.file_name or "", codec)
+        kind, content = part.content_type, part.content
         if part.is_field:
             fields.append((name, content.decode(codec, "replace")))
         elif file_name or content:  # a browser sends an empty part for a file input that was left blank
@@ -124,3 +125,12 @@ async def _add_form(item: Item, request: web.BaseRequest, prefix: str | None, fi
             binary[f"{prefix or 'data'}{len(binary)}" if prefix or not name.strip() else f"{name}{number}"] = descriptor
     if binary:
         item["binary"] = binary
+
+
+def _in_charset(name: str, codec: str) -> str:
+    """A name that is not UTF-8 holds lone surrogates for its bytes. It is in the form's charset, or else in Latin-1."""
+    try:
+        name.encode()
+    except UnicodeError:
+        return name.encode(errors="surrogateescape").decode("latin1" if codec == "utf-8" else codec, "replace")
+    return name
