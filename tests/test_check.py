@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from kovan.check.python_code import python_problems
+from kovan_sandboxes.protocol.frames import Policy
 from tests.support.engines import chain, code, node
 
 
@@ -94,6 +96,10 @@ def test_code_whose_result_differs_from_n8ns_is_named_and_does_not_fail_the_chec
     ]
     assert all(DIFFERING[each["node"]][3] in each["message"] for each in found)
     assert "may differ from n8n's\n  Unnamed" in check(path).stdout
+
+
+def test_a_multi_line_f_string_is_named_once():
+    assert [each.line for each in python_problems('return [{"a": f"""\n{1}\n{2}\n"""}]', Policy())] == [1]
 
 
 @pytest.mark.parametrize("name", UNSOUND)

@@ -39,7 +39,7 @@ def python_problems(code: str, policy: Policy) -> Iterator[Problem]:
     except (ValueError, RecursionError, MemoryError):
         yield Problem("syntax", "The code is nested too deeply, or holds a null character")
         return
-    yield from differences
+    yield from dict.fromkeys(differences)  # each part of an f-string gives the same one
     importer = Importer(policy.python_stdlib, policy.python_packages)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
