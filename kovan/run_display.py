@@ -35,7 +35,7 @@ class Progress(Hooks):
 
     async def workflow_after(self, run: Run) -> None:
         self._set_line("")
-        if run.suspension and run.suspension.until is not None:
+        if run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
             show_text(f"{run.suspension.node!r} waits until {time.ctime(run.suspension.until)}. Ctrl-C stops the run.")
 
     def _set_line(self, text: str) -> None:

@@ -70,7 +70,7 @@ def test_a_webhook_wait_ends_the_command_whatever_its_time_limit(tmp_path):
     limited = {"resume": "webhook", "limitWaitTime": True, "resumeAmount": 3, "resumeUnit": "days"}
     done = kovan_run(tmp_path, chain(node("Approve", "wait", 1.1, limited)))
     assert done.returncode == 1
-    assert "'Approve' waits for a webhook call" in done.stderr
+    assert "'Approve' waits for a webhook call" in done.stderr and "waits until" not in done.stderr
 
 
 def test_check_reports_a_connection_from_a_node_that_is_not_there(tmp_path):
