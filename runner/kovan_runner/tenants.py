@@ -12,6 +12,7 @@ from kovan_common.constants import DEFAULT_TENANT, MIB
 from kovan_runner.config import Tenant
 from kovan_runner.payloads.budget import Budget
 from kovan_runner.statistics import Tally, Traffic
+from kovan_sandboxes.python.preload import History
 
 _MOST_ADOPTED = 10_000
 _RESOLVER_THREADS = 8
@@ -25,6 +26,7 @@ class TenantState:
         self.outgoing = Budget(0)  # from a sandbox, until the broker has
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by language
         self.traffic = Traffic()
+        self.preloads: History = {}
         self._largest_buffer = largest_buffer
         self.configure(config)
 

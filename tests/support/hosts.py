@@ -37,11 +37,11 @@ GUARD_OFF = {
     "landlock": "landlock.enter = lambda ruleset: None",
     "capabilities": "limits.drop_privileges = lambda: libc.call('prctl', 38, 1, 0, 0, 0)",
     "descriptor limit": "limits.set_inherited_limits = lambda: None",
-    "python memory limit": "limits.limit_growth = lambda size: None",
+    "python memory limit": "limits.limit_growth = lambda size, **_: None",
     "javascript memory limit": _GENEROUS_POLICY,
     "death signal": "limits.dying_with_parent = lambda: lambda: 0",
     "empty environment": "os.environ['SECRET'] = 'inherited'; os.environ.clear = lambda: None",
-    "reseeding": "from kovan_sandboxes.python import warm_up; warm_up.reseed = lambda: None",
+    "reseeding": "from kovan_sandboxes.python import packages; packages.renew = lambda: None",
 }
 
 

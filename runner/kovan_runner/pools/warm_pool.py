@@ -62,6 +62,10 @@ async def start_checked_server(
         raise
     report = server.report
     log.info("confined", language=language, preload=sorted(preload), seccomp=report.seccomp, landlock=report.landlock)
+    if report.no_scratch and not preload:
+        log.warning("no_scratch_folder", language=language, reason=report.no_scratch)
+    for step, reason in server.given_up.items():
+        log.warning("not_preloaded", what=step, reason=reason, effect="each task that needs it loads it anew")
     return server
 
 

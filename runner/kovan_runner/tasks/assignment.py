@@ -8,7 +8,7 @@ from kovan_runner.payloads import large
 from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.tasks.failures import Failure
 from kovan_sandboxes.protocol import frames
-from kovan_sandboxes.python.preload import preload_for
+from kovan_sandboxes.python.preload import History, preload_for
 
 _ALL_ITEMS, _EACH_ITEM = "runOnceForAllItems", "runOnceForEachItem"
 _SCANNED_CODE = 1 << 18  # scanning only saves the sandbox time, so it may miss things
@@ -35,7 +35,7 @@ class _Items(msgspec.Struct):
 class Assignment:
     request: bytes | None = None  # the data to ask n8n for ahead of need, until it has come
 
-    def __init__(self, message: TaskSettings, language: str, policy: frames.Policy) -> None:
+    def __init__(self, message: TaskSettings, language: str, policy: frames.Policy, preloads: History) -> None:
         """Raises ValueError or RecursionError if the settings are malformed."""
         settings = large.read_settings(message.settings)
         code = settings.code[:_SCANNED_CODE]
@@ -52,7 +52,7 @@ class Assignment:
             self.size += len(message.facts) + len(message.input)
         elif language == "javascript" and reads_items:
             self.request = first_request(code, self._per_item, self._chunk)
-        self.kind = SandboxKind(language, preload_for(code, policy) if language == "python" else frozenset())
+        self.kind = SandboxKind(language, preload_for(code, policy, preloads) if language == "python" else frozenset())
         if not (self._continues and self._per_item and self._chunk is None):
             self._items = None  # they will not need counting, and may be large
 

@@ -112,7 +112,9 @@ class Task:
 
     def receive_settings(self, message: protocol.TaskSettings) -> None:
         try:
-            assignment = self._assignment = Assignment(message, self.kind.language, self.config.policy)
+            assignment = self._assignment = Assignment(
+                message, self.kind.language, self.config.policy, self.tenant.preloads
+            )
         except (ValueError, RecursionError):
             self.fail(failures.bad_settings())
             return

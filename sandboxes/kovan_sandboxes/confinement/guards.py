@@ -1,12 +1,14 @@
 """Puts the guards together: built once in a fork server, and entered by each of its children."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from kovan_sandboxes.confinement import landlock, libc, limits, readable, seccomp, system_calls
+from kovan_sandboxes.confinement.scratch import place
 from kovan_sandboxes.protocol.startup import Options, Report, WorkerFiles
 
 # What the fork server had before it loaded anything, which should be nothing. Workers and packages set others later.
@@ -24,12 +26,36 @@ class Guards:
         self._parent = os.getpid()
         self._steps: list[Callable[[], object]] = []
         self._archive = None
+        self._root: place.Root | None = None
         with open("/proc/self/environ") as at_start:
             inherited_variables.update(os.environ, (entry.partition("=")[0] for entry in at_start.read().split("\0")))
         if not self.report.landlock:
             from kovan_sandboxes.confinement.archive import Archive
 
             self._archive = Archive()
+
+    @contextmanager
+    def home_for_packages(self) -> Iterator[str | None]:
+        """Meanwhile this process can write where packages expect to. Gives the folder that holds it all."""
+        if self._options.preload:
+            with suppress(place.Unavailable):
+                self._root = place.make_root(self._options.temporary_folder, readable.for_every_sandbox())
+        if not self._root:
+            yield None
+            return
+        from kovan_sandboxes.confinement.scratch import template
+
+        template.move_in(self._root.path)
+        try:
+            yield self._root.path
+        except BaseException:
+            place.remove(self._root.path)
+            raise
+        os.chdir("/")
+        if self._archive:  # no keeper will
+            place.remove(self._root.path)
+            os.close(self._root.descriptor)
+            place.remove_leftovers(os.path.dirname(self._root.path))
 
     def build(self, files: WorkerFiles) -> None:
         paths = [*readable.for_every_sandbox(), *files.paths]
@@ -63,13 +89,13 @@ class Guards:
 
     def _limit_and_grant_scratch(self, paths: list[str]) -> Callable[[], None] | None:
         """Give the step by which a child takes its folder, or else report why there is none."""
-        from kovan_sandboxes.confinement.scratch import grant, place
+        from kovan_sandboxes.confinement.scratch import grant
 
         try:
             try:
                 if self._archive:
                     raise place.Unavailable("this host has no Landlock")
-                root = place.make_root(self._options.temporary_folder, paths)
+                root = self._root or place.make_root(self._options.temporary_folder, paths)
                 capacity = root.capacity()
                 granted = grant.Grant(root, paths, self._runner)
             finally:
@@ -79,7 +105,8 @@ class Guards:
             self.report = replace(self.report, no_scratch=str(reason))
             return None
         self.report = replace(self.report, scratch_place=os.path.dirname(root.path), scratch_capacity=capacity)
-        return granted.enter
+        tables = readable.OWN_TABLES if self._options.preload else [readable.OWN_CGROUP]
+        return partial(granted.enter, [table for table in tables if os.path.lexists(table)])
 
 
 def _limit_this_process() -> None:
@@ -90,6 +117,5 @@ def _limit_this_process() -> None:
 def _ruleset(paths: list[str]) -> int:
     ruleset = landlock.make_ruleset([])
     for path in paths:  # one at a time, because few descriptors are allowed
-        landlock.add_rule(ruleset, rule := landlock.rule_to_read(path))
-        os.close(rule.descriptor)
+        landlock.allow_reading(ruleset, path)
     return ruleset

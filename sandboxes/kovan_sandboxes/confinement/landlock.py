@@ -45,11 +45,16 @@ def make_ruleset(rules: Iterable[Rule]) -> int:
     """One is made for each sandbox that has a scratch folder, so this does without `libc.call`'s conversions."""
     ruleset = libc.checked(_system_call(CREATE_RULESET, _handled(), ctypes.c_size_t(len(_handled())), 0))
     for rule in rules:
-        add_rule(ruleset, rule)
+        _add_rule(ruleset, rule)
     return ruleset
 
 
-def add_rule(ruleset: int, rule: Rule) -> None:
+def allow_reading(ruleset: int, path: str) -> None:
+    _add_rule(ruleset, rule := rule_to_read(path))
+    os.close(rule.descriptor)
+
+
+def _add_rule(ruleset: int, rule: Rule) -> None:
     libc.checked(_system_call(_ADD_RULE, ruleset, _PATH_BENEATH, rule.packed, 0))
 
 

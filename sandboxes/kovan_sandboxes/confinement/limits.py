@@ -9,6 +9,7 @@ from kovan_sandboxes.confinement import libc
 
 # Pipes and socket pairs hold kernel memory, about 256 KiB each at most, that no other limit counts.
 MAX_DESCRIPTORS = 64
+_RESERVABLE = 64 << 30
 
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -46,9 +47,16 @@ def note_loaded_size() -> None:
     _loaded_size, _loaded_writable = (pages[column] * resource.getpagesize() for column in (0, 5))
 
 
-def limit_growth(size: int) -> None:
-    """Let this process map only so many bytes more than its fork server had. It cannot be undone."""
-    resource.setrlimit(resource.RLIMIT_AS, (_loaded_size + size, _loaded_size + size))
+def limit_growth(size: int, *, may_reserve: bool = False) -> None:
+    """Let this process map only so many bytes more than its fork server had. It cannot be undone.
+
+    With `may_reserve`, only writable memory counts in full. Native packages map large libraries, and their
+    allocators and thread pools reserve gigabytes of addresses that they never use.
+    """
+    addresses = _loaded_size + size + _RESERVABLE * may_reserve
+    resource.setrlimit(resource.RLIMIT_AS, (addresses, addresses))
+    if may_reserve:
+        resource.setrlimit(resource.RLIMIT_DATA, (_loaded_writable + size, _loaded_writable + size))
 
 
 def limit_writable_growth(size: int) -> None:

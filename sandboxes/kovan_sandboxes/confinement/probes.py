@@ -21,6 +21,7 @@ from kovan_sandboxes.protocol.startup import Canaries
 Attempts = dict[str, Callable[[], object]]
 
 _REFUSALS = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EMFILE, errno.EOPNOTSUPP)
+_NULL_AND_RANDOM = [os.makedev(1, minor) for minor in (3, 8, 9)]
 _IO_URING_SETUP = 425
 _PTRACE_SEIZE = 0x4206
 _PR_SET_PDEATHSIG = 1
@@ -62,9 +63,10 @@ def _inherited(channel: Channel) -> list[str]:
             status = os.fstat(descriptor)
         except OSError:
             continue
-        is_null = stat.S_ISCHR(status.st_mode) and status.st_rdev == os.makedev(1, 3)
-        is_guest = descriptor > 2 and stat.S_ISREG(status.st_mode)  # wasmtime keeps its compiled module open
-        if not (is_null or is_guest or descriptor == channel.descriptor):
+        is_harmless = stat.S_ISCHR(status.st_mode) and status.st_rdev in _NULL_AND_RANDOM
+        # wasmtime keeps its compiled module open, and a package may keep one of its files.
+        is_loaded = descriptor > 2 and (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode))
+        if not (is_harmless or is_loaded or descriptor == channel.descriptor):
             found.append(f"use the inherited descriptor {descriptor}")
     return found
 

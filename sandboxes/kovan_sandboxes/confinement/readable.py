@@ -1,8 +1,9 @@
-"""The files that a sandbox may read: the interpreter's libraries and packages, and zone data.
+"""The files that a sandbox may read: the interpreter's libraries and packages, and tables of the system.
 
 `sys.path` is no guide to them, because it may hold a working folder or an operator's checkout.
 """
 
+import contextlib
 import os
 import sys
 
@@ -13,6 +14,18 @@ STANDARD_LIBRARY = os.path.dirname(os.__file__)
 OWN_PACKAGES = [os.path.dirname(kovan_sandboxes.__file__), os.path.dirname(kovan_common.__file__)]
 SYSTEM_ZONES = "/usr/share/zoneinfo"
 PACKAGE_FOLDER_NAMES = ("site-packages", "dist-packages")
+DEVICES = ("/dev/null", "/dev/random", "/dev/urandom")  # not /dev/zero, whose mappings are shared memory
+# What native libraries look up: the processors and memory, fonts, and locales. None says anything of a process or user.
+_SYSTEM_TABLES = """/proc/cpuinfo /proc/meminfo /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage
+    /usr/share/fonts /usr/local/share/fonts /etc/fonts /usr/share/fontconfig /var/cache/fontconfig /usr/lib/locale"""
+_CONTAINER_LIMITS = {
+    "": ("cpu.max", "memory.max"),
+    "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    "memory": ("memory.limit_in_bytes",),
+}
+# Only a sandbox itself can grant these, as it starts. Each takes a moment, so the rest come only with packages.
+OWN_CGROUP = "/proc/self/cgroup"
+OWN_TABLES = (OWN_CGROUP, "/proc/self/maps", "/proc/self/stat", "/proc/self/statm", "/proc/self/status")
 
 
 def package_folders() -> list[str]:
@@ -34,6 +47,27 @@ def shared_libraries() -> list[str]:
     return ["/etc/ld.so.cache", *beside_libc, *own]
 
 
+def _beside_packages() -> list[str]:
+    """A wheel may also install libraries and data into its virtual environment's `lib` and `share`."""
+    prefixes = {os.path.normpath(f"{folder}/../../..") for folder in package_folders()}
+    own = [prefix for prefix in prefixes if os.access(f"{prefix}/pyvenv.cfg", os.F_OK)]
+    return [f"{prefix}/{name}" for prefix in sorted(own) for name in ("lib", "share")]
+
+
+def _container_limits() -> list[str]:
+    """Libraries size their buffers and pools by these, and some fail on one that exists but cannot be read."""
+    groups = {""}
+    with contextlib.suppress(OSError), open(OWN_CGROUP) as lines:
+        groups |= {line.rstrip("/\n").split(":", 2)[2] for line in lines}
+    return [
+        os.path.normpath(f"/sys/fs/cgroup/{controller}{group}/{name}")
+        for controller, names in _CONTAINER_LIMITS.items()
+        for group in groups
+        for name in names
+    ]
+
+
 def for_every_sandbox() -> list[str]:
     paths = [*interpreter_folders(), *package_folders(), *OWN_PACKAGES, SYSTEM_ZONES, *shared_libraries()]
-    return [path for path in paths if os.path.exists(path)]
+    paths += [*_beside_packages(), *DEVICES, *_SYSTEM_TABLES.split(), *_container_limits()]
+    return [path for path in dict.fromkeys(paths) if os.access(path, os.F_OK)]

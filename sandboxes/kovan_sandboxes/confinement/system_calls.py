@@ -38,7 +38,7 @@ _WAITING = """poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epol
 _OWN_SIGNALS = """rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack
     alarm setitimer getitimer"""
 _OWN_THREADS = "set_robust_list set_tid_address rseq exit exit_group"
-_OWN_FACTS = "getpid gettid getppid getuid geteuid getgid getegid getcwd getrusage getrlimit times uname"
+_OWN_FACTS = "getpid gettid getppid getuid geteuid getgid getegid getcwd getrusage getrlimit times uname sysinfo getcpu"
 _TIME_AND_CHANCE = "gettimeofday time getrandom"
 # The C library's `fstat` is `newfstatat`, whose path a filter cannot see. So a path's size and times are no secret.
 _FILE_STATUS = "fstat newfstatat stat lstat"
@@ -63,13 +63,14 @@ _UNSUPPORTED = """fallocate copy_file_range sendfile listxattr llistxattr flistx
     setxattr lsetxattr fsetxattr"""
 
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an `int` argument
-_MAP_SHARED, _MAP_ANONYMOUS = 0x01, 0x20
+_MAP_SHARED, _MAP_ANONYMOUS, _MAP_GROWSDOWN = 0x01, 0x20, 0x100
 _ADVICE = {"NORMAL": 0, "RANDOM": 1, "SEQUENTIAL": 2, "WILLNEED": 3, "DONTNEED": 4, "FREE": 8, "HUGEPAGE": 14,
            "NOHUGEPAGE": 15, "POPULATE_READ": 22, "POPULATE_WRITE": 23}  # fmt: skip
 _FCNTL = {"DUPFD": 0, "GETFD": 1, "SETFD": 2, "GETFL": 3, "SETFL": 4, "DUPFD_CLOEXEC": 1030}
 _IOCTL = {"FIONREAD": 0x541B, "FIONBIO": 0x5421, "FIONCLEX": 0x5450, "FIOCLEX": 0x5451}
 _TERMINAL_IOCTL = {"TCGETS": 0x5401, "TIOCGWINSZ": 0x5413}
 _FUTEX = {"WAIT": 0, "WAKE": 1, "REQUEUE": 3, "CMP_REQUEUE": 4, "WAKE_OP": 5, "WAIT_BITSET": 9, "WAKE_BITSET": 10}
+_THREAD_NAME = {"SET": 15, "GET": 16}
 _FUTEX_COMMAND = 0x7F
 _THREAD = 0x00010F00  # CLONE_VM, _FS, _FILES, _SIGHAND and _THREAD
 _THREAD_OPTIONS = 0x007C0000  # CLONE_SYSVSEM, _SETTLS, _PARENT_SETTID, _CHILD_CLEARTID and _DETACHED
@@ -107,8 +108,9 @@ def rules(*, may_open: bool, may_read_links: bool = False, has_keeper: bool = Fa
         yield Rule("openat", (Argument(2, 0, _NOT_READING),))
 
     # Shared anonymous memory stays allocated when most of it is unmapped, which would get round the memory limit.
-    yield Rule("mmap", (Argument(3, 0, _MAP_SHARED),))
-    yield Rule("mmap", (Argument(3, 0, _MAP_ANONYMOUS),))
+    # So would a mapping that passes for a stack.
+    yield Rule("mmap", (Argument(3, 0, _MAP_SHARED | _MAP_GROWSDOWN),))
+    yield Rule("mmap", (Argument(3, 0, _MAP_ANONYMOUS | _MAP_GROWSDOWN),))
     yield from (Rule("madvise", (Argument(2, advice, _INT),)) for advice in _ADVICE.values())
 
     # No locks, leases, signal owners or larger pipes.
@@ -128,7 +130,9 @@ def rules(*, may_open: bool, may_read_links: bool = False, has_keeper: bool = Fa
     yield from (Rule("futex", (Argument(1, command, _FUTEX_COMMAND),)) for command in _FUTEX.values())
     # Process 0 is the caller. Without a capability, it cannot raise a hard limit.
     yield Rule("prlimit64", (Argument(0, 0, _INT),))
-    yield Rule("sched_getaffinity", (Argument(0, 0, _INT),))
+    for name in ("sched_getaffinity", "sched_getparam", "sched_getscheduler", "getpgid"):
+        yield Rule(name, (Argument(0, 0, _INT),))
+    yield from (Rule("prctl", (Argument(0, option, _INT),)) for option in _THREAD_NAME.values())
     # A negative clock is the CPU time of some other process.
     for name in ("clock_gettime", "clock_getres"):
         yield Rule(name, (Argument(0, 0, _SIGN),))

@@ -10,11 +10,13 @@ from collections import deque
 from typing import Self
 
 from kovan_common import json_text
+from kovan_sandboxes.confinement.scratch import place
 from kovan_sandboxes.fork_server import launch
-from kovan_sandboxes.protocol.startup import FORK_PROBE, FORK_WORKER, OVERRAN_SCRATCH, PID, Language, Report
+from kovan_sandboxes.protocol.startup import FORK_PROBE, FORK_WORKER, GIVEN_UP, OVERRAN_SCRATCH, PID, Language, Report
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20
+_LOADING_S = 60  # for one module
 _SEND_BUFFER = 1 << 20  # so that a large result takes few turns between the sandbox and the runner
 
 
@@ -100,6 +102,8 @@ class ForkServer:
         self.language = language
         self.pid, control = process
         self.report = Report()
+        self.given_up: dict[str, str] = {}  # what it could not load beforehand, and why
+        self._progress = Report()  # the latest report of loading, until the last report
         self.alive = True
         self._loop = asyncio.get_running_loop()
         self._control = socket.socket(fileno=control.detach())
@@ -119,14 +123,21 @@ class ForkServer:
         wasm_alone: bool = False,
     ) -> Self:
         """Start a server and wait until it can fork. `wasm_alone` matters only on a host without seccomp."""
-        server = cls(language, launch.start(launch.as_arguments(language, preload, libraries, wasm_alone)))
-        try:
-            server.report = await server._read_report()
-        except BaseException:
-            server.close()
-            raise
-        server._loop.add_reader(server._control.fileno(), server._read_pids)
-        return server
+        given_up: dict[str, str] = {}
+        while True:
+            entries = preload.union(GIVEN_UP + step for step in given_up)
+            server = cls(language, launch.start(launch.as_arguments(language, entries, libraries, wasm_alone)))
+            try:
+                await server._read_report()
+            except BaseException as error:
+                server.close()
+                if not (isinstance(error, ForkServerError) and server._progress.loading):
+                    raise
+                given_up[server._progress.loading] = server.report.refusal or "it ended or stalled the process"
+            else:
+                server.given_up = given_up
+                server._loop.add_reader(server._control.fileno(), server._read_pids)
+                return server
 
     async def fork(self, *, probe: bool = False) -> Child:
         """Make a sandbox. With `probe`, it is confined the same way and then runs the doctor's probes."""
@@ -159,20 +170,33 @@ class ForkServer:
         with contextlib.suppress(ProcessLookupError, ChildProcessError):
             os.kill(self.pid, signal.SIGKILL)
             os.waitpid(self.pid, 0)
+        if self._progress.loading_in:  # it had no keeper yet, and holds little
+            with contextlib.suppress(OSError):
+                place.remove(self._progress.loading_in)
         while self._waiting:
             if not (waiter := self._waiting.popleft()).done():
                 waiter.set_exception(self._error("has ended"))
 
-    async def _read_report(self) -> Report:
-        line = b""
-        while not line.endswith(b"\n"):
-            if not (more := await self._loop.sock_recv(self._control, 1 << 16)):
-                raise self._error("ended while it started; the log above may say why")
-            line += more
-        report: Report = json_text.decode(line, Report)
-        if report.refusal:
-            raise self._error(f"cannot start: {report.refusal}")
-        return report
+    async def _read_report(self) -> None:
+        unread = b""
+        while True:
+            while b"\n" not in unread:
+                try:
+                    async with asyncio.timeout(_LOADING_S if self._progress.loading else None):
+                        more = await self._loop.sock_recv(self._control, 1 << 16)
+                except TimeoutError:
+                    more = b""
+                if not more:
+                    raise self._error("ended while it started; the log above may say why")
+                unread += more
+            line, _, unread = unread.partition(b"\n")
+            self.report = json_text.decode(line, Report)
+            if self.report.refusal:
+                raise self._error(f"cannot start: {self.report.refusal}")
+            if self.report.loading is None:
+                self._progress = Report()
+                return
+            self._progress = self.report
 
     def _request(self, kind: bytes, connection: socket.socket) -> asyncio.Future[int]:
         try:

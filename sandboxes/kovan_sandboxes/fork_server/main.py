@@ -13,12 +13,14 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from kovan_common import json_text
 from kovan_sandboxes.confinement import seccomp
 from kovan_sandboxes.confinement.guards import Guards
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
-from kovan_sandboxes.protocol.startup import FORK_PROBE, PID, Language, Options, Report, WorkerFiles
+from kovan_sandboxes.protocol.startup import FORK_PROBE, GIVEN_UP, PID, Language, Options, Report, WorkerFiles
 
 _DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4)
 
@@ -44,9 +46,14 @@ def main(
     control = _socket.socket(fileno=os.dup(0))
     os.environ.clear()  # the interpreter adds LC_CTYPE
     gc.disable()  # collecting now would leave holes, which each child would fill and so copy
-    packages = frozenset(filter(None, preload.split(",")))
-    options = Options(language, packages, libraries or None, bool(wasm_alone), cache or None, zone, temporary or None)
+    entries = frozenset(filter(None, preload.split(",")))
+    packages = frozenset(entry for entry in entries if not entry.startswith(GIVEN_UP))
+    given_up = frozenset(entry.removeprefix(GIVEN_UP) for entry in entries - packages)
+    options = Options(
+        language, packages, libraries or None, bool(wasm_alone), cache or None, zone, temporary or None, given_up
+    )
     nowhere = os.open(os.devnull, os.O_RDWR)  # once the guards are built, this process cannot open it
+    os.dup2(nowhere, 0)
     try:
         serve, enter, report = _prepare(options, control)
     except Exception as error:
@@ -65,16 +72,22 @@ def _prepare(options: Options, control: _socket.socket) -> tuple[Callable[[Chann
     if not guards and not options.wasm_alone:
         raise NoSeccomp
     worker = importlib.import_module(f"kovan_sandboxes.{options.language}.worker")
-    files = worker.prepare(options) or WorkerFiles()
     if not guards:
+        worker.prepare(options)
         return worker.serve, lambda: None, Report()
-    guards.build(files)
+    with guards.home_for_packages() as home:
+
+        def note_loading(step: str) -> None:
+            control.sendall(json_text.encode(Report(loading=step, loading_in=home)) + b"\n")
+
+        files = worker.prepare(replace(options, note_loading=note_loading))
+    guards.build(files or WorkerFiles())
     return worker.serve, guards.enter, guards.report
 
 
 def _silence_standard_streams(nowhere: int) -> None:
-    """A child must not write into the runner's log, or reach the runner through the control socket."""
-    for stream in (0, 1, 2):
+    """A child must not write into the runner's log."""
+    for stream in (1, 2):
         os.dup2(nowhere, stream)
     os.close(nowhere)
 

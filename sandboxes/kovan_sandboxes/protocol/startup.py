@@ -1,6 +1,7 @@
 """What the runner, a fork server and its language tell each other."""
 
 import struct
+from collections.abc import Callable
 from typing import Literal
 
 import msgspec
@@ -13,6 +14,13 @@ PID = struct.Struct("i")
 OVERRAN_SCRATCH = 1 << 30  # added to a process id, and sent unasked, just before that sandbox is killed
 
 
+GIVEN_UP = "-"  # in a preload, before a step of loading that ended an earlier fork server
+
+
+class UnfitToFork(Exception):
+    """What a worker has just loaded cannot be inherited. The server is started again without it."""
+
+
 class Options(msgspec.Struct, frozen=True):
     """The argument of a worker's `prepare`."""
 
@@ -23,6 +31,8 @@ class Options(msgspec.Struct, frozen=True):
     cache_folder: str | None = None  # the runner's XDG_CACHE_HOME
     zone: str = "UTC"  # the runner's TZ, which most tasks will have
     temporary_folder: str | None = None  # the runner's TMPDIR
+    given_up: frozenset[str] = frozenset()  # steps of loading to leave out
+    note_loading: Callable[[str], None] = lambda step: None  # call it before each such step, and with "" after all
 
 
 class WorkerFiles(msgspec.Struct, frozen=True):
@@ -34,7 +44,10 @@ class WorkerFiles(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True):
-    """A fork server's first message: the guards that its children get, or why it will have none."""
+    """A fork server's first message: the guards that its children get, or why it will have none.
+
+    Reports that have `loading` may come before it, so that the runner knows what ended a server that never answers.
+    """
 
     seccomp: bool = False
     landlock: int = 0  # the kernel's ABI version, or 0 without Landlock
@@ -42,6 +55,8 @@ class Report(msgspec.Struct, frozen=True):
     scratch_place: str | None = None  # the folder that holds scratch folders, if there are any
     scratch_capacity: int = 0  # bytes of its file system
     no_scratch: str | None = None  # why there are none, although the language wants them
+    loading: str | None = None
+    loading_in: str | None = None  # a folder that the runner must remove if the server ends before its last report
 
 
 class Canaries(msgspec.Struct, frozen=True):

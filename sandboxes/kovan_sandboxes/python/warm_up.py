@@ -1,22 +1,21 @@
 """Work that a fork server does once, so that no child has to: imports, and the first runs that fill caches."""
 
-import contextlib
 import importlib
 import os
 import sys
+from functools import partial
 
 from kovan_common import json_text
 from kovan_common.view.needs import request_params
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.protocol.startup import Options
+from kovan_sandboxes.python import environment, packages
 from kovan_sandboxes.python.task import MODULE_NAME, CodeTask
 
 # What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
 _COMMON = """base64 collections csv dataclasses datetime _strptime decimal hashlib hmac html itertools json math random
     re secrets statistics string textwrap traceback unicodedata urllib.parse uuid zlib zoneinfo"""
-
-# Numerical libraries would start a thread and reserve memory for each core of the host.
-_ONE_THREAD = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 
 _ITEMS = [
     {"json": {"id": n, "name": f"é{n}", "price": n / 3, "ok": n > 0}, "pairedItem": {"item": n}} for n in range(3)
@@ -61,20 +60,26 @@ joined = frame.merge(frame, on="id").sort_values("name_x").fillna(0)
 table = pandas.read_csv(io.StringIO(frame.to_csv())).pivot_table(index="name", values="price")
 return [dict(totals.items()), joined.to_dict("records"), table.to_json(), str(frame.describe())]
 """,
+    "PIL.Image": "import PIL.Image\nPIL.Image.init()",
+    "matplotlib.pyplot": """
+import io, matplotlib.pyplot as plt
+axes = plt.subplots(figsize=(2, 2))[1]
+axes.bar(["a"], [1], label="b")
+axes.legend()
+for kind in ("png", "svg", "pdf"):
+    plt.savefig(io.BytesIO(), format=kind)
+plt.close()
+""",
 }
 
 
-def warm(preload: frozenset[str]) -> None:
-    for variable in _ONE_THREAD:
-        os.putenv(variable, "1")
+def warm(preload: frozenset[str], options: Options) -> None:
     for name in _COMMON.split():
         importlib.import_module(name)
-    for name in sorted(preload):
-        # A child that imports a missing or broken package then tells its user why.
-        with contextlib.suppress(Exception):
-            importlib.import_module(name)
-        if name in _FIRST_USES:
-            _run_sample(_FIRST_USES[name], "runOnceForAllItems")
+    first_uses = {name: partial(_run_sample, code, "runOnceForAllItems") for name, code in _FIRST_USES.items()}
+    if preload:
+        with environment.for_loading_packages():
+            packages.load(preload, options, first_uses)
     if "RestrictedPython" in preload:
         importlib.import_module("kovan_sandboxes.python.restricted")
     # The interpreter rewrites a function's bytecode in its first runs, and each child would copy those pages.
@@ -88,12 +93,6 @@ def warm(preload: frozenset[str]) -> None:
 def claim_pages() -> None:
     """Most of a small task's time goes on copying the pages that it shares with the fork server. Do that now."""
     _run_sample(_TYPICAL, "runOnceForAllItems")
-
-
-def reseed() -> None:
-    """A fork copies random state. `random` renews its own, but numpy does not."""
-    if generator := sys.modules.get("numpy.random"):
-        generator.seed()
 
 
 def _run_sample(code: str, mode: str, fetched: frames.Fetched | None = None) -> None:

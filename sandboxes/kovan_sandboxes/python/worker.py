@@ -11,7 +11,7 @@ from kovan_sandboxes.confinement import landlock, libc, limits
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
-from kovan_sandboxes.python import environment, heap, warm_up
+from kovan_sandboxes.python import environment, heap, packages, warm_up
 from kovan_sandboxes.python.network import calls
 from kovan_sandboxes.python.network.loading import adapt_on_import
 from kovan_sandboxes.python.preload import with_dependencies, zone_apart
@@ -35,17 +35,17 @@ def prepare(options: Options) -> WorkerFiles:
     heap.use_one_arena()
     gc.set_threshold(_YOUNG_OBJECTS)
     _thread.stack_size(_THREAD_STACK)
-    packages, zone = zone_apart(options.preload)
+    modules, zone = zone_apart(options.preload)
     environment.use_zone(zone or options.zone, may_open=True)
     environment.adapt_standard_library()
     adapt_on_import()
-    warm_up.warm(packages)
+    warm_up.warm(modules, options)
     _may_open = bool(landlock.version())
-    return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(packages))), scratch=True)
+    return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(modules))), scratch=True)
 
 
 def serve(channel: Channel) -> None:
-    warm_up.reseed()
+    packages.renew()
     os.write(channel.descriptor, _READY)
     if not select.select([channel.descriptor], [], [], _IDLE_S)[0]:
         warm_up.claim_pages()
@@ -55,7 +55,7 @@ def serve(channel: Channel) -> None:
     limit = task.policy.memory_mib << 20
     if expected > limit // 2:
         heap.trim(limit // 4)
-    limits.limit_growth(limit)
+    limits.limit_growth(limit, may_reserve=bool(task.policy.python_packages))
     environment.use_zone(task.policy.process_timezone, may_open=_may_open)
     try:
         running = CodeTask(task, channel)

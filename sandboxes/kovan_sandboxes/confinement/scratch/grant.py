@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Iterable
 from typing import NoReturn
 
 from kovan_sandboxes.confinement import landlock, libc, limits, seccomp, system_calls
@@ -65,13 +66,15 @@ class Grant:
         fcntl.fcntl(self._lifeline, _F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
-    def enter(self) -> None:
+    def enter(self, own_tables: Iterable[str]) -> None:
         """In a fresh child: take a folder, and the Landlock domain in which it is the only one that can be read."""
         path, passed, _, _ = self._socket.recvmsg(_LONGEST_MESSAGE, _DESCRIPTOR_SPACE)
         ruleset = int.from_bytes(passed[0][2], sys.byteorder)
         self._socket.send(PID.pack(os.getpid()) + path)
         if self._admit_keeper:
             self._admit_keeper()
+        for table in own_tables:
+            landlock.allow_reading(ruleset, table)
         landlock.enter(ruleset)
         os.close(ruleset)
         os.close(self._socket.detach())

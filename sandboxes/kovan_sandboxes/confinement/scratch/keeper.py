@@ -19,7 +19,7 @@ from _queue import Empty, SimpleQueue
 from collections.abc import Callable, Iterable
 
 from kovan_sandboxes.confinement import landlock, libc, seccomp
-from kovan_sandboxes.confinement.scratch import place
+from kovan_sandboxes.confinement.scratch import place, template
 from kovan_sandboxes.confinement.scratch.calls import HANDLERS, Caller, Folder, Opened
 from kovan_sandboxes.confinement.scratch.notifications import Call, Listener
 from kovan_sandboxes.confinement.scratch.usage import Usage, can_lease
@@ -39,6 +39,9 @@ class Keeper:
         self._sandboxes = sandboxes
         self._runner = runner
         self._rules = [landlock.rule_to_read(path) for path in readable]
+        self._template = template.Template(root.path)
+        if os.path.lexists(self._template.path):
+            self._rules.append(landlock.rule_to_read(self._template.path))
         self._handlers = {seccomp.number_of(name): handler for name, handler in HANDLERS.items()}
         self._unused: dict[int, str] = {}  # by process id: the folder of each sandbox that has made no call
         self._users: dict[int, _User] = {}  # by process id
@@ -81,8 +84,10 @@ class Keeper:
             path, own = os.path.join(self._root.path, place.secret_name()), []
             try:
                 os.mkdir(path, 0o700)
+                self._template.fill(path)
                 own.append(landlock.rule_to_read(path))
             except OSError:  # the disk is full, which must not stop tasks that need no folder
+                self._discard(path)
                 path = "/"
             ruleset = landlock.make_ruleset([*self._rules, *own])
             try:
@@ -116,7 +121,7 @@ class Keeper:
         try:
             if path != "/":
                 os.rmdir(path)
-        except OSError:  # the runner has put files there
+        except OSError:  # it has files of the template's or the runner's
             _thread.start_new_thread(place.remove, (path,))
 
     def _pass_on(self, call: Call, listener: Listener) -> None:

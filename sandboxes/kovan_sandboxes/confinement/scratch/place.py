@@ -9,7 +9,7 @@ import fcntl
 import os
 from collections.abc import Iterable
 
-_PREFIX = "kovan-scratch-"
+PREFIX = "kovan-scratch-"
 _USUAL_PLACES = ("/tmp", "/dev/shm")  # a read-only container can still write to the second
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -21,7 +21,7 @@ class Unavailable(Exception):
 class Root:
     def __init__(self, parent: str) -> None:
         while True:
-            self.path = os.path.join(parent, _PREFIX + secret_name())
+            self.path = os.path.join(parent, PREFIX + secret_name())
             os.mkdir(self.path, 0o700)
             # Until it is locked, another server that starts may take it for a leftover.
             with contextlib.suppress(FileNotFoundError):
@@ -60,7 +60,7 @@ def make_root(preferred: str | None, readable: Iterable[str]) -> Root:
 def remove_leftovers(parent: str) -> None:
     with contextlib.suppress(OSError), os.scandir(parent) as entries:
         for entry in entries:
-            if not entry.name.startswith(_PREFIX):
+            if not entry.name.startswith(PREFIX):
                 continue
             with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
                 stack.callback(os.close, root := os.open(entry.path, _FOLDER))
