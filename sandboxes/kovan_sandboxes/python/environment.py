@@ -10,7 +10,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, NoReturn
 
 import tzdata
@@ -18,6 +17,8 @@ import tzdata
 from kovan_sandboxes.confinement import libc, readable
 from kovan_sandboxes.confinement.scratch import place
 from kovan_sandboxes.confinement.scratch.calls import WORKING_FOLDER
+from kovan_sandboxes.python.import_hooks import adapt_on_import
+from kovan_sandboxes.python.network import sockets, tls
 
 _ZONES = os.path.join(os.path.dirname(tzdata.__file__), "zoneinfo")
 # Native libraries would start a thread and reserve memory for each core of the host, where a task has a share of one.
@@ -40,7 +41,7 @@ def adapt_standard_library() -> None:
     os.environ.update(dict.fromkeys(_POOL_SIZES.split(), "1"), USER="kovan")  # /etc/passwd cannot be read
     _limit_native_stacks()
     mimetypes.knownfiles[:] = [os.path.join(os.path.dirname(__file__), "mime.types")]
-    sys.meta_path.insert(0, _ImportWatcher())
+    adapt_on_import(_ADAPTERS)
 
 
 @contextmanager
@@ -94,18 +95,6 @@ def _find_library(name: str) -> str | None:
     return min(found, key=len, default=None)
 
 
-class _ImportWatcher:
-    """Adapts modules that are too large to load for every task, when code first imports them. It finds none itself."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not (adapt := _ADAPTERS.get(name)) or not (spec := PathFinder.find_spec(name, path)):
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-        loader.exec_module = lambda module: execute(module) or adapt(module)
-        return spec
-
-
 def _keep_sqlite_in_memory(sqlite: Any) -> None:
     """SQLite would sort a large table in a temporary file, which the scratch folder may have no room for."""
     real_connect = sqlite.connect
@@ -129,6 +118,8 @@ def _use_thread_locks(context: Any) -> None:
 
 
 _ADAPTERS: dict[str, Callable[[Any], None]] = {
+    "socket": sockets.adapt,
+    "ssl": tls.adapt,
     "sqlite3.dbapi2": _keep_sqlite_in_memory,
     "multiprocessing.context": _use_thread_locks,
     "ctypes.util": lambda util: setattr(util, "find_library", _find_library),

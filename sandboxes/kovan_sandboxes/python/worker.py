@@ -13,7 +13,6 @@ from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
 from kovan_sandboxes.python import environment, heap, packages, warm_up
 from kovan_sandboxes.python.network import calls
-from kovan_sandboxes.python.network.loading import adapt_on_import
 from kovan_sandboxes.python.preload import with_dependencies, zone_apart
 from kovan_sandboxes.python.task import CodeTask
 
@@ -38,7 +37,6 @@ def prepare(options: Options) -> WorkerFiles:
     modules, zone = zone_apart(options.preload)
     environment.use_zone(zone or options.zone, may_open=True)
     environment.adapt_standard_library()
-    adapt_on_import()
     warm_up.warm(modules, options)
     _may_open = bool(landlock.version())
     return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(modules))), scratch=True)

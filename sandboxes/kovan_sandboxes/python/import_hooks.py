@@ -1,17 +1,18 @@
-"""Adapts `socket` and `ssl` right after they are first imported. Most tasks import neither, and so pay nothing."""
+"""Adapts standard modules right after they are first imported. Most tasks import none of them, and so pay nothing."""
 
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from kovan_sandboxes.python.network import sockets, tls
-
-_ADAPTERS = {"socket": sockets.adapt, "ssl": tls.adapt}
+_adapters: dict[str, Callable[[Any], None]] = {}
 
 
-def adapt_on_import() -> None:
-    for name, adapt in _ADAPTERS.items():
+def adapt_on_import(adapters: dict[str, Callable[[Any], None]]) -> None:
+    """Call it once."""
+    _adapters.update(adapters)
+    for name, adapt in adapters.items():
         if name in sys.modules:
             adapt(sys.modules[name])
     sys.meta_path.insert(0, _Finder())
@@ -19,7 +20,7 @@ def adapt_on_import() -> None:
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _ADAPTERS:
+        if name not in _adapters:
             return None
         found = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
         if spec := next(filter(None, found), None):
@@ -33,7 +34,7 @@ class _Loader:
 
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
-        _ADAPTERS[module.__name__](module)
+        _adapters[module.__name__](module)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
