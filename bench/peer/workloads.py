@@ -63,7 +63,8 @@ async def measure(sides, workload, rounds, pause_s=0):
     count, and a function that decodes the items.
     """
     items = make_items(workload["items"])
-    node_runs = {name: side.prepare(workload, items) for name, side in sides.items()}
+    for_peer = workload | {"code": workload.get("peer_code", workload["code"])}
+    node_runs = {name: side.prepare(for_peer if name == "n8n" else workload, items) for name, side in sides.items()}
     answers, times = {}, defaultdict(list)
     for _ in range(rounds + 1):
         for name, node_run in node_runs.items():
