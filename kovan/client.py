@@ -18,7 +18,7 @@ import msgspec
 import uvloop
 
 from kovan.embedded import Embedded
-from kovan_broker.jobs import TASKS_PATH, run_job
+from kovan_broker.jobs import TASKS_PATH, encode_job, run_own_job
 from kovan_common import json_text
 from kovan_common.constants import MIB
 from kovan_common.protocol import Usage
@@ -28,7 +28,6 @@ from kovan_common.tasks.requester import Language
 CONNECT_TIMEOUT_S = 10
 
 T = TypeVar("T")
-_Submit = Callable[[bytes], Awaitable[bytes]]
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -40,6 +39,9 @@ class Result(msgspec.Struct, frozen=True):
     def rows(self) -> list[dict[str, Any]]:
         """The `json` of each item."""
         return [item["json"] for item in self.items]
+
+
+_Submit = Callable[[dict[str, Any], list[Any]], Awaitable[Result]]  # a job's items, after its other fields
 
 
 class Options(TypedDict, total=False):
@@ -97,11 +99,7 @@ class AsyncClient:
         """Run `code` as a Code node would on `items`: plain objects, or n8n's `{"json": ...}`. Raises TaskError."""
         if self._submit is None:
             raise RuntimeError("Use the client inside its `async with` block")
-        try:
-            body = json_text.encode({"language": language, "code": code, "items": list(items), **options})
-        except (TypeError, RecursionError) as problem:
-            raise errors.InvalidTask(f"The items cannot be written as JSON: {problem}") from None
-        return _read_reply(await self._submit(body))
+        return await self._submit({"language": language, "code": code, **options}, list(items))
 
 
 class Client:
@@ -173,8 +171,13 @@ def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
 async def _embedded(environment: Mapping[str, str] | None) -> AsyncIterator[_Submit]:
     hosted = Embedded(environment={"N8N_RUNNERS_MODE": "internal", **(environment or {})})
     hosted.start_runner()
+
+    async def submit(fields: dict[str, Any], items: list[Any]) -> Result:
+        outcome = await run_own_job(requester, fields, items)
+        return Result(outcome.items, outcome.logs, outcome.usage)
+
     async with hosted as requester:
-        yield lambda body: run_job(requester, body)
+        yield submit
 
 
 @contextlib.asynccontextmanager
@@ -184,14 +187,15 @@ async def _remote(url: str, token: str, tls: ssl.SSLContext | None) -> AsyncIter
 
     endpoint = yarl.URL(url.rstrip("/") + TASKS_PATH)
 
-    async def submit(body: bytes) -> bytes:
+    async def submit(fields: dict[str, Any], items: list[Any]) -> Result:
+        body = encode_job(fields | {"items": items})
         try:
             async with session.post(
                 endpoint, data=body if len(body) < MIB else io.BytesIO(body), allow_redirects=False
             ) as response:
                 if response.content_type != "application/json":
                     raise errors.BrokerUnavailable(f"{url} answered {response.status}, and not as a kovan broker")
-                return await response.read()
+                return _read_reply(await response.read())
         except (aiohttp.ClientError, TimeoutError) as problem:
             raise errors.BrokerUnavailable(f"The broker at {url} cannot be reached: {problem}") from problem
 

@@ -28,12 +28,14 @@ class _Task:
         self._own, self._everything = _fragment(own), everything
 
     def data(self, wanted):
-        data = LoneNode(self._everything, {}, None).whole
+        data = LoneNode([], {}, None).whole
         data["workflow"]["nodes"] = list(data["workflow"]["nodes"].values())
         items = self._own if wanted["input"].get("chunk") else self._everything
         data["inputData"] = {"main": [items]} if wanted["input"]["include"] else {}
         if not (wanted["dataOfNodes"] == "all" or "Source" in wanted["dataOfNodes"] or wanted["prevNode"]):
             data["runExecutionData"]["resultData"]["runData"] = {}
+        else:
+            data["runExecutionData"]["resultData"]["runData"]["Source"][0]["data"] = {"main": [self._everything]}
         return data
 
 

@@ -53,7 +53,7 @@ class OwnBroker:
         self._requester = requester
 
     def prepare(self, workload, items):
-        node = LoneNode(items, {}, None)
+        node = LoneNode([msgspec.json.encode(items)], {}, None)
         requests = [
             TaskRequest(workload["language"], settings, msgspec.json.encode(own), node.facts(), decode=False)
             for settings, own in workloads.tasks_of(workload, items)

@@ -37,6 +37,17 @@ class EncodedItem(_Counted, forbid_unknown_fields=True):
     pairedItem: Raw | UnsetType = UNSET
 
 
+class _Pair(msgspec.Struct, gc=False):
+    item: int
+
+
+class _Item(msgspec.Struct, gc=False):
+    json: Any
+    binary: Any
+    pairedItem: _Pair
+
+
+_ITEM_KEYS = frozenset(EncodedItem.__struct_fields__)
 # An object with any reserved key fails to decode as this.
 _PlainRow: Any = msgspec.defstruct("_PlainRow", [(key, UnsetType, UNSET) for key in RESERVED_KEYS], bases=(_Counted,))
 
@@ -44,6 +55,17 @@ _PlainRow: Any = msgspec.defstruct("_PlainRow", [(key, UnsetType, UNSET) for key
 def of_input(text: Raw) -> list[EncodedItem] | None:
     """Items as they stand, or else each object as an item's `json`. None if `text` is not a list of objects."""
     return _read(text, _Counted)
+
+
+def of_rows(rows: list[Any]) -> list[Any] | None:
+    """What `of_input` would make of `rows` as JSON, paired to their positions. None where only their JSON can tell."""
+    if len(rows) > MAX_ITEMS or set(map(type, rows)) != {dict}:
+        return None
+    if not all("json" in row and _ITEM_KEYS.issuperset(row) for row in rows):
+        return [_Item(row, UNSET, _Pair(index)) for index, row in enumerate(rows)]
+    items = [_Item(row["json"], row.get("binary", UNSET), _Pair(index)) for index, row in enumerate(rows)]
+    are_objects = all(type(item.json) is dict and (item.binary is UNSET or type(item.binary) is dict) for item in items)
+    return items if are_objects else None
 
 
 def of_result(text: Raw) -> list[EncodedItem] | None:

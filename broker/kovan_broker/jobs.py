@@ -1,7 +1,7 @@
 """A job: code and items from an application, run as a lone Code node. `POST /v1/tasks` and the client share it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -19,6 +19,8 @@ from kovan_common.tasks.requester import Language, Requester, TaskRequest
 TASKS_PATH = "/v1/tasks"
 MAX_DECODED_VALUES = 5_000_000
 
+_Reader = Callable[[dict[str, Any], Any], Sequence[Any]]  # from a task's settings and result to its items
+
 
 class Job(msgspec.Struct, forbid_unknown_fields=True):
     language: Language
@@ -30,25 +32,61 @@ class Job(msgspec.Struct, forbid_unknown_fields=True):
     timezone: str | None = None
 
 
+class Outcome(msgspec.Struct):
+    items: list[Any]
+    logs: list[str]
+    usage: Usage
+
+
 async def run_job(requester: Requester, body: json_text.Bytes, max_output_bytes: float = math.inf) -> bytes:
-    """Run the `Job` in `body`, and give `{items, logs, usage}` as JSON. Raises a `TaskError` with logs and usage."""
-    job, items = _read_job(body)
-    node, usage, room = LoneNode(items, job.variables, job.timezone), Usage(), max_output_bytes
+    """Run the `Job` in `body`, and give its `Outcome` as JSON. Raises a `TaskError` with logs and usage."""
+    job, room = _read_job(body), max_output_bytes
+
+    def read(settings: dict[str, Any], text: Raw) -> Sequence[Any]:
+        nonlocal room
+        if (room := room - len(text)) < 0:
+            remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
+            raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
+        return _read_result(job.language, settings, text)
+
+    return json_text.encode(await _run(requester, job, _read_items(job.items), read, decode=False))
+
+
+async def run_own_job(requester: Requester, fields: dict[str, Any], rows: list[Any]) -> Outcome:
+    """`run_job` for a caller in this process. Its rows are encoded once, and its result is decoded once."""
+    job = _read_job(encode_job(fields))
+
+    def read(settings: dict[str, Any], result: Any) -> Sequence[Any]:
+        if isinstance(result, list) and len(result) > MAX_ITEMS:
+            raise _too_many_returned()
+        return results.items_of(job.language, settings, result)
+
+    items = encoded_items.of_rows(rows) or _read_items(Raw(encode_job(rows)))
+    return await _run(requester, job, items, read, decode=True)
+
+
+def encode_job(part: Any) -> bytes:
+    try:
+        return json_text.encode(part)
+    except (TypeError, RecursionError) as problem:
+        raise InvalidTask(f"The items cannot be written as JSON: {problem}") from None
+
+
+async def _run(requester: Requester, job: Job, items: list[Any], read: _Reader, *, decode: bool) -> Outcome:
     settings = results.code_settings(job.code, MODE, per_item=job.per_item, continue_on_fail=job.continue_on_fail)
+    # All before the first wait, after which the caller may change its rows.
+    tasks = [(own, encode_job(part)) for own, part in results.tasks_of(job.language, settings, items)]
+    node, usage = LoneNode([part for _, part in tasks], job.variables, job.timezone), Usage()
     output: list[Any] = []
     try:
-        for own, part in results.tasks_of(job.language, settings, items):
-            request = TaskRequest(job.language, own, json_text.encode(part), node.facts(), decode=False)
-            done = await requester.run(request, node)
-            usage, room = _sum(usage, done.usage), room - len(done.result)
-            if room < 0:
-                remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
-                raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
-            output += _read_result(job.language, own, done.result)
+        for own, part in tasks:
+            done = await requester.run(TaskRequest(job.language, own, part, node.facts(), decode), node)
+            usage = _sum(usage, done.usage)
+            output += read(own, done.result)
     except TaskError as failure:
         failure.logs, failure.usage = node.logs(), _sum(usage, failure.usage)
         raise
-    return json_text.encode({"items": output, "logs": node.logs(), "usage": usage})
+    return Outcome(output, node.logs(), usage)
 
 
 def failure_reply(failure: TaskError) -> bytes:
@@ -64,14 +102,18 @@ def _read_result(language: Language, settings: dict[str, Any], text: Raw) -> Seq
             raise InvalidResult("The result is very large, and not plain items", "Return a list of {json: {...}}.")
         result = json_text.decode(text)
     except TooManyItems:
-        problem = f"The code returned more than {MAX_ITEMS:,} items"
-        raise LimitExceeded(problem, "Return fewer, or put many rows in one item.", limit="output") from None
+        raise _too_many_returned() from None
     except (ValueError, RecursionError):
         raise InvalidResult("The task's result holds a number or a depth that JSON readers refuse") from None
     return results.items_of(language, settings, result)
 
 
-def _read_job(body: json_text.Bytes) -> tuple[Job, list[EncodedItem]]:
+def _too_many_returned() -> LimitExceeded:
+    problem = f"The code returned more than {MAX_ITEMS:,} items"
+    return LimitExceeded(problem, "Return fewer, or put many rows in one item.", limit="output")
+
+
+def _read_job(body: json_text.Bytes) -> Job:
     try:
         text = bytes(body).removeprefix(b"\xef\xbb\xbf")
         text.decode()  # `Raw` would let bad UTF-8 through, on which n8n's runners drop their connection
@@ -79,9 +121,7 @@ def _read_job(body: json_text.Bytes) -> tuple[Job, list[EncodedItem]]:
         if not encoded_items.is_object(job.variables):
             raise InvalidTask("`variables` is not an object", 'Send, for example, {"rate": 1.2}.')
         job.timezone = job.timezone and _time_zone(job.timezone)
-        return job, _read_items(job.items)
-    except TooManyItems:
-        raise InvalidTask(f"The task has more than {MAX_ITEMS:,} items", "Send them as several tasks.") from None
+        return job
     except RecursionError:
         raise InvalidTask("The task is nested too deeply", "Send flatter data.") from None
     except ValueError as problem:
@@ -92,7 +132,11 @@ def _read_job(body: json_text.Bytes) -> tuple[Job, list[EncodedItem]]:
 
 
 def _read_items(text: Raw) -> list[EncodedItem]:
-    if (items := encoded_items.of_input(text)) is None:
+    try:
+        items = encoded_items.of_input(text)
+    except TooManyItems:
+        raise InvalidTask(f"The task has more than {MAX_ITEMS:,} items", "Send them as several tasks.") from None
+    if items is None:
         raise InvalidTask("`items` is not a list of objects", 'Send, for example, [{"id": 1}, {"id": 2}].')
     for index, item in enumerate(items):
         item.pairedItem = Raw(b'{"item":%d}' % index)

@@ -1,14 +1,20 @@
 """The world that a job's code sees: a Code node after one node, `Source`, which gave the items."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+from msgspec import Raw
+
 from kovan_common import json_text
+from kovan_common.bounded_log import BoundedLog, shortened
 from kovan_common.tasks.errors import CallFailed
 from kovan_common.tasks.node_host import NodeHost, node_data
 from kovan_common.view.facts import facts_of
+from kovan_common.view.queries import TaskView
 
-MAX_LOG_CHARACTERS = 1_000_000
+_FIRST_LOG_CHARACTERS, _LAST_LOG_CHARACTERS = 800_000, 200_000
+_LOG_LINE_CHARACTERS = 190_000  # so that one long line does not push out all of the last
 MODE = "trigger"
 
 _NODE = {"type": "n8n-nodes-base.code", "typeVersion": 2, "position": [0, 0], "parameters": {}}
@@ -20,9 +26,11 @@ _WORKFLOW = {"id": "task", "name": "task", "active": True, "nodes": _NODES, "con
 class LoneNode(NodeHost):
     """It collects the log, and has no helpers: a job reaches nothing outside its items."""
 
-    max_argument_bytes = 4 * MAX_LOG_CHARACTERS
+    max_argument_bytes = 4_000_000
 
-    def __init__(self, items: Sequence[Any], variables: Any, timezone: str | None) -> None:
+    def __init__(self, parts: Sequence[bytes], variables: Any, timezone: str | None) -> None:
+        """`parts` are JSON lists that together hold the items. Few jobs ask about `Source`, so they are split late."""
+        items: list[Raw] = []
         run = {"startTime": 0, "executionTime": 0, "executionIndex": 0, "source": [], "data": {"main": [items]}}
         whole = node_data(
             workflow=_WORKFLOW | {"settings": {"timezone": timezone} if timezone else {}, "staticData": {}},
@@ -35,29 +43,34 @@ class LoneNode(NodeHost):
         )
         super().__init__(whole)
         self._items = items
-        self._lines: list[str] = []
-        self._log_room = MAX_LOG_CHARACTERS
+        self._parts = parts
+        self._log: BoundedLog[str] = BoundedLog(_FIRST_LOG_CHARACTERS, _LAST_LOG_CHARACTERS)
 
     def items(self) -> Sequence[Any]:
+        if not self._items:
+            self._items += (item for part in self._parts for item in json_text.decode(part, list[Raw]))
         return self._items
+
+    @cached_property
+    def view(self) -> TaskView:
+        self.items()
+        return TaskView(self.whole)
 
     def facts(self) -> bytes:
         return json_text.encode(facts_of(self.whole))
 
     def logs(self) -> list[str]:
-        cut = [f"[the log was cut at {MAX_LOG_CHARACTERS:,} characters]"] if self._log_room < 0 else []
-        return self._lines + cut
+        return self._log.lines()
 
     async def helper(self, name: str, params: bytes) -> bytes:
         raise CallFailed(f"{name} works only inside a workflow. Do that in the application, and send the outcome.")
 
     def log(self, params: bytes) -> None:
-        if self._log_room < 0 or len(params) > self.max_argument_bytes:
-            self._log_room = -1
-            return
-        line = " ".join(map(_as_printed, self.arguments(params, list[Any])))
-        self._lines.append(line[: self._log_room])
-        self._log_room -= len(line) + 1
+        if len(params) > self.max_argument_bytes:
+            line = f"… (a line of {len(params):,} bytes left out)"
+        else:
+            line = shortened(" ".join(map(_as_printed, self.arguments(params, list[Any]))), _LOG_LINE_CHARACTERS)
+        self._log.add(line, len(line) + 1)
 
 
 def _as_printed(value: Any) -> str:

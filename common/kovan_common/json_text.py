@@ -5,6 +5,7 @@ takes a slower path: each is swapped for a noncharacter and its code, msgspec do
 undone. So typed decoding and `msgspec.Raw` work on every document.
 """
 
+import gc
 import re
 from collections.abc import Callable
 from functools import cache
@@ -15,6 +16,7 @@ from msgspec import Raw
 
 Bytes = bytes | bytearray | memoryview | Raw
 
+_LARGE = 1 << 16
 _MARK = "\ufdd0"
 _MARK_BYTES = _MARK.encode()
 # Escaped backslashes and whole pairs are matched too, so that neither is mistaken for a lone surrogate.
@@ -39,12 +41,18 @@ _encoder = msgspec.json.Encoder(enc_hook=_plain_text)
 def decode(text: Bytes, shape: Any = Any) -> Any:
     """Read JSON as `shape`, a type that msgspec knows. Raises `msgspec.DecodeError`."""
     decoder = _decoder(shape)
+    # The collector would walk a large value again and again while it grows, and JSON holds no cycle.
+    if pauses := len(text) > _LARGE and gc.isenabled():
+        gc.disable()
     try:
         return decoder.decode(text)
     except msgspec.ValidationError:
         raise
     except msgspec.DecodeError:
         return _map_text(decoder.decode(_mask_json(text)), _unmask_text, _unmask_json)
+    finally:
+        if pauses:
+            gc.enable()
 
 
 def encode(value: Any, encoder: msgspec.json.Encoder = _encoder) -> bytes:

@@ -1,17 +1,22 @@
 """Real code, through the client, in real sandboxes."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
 import sys
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
+from msgspec import Raw
 
 from kovan.client import AsyncClient, Client
+from kovan_broker import encoded_items
+from kovan_common import json_text
 from kovan_common.tasks import errors
 
 ROWS = [{"n": 1}, {"n": 2}]
@@ -67,10 +72,53 @@ def test_continue_on_fail_gives_the_failure_as_an_item(client):
     assert "no stock" in client.run("throw new Error('no stock')", continue_on_fail=True).rows[0]["error"]
 
 
-def test_a_limit_is_a_typed_error(client):
+def test_a_memory_limit_is_a_typed_error_that_gives_the_peak(client):
     with pytest.raises(errors.LimitExceeded) as failure:
-        client.run("return [{'n': len(bytearray(500_000_000))}]", language="python")
+        client.run("held = b'x' * (80 << 20)\nheld * 2", language="python")
+    peak_mib = failure.value.usage.peak_memory_bytes >> 20
     assert failure.value.limit == "memory"
+    assert 80 < peak_mib < 160
+    assert f"peak was {peak_mib} MiB" in failure.value.description
+
+
+def test_a_python_failure_has_a_traceback(client):
+    with pytest.raises(errors.CodeFailed) as failure:
+        client.run("def half(n):\n    return n / 0\nhalf(1)", language="python")
+    assert "line 2, in half" in failure.value.traceback
+
+
+def test_a_long_log_keeps_both_its_ends(client):
+    logs = client.run("for (let n = 0; n < 1500; n++) console.log(n, 'x'.repeat(1000)); return []").logs
+    assert (logs[0][:2], logs[-1][:5]) == ("0 ", "1499 ")
+    assert sum("lines left out" in line for line in logs) == 1
+    assert sum(map(len, logs)) <= 1_000_000
+
+
+def test_python_that_is_stopped_at_its_time_limit_still_gives_its_last_lines():
+    with (
+        Client(environment={"N8N_RUNNERS_TASK_TIMEOUT": "2"}) as client,
+        pytest.raises(errors.LimitExceeded) as failure,
+    ):
+        client.run("import time\nfor n in range(300): print(n)\ntime.sleep(60)", language="python")
+    assert failure.value.logs[100:] == ["[Output truncated - 180 more print statements]", *map(str, range(280, 300))]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [],
+        [{"json": {"n": 1}, "pairedItem": 7}, {"json": {}, "binary": {"file": {"data": "aGk="}}}],
+        [{"json": {"n": 1}}, {"n": 2}],
+        [{"json": {"n": 1}, "other": 2}],
+        [{"json": 1}],
+        [{"json": {}, "binary": None}],
+        [OrderedDict(json=OrderedDict(n=1))],
+    ],
+)
+def test_rows_in_this_process_become_the_same_items_as_over_http(client, rows):
+    wanted = json.loads(json_text.encode(encoded_items.of_input(Raw(json.dumps(rows)))))
+    wanted = [item | {"pairedItem": {"item": index}} for index, item in enumerate(wanted)]
+    assert client.run("return [{'seen': _items}]", rows, language="python").rows == [{"seen": wanted}]
 
 
 def test_results_are_validated_as_a_code_nodes_are(client):

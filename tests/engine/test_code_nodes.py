@@ -17,11 +17,17 @@ async def test_logs_and_the_failing_line_are_kept_in_the_node_run(engine):  # no
     assert (node_run["logs"], node_run["error"]["lineNumber"]) == (["'n' {\"a\":1}"], 2)
 
 
-async def test_logs_are_bounded(engine):  # noqa: F811
-    source = "console.log('x'.repeat(50000)); for (let i = 0; i < 1200; i++) console.log(i); return items;"
+async def test_logs_are_bounded_and_keep_both_their_ends(engine):  # noqa: F811
+    source = "console.log('x'.repeat(50000)); for (let i = 0; i < 1500; i++) console.log(i); return items;"
     logs = (await engine.run(chain(code("Code", source)))).run_data["Code"][0]["logs"]
-    assert len(logs) <= 1001
+    assert (len(logs), logs[999:1002], logs[-1]) == (1201, ["998", "… (301 lines left out)", "1300"], "1499")
     assert len(logs[0]) < 10_100
+
+
+async def test_a_python_traceback_is_kept_in_the_node_run(engine):  # noqa: F811
+    parameters = {"language": "pythonNative", "pythonCode": "def rate(row):\n    return row['rate']\nrate({})"}
+    run = await engine.run(chain(node("Code", "code", 2, parameters)), check=False)
+    assert "line 2, in rate\n    return row['rate']" in run.run_data["Code"][0]["error"]["description"]
 
 
 async def test_a_file_round_trips_byte_for_byte(engine):  # noqa: F811

@@ -4,6 +4,8 @@ import json
 import random
 import sys
 
+import pytest
+
 from kovan_sandboxes.protocol.frames import Policy
 from kovan_sandboxes.python import preload
 from kovan_sandboxes.python.results import to_json
@@ -139,9 +141,11 @@ raise KeyError
     assert (await python(code)).logs == [["'a'", "1", "None", '{"k": "{2}"}'], ["'1-2[3]'"]]
 
 
-async def test_only_the_first_hundred_prints_are_sent(python):
-    logs = (await python("for n in range(250): print(n)\nreturn []")).logs
-    assert logs[99:] == [["99"], ["[Output truncated - 150 more print statements]"]]
+@pytest.mark.parametrize("ending", ["return []", "raise KeyError", "bytes(1 << 40)"])
+async def test_the_first_and_the_last_prints_are_sent_as_they_were_when_printed(python, ending):
+    logs = (await python(f"row = {{}}\nfor row['n'] in range(250): print(row)\n{ending}")).logs
+    first, last = ([[f'{{"n": {n}}}'] for n in numbers] for numbers in (range(100), range(230, 250)))
+    assert logs == [*first, ["[Output truncated - 130 more print statements]"], *last]
 
 
 async def test_a_failure_gives_its_type_line_item_and_standard_error(python):
@@ -152,18 +156,55 @@ def city(row):
 print('note', file=sys.stderr)
 return {'c': city(_item['json'])}
 """
+    stack = """\
+Traceback (most recent call last):
+  line 5
+    return {'c': city(_item['json'])}
+  line 3, in city
+    return row['address']['city']
+TypeError: 'NoneType' object is not subscriptable"""
     assert (await python(code, ROWS, per_item=True)).error == {
         "message": "'NoneType' object is not subscriptable",
-        "description": "TypeError at line 3, for item 1\nnote\nnote",
+        "description": f"TypeError at line 3, for item 1\n{stack}\nnote\nnote",
         "lineNumber": 3,
+        "stack": stack,
     }
 
 
+async def test_a_traceback_has_the_causes_and_no_frame_of_a_library(python):
+    code = "import json\ntry:\n    json.loads('{')\nexcept ValueError as error:\n    raise KeyError('a') from error"
+    stack = (await python(code)).error["stack"]
+    assert [line for line in stack.splitlines() if line.startswith("  line")] == ["  line 3", "  line 5"]
+    assert stack.index("JSONDecodeError") < stack.index("That caused") < stack.index("KeyError: 'a'")
+
+
+async def test_a_deep_traceback_keeps_both_its_ends(python):
+    lines = (await python("def f(): g()\ndef g(): f()\nf()")).error["stack"].splitlines()
+    assert (len(lines), lines[1]) == (27, "  line 3")
+    assert lines[-1].startswith("RecursionError")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "global seen\ntry: seen += 1\nexcept NameError: seen = 1\nreturn {'n': seen}",
+        "len = len([_json])\nreturn {'n': len}",
+        "rows = _input.all()\nrows[-1].json.n = rows[-1].json.get('n', 0) + 1\nreturn {'n': rows[-1].json.n}",
+        "_json.n = _input.first().json.get('m', 1)\nreturn {'n': _input.item.json.n}",
+    ],
+)
+async def test_nothing_that_per_item_code_sets_reaches_the_next_item(python, code):
+    outcome = await python(code, [{}, {}, {}], per_item=True)
+    assert [item["json"] for item in outcome.result] == [{"n": 1}] * 3
+
+
 async def test_errors_inside_libraries_and_syntax_errors_name_the_users_line(python):
-    assert (await python("import json\n\njson.loads('{')")).error["description"] == "JSONDecodeError at line 3"
-    assert (await python("x = 1\ny = (")).error["description"] == "SyntaxError at line 2"
+    assert (
+        (await python("import json\n\njson.loads('{')")).error["description"].startswith("JSONDecodeError at line 3\n")
+    )
+    assert (await python("x = 1\ny = (")).error["description"].startswith("SyntaxError at line 2\nTraceback")
     assert (await python("exit(3)")).error["message"] == "Process exited with code 3"
-    assert (await python("def f(): f()\nf()")).error["description"] == "RecursionError at line 1"
+    assert (await python("def f(): f()\nf()")).error["description"].startswith("RecursionError at line 1\n")
 
 
 async def test_continue_on_fail_keeps_the_good_items(python):

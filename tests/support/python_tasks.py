@@ -57,6 +57,8 @@ async def run_python(
                 case frames.Call(0, "logNodeOutput", params):
                     outcome.logs.append(json.loads(bytes(params)))
                     continue
+                case frames.Call(0, frames.LOG_DEPOSIT):
+                    continue
                 case frames.Call(number, name, params):
                     outcome.requests.append(arguments := json.loads(bytes(params)))
                     writer.write(frames.pack(frames.Answer(number, *_answer(view, helpers, name, arguments))))

@@ -56,6 +56,12 @@ class CodeFailed(TaskError):
         line = self.error.get("lineNumber")
         return line if isinstance(line, int) else None
 
+    @property
+    def traceback(self) -> str | None:
+        """The frames of the user's code, as its language shows them."""
+        stack = self.error.get("stack")
+        return stack if isinstance(stack, str) else None
+
 
 class LimitExceeded(CodeFailed):
     kind = "limit_exceeded"

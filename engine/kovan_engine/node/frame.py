@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from kovan_common.bounded_log import BoundedLog
 from kovan_common.tasks.node_host import node_data
 from kovan_common.view.queries import Traces
 from kovan_engine.errors import NodeError
@@ -39,6 +40,7 @@ class Frame:
         self.node = workflow.nodes[step.entry.node]
         self.received = [items[:1] for items in step.inputs] if self.node.execute_once else step.inputs
         self.notes: dict[str, Any] = {}  # further keys of the node run: logs, hints, metadata
+        self.log: BoundedLog[str] | None = None  # of all the node's tasks
         self.traces = traces
         self.hook_failure: Exception | None = None
         self._on_effect = on_effect

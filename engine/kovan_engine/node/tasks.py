@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kovan_common import json_text
+from kovan_common.bounded_log import BoundedLog, shortened
 from kovan_common.tasks.errors import CallFailed, TaskError
 from kovan_common.tasks.node_host import NodeHost
 from kovan_common.tasks.requester import Language, TaskRequest
@@ -14,7 +15,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.model.items import Items, paired_to_position
 from kovan_engine.node.frame import Frame, compute
 
-MAX_LOG_LINES = 1000
+FIRST_LOG_LINES, LAST_LOG_LINES = 1000, 200
 MAX_LOG_LINE_LENGTH = 10_000
 
 
@@ -44,6 +45,9 @@ async def run_task(frame: Frame, language: Language, settings: dict[str, Any], i
         done = await requester.run(TaskRequest(language, settings, encoded, json_text.encode(facts)), host)
     except TaskError as error:
         raise node_error(error) from None
+    finally:
+        if frame.log:
+            frame.notes["logs"] = frame.log.lines()
     if done.static_data is not None:
         frame.run.static_data, frame.run.static_data_changed = done.static_data, True
     if done.custom_data:
@@ -92,12 +96,9 @@ class _Host(NodeHost):
 
     def log(self, params: bytes) -> None:
         values = self.arguments(params, Any)
-        logs = self._frame.notes.setdefault("logs", [])
-        if len(logs) < MAX_LOG_LINES and isinstance(values, list):
-            line = " ".join(map(str, values))
-            logs.append(line if len(line) <= MAX_LOG_LINE_LENGTH else f"{line[:MAX_LOG_LINE_LENGTH]}… (cut)")
-        elif len(logs) == MAX_LOG_LINES:
-            logs.append(f"… (only the first {MAX_LOG_LINES} lines are kept)")
+        if isinstance(values, list):
+            self._frame.log = self._frame.log or BoundedLog(FIRST_LOG_LINES, LAST_LOG_LINES)
+            self._frame.log.add(shortened(" ".join(map(str, values)), MAX_LOG_LINE_LENGTH))
 
 
 class _PairedView(TaskView):

@@ -4,6 +4,7 @@ The runner writes every id in these messages itself, so a sandbox cannot speak f
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_UNANSWERED = 1024  # then the sandbox waits
 _LARGEST_DATA_REQUEST = 1 << 16
+_LARGEST_DEPOSIT, _MOST_DEPOSITED_LINES = 1 << 18, 100
 
 Answered = Callable[[bool, Json], None]
 
@@ -59,6 +61,7 @@ class Calls:
         self._task = task
         self._made = 0
         self._logged_bytes = 0
+        self._deposit: bytes | None = None
         self._keys = count(1)
         self._unanswered: dict[str, Answered] = {}
         self.connections: Connections | None = None
@@ -74,7 +77,10 @@ class Calls:
             task.fail(failures.call_limit(task.config))
         elif isinstance(frame, frames.DataRequest):
             self._request_data(frame)
+        elif frame.name == frames.LOG_DEPOSIT:
+            self._deposit = bytes(frame.params) if len(frame.params) <= _LARGEST_DEPOSIT else None
         elif frame.name == protocol.LOG_CALL:
+            self._deposit = None
             self._logged_bytes += len(frame.params)
             if self._logged_bytes > task.config.policy.output_mib * MIB:
                 task.fail(failures.output_limit(task.config))
@@ -88,6 +94,13 @@ class Calls:
     def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
         if answered := self._unanswered.pop(key, None):
             answered(succeeded, body)
+
+    def send_deposited_log(self) -> None:
+        """The last log lines of a task that is being stopped. A malformed deposit is dropped."""
+        deposit, self._deposit = self._deposit, None
+        with suppress(ValueError, RecursionError):
+            for line in json_text.decode(deposit or b"[]", list[list[str]])[:_MOST_DEPOSITED_LINES]:
+                self._log(frames.Call(0, protocol.LOG_CALL, memoryview(json_text.encode(line))))
 
     def _request_data(self, frame: frames.DataRequest) -> None:
         try:

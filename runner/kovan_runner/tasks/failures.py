@@ -38,9 +38,12 @@ def time_limit(tenant: Tenant, timeout_s: float) -> Failure:
     return _over_limit("time", what, "Look for an endless loop, give it fewer items", tenant.setting("timeout_s"))
 
 
-def memory_limit(tenant: Tenant) -> Failure:
+def memory_limit(tenant: Tenant, peak: int) -> Failure:
+    """`peak` is in bytes, or 0 if unknown. It varies, so it stays out of the message, which may become an item."""
     what = f"The task was stopped at its memory limit of {tenant.policy.memory_mib} MiB"
-    return _over_limit("memory", what, "Give it fewer items at a time", tenant.setting("memory_mib"))
+    failure = _over_limit("memory", what, "Give it fewer items at a time", tenant.setting("memory_mib"))
+    description = f"Its peak was {peak // MIB} MiB, with the runtime, and it asked for more." if peak else None
+    return failure._replace(description=description)
 
 
 def output_limit(tenant: Tenant) -> Failure:

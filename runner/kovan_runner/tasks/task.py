@@ -190,8 +190,12 @@ class Task:
             self.fail(failures.time_limit(self.config, self._timeout_s))
         elif frame.limit == "scratch":
             self.fail(failures.scratch_limit(self.config, sandbox.child.scratch_limit))
+        elif frame.limit == "memory":
+            # A wasm worker outlives its tasks, so its process's peak may be another's.
+            self._peak_memory = sandbox.child.peak_memory() if self.kind.language == "python" else 0
+            self.fail(failures.memory_limit(self.config, self._peak_memory))
         else:
-            self.fail((failures.memory_limit if frame.limit == "memory" else failures.output_limit)(self.config))
+            self.fail(failures.output_limit(self.config))
 
     def frame_refused(self, sandbox: Sandbox, *, too_large: bool) -> None:
         self.fail(
@@ -255,7 +259,7 @@ class Task:
         if self._calls and self._calls.connections:
             self.memory += self._calls.connections.memory
         if self.memory > self.config.policy.memory_mib * MIB + _RUNTIME_MEMORY:
-            self.fail(failures.memory_limit(self.config))
+            self.fail(failures.memory_limit(self.config, self._peak_memory))
 
     # FINISHING
 
@@ -312,6 +316,8 @@ class Task:
     def fail(self, failure: Failure) -> None:
         if self.state is State.ENDED:
             return
+        if self._calls:
+            self._calls.send_deposited_log()
         outcome: Outcome
         if self._assignment and (result := self._assignment.result_in_place_of(failure)):
             outcome, size = protocol.TaskDone(self.id, result, limit=failure.limit), len(result)

@@ -90,6 +90,13 @@ class Child:
         kibibytes = sum(int(status.get(name, "0 kB").split()[0]) for name in ("VmRSS", "VmPTE"))
         return (kibibytes << 10) + max(int(status["Threads"]) - 1, 0) * THREAD_CHARGE
 
+    def peak_memory(self) -> int:
+        """The most bytes that it has had resident, or 0 if it has ended."""
+        try:
+            return int(self.status().get("VmHWM", "0 kB").split()[0]) << 10
+        except OSError:
+            return 0
+
     def status(self) -> dict[str, str]:
         with open(f"/proc/{self.pid}/status") as lines:
             return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}

@@ -11,6 +11,8 @@ import msgspec
 
 LENGTH = struct.Struct("<I")
 FOLLOWING = 0
+# A `Call` of this name holds log lines for the runner to send if it ends the task. Any later log line withdraws them.
+LOG_DEPOSIT = "kovan.logDeposit"
 # What a `Call` may name after `helpers.`
 HELPERS = (
     "httpRequest",

@@ -9,9 +9,9 @@ from typing import Any
 from kovan_common.view.errors import ViewError
 from kovan_sandboxes.python import backports
 from kovan_sandboxes.python.network import calls
-from kovan_sandboxes.python.source import ALL_ITEMS_FILE, PER_ITEM_FILE
+from kovan_sandboxes.python.source import USER_FILES
+from kovan_sandboxes.python.tracebacks import user_traceback
 
-_USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
 _DENIED = (errno.EPERM, errno.EACCES)
 _FULL = (errno.EFBIG, errno.EDQUOT, errno.ENOSPC)
 
@@ -48,13 +48,15 @@ def message_of(error: BaseException) -> str:
     return f"Denied by the sandbox ({message}). {remedy}" if remedy else message
 
 
-def describe(error: BaseException, *, item: int | None, stderr: str) -> dict[str, Any]:
-    """The error object of n8n's protocol."""
+def describe(error: BaseException, *, code: str, item: int | None, stderr: str) -> dict[str, Any]:
+    """The error object of n8n's protocol. n8n drops its `stack`, so the description holds the traceback too."""
     line = _user_line(error)
     where = (f" at line {line}" if line else "") + ("" if item is None else f", for item {item}")
     kind = type(error).__name__
-    description = "\n".join(filter(None, [kind + where, _hint(error), stderr.strip()]))
-    return {"message": message_of(error) or kind, "description": description} | ({"lineNumber": line} if line else {})
+    stack = user_traceback(error, code)
+    description = "\n".join(filter(None, [kind + where, _hint(error), stack, stderr.strip()]))
+    known = {key: value for key, value in (("lineNumber", line), ("stack", stack)) if value}
+    return {"message": message_of(error) or kind, "description": description, **known}
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -106,13 +108,13 @@ def _chain(error: BaseException, *, implied: bool) -> Iterator[BaseException]:
             return
         yield current
         frames = _frames(current)
-        if frames and frames[-1][0].f_code.co_filename in _USER_FILES:
+        if frames and frames[-1][0].f_code.co_filename in USER_FILES:
             return
         current = current.__cause__ or (current.__context__ if implied else None)
 
 
 def _user_line(error: BaseException) -> int | None:
-    lines = [line for frame, line in _frames(error) if frame.f_code.co_filename in _USER_FILES]
+    lines = [line for frame, line in _frames(error) if frame.f_code.co_filename in USER_FILES]
     if not lines and isinstance(error, SyntaxError) and error.lineno:
         lines = [error.lineno]
     return max(lines[-1], 1) if lines else None

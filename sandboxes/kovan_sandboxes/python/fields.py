@@ -29,6 +29,14 @@ def writable_fields(value: Any) -> Any:
     return _Fields(value) if type(value) is dict else value
 
 
+def write_field(new: Any, value: Any, name: str) -> None:
+    """`value.name = new`, with the arguments in the order in which Python evaluates them."""
+    if type(value) is dict:
+        value[name] = new
+    else:
+        setattr(value, name, new)
+
+
 class _Fields:
     __slots__ = ("_dict",)
 

@@ -6,8 +6,6 @@ and its result, is extended beforehand with huge pages, where the kernel gives t
 
 import ctypes
 import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from kovan_sandboxes.confinement.libc import library as _c
 
@@ -51,19 +49,14 @@ def reserve(size: int) -> None:
     _c.mallopt(_M_MMAP_MAX, _DEFAULT_MMAP_MAX)
 
 
-@contextmanager
-def objects_in_reserve() -> Iterator[None]:
-    """Meanwhile CPython takes its arenas, the blocks that hold small objects, from the reserve and does not map them.
+def take_objects_from_reserve(on: bool) -> None:
+    """While on, CPython takes its arenas, the blocks that hold small objects, from the reserve and does not map them.
 
     It still frees every arena by unmapping it. That is sound, as these are whole pages which malloc counts as taken
     for good. But their addresses are never used again, so this is for data that is built once.
     """
     if _has_reserve:
-        _set_arena_allocator(_heap_allocator)
-    try:
-        yield
-    finally:
-        _set_arena_allocator(_own_allocator)
+        _set_arena_allocator(_heap_allocator if on else _own_allocator)
 
 
 def trim(size: int) -> None:

@@ -24,6 +24,9 @@ class Requester:
     def log(self, values: list[str]) -> None:
         self.send(frames.Call(0, "logNodeOutput", memoryview(json_text.encode(values))))
 
+    def deposit_log(self, lines: list[list[str]]) -> None:
+        self.send(frames.Call(0, frames.LOG_DEPOSIT, memoryview(json_text.encode(lines))))
+
     def ask(self, *query: Any, shape: Any = Any) -> Any:
         """Answer a query of the task view with objects that nothing else holds."""
         with self._turn:

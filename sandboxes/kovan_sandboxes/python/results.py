@@ -17,13 +17,27 @@ _BATCH = 2000  # values that are checked while they are still in the processor's
 _encoder = msgspec.json.Encoder()
 
 
-def to_json(value: Any) -> bytes | bytearray:
-    """msgspec is several times faster, but has its own spelling for dates, sets, bytes and more."""
+class Pair(msgspec.Struct, gc=False):
+    item: int
+
+
+class PairedItem(msgspec.Struct, gc=False):
+    """What per-item code returned for one item. It takes a fifth of the memory of the two dicts that it stands for."""
+
+    json: Any
+    pairedItem: Pair
+
+
+def to_json(value: Any, unchecked: Any = None) -> bytes | bytearray:
+    """msgspec is several times faster, but has its own spelling for dates, sets, bytes and more.
+
+    `unchecked` holds the parts of `value` that could be of such types, if the caller knows that the rest are not.
+    """
     encoded = bytearray()
     try:
         # First, because it stops at a cycle, in which the check would not. `encode` crashes at the memory limit.
         _encoder.encode_into(value, encoded)
-        if _is_plain(value):
+        if _is_plain(value if unchecked is None else unchecked):
             return encoded
     except (TypeError, ValueError, OverflowError, RecursionError):
         pass
@@ -39,6 +53,8 @@ def to_json(value: Any) -> bytes | bytearray:
 
 def json_value(value: Any) -> Any:
     """What stands in JSON for a value of a type that JSON lacks. It imports nothing that the code has not."""
+    if type(value) is PairedItem:
+        return {"json": value.json, "pairedItem": {"item": value.pairedItem.item}}
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
     if numpy and isinstance(value, numpy.generic | numpy.ndarray):
         if value.dtype.kind in "mM":  # `tolist` would give these as a count of nanoseconds
@@ -68,6 +84,8 @@ def _table_value(table: Any) -> Any:
 
 
 def _with_json_keys(value: Any) -> Any:
+    if type(value) is PairedItem:
+        value = json_value(value)
     if isinstance(value, dict):
         return {_json_key(key): _with_json_keys(part) for key, part in value.items()}
     return list(map(_with_json_keys, value)) if isinstance(value, list | tuple) else value

@@ -10,7 +10,7 @@ from kovan_sandboxes.python.top_level import Tree
 MODULE_OR_ASYNC_SYNTAX = re.compile(r"\b(?:await|async|__future__)\b|\bimport\s*\*")
 
 # The rewritten code finds these among its built-ins.
-READ_FIELD, WRITABLE_FIELDS, IMPORT_ALL = "__field__", "__fields__", "__import_all__"
+READ_FIELD, WRITE_FIELD, WRITABLE_FIELDS, IMPORT_ALL = "__field__", "__set_field__", "__fields__", "__import_all__"
 CALLED_FORMS = {"_items": "__items__", "_item": "__item__"}  # data today, and functions under Pyodide
 
 
@@ -25,18 +25,30 @@ def _call(at: ast.expr | ast.stmt, name: str, *arguments: ast.expr | str) -> ast
     return ast.copy_location(ast.Call(ast.copy_location(ast.Name(name, ast.Load()), at), values, []), at)
 
 
+def _may_be_field(node: ast.Attribute) -> bool:
+    # A class renames its `__private` attributes, which it could not do inside a string.
+    return not (node.attr.startswith("__") or (isinstance(node.value, ast.Name) and node.value.id == "self"))
+
+
 class _Rewriter(ast.NodeTransformer):
     flags = 0
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         node.value = self.visit(node.value)
-        # A class renames its `__private` attributes, which it could not do inside a string.
-        if node.attr.startswith("__") or (isinstance(node.value, ast.Name) and node.value.id == "self"):
+        if not _may_be_field(node):
             return node
         if isinstance(node.ctx, ast.Load):
             return _call(node, READ_FIELD, node.value, node.attr)
         node.value = _call(node.value, WRITABLE_FIELDS, node.value)
         return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        """The commonest write needs no wrapper round the dict."""
+        target = node.targets[0]
+        if len(node.targets) > 1 or not (isinstance(target, ast.Attribute) and _may_be_field(target)):
+            return self.generic_visit(node)
+        call = _call(node, WRITE_FIELD, self.visit(node.value), self.visit(target.value), target.attr)
+        return ast.copy_location(ast.Expr(call), node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         called = node.func

@@ -11,12 +11,16 @@ from kovan_sandboxes.python.pyodide.names import NAMES
 
 # These show in error messages, which continue-on-fail makes into data, so they are n8n's.
 ALL_ITEMS_FILE, PER_ITEM_FILE = "<all_items_task_execution>", "<per_item_task_execution>"
+USER_FILES = (ALL_ITEMS_FILE, PER_ITEM_FILE)
 
 _CALLS_DATA = re.compile(r"\b_items?\(")
 _ATTRIBUTE = re.compile(r"\.(?<!self\.)([^\W\d]\w*+)(?!\()( *=(?!=))?")
+# Code that may read a name in a way that its instructions do not show.
+_INDIRECT = re.compile(r"\b(?:eval|exec|globals|locals|vars|dir|class|modules|inspect|query)\b|__|_getframe")
+_PLAIN_INPUT = frozenset({"_items", "_item", "items", "item"})
 _MOST_SEARCHES = 16
 _CO_COROUTINE = 0x80
-_LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
+_LOAD_GLOBAL, _STORE_GLOBAL = opcode.opmap["LOAD_GLOBAL"], opcode.opmap["STORE_GLOBAL"]
 
 
 class Program(NamedTuple):
@@ -52,6 +56,25 @@ def compile_program(code: str, filename: str, items: json_text.Bytes) -> Program
 
 def uses_pyodide_names(code: str, function: CodeType) -> bool:
     return _reads_global(function, NAMES) or bool(_CALLS_DATA.search(code))
+
+
+def reads_names_directly(code: str) -> bool:
+    return not _INDIRECT.search(code)
+
+
+def reads_plain_input(function: CodeType) -> bool:
+    """Whether it reads its items other than through `_input` and `_json`."""
+    return _reads_global(function, _PLAIN_INPUT)
+
+
+def names_only_read(function: CodeType) -> set[str]:
+    """Its globals and attributes, and those of its inner functions. None of them if it sets any global."""
+    parts = [function]
+    for part in parts:
+        parts += (constant for constant in part.co_consts if isinstance(constant, CodeType))
+    if any(_STORE_GLOBAL in part.co_code[::2] for part in parts):
+        return set()
+    return {name for part in parts for name in part.co_names}
 
 
 def _reads_global(function: CodeType, names: frozenset[str]) -> bool:

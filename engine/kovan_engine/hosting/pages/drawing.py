@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from kovan_common.bounded_log import shortened
 from kovan_common.page_templates import Look
 from kovan_engine.hosting.pages import canvas, panes, timeline
 from kovan_engine.hosting.pages.links import Links
@@ -40,7 +41,9 @@ def _clipped(value: object, most: int) -> str:
 
 
 _look = Look(Path(__file__).with_name("templates"), "pages.css", "pages.js")
-_look.templates.filters.update(moment=_moment, counted=_counted, clipped=_clipped, number="{:,}".format)
+_look.templates.filters.update(
+    moment=_moment, counted=_counted, clipped=_clipped, shortened=shortened, number="{:,}".format
+)
 _look.templates.globals.update(
     Place=Place,
     STATUS_NAMES=STATUS_NAMES,

@@ -18,27 +18,38 @@ class PyodideNames(dict[str, Any]):
     """User code's built-ins. An old name is worked out when it is first read, so unused ones ask for no data."""
 
     def __init__(
-        self, builtins: dict[str, Any], requester: Requester, encoded: json_text.Bytes, items: list[Any], per_item: bool
+        self,
+        builtins: dict[str, Any],
+        requester: Requester,
+        encoded: Callable[[], json_text.Bytes],
+        items: list[Any],
+        *,
+        per_item: bool,
+        lends_items: bool,
     ) -> None:
+        """`lends_items` says that the code has no other way to `items`, so `_input` need not decode copies."""
         super().__init__(builtins)
         self.requester = requester
         self._items = items
         self.nodes = Nodes(requester, encoded, len(items), per_item=per_item)
-        self.position = Position(self.nodes, 0)
+        self._lends_items = lends_items
+        self.position = Position(self.nodes, 0, None, {"input": items} if lends_items and not per_item else None)
         self._bound: list[str] = []
         self._static_data: tuple[Any, json_text.Bytes] | None = None
 
     def __missing__(self, name: str) -> Any:
-        if name == ("item" if self.nodes.per_item else "items"):
+        if getter := _GETTERS.get(name):
+            value = getter(self)
+        elif name == ("item" if self.nodes.per_item else "items"):
             value = self._items[self.position.index] if self.nodes.per_item else self._items
         else:
-            value = _GETTERS[name](self)
+            raise KeyError(name)
         self[name] = value
         self._bound.append(name)
         return value
 
     def move_to(self, index: int) -> None:
-        self.position = Position(self.nodes, index)
+        self.position = Position(self.nodes, index, None, {index: self._items[index]} if self._lends_items else None)
         while self._bound:
             self.pop(self._bound.pop(), None)
 
@@ -94,7 +105,7 @@ def _luxon_only(name: str) -> Callable[[PyodideNames], Any]:
 _GETTERS: dict[str, Callable[[PyodideNames], Any]] = {
     "_": lambda names: names.position.node,
     "_input": lambda names: Input(names.position),
-    "_json": lambda names: names.position.json,
+    "_json": lambda names: names.position.item["json"],
     "_data": lambda names: names.position.json,
     "_binary": lambda names: names.position.binary,
     "_node": lambda names: names.position.by_position,

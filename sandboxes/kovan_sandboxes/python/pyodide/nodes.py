@@ -19,7 +19,9 @@ class _Pairs(Struct):
 class Nodes:
     """The answers that hold for a whole task, kept encoded."""
 
-    def __init__(self, requester: Requester, encoded_input: json_text.Bytes, count: int, *, per_item: bool) -> None:
+    def __init__(
+        self, requester: Requester, encoded_input: Callable[[], json_text.Bytes], count: int, *, per_item: bool
+    ) -> None:
         self.encoded_input = encoded_input
         self.count = count
         self.per_item = per_item
@@ -32,7 +34,7 @@ class Nodes:
 
     @cached_property
     def encoded_items(self) -> list[Raw]:
-        items: list[Raw] = json_text.decode(self.encoded_input, list[Raw])
+        items: list[Raw] = json_text.decode(self.encoded_input(), list[Raw])
         return items
 
     def answer(self, *query: Any, shape: Any = Raw) -> Any:
@@ -54,11 +56,11 @@ class Nodes:
 class Position:
     """The execution as one item sees it."""
 
-    def __init__(self, nodes: Nodes, index: int, run: int | None = None) -> None:
+    def __init__(self, nodes: Nodes, index: int, run: int | None = None, copies: dict[Any, Any] | None = None) -> None:
         self.nodes = nodes
         self.index = index
         self._run = run
-        self._copies: dict[Any, Any] = {}
+        self._copies = copies or {}
 
     def copy(self, key: Any, encoded: Callable[[], json_text.Bytes]) -> Any:
         if key not in self._copies:
@@ -77,7 +79,7 @@ class Position:
 
     def input_items(self) -> list[Any]:
         if "input" not in self._copies:
-            whole = self.copy("input", lambda: self.nodes.encoded_input)
+            whole = self.copy("input", self.nodes.encoded_input)
             for key, item in self._copies.items():
                 if isinstance(key, int):  # read before, and perhaps changed
                     whole[key] = item
@@ -86,6 +88,8 @@ class Position:
 
     @property
     def item(self) -> Any:
+        if self.index in self._copies and "input" not in self._copies:
+            return self._copies[self.index]
         return self.input_item(self.index)
 
     @property
