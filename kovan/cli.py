@@ -13,7 +13,7 @@ COMMANDS = {
     "run": "run one workflow export and print its result",
     "serve": "serve a folder of exports: webhooks, schedules, waits, API and pages",
     "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
-    "executions": "list, show, cancel and retry stored executions",
+    "executions": "list, show, cancel, retry and delete stored executions",
     "backup": "copy the store, with its files, while it is in use",
     "move-store": "move the SQLite store to PostgreSQL",
     "broker": "run the broker alone, for applications that are not the engine",

@@ -21,6 +21,7 @@ from kovan.settings.service import (
     node_restrictions,
     stored_token,
 )
+from kovan.settings.storage import storage_policy
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
@@ -32,7 +33,6 @@ from kovan_engine.hosting import app
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.local import Capacity, LocalDispatch
 from kovan_engine.hosting.live.server import Server, ServerConfig
-from kovan_engine.hosting.storage.retention import Retention
 from kovan_engine.http.client import HttpClient
 from kovan_engine.node import registry
 from kovan_engine.node.services import Services
@@ -62,7 +62,7 @@ async def serve(
         tenants=tuple(running.tenant_tokens),
         tokens={token: name for name, token in running.tenant_tokens.items() if token}
         | {serving.token or stored_token(running.home): None},
-        retention=Retention(serving.max_age_ms, serving.max_count),
+        storage=storage_policy(variables),
         body_bytes=serving.body_bytes,
         upload_bytes=serving.upload_bytes,
         proxy_hops=serving.proxy_hops,
@@ -78,11 +78,10 @@ async def serve(
             from kovan.queueing import open_queue
             from kovan_engine.hosting.queue.server import QueueDispatch
 
-            queue = QueueDispatch(core, await stack.enter_async_context(open_queue(redis)), running.backlog)
+            queue = QueueDispatch(core, await stack.enter_async_context(open_queue(redis)))
             server = Server(config, core, queue, lambda: None if queue.ready else "not ready")
         else:
-            capacity = Capacity(running.slots, running.backlog, running.disk_reserve_bytes)
-            local = LocalDispatch(core, capacity, None if postgres else running.home)
+            local = LocalDispatch(core, Capacity(running.slots))
             server = Server(config, core, local, lambda: None if hosted.ready and local.ready else "not ready")
         await stack.enter_async_context(app.serving(server, listener, running.grace_s))
         settle_process(variables, hosted)

@@ -12,6 +12,7 @@ from kovan_engine.hosting.storage.files import FILES_FOLDER, FolderStorage, Tabl
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress, Use
 from kovan_engine.hosting.storage.schema import SchemaError
 from kovan_engine.hosting.storage.sqlite import DATABASE_FILE, SqliteDatabase
+from kovan_engine.hosting.storage.sqlite_file import SqliteFile
 from kovan_engine.hosting.storage.store import Store
 
 
@@ -39,7 +40,8 @@ async def _on_sqlite(stack: AsyncExitStack, home: Path, use: Use) -> Store:
     try:
         if use == "alone":
             stack.enter_context(_sole_use_of(home))
-        return Store(await stack.enter_async_context(SqliteDatabase.open(home)), FolderStorage(home / FILES_FOLDER))
+        database = await stack.enter_async_context(SqliteDatabase.open(home))
+        return Store(database, FolderStorage(home / FILES_FOLDER), SqliteFile(home / DATABASE_FILE))
     except (SchemaError, OSError, sqlite3.DatabaseError) as error:
         raise UsageError(f"The store in {home} cannot be opened. {error}") from None
 

@@ -1,4 +1,4 @@
-"""List, show, cancel and retry the executions that `kovan serve` has stored.
+"""List, show, cancel, retry and delete the executions that `kovan serve` has stored.
 
 It works on the store in KOVAN_HOME, or the one that DB_TYPE and DB_POSTGRESDB_* name, so it needs no token and no
 running server. A server that runs takes up a cancellation or a retry within a second.
@@ -41,8 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "show": "one execution's whole record, as JSON",
         "cancel": "cancel one that has not finished",
         "retry": "start a new one from the node that failed, and print its id",
+        "delete": "delete one for good, after canceling it if need be, and print how many went",
     }.items():
         actions.add_parser(action, help=summary).add_argument("id", type=_positive)
+    for action in ("cancel", "delete"):
+        summary = "with the execution that began it all, and all its sub-workflows, error workflows and retries"
+        actions.choices[action].add_argument("--tree", action="store_true", help=summary)
     actions.choices["retry"].add_argument(
         "--force", action="store_true", help="even if another retry runs or succeeded"
     )
@@ -67,7 +71,9 @@ async def _perform(options: argparse.Namespace) -> None:
         elif options.action == "show":
             _print_json(await control.show(options.id, with_data=True))
         elif options.action == "cancel":
-            await control.cancel(options.id)
+            await control.cancel(options.id, tree=options.tree)
+        elif options.action == "delete":
+            print(await control.delete(options.id, tree=options.tree))
         else:
             print(await control.retry(options.id, force=options.force))
 

@@ -12,6 +12,7 @@ import msgspec
 from kovan.errors import UsageError
 from kovan.settings.limits import LIMITS, Parse, broker_url, text, with_limits
 from kovan.settings.variables import HIDDEN, Setting, number, read_text
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_runner.config import Broker, Tenant
 
 _TENANT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -22,7 +23,8 @@ _PASTED = {
 }
 _LIMITS = {key: limit.parse for key, limit in LIMITS.items()}
 _TOKEN: dict[str, Parse] = {"token": text, "token_file": text}
-_TENANT = _LIMITS | _TOKEN | {"broker": broker_url, "runner_token": text, "runner_token_file": text}
+QUOTAS: dict[str, Parse] = {"stored_mib": number(1, 2**40), "backlog": number(0, 2**60)}  # only `kovan serve` uses them
+_TENANT = _LIMITS | QUOTAS | _TOKEN | {"broker": broker_url, "runner_token": text, "runner_token_file": text}
 _BROKER = _TOKEN | {"url": broker_url}
 _RUNNER = {
     "slots": number(1, 100_000),
@@ -40,6 +42,7 @@ class ConfigFile(NamedTuple):
     broker_token: str | None  # and the token that they show to it
     runner: dict[str, Any]  # `[runner]`, by field of RunnerConfig
     in_force: list[Setting]
+    quotas: dict[str, dict[str, int]]  # of each tenant of `kovan serve`, as far as the file gives them
 
 
 def load_config_file(
@@ -65,17 +68,23 @@ def _parse(path: str) -> dict[str, Any]:
         raise UsageError(" ".join([f"{path} is not valid TOML: {error}.", *causes])) from None
 
 
+def _take_quotas(values: dict[str, Any]) -> dict[str, int]:
+    return {key: values.pop(key) for key in QUOTAS if key in values}
+
+
 class _Reader:
     def __init__(self, path: str, requester_tokens: bool) -> None:
         self._requester_tokens = requester_tokens
         self._path = path
         self._in_force: list[Setting] = []
+        self._quotas: dict[str, dict[str, int]] = {}
         self.faults: list[str] = []
 
     def read(self, document: dict[str, Any], base: Tenant) -> ConfigFile:
         for key in document:
             self._check_known("", key, ("limits", "tenants", "broker", "runner"))
-        values = self._fields("limits", document.get("limits", {}), _LIMITS)
+        values = self._fields("limits", document.get("limits", {}), _LIMITS | QUOTAS)
+        usual_quotas = _take_quotas(values)
         limits = with_limits(base, values, {key: f"limits.{key}" for key in values})
         tables = self._table("tenants", document.get("tenants", {}))
         tenants = {name: self._tenant(name, table, limits) for name, table in tables.items()}
@@ -87,13 +96,16 @@ class _Reader:
             runner["page_token"] = page_token
         if "libraries" in runner:
             runner["libraries"] = self._beside_file(runner["libraries"])
-        return ConfigFile(limits, tenants, broker.get("url"), broker_token, runner, self._in_force)
+        served = (DEFAULT_TENANT, *(name for name, tenant in tenants.items() if not tenant.broker))
+        quotas = {name: usual_quotas | self._quotas.get(name, {}) for name in served}
+        return ConfigFile(limits, tenants, broker.get("url"), broker_token, runner, self._in_force, quotas)
 
     def _tenant(self, name: str, table: object, limits: Tenant) -> Tenant:
         place, faults_before = f"tenants.{name}", len(self.faults)
         if not _TENANT_NAME.fullmatch(name):
             self.faults.append(f"{place}: a tenant's name is up to 64 letters, digits, '_', '.' and '-'.")
         values = self._fields(place, table, _TENANT)
+        self._quotas[name] = _take_quotas(values)
         token_setting = f"{place}.token_file" if "token_file" in values else f"{place}.token"
         if "broker" not in values and not self._requester_tokens:
             values.pop("token_file", None)

@@ -38,8 +38,6 @@ class RunningSettings:
     network: NetworkRules
     http_response_mib: int
     slots: int
-    backlog: int
-    disk_reserve_bytes: int
     grace_s: float
 
 
@@ -54,8 +52,6 @@ class ServingSettings:
     upload_bytes: int
     proxy_hops: int
     webhook_prefix: str
-    max_age_ms: int
-    max_count: int
 
 
 def home_of(variables: Variables) -> Path:
@@ -88,14 +84,11 @@ def running_settings(variables: Variables) -> RunningSettings:
         network=network_rules(variables),
         http_response_mib=variables.integer("KOVAN_HTTP_RESPONSE_MIB", 512, minimum=1),
         slots=slots if slots > 0 else 2**31,
-        backlog=variables.integer("KOVAN_BACKLOG", 10_000),
-        disk_reserve_bytes=variables.integer("KOVAN_DISK_RESERVE_MIB", 128) * MIB,
         grace_s=variables.number("N8N_GRACEFUL_SHUTDOWN_TIMEOUT", 30),
     )
 
 
 def serving_settings(variables: Variables) -> ServingSettings:
-    prunes = variables.flag("EXECUTIONS_DATA_PRUNE", True)
     webhook_prefix = variables.read("N8N_ENDPOINT_WEBHOOK", "webhook", _path_prefix)
     if webhook_prefix == _waiting_prefix(variables):
         raise UsageError("N8N_ENDPOINT_WEBHOOK and N8N_ENDPOINT_WEBHOOK_WAIT are the same. Change one.")
@@ -107,8 +100,6 @@ def serving_settings(variables: Variables) -> ServingSettings:
         upload_bytes=int(variables.number("N8N_FORMDATA_FILE_SIZE_MAX", 200, minimum=0.001) * MIB),
         proxy_hops=variables.integer("N8N_PROXY_HOPS", 0),
         webhook_prefix=webhook_prefix,
-        max_age_ms=int(variables.number("EXECUTIONS_DATA_MAX_AGE", 336) * 3_600_000) * prunes,
-        max_count=variables.integer("EXECUTIONS_DATA_PRUNE_MAX_COUNT", 0) * prunes,
     )
 
 

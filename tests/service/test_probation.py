@@ -46,7 +46,7 @@ class Host:
         """The executions, oldest first, once `until` holds for them all. None if the process was killed."""
         with anyio.CancelScope() as self.process:
             async with open_store(self.home, self.address) as store:
-                await LocalDispatch(Core(store, lambda _: Services(requester=self)), Capacity(9, 9, 0), None).start()
+                await LocalDispatch(Core(store, lambda _: Services(requester=self)), Capacity(9)).start()
                 while not all(map(until, found := await store.executions.search(ExecutionFilter()))):
                     await asyncio.sleep(0.005)
                 return found[::-1]

@@ -151,7 +151,7 @@ async def test_retention_spares_what_has_not_finished_and_what_that_needs(store,
     await store.executions.save(finished(await running(store, 4)), STATE)
     await store.executions.save(finished(await running(store, 5, family=4), at=later), STATE)
     files = [await store.files.put("default", family, b"content") for family in (1, 3, 4)]
-    assert await prune(store.database, store.files, retention, later) == 2
+    assert await prune(store, retention, later) == 2
     assert await stored_ids(store) == [5, 2, 1]
     assert [await store.files.get("default", each) for each in files] == [b"content", None, b"content"]
 
@@ -168,7 +168,7 @@ async def test_migrations_reach_the_known_version_and_a_newer_one_is_refused(tmp
     with sqlite3.connect(home / DATABASE_FILE) as database:
         assert database.execute(VERSION_QUERY).fetchall() == [(str(SCHEMA_VERSION),)]
         columns = [row[1] for row in database.execute("PRAGMA table_info(executions)")]
-        assert columns == [*Execution.__struct_fields__, "state"]
+        assert columns == [*Execution.__struct_fields__[:-1], "state", "node_run_bytes"]
         database.execute("UPDATE alembic_version SET version_num = '999'")
     with pytest.raises(SchemaError, match="999"):
         await migrate(home / DATABASE_FILE)

@@ -8,13 +8,15 @@ from collections.abc import Callable, Coroutine
 from functools import cached_property
 from typing import Any
 
+import anyio
+
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.catalog import Catalog, Deployed
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.executing.recorder import Recorder
 from kovan_engine.hosting.redaction import Redaction
-from kovan_engine.hosting.storage.database import retrying
+from kovan_engine.hosting.storage.database import QuotaExceeded, retrying
 from kovan_engine.hosting.storage.runs import load_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
@@ -22,6 +24,8 @@ from kovan_engine.model.run import Run
 from kovan_engine.model.values.text import field_list
 from kovan_engine.node.services import Children
 from kovan_engine.workflow import Workflow
+
+WAIT_FOR_ROOM_S = 5
 
 
 class StoredChildren(Children[Workflow]):
@@ -72,7 +76,7 @@ class StoredChildren(Children[Workflow]):
         self._redaction.pass_on(child.run)
         child.run.add_secrets(caller.secrets)  # it may have met more since its first child
         if not wait:
-            await retrying(self._dispatch.submit, child)
+            await self._detach(child, nested=caller.depth > 0)
             return None
         self._parent.end_probation()
         # In the store's group, not nested in this task: cancel scopes cannot nest as deep as sub-workflows may.
@@ -90,6 +94,19 @@ class StoredChildren(Children[Workflow]):
         child = await retrying(load_run, self._store.executions, *found)
         self._parent.job.run.add_secrets(child.secrets)  # its result may hold those that it has met
         return child
+
+    async def _detach(self, child: Job, *, nested: bool) -> None:
+        """A workflow that hands out many items may be faster than its sub-workflows, so it waits a little for room."""
+        submission, deadline = child.submission(), anyio.current_time() + (0 if nested else WAIT_FOR_ROOM_S)
+        while True:
+            try:
+                ready = await retrying(self._store.executions.add_detached, submission, nested=nested)
+                return await self._dispatch.wake(ready)
+            except QuotaExceeded as refusal:
+                if anyio.current_time() >= deadline:
+                    remedy = "Look for a workflow that calls itself, or let the caller wait for its sub-workflows."
+                    raise NodeError(f"The sub-workflow was not started. {refusal}", remedy) from None
+            await anyio.sleep(0.05)
 
     @cached_property
     def _redaction(self) -> Redaction:

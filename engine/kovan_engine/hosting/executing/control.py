@@ -1,5 +1,6 @@
 """What an operator can do with executions, for the API, the pages and `kovan executions`."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +13,7 @@ from kovan_engine.hosting.executing.catalog import Catalog
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.redaction import Redaction
+from kovan_engine.hosting.storage import retention
 from kovan_engine.hosting.storage.executions import LARGEST_ID, RetryRefused
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, Ready, now_ms
 from kovan_engine.hosting.storage.runs import load_run, restore_run
@@ -98,13 +100,32 @@ class Control:
         await self._dispatch.submit(job)
         return job.execution.id
 
-    async def cancel(self, execution_id: int) -> None:
-        await self.get(execution_id)
+    async def cancel(self, execution_id: int, *, tree: bool = False) -> None:
+        """The `tree` is the execution that began it all, with its sub-workflows, error workflows and retries."""
+        execution, _ = await self.get(execution_id)
+        if tree:
+            await self._dispatch.abort(await self._store.executions.cancel_family(execution.family or execution.id))
+            return
         canceled, ready = await self._store.executions.cancel(execution_id)
         if not canceled:
             raise Conflict(f"Execution {execution_id} has finished already.")
         await self._dispatch.abort(canceled)
         await self._dispatch.wake(ready)
+
+    async def delete(self, execution_id: int, *, tree: bool = False) -> int:
+        """Cancel what has not finished, and delete it for good. Returns the number of executions deleted."""
+        execution, _ = await self.get(execution_id)
+        if tree:
+            await self.cancel(execution_id, tree=True)
+            return await retention.delete_family(self._store, execution.family or execution.id)
+        is_awaited = execution.parent_id and str(execution.parent_call).startswith("awaited")
+        parent = await self._store.executions.get(execution.parent_id or 0) if is_awaited else None
+        if parent and not parent[0].finished:
+            raise Conflict(f"Execution {parent[0].id} may still need its result. Cancel that one, or delete the tree.")
+        if not execution.finished:
+            with suppress(Conflict):
+                await self.cancel(execution_id)
+        return await retention.delete(self._store, [execution_id])
 
     async def retry(self, execution_id: int, *, force: bool = False) -> int:
         """Start a new execution, on the same version of the workflow, from the node that failed or was cut off."""

@@ -215,6 +215,7 @@ class Executor:
             return []
         item = failure_item(job.deployed.workflow, job.run, base_url)
         handling = new_job(await retrying(self._store.executions.new_id), handler, trigger, [item], "error")
+        handling.execution.family = execution.family or execution.id
         handling.run.depth = job.run.depth + (execution.mode == "error")
         Redaction.of(job.run, job.deployed.workflow.settings).pass_on(handling.run)
         return [handling.submission()]

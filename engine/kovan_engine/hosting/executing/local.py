@@ -1,16 +1,13 @@
 """The dispatch of a single server: executions run in the process that accepts them."""
 
 import asyncio
-import shutil
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import anyio
 
-from kovan_common import log
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import CANCELED, Overloaded
 from kovan_engine.hosting.executing.executor import Executor
@@ -28,12 +25,9 @@ MOST_IDLE_TASKS = 64
 
 @dataclass(frozen=True)
 class Capacity:
-    """Slots and backlog are for each tenant, so that none can crowd out another."""
+    """Slots are for each tenant, so that none can crowd out another."""
 
     slots: int
-    backlog: int
-    # New work is refused early, so that what was acknowledged has room to finish.
-    disk_reserve_bytes: int
 
 
 class _Lane:
@@ -55,20 +49,17 @@ _Work = tuple[_Lane, Awaitable[object]]
 
 
 class LocalDispatch:
-    """`home` is the folder of the store, if that is on this machine."""
-
-    def __init__(self, core: Core, capacity: Capacity, home: Path | None) -> None:
+    def __init__(self, core: Core, capacity: Capacity) -> None:
         self._store = core.store.executions
         self._callers = core.callers
         self._executor = Executor(core, self)
         self._capacity = capacity
-        self._home = home
+        self._quotas = core.store.quotas
         self._lanes: defaultdict[str, _Lane] = defaultdict(_Lane)
         self._tasks = core.store.tasks
         self._slot_tasks: set[anyio.CancelScope] = set()
         self._idle: list[asyncio.Future[_Work]] = []
         self._written_at: float | None = None
-        self._disk_is_full = False
         self._draining = False
 
     @property
@@ -78,17 +69,16 @@ class LocalDispatch:
 
     async def start(self) -> None:
         """Take up what the last server left. The caller has made sure that no other is alive."""
-        self._check_disk()
         await self._store.release_expired(LARGEST_ID)
         await self.look_after()
 
     def check_room(self, tenant: str) -> None:
         if self._draining:
             raise Overloaded("kovan is shutting down.")
-        if self._disk_is_full:
-            raise Overloaded("The disk is nearly full: less is free than KOVAN_DISK_RESERVE_MIB.")
+        if refusal := self._quotas.refusal(tenant):
+            raise Overloaded(refusal)
         lane = self._lanes[tenant]
-        if lane.running >= self._capacity.slots and len(lane.accepted) >= self._capacity.backlog:
+        if lane.running >= self._capacity.slots and len(lane.accepted) >= self._quotas.most_backlog(tenant):
             raise Overloaded(f"{len(lane.accepted)} executions wait for a slot, which is the limit (KOVAN_BACKLOG).")
 
     async def submit(self, job: Job) -> None:
@@ -122,7 +112,6 @@ class LocalDispatch:
 
     async def look_after(self) -> None:
         """Call this every second or so. It notices what `kovan executions` has canceled or added."""
-        self._check_disk()
         try:
             await self.abort(await self._executor.renew_leases())
             await self._store.release_expired(now_ms())  # a claim may have got through whose answer did not
@@ -177,11 +166,3 @@ class LocalDispatch:
                 self._fill(lane)
                 lane, work = await given
         self._slot_tasks.remove(scope)
-
-    def _check_disk(self) -> None:
-        if not self._home:
-            return
-        was_full = self._disk_is_full
-        self._disk_is_full = shutil.disk_usage(self._home).free < self._capacity.disk_reserve_bytes
-        if self._disk_is_full and not was_full:
-            log.error("disk_full", message="New executions are refused until there is room", path=str(self._home))

@@ -1,7 +1,7 @@
 """What nodes keep in the store: their large files, and their memory between executions."""
 
 from kovan_engine.errors import NodeError
-from kovan_engine.hosting.storage.database import CommitUncertain, retrying
+from kovan_engine.hosting.storage.database import CommitUncertain, QuotaExceeded, retrying
 from kovan_engine.hosting.storage.files import FileStorage
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.workflows import WorkflowStore
@@ -39,7 +39,10 @@ class RetryingFiles(StoredFiles):
     """For an execution that runs. A request that is still being accepted is refused instead."""
 
     async def keep(self, descriptor: Descriptor, content: bytes) -> Descriptor:
-        return await retrying(super().keep, descriptor, content)
+        try:
+            return await retrying(super().keep, descriptor, content)
+        except QuotaExceeded as refusal:
+            raise NodeError(f"A file was not stored. {refusal}", "Delete executions to make room.") from None
 
     async def read(self, descriptor: Descriptor) -> bytes:
         return await retrying(super().read, descriptor)

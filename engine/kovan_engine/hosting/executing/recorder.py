@@ -25,8 +25,9 @@ from kovan_engine.hosting.executing.static_data import StaticData, StaticDataLoc
 from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.database import StorageUnavailable, retrying
 from kovan_engine.hosting.storage.executions import LeaseLost
+from kovan_engine.hosting.storage.quotas import Meter
 from kovan_engine.hosting.storage.records import Progress, Submission, now_ms
-from kovan_engine.hosting.storage.runs import progress_of
+from kovan_engine.hosting.storage.runs import progress_of, without_data
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Outputs
 from kovan_engine.model.run import NodeRun, Run
@@ -69,6 +70,7 @@ class Recorder(Hooks):
         self._dispatch = shared.dispatch
         self._scope = scope
         self._parent = parent
+        self._meter: Meter = parent._meter if parent else Meter(shared.store.quotas, job.execution.tenant)
         self._static_data = StaticData(job, shared.static_data_locks)
         self._saves_each_node = shared.policy.saves_each_node(job.deployed.workflow.settings)
         self._timeout_at = math.inf
@@ -120,6 +122,8 @@ class Recorder(Hooks):
                 "The node's change to static data was not stored, because its code hides that it uses any.",
                 "Call $getWorkflowStaticData by that name.",
             )
+        if self._meter.refusal:
+            raise NodeError(self._meter.refusal, "Look for a loop with no exit, or delete executions to make room.")
         self._encoded[len(run.node_runs)] = self.allowance.spend(outputs)
 
     async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
@@ -173,7 +177,7 @@ class Recorder(Hooks):
             is_saved = bool(waiting) or self._shared.policy.saves(self.job.deployed.workflow.settings, run.status)
             progress = self._progress() if is_saved or execution.parent_id else Progress(b"", self._stored_runs)
             if not is_saved:
-                bare = _without_data(run)
+                bare = without_data(run)
                 bare.secrets = run.secrets if execution.parent_id else []  # they are hidden in its result meanwhile
                 progress.state, progress.drops_node_runs = bare.dump_state(), True
             progress.drops_results_of_children = execution.finished and self.job.deployed.calls_workflows
@@ -248,6 +252,8 @@ class Recorder(Hooks):
             self.end_probation()
         if progress.unlocks_static_data:
             self._shared.static_data_locks.announce_unlock(execution)
+        if self._meter.count(progress.node_run_bytes) and (self._parent or execution.status == "running"):
+            await retrying(self._meter.look)
         if ready:
             await self._dispatch.wake(ready)
 
@@ -273,12 +279,6 @@ async def _completed(checkpoint: _Checkpoint) -> None:
 def _parse_responder(text: str) -> Responder:
     responder: Responder = json_text.decode(text.encode(), Responder)
     return responder
-
-
-def _without_data(run: Run) -> Run:
-    bare = Run(format=run.format, id=run.id, mode=run.mode, status=run.status, error=run.error, redacted=run.redacted)
-    bare.started_at, bare.stopped_at = run.started_at, run.stopped_at
-    return bare
 
 
 def _column_text(text: str) -> str:

@@ -19,7 +19,7 @@ from kovan_engine.hosting.live.schedules import Schedules
 from kovan_engine.hosting.live.workflows import LiveWorkflows
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import now_ms
-from kovan_engine.hosting.storage.retention import Retention, prune
+from kovan_engine.hosting.storage.upkeep import StoragePolicy, Upkeep
 
 WAKE_EVERY_S = 0.25
 WAKE_AT_ONCE = 50  # in one turn of the event loop, which new requests have to share
@@ -44,7 +44,7 @@ class ServerConfig:
     state_folders: tuple[Path, ...]  # not searched for exports, should they lie in the folder
     tenants: tuple[str, ...]
     tokens: Mapping[str, str | None] = field(repr=False)  # the tenant of each API token; None for the operator's
-    retention: Retention
+    storage: StoragePolicy
     body_bytes: int
     upload_bytes: int
     proxy_hops: int
@@ -63,13 +63,14 @@ class Server:
         self.core = core
         self.dispatch = dispatch
         self._readiness = readiness
+        self._upkeep = Upkeep(core.store, config.storage)
         self._chores = anyio.create_task_group()  # all that starts new work, which a drain ends first
         self._schedules = Schedules(core.store, dispatch, self._chores)
         folder = WorkflowFolder(config.folder, config.tenants, config.state_folders)
         self.live = LiveWorkflows(folder, config.tenants, config.webhook_url, core, self._chores)
 
     def why_not_ready(self) -> str | None:
-        return "stopping" if self._chores.cancel_scope.cancel_called else self._readiness()
+        return "stopping" if self._chores.cancel_scope.cancel_called else self._upkeep.problem or self._readiness()
 
     def control(self, tenant: str | None) -> Control:
         return Control(self.core.store, self.core.catalog, self.dispatch, tenant)
@@ -78,13 +79,16 @@ class Server:
     async def running(self) -> AsyncIterator[None]:
         """Inside the block the workflows are live. End it with `drain`."""
         async with anyio.create_task_group() as tasks:
+            await self._upkeep.start()
             await tasks.start(self._load_and_hold_chores)
             await self.dispatch.start()
             self._chores.start_soon(_repeat, lambda: self.live.reload(self._schedules), LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self.dispatch.look_after, LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self.core.callers.release_departed, LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self._wake_due, WAKE_EVERY_S)
-            self._chores.start_soon(_repeat, self._prune, PRUNE_EVERY_S)
+            self._chores.start_soon(_repeat, self._upkeep.watch, LOOK_EVERY_S)
+            self._chores.start_soon(_repeat, self._upkeep.make_room, LOOK_EVERY_S)
+            self._chores.start_soon(_repeat, self._upkeep.prune, PRUNE_EVERY_S)
             yield
             self._chores.cancel_scope.cancel()
 
@@ -102,11 +106,6 @@ class Server:
     async def _wake_due(self) -> None:
         while ready := await self.core.store.executions.wake_due(now_ms(), WAKE_AT_ONCE):
             await self.dispatch.wake(ready)
-
-    async def _prune(self) -> None:
-        store = self.core.store
-        if deleted := await prune(store.database, store.files, self.config.retention, now_ms()):
-            log.info("executions_pruned", count=deleted)
 
 
 async def _repeat(chore: Callable[[], Awaitable[object]], every_s: float) -> None:

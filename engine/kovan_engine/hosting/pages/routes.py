@@ -81,6 +81,7 @@ class Pages:
             web.get(f"{one}/items", self._guarded(self._download_items)),
             web.get(f"{one}/file", self._guarded(self._download_file)),
             web.post(f"{one}/cancel", self._guarded(self._cancel)),
+            web.post(f"{one}/delete", self._guarded(self._delete)),
             web.post(f"{one}/retry", self._guarded(self._retry)),
         ]
 
@@ -176,8 +177,14 @@ class Pages:
         return download(record.redaction.file(await files.read(descriptor)), str(descriptor.get("fileName") or name))
 
     async def _cancel(self, request: web.Request, session: Session) -> web.Response:
-        await self._server.control(session.tenant).cancel(execution_id := int(request.match_info["id"]))
+        control, tree = self._server.control(session.tenant), bool(await _field(request, "tree"))
+        await control.cancel(execution_id := int(request.match_info["id"]), tree=tree)
         return redirect(f"{list_url(request)}{execution_id}")
+
+    async def _delete(self, request: web.Request, session: Session) -> web.Response:
+        control, tree = self._server.control(session.tenant), bool(await _field(request, "tree"))
+        await control.delete(int(request.match_info["id"]), tree=tree)
+        return redirect(list_url(request))
 
     async def _retry(self, request: web.Request, session: Session) -> web.Response:
         control, force = self._server.control(session.tenant), bool(await _field(request, "force"))

@@ -27,14 +27,14 @@ SILENT_AFTER_S = 15
 
 
 class QueueDispatch:
-    """`backlog` is for each tenant, and counts what all servers have accepted."""
+    """A tenant's backlog counts what all servers have accepted."""
 
-    def __init__(self, core: Core, queue: QueueClient, backlog: int) -> None:
+    def __init__(self, core: Core, queue: QueueClient) -> None:
         self._store = core.store.executions
         self._callers = core.callers
         self._address = core.callers.server = os.urandom(8).hex()
         self._queue = queue
-        self._backlog = backlog
+        self._quotas = core.store.quotas
         self._ready: Counter[str] = Counter()  # the last count in the store, and what was accepted since
         self._accepted: Counter[str] = Counter()
         self._stored: Counter[str] = Counter()
@@ -59,7 +59,9 @@ class QueueDispatch:
             raise Overloaded("kovan is shutting down.")
         if not self.ready:
             raise Overloaded("PostgreSQL is not available.")
-        if self._ready[tenant] >= max(self._backlog, 1):
+        if why := self._quotas.refusal(tenant):
+            raise Overloaded(why)
+        if self._ready[tenant] >= max(self._quotas.most_backlog(tenant), 1):
             raise Overloaded(f"{self._ready[tenant]} executions wait for a worker, which is the limit (KOVAN_BACKLOG).")
 
     async def submit(self, job: Job) -> None:
@@ -67,7 +69,7 @@ class QueueDispatch:
         self._ready[execution.tenant] += 1
         self._accepted[execution.tenant] += 1
         # Between turns the count only grows, though workers may be keeping up.
-        if 2 * self._ready[execution.tenant] >= self._backlog and not self._counting:
+        if 2 * self._ready[execution.tenant] >= self._quotas.most_backlog(execution.tenant) and not self._counting:
             self._counting = True
             self._queue.tasks.start_soon(self._count_again)
         try:

@@ -33,6 +33,10 @@ class CommitUncertain(StorageUnavailable):
     """The database was lost during the commit. Only work that is harmless to repeat may be tried again."""
 
 
+class QuotaExceeded(StorageUnavailable):
+    """The tenant has no room for this, and waiting would not help. The text names the setting."""
+
+
 class Session(Protocol):
     async def __call__(self, query: str, *values: Values) -> list[Row]:
         """Run the named query of `queries.sql` once for each of the values, in order, and return the rows of all."""
@@ -75,6 +79,8 @@ async def retrying(action: Callable[P, Awaitable[T]], *arguments: P.args, **keyw
     while True:
         try:
             return await action(*arguments, **keywords)
+        except QuotaExceeded:
+            raise
         except StorageUnavailable as error:
             if not complained:
                 log.error("store_unavailable", message=f"An execution waits for the store: {error}")

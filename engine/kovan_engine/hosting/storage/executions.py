@@ -1,4 +1,4 @@
-"""The life of a stored execution. Each method is one transaction, and the database decides every race.
+"""The life of a stored execution. A change is one transaction, and the database decides every race.
 
 new -> running -> success | error | crashed
  ^       |
@@ -8,19 +8,23 @@ new -> running -> success | error | crashed
 import asyncio
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
+from kovan_common import log
 from kovan_engine.hosting.storage.database import (
     LIST_FILTERS,
     Database,
+    QuotaExceeded,
     Row,
     Session,
     Values,
     list_query_name,
     statement,
 )
+from kovan_engine.hosting.storage.quotas import REFUSE_ABOVE, usage_of
 from kovan_engine.hosting.storage.records import (
     FINAL_STATUSES,
     Execution,
@@ -39,6 +43,9 @@ LARGEST_ID_BLOCK = 1024
 ID_BLOCK_LIFE_S = 1.0
 # An execution that is claimed so often in a row without progress may be what stops the processes that claim it.
 SUSPECT_AT_CLAIM = 4
+# Error workflows may fill the backlog this many times over, so that a flood of calls does not silence them.
+BACKLOGS_FOR_FOLLOW_UPS = 2
+CANCELED_IN_A_STEP = 100
 
 
 class LeaseLost(BaseException):
@@ -96,6 +103,30 @@ class ExecutionStore:
             _add_all, submission.execution.id, submission, flush=True, one_query=True
         )
 
+    async def add_detached(self, submission: Submission, *, nested: bool) -> list[Ready]:
+        """Store a sub-workflow that its caller does not await. Raises `QuotaExceeded`.
+
+        Each execution that ends makes room for another, so workflows that detach each other would go on at the quota
+        for ever. So once a call is refused that is `nested`, made by a sub-workflow, so are all of its family's.
+        """
+        execution = submission.execution
+        family = {"family": execution.family}
+
+        async def work(session: Session) -> str | None:
+            for (reason,) in await session("why_family_is_stopped", family):
+                return str(reason)
+            usage = await usage_of(session, execution.tenant)
+            refusal = usage.why_backlogged() or usage.why_full(REFUSE_ABOVE)
+            if not refusal:
+                await _add_all(session, [submission])
+            elif nested:
+                await session("stop_family", family | {"reason": refusal})
+            return refusal
+
+        if refusal := await self._database.write(work, flush=True):
+            raise QuotaExceeded(refusal)
+        return [Ready(execution.id, execution.tenant)]
+
     async def add_retry(self, submission: Submission, *, force: bool) -> None:
         """Store a `new` execution that is a retry. Raises `RetryRefused`, unless it is forced.
 
@@ -114,6 +145,7 @@ class ExecutionStore:
                     values["number"] = number + 1
                     if not force and (objection := _objection_to_retry(status, done > nodes_done)):
                         raise RetryRefused(f"Execution {other} is a retry of the same work, and {objection}.")
+            await session("restart_family", {"family": execution.family})
             await _add_all(session, [submission])
 
         await self._database.write(work, flush=True)
@@ -156,6 +188,8 @@ class ExecutionStore:
         if ready is None:
             raise LeaseLost
         execution.fencing_token = execution.fencing_token or 1
+        if not execution.finished:
+            execution.node_run_bytes += progress.node_run_bytes
         return ready
 
     async def renew(self, held: Sequence[Execution], lease_until: int) -> list[int]:
@@ -192,6 +226,21 @@ class ExecutionStore:
 
         return await self._database.write(work, flush=True)
 
+    async def cancel_family(self, family: int) -> list[int]:
+        """Cancel an execution with all its sub-workflows, error workflows and retries. It takes many transactions."""
+
+        async def work(ids: list[int], session: Session) -> list[int]:
+            return [each for execution_id in ids for each in await _cancel(session, execution_id)]
+
+        values, canceled = {"family": family, "reason": "The execution's tree was canceled."}, []
+        await self._database.write(statement("stop_family", values), flush=True)
+        while ids := sorted(row[0] for row in await self._database.scan("unfinished_of_family", values)):
+            for start in range(0, len(ids), CANCELED_IN_A_STEP):
+                canceled += await self._database.write(
+                    partial(work, ids[start : start + CANCELED_IN_A_STEP]), flush=True
+                )
+        return canceled
+
     async def offer_resume(self, execution_id: int, node: str, ports: bytes, *, repeatable: bool) -> list[Ready]:
         """Keep a call for the Wait `node`, and wake the execution if it waits there. Raises `ResumeRefused`.
 
@@ -227,7 +276,7 @@ class ExecutionStore:
         """The first executions that the parent's node run at `position` started."""
         values = {"id": parent_id, "limit": limit} | {kind: f"{kind}:{position}:%" for kind in ("awaited", "detached")}
         rows = await self._database.scan("children_of_node_run", values)
-        return [Execution(*row[:-1]) for row in rows]
+        return [_execution(row) for row in rows]
 
     async def node_runs(self, execution_id: int, position: int = 0, limit: int = NO_LIMIT) -> list[NodeRun]:
         values = {"id": execution_id, "position": position, "limit": limit}
@@ -244,7 +293,7 @@ class ExecutionStore:
         """Executions that match, newest first."""
         query = list_query_name(name for name in LIST_FILTERS if getattr(wanted, name) is not None)
         values = asdict(wanted) | {"before_id": wanted.before_id or LARGEST_ID}
-        return [Execution(*row[:-1]) for row in await self._database.scan(query, values)]
+        return [_execution(row) for row in await self._database.scan(query, values)]
 
     async def last_unredacted_id(self) -> int:
         """Executions up to this one are from release 0.1, which stored their `error` with any secret in it."""
@@ -269,7 +318,11 @@ class ExecutionStore:
 
 
 def _first(rows: list[Row]) -> tuple[Execution, bytes] | None:
-    return (Execution(*rows[0][:-1]), rows[0][-1]) if rows else None
+    return (_execution(rows[0]), rows[0][-2]) if rows else None
+
+
+def _execution(row: Row) -> Execution:
+    return Execution(*(*row[:-2], row[-1]))
 
 
 def _ready(rows: list[Row]) -> list[Ready]:
@@ -279,6 +332,8 @@ def _ready(rows: list[Row]) -> list[Ready]:
 def _row(execution: Execution, progress: Progress) -> Values:
     values = asdict(execution)
     values["state"] = progress.state
+    # The sum, not an increment: a write whose commit got through unseen is made again.
+    values["node_run_bytes"] = 0 if progress.drops_node_runs else execution.node_run_bytes + progress.node_run_bytes
     return values
 
 
@@ -335,7 +390,9 @@ async def _write_consequences(
         await session("drop_node_runs", own)
     if progress.drops_results_of_children:
         await _drop_results_of_children(session, execution.id)
-    if follow_ups:
+    if follow_ups and (refusal := (await usage_of(session, execution.tenant)).why_backlogged(BACKLOGS_FOR_FOLLOW_UPS)):
+        log.error("error_workflow_skipped", message=refusal, execution=execution.id)
+    elif follow_ups:
         added = zip(follow_ups, await _add_all(session, follow_ups), strict=True)
         ready = [Ready(each.execution.id, each.execution.tenant) for each, is_new in added if is_new]
     if execution.status == "waiting" and await _wait_is_over(session, execution):
@@ -345,7 +402,8 @@ async def _write_consequences(
 
 async def _drop_results_of_children(session: Session, parent_id: int) -> None:
     children = await session("forget_results_of_children", {"id": parent_id})
-    await session("drop_node_runs", *({"id": child} for (child,) in children))
+    for query in ("drop_node_runs", "forget_node_run_bytes"):
+        await session(query, *({"id": child} for (child,) in children))
 
 
 async def _wake(session: Session, execution_id: int) -> list[Ready]:

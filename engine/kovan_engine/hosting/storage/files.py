@@ -8,7 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from kovan_engine.hosting.storage.database import Database, Session, StorageUnavailable, Values, statement
+from kovan_engine.hosting.storage.database import (
+    Database,
+    QuotaExceeded,
+    Session,
+    StorageUnavailable,
+    Values,
+    statement,
+)
+from kovan_engine.hosting.storage.quotas import usage_of
 from kovan_engine.hosting.storage.records import now_ms
 
 FILES_FOLDER = "files"
@@ -34,6 +42,33 @@ class FileStorage(Protocol):
 
 def new_file_id(family: int) -> str:
     return f"{family}/{os.urandom(16).hex()}"
+
+
+class MeteredStorage:
+    """Counts the files of another storage toward their tenants' quotas. `put` raises `QuotaExceeded`."""
+
+    def __init__(self, storage: FileStorage, database: Database) -> None:
+        self._storage = storage
+        self._database = database
+
+    async def put(self, tenant: str, family: int, content: bytes) -> str:
+        if refusal := (await usage_of(self._database.read, tenant)).why_full(adding=len(content)):
+            raise QuotaExceeded(refusal)
+        file_id = await self._storage.put(tenant, family, content)
+        await self._database.write(statement("count_file", {"tenant": tenant, "family": family, "bytes": len(content)}))
+        return file_id
+
+    async def get(self, tenant: str, file_id: str) -> bytes | None:
+        return await self._storage.get(tenant, file_id)
+
+    async def families(self, unchanged_since_ms: int) -> list[tuple[str, int]]:
+        return await self._storage.families(unchanged_since_ms)
+
+    async def remove(self, families: Sequence[tuple[str, int]]) -> None:
+        # The count goes first: files that a kill leaves behind are found again, and a count would not be.
+        for tenant, family in families:
+            await self._database.write(statement("forget_files", {"tenant": tenant, "family": family}))
+            await self._storage.remove([(tenant, family)])
 
 
 class FolderStorage:

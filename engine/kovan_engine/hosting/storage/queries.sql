@@ -1,5 +1,5 @@
 -- Every statement here runs unchanged on SQLite and on PostgreSQL.
--- `SELECT * FROM executions` gives the fields of `records.Execution`, in order, and then the state.
+-- `SELECT * FROM executions` gives the fields of `records.Execution`, in order, with the state before the last.
 
 -- name: reserve_ids
 UPDATE counters SET value = value + :count WHERE name = 'execution_id' RETURNING value;
@@ -11,11 +11,11 @@ SELECT value FROM counters WHERE name = 'last_unredacted_id';
 INSERT INTO executions (
     id, tenant, workflow_id, version, mode, status, created_at, started_at, finished_at, wake_at, last_node, error,
     retry_of, family, parent_id, parent_call, awaited_child, responder, effect_node, fencing_token, lease_until,
-    claims_without_progress, state
+    claims_without_progress, state, node_run_bytes
 ) VALUES (
     :id, :tenant, :workflow_id, :version, :mode, :status, :created_at, :started_at, :finished_at, :wake_at,
     :last_node, :error, :retry_of, :family, :parent_id, :parent_call, :awaited_child, :responder, :effect_node,
-    1, :lease_until, :claims_without_progress, :state
+    1, :lease_until, :claims_without_progress, :state, :node_run_bytes
 ) ON CONFLICT DO NOTHING RETURNING id;
 
 -- name: update_execution
@@ -23,7 +23,7 @@ INSERT INTO executions (
 UPDATE executions SET
     status = :status, finished_at = :finished_at, wake_at = :wake_at, last_node = :last_node, error = :error,
     awaited_child = :awaited_child, responder = :responder, effect_node = :effect_node,
-    claims_without_progress = :claims_without_progress, state = :state
+    claims_without_progress = :claims_without_progress, state = :state, node_run_bytes = :node_run_bytes
 WHERE id = :id AND fencing_token = :fencing_token AND status = 'running' RETURNING id;
 
 -- name: get_execution
@@ -243,3 +243,101 @@ SELECT tenant, family FROM files GROUP BY family, tenant HAVING MAX(stored_at) <
 
 -- name: delete_files!
 DELETE FROM files WHERE family = :family AND tenant = :tenant;
+
+-- name: put_quota!
+INSERT INTO quotas (tenant, most_bytes, most_backlog) VALUES (:tenant, :bytes, :backlog)
+ON CONFLICT (tenant) DO UPDATE SET most_bytes = excluded.most_bytes, most_backlog = excluded.most_backlog;
+
+-- name: migrated_bytes
+SELECT tenant, migrated_bytes FROM quotas;
+
+-- name: usage_of_all
+SELECT tenant, most_bytes, most_backlog,
+    CAST(COALESCE(SUM(bytes), 0) AS BIGINT), CAST(COALESCE(SUM(backlog), 0) AS BIGINT)
+FROM quotas LEFT JOIN tenant_usage USING (tenant) GROUP BY tenant, most_bytes, most_backlog;
+
+-- name: usage_of_tenant
+SELECT tenant, most_bytes, most_backlog,
+    CAST(COALESCE(SUM(bytes), 0) AS BIGINT), CAST(COALESCE(SUM(backlog), 0) AS BIGINT)
+FROM quotas LEFT JOIN tenant_usage USING (tenant) WHERE tenant = :tenant GROUP BY tenant, most_bytes, most_backlog;
+
+-- name: all_stored_bytes
+SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM tenant_usage;
+
+-- name: running_bytes
+SELECT CAST(COALESCE(SUM(node_run_bytes), 0) AS BIGINT) FROM executions
+WHERE status = 'running' AND tenant || '' = :tenant;
+
+-- name: usage_rows_of_connections
+SELECT tenant, writer FROM tenant_usage WHERE writer <> 0;
+
+-- name: take_usage_row
+DELETE FROM tenant_usage WHERE tenant = :tenant AND writer = :writer RETURNING bytes, backlog;
+
+-- name: add_usage!
+INSERT INTO tenant_usage (tenant, writer, bytes, backlog) VALUES (:tenant, 0, :bytes, :backlog)
+ON CONFLICT (tenant, writer) DO UPDATE
+SET bytes = tenant_usage.bytes + excluded.bytes, backlog = tenant_usage.backlog + excluded.backlog;
+
+-- name: count_file!
+INSERT INTO family_files (tenant, family, bytes) VALUES (:tenant, :family, :bytes)
+ON CONFLICT (tenant, family) DO UPDATE SET bytes = family_files.bytes + excluded.bytes;
+
+-- name: forget_files!
+DELETE FROM family_files WHERE tenant = :tenant AND family = :family;
+
+-- name: family_with_files
+SELECT tenant, family FROM family_files WHERE tenant = :tenant AND family = :family;
+
+-- name: size_of_finished
+SELECT id, tenant, COALESCE(family, id), 400 + length(state) + node_run_bytes + COALESCE(
+    (SELECT bytes FROM family_files WHERE family_files.tenant = executions.tenant AND family_files.family = id), 0
+), node_run_bytes FROM executions WHERE id = :id AND finished_at IS NOT NULL;
+
+-- name: oversized_executions
+-- The constant is that of the index `large_executions`.
+SELECT id FROM executions AS old
+WHERE tenant = :tenant AND node_run_bytes > 100000 AND node_run_bytes > :bytes AND finished_at IS NOT NULL
+    AND NOT EXISTS (SELECT 1 FROM executions AS parent WHERE parent.id = old.parent_id AND parent.finished_at IS NULL)
+ORDER BY node_run_bytes DESC;
+
+-- name: oldest_prunable_of_tenant
+SELECT id FROM executions AS old WHERE tenant = :tenant AND id > :after_id AND finished_at IS NOT NULL
+    AND NOT EXISTS (SELECT 1 FROM executions AS parent WHERE parent.id = old.parent_id AND parent.finished_at IS NULL)
+ORDER BY id LIMIT :limit;
+
+-- name: put_state_of_finished!
+UPDATE executions SET state = :state WHERE id = :id AND finished_at IS NOT NULL;
+
+-- name: last_node_run_sizes
+SELECT position, length(summary) + COALESCE(length(ports), 0) FROM node_runs
+WHERE execution_id = :id ORDER BY position DESC LIMIT :limit;
+
+-- name: drop_node_runs_from!
+DELETE FROM node_runs WHERE execution_id = :id AND position >= :position;
+
+-- name: forget_node_run_bytes!
+UPDATE executions SET node_run_bytes = 0 WHERE id = :id;
+
+-- name: stop_family!
+INSERT INTO stopped_families (family, reason) VALUES (:family, :reason) ON CONFLICT DO NOTHING;
+
+-- name: why_family_is_stopped
+SELECT reason FROM stopped_families WHERE family = :family;
+
+-- name: restart_family!
+DELETE FROM stopped_families WHERE family = :family;
+
+-- name: delete_spent_stops!
+DELETE FROM stopped_families WHERE NOT EXISTS (SELECT 1 FROM executions WHERE id = stopped_families.family)
+    AND NOT EXISTS (SELECT 1 FROM executions WHERE executions.family = stopped_families.family);
+
+-- name: unfinished_of_family
+SELECT id FROM executions WHERE family = :family AND finished_at IS NULL
+UNION ALL SELECT id FROM executions WHERE id = :family AND finished_at IS NULL;
+
+-- name: finished_of_family
+SELECT id FROM executions WHERE family = :family AND finished_at IS NOT NULL LIMIT :limit;
+
+-- name: probe!
+UPDATE counters SET value = :now WHERE name = 'probed_at';

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 FINAL_STATUSES = ("success", "error", "canceled", "crashed")
 STATUSES = ("new", "running", "waiting", *FINAL_STATUSES)
+NODE_RUN_OVERHEAD_BYTES = 60  # its small columns and its key
 
 
 def now_ms() -> int:
@@ -54,6 +55,7 @@ class Execution(Struct):
     # On a `new` execution that has run before, it is the time since which it has been ready.
     lease_until: int | None = None
     claims_without_progress: int = 0  # see `executing.probation`
+    node_run_bytes: int = 0  # what its stored node runs count toward its tenant's quota
 
     @property
     def finished(self) -> bool:
@@ -92,6 +94,13 @@ class Progress(Struct):
     drops_node_runs: bool = False
     # The execution has ended, and may have had such children.
     drops_results_of_children: bool = False
+
+    @property
+    def node_run_bytes(self) -> int:
+        size = 0
+        for each in self.node_runs:
+            size += NODE_RUN_OVERHEAD_BYTES + len(each.summary) + len(each.ports or b"")
+        return size
 
 
 class Submission(Struct):

@@ -49,3 +49,10 @@ def _restore_node_run(row: NodeRun, read_ports: Callable[[bytes], Any]) -> tuple
     if row.ports is not None:
         node_run["data"] = {"main": read_ports(row.ports)}
     return row.node, node_run
+
+
+def without_data(run: Run) -> Run:
+    """What stays of an execution whose items are not kept."""
+    bare = Run(format=run.format, id=run.id, mode=run.mode, status=run.status, error=run.error, redacted=run.redacted)
+    bare.started_at, bare.stopped_at = run.started_at, run.stopped_at
+    return bare

@@ -31,6 +31,7 @@ from kovan_engine.hosting.storage.database import (
     resolve,
 )
 from kovan_engine.hosting.storage.schema import VERSION_QUERY, ensure_schema
+from kovan_engine.hosting.storage.sqlite_file import damage_marker
 
 DATABASE_FILE = "kovan.sqlite"
 # A checkpoint flushes the log, so this also bounds what a power cut takes from commits that asked for no flush.
@@ -48,6 +49,7 @@ _Write = tuple[Transaction[Any], asyncio.Future[Any]]
 class _Connection(sqlite3.Connection):
     def __init__(self, path: Path) -> None:
         super().__init__(path, isolation_level=None, check_same_thread=False)
+        self._path = path
         self._queries, _ = load_queries("sqlite3")
         self.executescript(
             f"PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = {WRITER_CHECKPOINT_PAGES};"
@@ -61,8 +63,16 @@ class _Connection(sqlite3.Connection):
         sql = self._queries[query]
         try:
             return [row for each in values for row in self._execute(sql, each)]
-        except sqlite3.OperationalError as error:
-            raise StorageUnavailable(str(error)) from None
+        except sqlite3.DatabaseError as error:
+            raise self.translated(error) from None
+
+    def translated(self, error: Exception) -> Exception:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            with suppress(OSError, sqlite3.Error):
+                damage_marker(self._path).touch()
+                self.execute("PRAGMA shrink_memory")  # a bad page would stay in the cache after the disk has recovered
+            return StorageUnavailable(f"The store is damaged: {error}")
+        return StorageUnavailable(str(error)) if type(error) is sqlite3.OperationalError else error
 
 
 class SqliteDatabase:
@@ -140,8 +150,7 @@ class SqliteDatabase:
                 for write in writes:
                     await self._commit([write])
                 return
-            outcomes = [StorageUnavailable(str(error)) if type(error) is sqlite3.OperationalError else error]
-            outcomes *= len(writes)
+            outcomes = [self._writer.translated(error)] * len(writes)
         for (_, done), outcome in zip(writes, outcomes, strict=True):
             resolve(done, outcome)
 
@@ -179,6 +188,8 @@ async def migrate(path: Path) -> None:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     path.touch(0o600)
     with closing(sqlite3.connect(path)) as connection:
+        if not path.stat().st_size:  # it can be chosen only before the first page is written
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")
         versioned = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall()
         version = int(connection.execute(VERSION_QUERY).fetchone()[0]) if versioned else 0

@@ -2,14 +2,18 @@
 
 from kovan_engine.hosting.storage.database import Database
 from kovan_engine.hosting.storage.executions import ExecutionStore
-from kovan_engine.hosting.storage.files import FileStorage
+from kovan_engine.hosting.storage.files import FileStorage, MeteredStorage
+from kovan_engine.hosting.storage.quotas import Quotas
+from kovan_engine.hosting.storage.sqlite_file import SqliteFile
 from kovan_engine.hosting.storage.workflows import WorkflowStore
 
 
 class Store:
-    def __init__(self, database: Database, files: FileStorage) -> None:
+    def __init__(self, database: Database, files: FileStorage, sqlite_file: SqliteFile | None = None) -> None:
         self.database = database
-        self.files = files
+        self.files = MeteredStorage(files, database)
+        self.sqlite_file = sqlite_file
+        self.quotas = Quotas(database)
         # Owns the executions and writes that run beside their callers, so that none outlives the store.
         self.tasks = database.tasks
         self.executions = ExecutionStore(database)

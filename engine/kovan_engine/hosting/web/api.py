@@ -60,6 +60,14 @@ class Retry(_Shape):
     force: Annotated[bool, Meta(description="Even if another retry runs or has succeeded")] = False
 
 
+class Scope(_Shape):
+    tree: Annotated[bool, Meta(description="With its callers, sub-workflows, error workflows and retries")] = False
+
+
+class Deleted(_Shape):
+    deleted: Annotated[int, Meta(description="The number of executions")]
+
+
 class Execution(_Shape):
     id: str
     tenant: str
@@ -141,9 +149,14 @@ async def show_execution(asked: Asked) -> Any:
 
 
 async def cancel_execution(asked: Asked) -> Any:
-    """Cancel an execution that has not finished, and the sub-workflows that it awaits"""
-    await asked.control.cancel(asked.execution_id)
+    """Cancel an execution that has not finished, and the sub-workflows that it awaits, or else its whole tree"""
+    await asked.control.cancel(asked.execution_id, tree=asked.given.tree)
     return await asked.control.show(asked.execution_id)
+
+
+async def delete_execution(asked: Asked) -> Any:
+    """Delete an execution or its whole tree for good. What has not finished is canceled first"""
+    return Deleted(await asked.control.delete(asked.execution_id, tree=asked.given.tree))
 
 
 async def retry_execution(asked: Asked) -> Any:
@@ -170,7 +183,7 @@ async def list_workflows(asked: Asked) -> Any:
 
 @dataclass(frozen=True)
 class Operation:
-    """`takes` is read from the query of a GET, and from the body of a POST."""
+    """`takes` is read from the query of a GET or a DELETE, and from the body of a POST."""
 
     method: str
     path: str
@@ -184,7 +197,8 @@ OPERATIONS = (
     Operation("GET", "/executions", list_executions, ListQuery, ExecutionPage),
     Operation("POST", "/executions", start_execution, Start, Execution, 201),
     Operation("GET", "/executions/{id}", show_execution, ShowQuery, Execution),
-    Operation("POST", "/executions/{id}/cancel", cancel_execution, Nothing, Execution),
+    Operation("POST", "/executions/{id}/cancel", cancel_execution, Scope, Execution),
+    Operation("DELETE", "/executions/{id}", delete_execution, Scope, Deleted),
     Operation("POST", "/executions/{id}/retry", retry_execution, Retry, Execution, 201),
     Operation("GET", "/workflows", list_workflows, Nothing, WorkflowList),
 )
@@ -203,7 +217,7 @@ async def serve_operation(
     control = server.control(await _tenant_of(access, request))
     given_id = request.match_info.get("id", "0")
     try:
-        if operation.method == "GET":
+        if operation.method != "POST":
             given = msgspec.convert(dict(request.query), operation.takes, strict=False)
         else:
             body = await intake.document(request)

@@ -27,7 +27,7 @@ def _describe(operation: Operation, schemas: dict[str, Any]) -> dict[str, Any]:
     parameters = []
     if "{id}" in operation.path:
         parameters.append({"name": "id", "in": "path", "required": True, "schema": {"type": "string"}})
-    if operation.method == "GET":
+    if operation.method != "POST":
         fields = schemas[operation.takes.__name__]["properties"]
         parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
     described: dict[str, Any] = {
@@ -40,7 +40,9 @@ def _describe(operation: Operation, schemas: dict[str, Any]) -> dict[str, Any]:
         },
     }
     if operation.method == "POST" and operation.takes is not Nothing:
-        described["requestBody"] = {"required": True} | _content(operation.takes)
+        described["requestBody"] = {"required": bool(schemas[operation.takes.__name__].get("required"))} | _content(
+            operation.takes
+        )
     return described
 
 

@@ -25,6 +25,7 @@ def upgrade(connection: sqlalchemy.Connection) -> None:
 def migrate_sqlite(url: str) -> None:
     engine = sqlalchemy.create_engine(url)
     with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # it takes effect only in an empty file
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         upgrade(connection)
     engine.dispose()

@@ -29,7 +29,7 @@ async def copy_from_sqlite(home: Path, target: PostgresDatabase) -> dict[str, in
         async with target.connection() as connection, connection.transaction():
             await connection.execute(NO_TIMEOUTS)
             await _require_empty(connection)
-            await connection.execute(f"TRUNCATE {', '.join(tables)}")
+            await connection.execute(f"TRUNCATE tenant_usage, {', '.join(tables)}")
             for table in tables:
                 rows = source.execute(f"SELECT * FROM {table}")
                 columns = [column[0] for column in rows.description]
@@ -62,7 +62,8 @@ async def copy_to_sqlite(address: PostgresAddress, home: Path) -> None:
 
 def _tables_of(store: sqlite3.Connection) -> list[str]:
     found = store.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
-    return [name for (name,) in found if name not in ("alembic_version", "files")]
+    # Triggers fill `tenant_usage` as the other tables are copied.
+    return [name for (name,) in found if name not in ("alembic_version", "files", "tenant_usage")]
 
 
 async def _require_empty(connection: asyncpg.Connection) -> None:
