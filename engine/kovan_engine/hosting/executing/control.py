@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from anyio import to_thread
-from msgspec import Raw
 
 from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
@@ -64,7 +63,7 @@ class Control:
         if not with_data:
             return summary
         node_runs = await self._store.executions.node_runs(execution_id)
-        run = restore_run(execution, state, node_runs, read_ports=Raw)
+        run = await to_thread.run_sync(restore_run, execution, state, node_runs)
         if not (redaction := await self.redaction_of(execution, run)):
             return run.record() | summary
         return await to_thread.run_sync(redaction.record, run) | summary

@@ -6,7 +6,7 @@ from typing import Any
 
 from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.storage.records import Execution, Submission, now_ms
-from kovan_engine.hosting.storage.runs import progress_of
+from kovan_engine.hosting.storage.runs import RunWriter
 from kovan_engine.model.items import Items
 from kovan_engine.model.run import Run
 
@@ -18,7 +18,7 @@ class Job:
     run: Run
 
     def submission(self) -> Submission:
-        return Submission(self.execution, progress_of(self.run))
+        return Submission(self.execution, RunWriter(self.run).progress())
 
 
 def new_job(

@@ -27,7 +27,7 @@ from kovan_engine.hosting.storage.database import StorageUnavailable, retrying
 from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.quotas import Meter
 from kovan_engine.hosting.storage.records import Progress, Submission, now_ms
-from kovan_engine.hosting.storage.runs import progress_of, without_data
+from kovan_engine.hosting.storage.runs import RunWriter, without_data
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Outputs
 from kovan_engine.model.run import NodeRun, Run
@@ -76,7 +76,7 @@ class Recorder(Hooks):
         self._timeout_at = math.inf
         self._stored_runs = len(job.run.node_runs) if job.execution.fencing_token else 0
         self._stored_bytes = job.run.stored_bytes
-        self._encoded: dict[int, bytes] = {}  # outputs that are not written yet, by position
+        self._writer = RunWriter(job.run)
         self._effect_node: str | None = None
         self._effect_write: _Checkpoint | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -124,7 +124,7 @@ class Recorder(Hooks):
             )
         if self._meter.refusal:
             raise NodeError(self._meter.refusal, "Look for a loop with no exit, or delete executions to make room.")
-        self._encoded[len(run.node_runs)] = self.allowance.spend(outputs)
+        self._writer.encoded[len(run.node_runs)] = self.allowance.spend(outputs)
 
     async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
         self._static_data.take_changes()
@@ -229,7 +229,7 @@ class Recorder(Hooks):
 
     def _progress(self) -> Progress:
         self._stored_bytes = self.job.run.stored_bytes
-        return progress_of(self.job.run, self._stored_runs, self._encoded)
+        return self._writer.progress(self._stored_runs)
 
     async def _write(self, progress: Progress, follow_ups: Sequence[Submission], *, flush: bool) -> None:
         execution, run = self.job.execution, self.job.run

@@ -13,7 +13,7 @@ from kovan_engine.hosting.pages.history import History, Timing
 from kovan_engine.hosting.pages.record import Child, Place, Port, Record
 from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.records import Execution
-from kovan_engine.hosting.storage.runs import restore_run
+from kovan_engine.hosting.storage.runs import outputs_at, restore_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.run import NodeRun, Run, Status
 from kovan_engine.workflow import Workflow
@@ -43,10 +43,9 @@ class StoredRecord(Record):
         return node_run
 
     async def _outputs(self, position: int) -> Sequence[Port | None]:
-        rows = await self._store.executions.node_runs(self.execution.id, position, 1)
-        if not rows or rows[0].ports is None:
+        if (text := await outputs_at(self._store.executions, self.execution.id, position)) is None:
             return ()
-        outputs: Sequence[Port | None] = await asyncio.to_thread(json_text.decode, rows[0].ports, _PORTS)
+        outputs: Sequence[Port | None] = await asyncio.to_thread(json_text.decode, text, _PORTS)
         return outputs
 
 
