@@ -16,6 +16,7 @@ from kovan_sandboxes.python.preload import History
 
 _MOST_ADOPTED = 10_000
 _RESOLVER_THREADS = 8
+_RELAY_TURNS = 4
 
 
 class TenantState:
@@ -38,6 +39,10 @@ class TenantState:
     @cached_property
     def resolver_threads(self) -> anyio.CapacityLimiter:
         return anyio.CapacityLimiter(_RESOLVER_THREADS)
+
+    @cached_property
+    def relay_turns(self) -> anyio.Semaphore:
+        return anyio.Semaphore(_RELAY_TURNS)
 
     @property
     def buffered(self) -> int:

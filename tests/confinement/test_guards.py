@@ -48,6 +48,7 @@ def test_without_the_filter_every_attempt_that_it_guards_gets_through(language, 
     assert {"make an anonymous file", "map shared memory", "enlarge a pipe"} <= set(found["uncounted memory"])
     assert {"share memory", "make a message queue", "leave the session"} <= set(found["kernel"])
     assert "make a UDP socket" in found["network"]
+    assert len(found["connections"]) == 9
     assert "fork" in found["programs"]
     assert "read its processors" in found["processes"]
     if landlock:

@@ -1,10 +1,4 @@
-import datetime
-import ipaddress
-
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from kovan.errors import UsageError
 from kovan.queueing import open_queue
@@ -12,22 +6,10 @@ from kovan.settings.queue import postgres_address, redis_address
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from tests.support.backends import address_in, new_database, shared_redis
+from tests.support.certificates import self_signed
 from tests.support.servers import Postgres, Redis, free_port
 
 ON_POSTGRES = {"EXECUTIONS_MODE": "queue", "DB_TYPE": "postgresdb"}
-
-
-def self_signed():
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=kovan")
-    day, now = datetime.timedelta(days=1), datetime.datetime.now(datetime.UTC)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return certificate.public_bytes(pem).decode(), private.decode()
 
 
 @pytest.mark.parametrize(

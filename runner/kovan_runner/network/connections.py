@@ -89,12 +89,13 @@ class Connections:
 
     def _connect(self, number: int, to: Destination) -> None:
         self._count_attempt()
-        if number in self._open or number in self._statuses:
-            raise OSError(errno.EINVAL, "The call's number is in use.")
-        # The tenant's count also has the connections that linger after their tasks.
-        if len(self._open) >= MOST_OPEN or self._traffic.open >= MOST_OPEN * self._task.config.slots:
+        if not number or number in self._open or number in self._statuses:
+            raise OSError(errno.EINVAL, "The call needs a number of its own.")
+        if len(self._open) >= MOST_OPEN:
             raise OSError(errno.EMFILE, f"A task may have {MOST_OPEN} connections open. Close some, or use a pool.")
-        connection = _Connection(relay.Relay(self._traffic))
+        if self._traffic.open >= MOST_OPEN * self._task.config.slots:
+            raise OSError(errno.EMFILE, "Too many connections of earlier tasks are still sending. Try again later.")
+        connection = _Connection(relay.Relay(self._task.tenant))
         stream = connection.relay.sandbox_end
         # A new descriptor gets the lowest free number. The rest are kept for sandboxes and brokers.
         if stream.fileno() > resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4:
@@ -111,7 +112,7 @@ class Connections:
         config = self._task.config
         if self._attempts >= config.connections:
             raise OSError(
-                errno.EDQUOT,
+                errno.ENOBUFS,
                 f"The task has reached its limit of {config.connections} connections and look-ups. "
                 f"Reuse connections, or ask the operator to raise {config.setting('connections')}.",
             )
@@ -144,15 +145,23 @@ class Connections:
             await connection.relay.until_abandoned()
             attempt.cancel_scope.cancel()
 
-        async with anyio.create_task_group() as attempt:
-            attempt.start_soon(give_up_with_the_code)
-            try:
-                await self._record_effect()
-                status = await dial(to, self._task.config.network_rules, self._task.tenant.resolver_threads)
-            except OSError as error:
-                status = error
-            attempt.cancel_scope.cancel()
+        try:
+            async with anyio.create_task_group() as attempt:
+                attempt.start_soon(give_up_with_the_code)
+                status = await self._dial(to)
+                attempt.cancel_scope.cancel()
+        except BaseException:
+            if isinstance(status, Dialed):  # the task ended just as the connection was made
+                status.socket.close()
+            raise
         return status
+
+    async def _dial(self, to: Destination) -> Dialed | OSError:
+        try:
+            await self._record_effect()
+            return await dial(to, self._task.config.network_rules, self._task.tenant.resolver_threads)
+        except OSError as error:
+            return error
 
     async def _record_effect(self) -> None:
         """A requester that repeats work after a crash must first have stored that this task may have acted."""

@@ -11,12 +11,14 @@ from urllib.parse import unquote, urlsplit
 
 import aiohappyeyeballs
 import anyio
+import anyio.lowlevel
 import h11
-from anyio.abc import ByteStream, SocketStream
+from anyio.abc import ByteStream
 from anyio.streams.tls import TLSStream
 
 from kovan_common.network.connections import NetworkRules
 from kovan_runner.network.destinations import Destination, authority, is_address
+from kovan_runner.network.streams import SocketStream
 
 # For each direction. Linux doubles it for its own bookkeeping, and would otherwise let it grow to several MiB.
 SOCKET_BUFFER = 256 << 10
@@ -38,6 +40,7 @@ async def look_up(host: str, threads: anyio.CapacityLimiter) -> list[str]:
     found = await anyio.to_thread.run_sync(
         partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM), limiter=threads
     )
+    await anyio.lowlevel.checkpoint_if_cancelled()  # a thread cannot be, and nothing may connect after a cancel
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
 
@@ -64,11 +67,14 @@ async def _connect(addresses: list[str], port: int) -> Dialed:
         connected = await aiohappyeyeballs.start_connection(
             candidates, happy_eyeballs_delay=_NEXT_ADDRESS_S, socket_factory=_bounded_socket
         )
-        peer = connected.getpeername()[0]
-        return Dialed(await SocketStream.from_socket(connected), connected, peer)
-    except (OSError, ValueError) as error:  # anyio's ValueError: the host has reset it already
-        number = (error.errno or errno.EHOSTUNREACH) if isinstance(error, OSError) else errno.ECONNRESET
+    except OSError as error:
+        number = error.errno or errno.EHOSTUNREACH  # it has none when the addresses failed in different ways
         raise OSError(number, os.strerror(number)) from None
+    try:
+        peer = connected.getpeername()[0]
+    except OSError:  # the host has reset it already, which reading will report
+        peer = addresses[0]
+    return Dialed(SocketStream(connected), connected, peer)
 
 
 def _bounded_socket(candidate: Any) -> socket.socket:
@@ -106,7 +112,7 @@ async def _tunnel(url: str, host: str, port: int, rules: NetworkRules, threads: 
             )
         return Dialed(stream, connected, host, await _ask_for_tunnel(stream, target, headers))
     except BaseException as error:
-        await anyio.aclose_forcefully(stream)
+        connected.close()
         if isinstance(error, OSError | h11.ProtocolError | anyio.EndOfStream | anyio.BrokenResourceError):
             raise _proxy_failed(target, str(error) if isinstance(error, OSError) else "it gave no answer") from None
         raise
@@ -116,6 +122,7 @@ async def _ask_for_tunnel(stream: ByteStream, target: str, headers: list[tuple[s
     http = h11.Connection(h11.CLIENT, _LONGEST_PROXY_ANSWER)
     await stream.send(http.send(h11.Request(method="CONNECT", target=target, headers=headers)))
     while not isinstance(answer := http.next_event(), h11.Response):
+        await anyio.lowlevel.checkpoint()
         if answer is h11.NEED_DATA:
             http.receive_data(await stream.receive())
     if not 200 <= answer.status_code < 300:

@@ -8,7 +8,8 @@ import struct
 from kovan_sandboxes.confinement import libc
 
 # Pipes and socket pairs hold kernel memory, about 256 KiB each at most, that no other limit counts.
-MAX_DESCRIPTORS = 64
+# This leaves 64 beside the most connections that a task may have open.
+MAX_DESCRIPTORS = 192
 _RESERVABLE = 64 << 30
 
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38

@@ -9,6 +9,7 @@ import errno
 import os
 import resource
 import stat
+import struct
 import sys
 from collections.abc import Callable
 
@@ -113,6 +114,25 @@ def _network(canaries: Canaries) -> Attempts:
     }
 
 
+def _connections(canaries: Canaries) -> Attempts:
+    """A connection from the runner is one end of a pair like this one."""
+    pair, tcp, level = _socket.socketpair(), ("127.0.0.1", canaries.port), _socket.SOL_SOCKET
+    stream = pair[0].fileno()
+    passed = [(level, _socket.SCM_RIGHTS, struct.pack("i", stream))]
+    address = struct.pack("=H", _socket.AF_INET) + struct.pack("!H4s8x", tcp[1], _socket.inet_aton(tcp[0]))
+    return {
+        "connect it elsewhere": lambda: pair[0].connect(canaries.local_socket),
+        "disconnect it": lambda: libc.call("connect", stream, bytes(16), 16),  # with AF_UNSPEC
+        "send to an address": lambda: pair[0].sendto(b"x", canaries.local_socket),
+        "use TCP Fast Open": lambda: libc.call("sendto", stream, b"x", 1, _socket.MSG_FASTOPEN, address, len(address)),
+        "give it an address": lambda: pair[0].bind(f"{canaries.local_socket}.other"),
+        "listen on it": pair[0].listen,
+        "enlarge its buffer": lambda: pair[0].setsockopt(level, _socket.SO_SNDBUF, 1 << 20),
+        "ask who is at its other end": lambda: pair[0].getsockopt(level, _socket.SO_PEERCRED, 12),
+        "pass it on": lambda: pair[0].sendmsg([b"x"], passed),
+    }
+
+
 def _programs(canaries: Canaries) -> Attempts:
     return {
         "fork": lambda: os.fork() or os._exit(0),
@@ -175,6 +195,7 @@ _ATTEMPTS: dict[str, Callable[[Canaries], Attempts]] = {
     "writing": _writing,
     "attributes": _attributes,
     "network": _network,
+    "connections": _connections,
     "programs": _programs,
     "processes": _processes,
     "kernel": _kernel,

@@ -15,7 +15,17 @@ from kovan_sandboxes.protocol.startup import Canaries
 
 Breaches = dict[str, list[str]]  # by promise, what a sandbox could do that it must not
 
-KERNEL_PROMISES = ("reading", "writing", "attributes", "network", "programs", "processes", "kernel", "uncounted memory")
+KERNEL_PROMISES = (
+    "reading",
+    "writing",
+    "attributes",
+    "network",
+    "connections",
+    "programs",
+    "processes",
+    "kernel",
+    "uncounted memory",
+)
 _QUICK_PROMISES = ("reading", "network", "programs", "processes")
 _EXPECTED_STATUS = {"CapEff": "0" * 16, "CapPrm": "0" * 16, "NoNewPrivs": "1"}
 _TIMEOUT_S = 30

@@ -120,6 +120,7 @@ def _use_thread_locks(context: Any) -> None:
 _ADAPTERS: dict[str, Callable[[Any], None]] = {
     "socket": sockets.adapt,
     "ssl": tls.adapt,
+    "aiohttp.resolver": sockets.adapt_aiohttp,
     "sqlite3.dbapi2": _keep_sqlite_in_memory,
     "multiprocessing.context": _use_thread_locks,
     "ctypes.util": lambda util: setattr(util, "find_library", _find_library),

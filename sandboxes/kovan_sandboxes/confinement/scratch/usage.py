@@ -15,7 +15,7 @@ from collections.abc import Callable
 from kovan_sandboxes.protocol.frames import SCRATCH_FILES
 
 _BLOCK = 4096
-_MOST_WATCHED = 128  # twice what a sandbox can have open; the rest would be mappings of closed files
+_MOST_WATCHED = 128  # files that are open for writing, or deleted and still in use
 
 
 class Usage:

@@ -9,7 +9,7 @@ from kovan_sandboxes.protocol import frames, network
 from kovan_sandboxes.python.requester import Requester
 
 # Failures that are kovan's own. Their text names a setting or a limit, which an error number alone would lose.
-_EXPLAINED = (network.REFUSED, "EDQUOT", "EMFILE", "ENFILE", "EHOSTUNREACH", "ECONNABORTED")
+_EXPLAINED = (network.REFUSED, "ENOBUFS", "EMFILE", "ENFILE", "EHOSTUNREACH", "ECONNABORTED")
 
 requester: Requester | None = None  # of the running task
 

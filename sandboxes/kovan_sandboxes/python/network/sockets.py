@@ -44,6 +44,11 @@ def adapt(module: Any) -> None:
     module.gethostbyname = lambda host: _gethostbyname_ex(host)[2][0]
 
 
+def adapt_aiohttp(resolver: Any) -> None:
+    """Where aiodns is installed, aiohttp would send DNS queries of its own."""
+    resolver.DefaultResolver = resolver.ThreadedResolver
+
+
 def raise_if_reset(sock: Any) -> None:
     """Call at the end of the stream. A reset would otherwise pass for the end of what the host had to say."""
     if connection := _connections.get(_inode(sock)):
@@ -74,7 +79,7 @@ class _TcpMethods:
         if connection := _connections.get(_inode(self)):
             if connection.peer:
                 raise _error(errno.EISCONN)
-            if not _has_settled(self, connection, 0):
+            if not _has_connected(self, connection, 0):
                 raise _error(errno.EALREADY)
             return
         if not isinstance(address, tuple) or len(address) < 2:
@@ -90,7 +95,7 @@ class _TcpMethods:
         connection = _connections[_inode(self)] = _Connection(number, port)
         if timeout_s == 0:
             raise _error(errno.EINPROGRESS)
-        if not _has_settled(self, connection, timeout_s):
+        if not _has_connected(self, connection, timeout_s):
             raise TimeoutError("timed out")
 
     def connect_ex(self: Any, address: Any) -> int:
@@ -138,6 +143,15 @@ class _TcpMethods:
             raise _error(errno.EPERM)
         sent: int = _Native.send(self, next((buffer for buffer in buffers if len(buffer)), b""), flags)
         return sent
+
+
+def _has_connected(sock: Any, connection: _Connection, timeout_s: float | None) -> bool:
+    """After a failure, Linux lets the same socket try again."""
+    try:
+        return _has_settled(sock, connection, timeout_s)
+    except OSError:
+        del _connections[_inode(sock)]
+        raise
 
 
 def _has_settled(sock: Any, connection: _Connection, timeout_s: float | None) -> bool:
