@@ -98,6 +98,11 @@ def test_code_whose_result_differs_from_n8ns_is_named_and_does_not_fail_the_chec
     assert "may differ from n8n's\n  Unnamed" in check(path).stdout
 
 
+def test_network_modules_are_sound_once_hosts_are_listed(tmp_path):
+    saved(tmp_path, "mail.json", chain(python("Mail", "import smtplib")))
+    assert check(tmp_path, KOVAN_NETWORK="mail.example.test").returncode == 0
+
+
 def test_a_multi_line_f_string_is_named_once():
     assert [each.line for each in python_problems('return [{"a": f"""\n{1}\n{2}\n"""}]', Policy())] == [1]
 

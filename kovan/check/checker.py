@@ -44,9 +44,10 @@ def export_files(paths: Sequence[Path]) -> list[Path]:
 
 
 class Checker:
-    def __init__(self, javascript: JavaScriptInspector, policy: Policy) -> None:
+    def __init__(self, javascript: JavaScriptInspector, policy: Policy, *, may_connect: bool = False) -> None:
         self._javascript = javascript
         self._policy = policy
+        self._may_connect = may_connect
 
     async def check(self, files: Sequence[Path], advance: Callable[[], None]) -> Report:
         report = Report()
@@ -79,7 +80,8 @@ class Checker:
             checked.code_nodes += 1
             name = str(node.get("name"))
             if language == "python":
-                checked.problems += [(name, problem) for problem in python_problems(source, self._policy)]
+                problems = python_problems(source, self._policy, may_connect=self._may_connect)
+                checked.problems += [(name, problem) for problem in problems]
             else:
                 yield _Script(checked, name, source, node["type"] in _FUNCTIONS)
 

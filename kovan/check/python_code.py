@@ -13,7 +13,7 @@ from kovan_sandboxes.python.imports import Importer
 from kovan_sandboxes.python.source import ALL_ITEMS_FILE, compile_program
 from kovan_sandboxes.python.top_level import PREDEFINED, Tree, top_level_statements
 
-_NO_NETWORK = "code has no network. Use an HTTP Request node, or `await helpers.httpRequest(...)`"
+_NO_NETWORK = "code has no network. List its hosts in KOVAN_NETWORK, or use `await helpers.httpRequest(...)`"
 _NO_PROGRAMS = "code cannot start processes. Use threads, or another node"
 _NO_FILES = "code cannot use the host's files. Pass data in items, and use io.BytesIO or io.StringIO"
 _DENIED = {
@@ -26,7 +26,7 @@ _DENIED = {
 _THREADS = ("multiprocessing.pool.ThreadPool", "multiprocessing.dummy")
 
 
-def python_problems(code: str, policy: Policy) -> Iterator[Problem]:
+def python_problems(code: str, policy: Policy, *, may_connect: bool = False) -> Iterator[Problem]:
     code = code.removeprefix("\N{BYTE ORDER MARK}")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -44,7 +44,7 @@ def python_problems(code: str, policy: Policy) -> Iterator[Problem]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             parent = f"{node.module}." if isinstance(node, ast.ImportFrom) and node.module else ""
-            found = (_import_problem(parent + alias.name, importer, node.lineno) for alias in node.names)
+            found = (_import_problem(parent + alias.name, importer, node.lineno, may_connect) for alias in node.names)
             yield from dict.fromkeys(filter(None, found))
         elif isinstance(node, ast.Call) and (called := _dotted_name(node.func)) in ("open", "os.system", "os.popen"):
             yield Problem("built-in", f"{called}() fails: {_DENIED[called]}", node.lineno)
@@ -90,10 +90,10 @@ def _changed_scopes(tree: ast.AST) -> Iterator[Problem]:
                 yield Problem("differs", f"{name} is read before it is assigned. In n8n that fails", statement.lineno)
 
 
-def _import_problem(module: str, importer: Importer, line: int) -> Problem | None:
+def _import_problem(module: str, importer: Importer, line: int, may_connect: bool) -> Problem | None:
     name = module.partition(".")[0]
     denied = next((each for each in _DENIED if f"{module}.".startswith(f"{each}.")), None)
-    if denied and not module.startswith(_THREADS):
+    if denied and not module.startswith(_THREADS) and not (may_connect and _DENIED[denied] is _NO_NETWORK):
         return Problem("module", f"'{denied}' is of no use: {_DENIED[denied]}", line)
     is_standard = name in sys.stdlib_module_names
     lacks = [] if importer.allows(module) else ["allowed"]

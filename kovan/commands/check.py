@@ -71,5 +71,7 @@ async def _check(files: list[Path], tenant: Tenant, libraries: str | None) -> Re
     async with Embedded(["javascript"], _INSPECTING, wasm_alone=True) as requester:
         with Progress(console=Console(stderr=True), transient=True, disable=hidden) as progress:
             bar = progress.add_task("Checking", total=len(files))
-            checker = Checker(JavaScriptInspector(requester, tenant, libraries), tenant.policy)
+            checker = Checker(
+                JavaScriptInspector(requester, tenant, libraries), tenant.policy, may_connect=bool(tenant.network)
+            )
             return await checker.check(files, lambda: progress.advance(bar))
