@@ -10,7 +10,7 @@ class BuildGuest(BuildHookInterface):
     def initialize(self, version, build_data):
         sources = Path(self.root) / "sandboxes"
         sys.path[:0] = [str(sources), str(Path(self.root) / "common")]
-        from kovan_sandboxes.javascript.build.pipeline import IMAGE, LICENCES, build
+        from kovan_sandboxes.javascript.build.pipeline import IMAGE, LICENCES, NODE_BUNDLES, build
         from kovan_sandboxes.javascript.build.stages import BuildFailed
 
         try:
@@ -19,4 +19,5 @@ class BuildGuest(BuildHookInterface):
             raise SystemExit(str(failure)) from None
         # The machine code stays behind: it suits only one kind of processor, so each host makes its own.
         if version != "editable":
-            build_data["force_include"] |= {str(path): str(path.relative_to(sources)) for path in (IMAGE, LICENCES)}
+            built = (IMAGE, LICENCES, NODE_BUNDLES)
+            build_data["force_include"] |= {str(path): str(path.relative_to(sources)) for path in built}

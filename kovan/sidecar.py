@@ -19,7 +19,7 @@ from kovan_common import log
 from kovan_runner.pools.warm_pool import start_checked_server
 from kovan_runner.runner import Runner, RunnerFailed
 
-_NEED_RESTART = ("libraries", "page_token")
+_NEED_RESTART = ("libraries", "node", "page_token")
 
 
 def serve(
@@ -57,7 +57,9 @@ async def _run(
 ) -> None:
     config, loop = settings.config, asyncio.get_running_loop()
     loop.set_exception_handler(lambda _, context: log.internal_error(context.get("exception")))
-    runner = Runner(config, partial(start_checked_server, libraries=config.libraries, wasm_alone=wasm_alone))
+    runner = Runner(
+        config, partial(start_checked_server, libraries=config.libraries, wasm_alone=wasm_alone, node=config.node)
+    )
     loop.add_signal_handler(signal.SIGHUP, _reload, runner, load)
     if parent is None:
         for number in (signal.SIGTERM, signal.SIGINT):

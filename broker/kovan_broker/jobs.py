@@ -153,4 +153,6 @@ def _time_zone(name: str) -> str:
 
 def _sum(first: Usage, second: Usage) -> Usage:
     peak = max(first.peak_memory_bytes, second.peak_memory_bytes)
-    return Usage(first.duration_s + second.duration_s, first.cpu_s + second.cpu_s, peak)
+    return Usage(
+        first.duration_s + second.duration_s, first.cpu_s + second.cpu_s, peak, second.runtime or first.runtime
+    )

@@ -38,6 +38,7 @@ class Usage(msgspec.Struct, frozen=True):
     duration_s: float = 0.0
     cpu_s: float = 0.0
     peak_memory_bytes: int = 0
+    runtime: str = ""  # where it ended: wasm, node or cpython
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):

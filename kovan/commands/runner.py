@@ -21,6 +21,7 @@ what code may use (lists with commas; * allows all):
   N8N_RUNNERS_EXTERNAL_ALLOW    Python packages (none)
   KOVAN_HELPERS                 helpers.* calls (*)
   KOVAN_HTTP_HOSTS              hosts that those calls may reach (*)
+  KOVAN_JAVASCRIPT_RUNTIME      auto, wasm or node (auto, if Node is installed)
   KOVAN_NETWORK                 hosts that code itself may connect to (none)
   GENERIC_TIMEZONE              for workflows that name no zone (America/New_York)
 

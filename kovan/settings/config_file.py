@@ -30,6 +30,7 @@ _RUNNER = {
     "slots": number(1, 100_000),
     "memory_mib": number(64, 16_777_216),
     "libraries": text,
+    "node": text,
     "page_token": text,
     "page_token_file": text,
 }

@@ -87,6 +87,7 @@ LIMITS = {
     "process_timezone": Limit("TZ", time_zone),
     "node_builtins": Limit("NODE_FUNCTION_ALLOW_BUILTIN", names),
     "node_packages": Limit("NODE_FUNCTION_ALLOW_EXTERNAL", names),
+    "javascript_runtime": Limit("KOVAN_JAVASCRIPT_RUNTIME", lambda value: one_of(str(value), ("auto", "wasm", "node"))),
     "python_stdlib": Limit("N8N_RUNNERS_STDLIB_ALLOW", names),
     "python_packages": Limit("N8N_RUNNERS_EXTERNAL_ALLOW", names),
     "python_dialect": Limit("KOVAN_PYTHON_DIALECT", lambda value: one_of(str(value), ("full", "restricted"))),
@@ -112,7 +113,7 @@ def with_limits(tenant: Tenant, values: dict[str, Any], setting_names: dict[str,
 
 def tenant_from(variables: Variables) -> Tenant:
     """The limits that the variables set. They hold wherever kovan.toml is silent."""
-    tenant = Tenant(policy=Policy(memory_mib=_default_memory_mib()))
+    tenant = Tenant(policy=Policy(memory_mib=_default_memory_mib(), javascript_runtime=None))
     named = {key: limit.variable for key, limit in LIMITS.items() if limit.variable}
     values = {key: variables.read(name, limit_of(tenant, key), LIMITS[key].parse) for key, name in named.items()}
     return with_limits(tenant, values, named)

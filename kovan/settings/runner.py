@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from kovan.errors import UsageError
+from kovan.settings.javascript import find_node, with_runtime
 from kovan.settings.launcher_file import LauncherFile
 from kovan.settings.limits import LIMITS, broker_url, tenant_from
 from kovan.settings.network import network_rules
@@ -15,6 +16,7 @@ from kovan_common.constants import DEFAULT_TENANT
 from kovan_runner.config import LANGUAGES, Broker, RunnerConfig, Tenant
 
 _URL, _TOKEN = "N8N_RUNNERS_TASK_BROKER_URI", "N8N_RUNNERS_AUTH_TOKEN"
+_RUNTIME = "KOVAN_JAVASCRIPT_RUNTIME"
 _N8N_SLOTS = {"javascript": 10, "python": 5}
 _LOG_LEVELS = ("debug", "info", "warn", "warning", "error")
 _WITHOUT_EFFECT = {
@@ -26,7 +28,7 @@ _WITHOUT_EFFECT = {
     "N8N_RUNNERS_LAUNCHER_BROKER_READINESS_POLL_INTERVAL_MS": "kovan reconnects with its own back-off",
     "N8N_RUNNERS_SHUTDOWN_FORCE_KILL_MARGIN": "N8N_RUNNERS_LAUNCHER_GRACEFUL_SHUTDOWN_TIMEOUT ends the shutdown",
     "N8N_RUNNERS_HEALTH_CHECK_SERVER_HOST": "there is one health port; KOVAN_HEALTH_HOST sets its address",
-    "NODE_OPTIONS": "there is no Node; KOVAN_MEMORY_MIB limits a task's memory",
+    "NODE_OPTIONS": "Node gets no options from outside; KOVAN_MEMORY_MIB limits a task's memory",
     "NODE_PATH": "KOVAN_LIBRARIES names the folder of npm packages",
 }
 
@@ -75,8 +77,14 @@ def load_runner_settings(
         shared = Broker(url, token) if token else None
     if fields["libraries"] and not os.path.isdir(fields["libraries"]):
         raise UsageError(f"KOVAN_LIBRARIES or runner.libraries names {fields['libraries']}, which is not a folder.")
+    fields["node"] = find_node(fields["node"])
     any_tenant = child or not (tenants or only_tenants)
     tenants = _chosen(tenants, only_tenants) if tenants else _alike(base, only_tenants or [DEFAULT_TENANT])
+    has_python = child or "python" in languages  # a command leaves Python out only when its workflow has none
+    tenants = {name: with_runtime(tenant, fields["node"], has_python=has_python) for name, tenant in tenants.items()}
+    if (shown := variables.in_force[_RUNTIME]).value is None:
+        chosen = with_runtime(base, fields["node"], has_python=has_python).policy.javascript_runtime
+        variables.in_force[_RUNTIME] = shown._replace(value=chosen)
     return RunnerSettings(
         RunnerConfig(tenants=tenants, shared_broker=shared, any_tenant=any_tenant, **fields),
         [*variables.in_force.values(), *from_file],
@@ -132,6 +140,7 @@ def _runner_fields(variables: Variables) -> dict[str, Any]:
         "health_host": variables.text("KOVAN_HEALTH_HOST", default.health_host),
         "log_level": variables.choice("N8N_RUNNERS_LAUNCHER_LOG_LEVEL", default.log_level, _LOG_LEVELS),
         "libraries": libraries and os.path.abspath(libraries),
+        "node": variables.text("KOVAN_NODE", None),
         "slots": variables.integer("KOVAN_RUNNER_SLOTS", default.slots, minimum=1),
         "memory_mib": variables.integer("KOVAN_RUNNER_MEMORY_MIB", None, minimum=64),
         "page_token": variables.text("KOVAN_PAGE_TOKEN", None, secret=True),

@@ -36,10 +36,19 @@ class Tally(msgspec.Struct):
     duration_s: Histogram = msgspec.field(default_factory=lambda: Histogram(SECONDS))
     peak_memory: Histogram = msgspec.field(default_factory=lambda: Histogram(BYTES))
     cpu_s: float = 0.0  # grows while tasks run
+    runtimes: Counter[str] = msgspec.field(default_factory=Counter)  # where they ended: wasm, node or cpython
+    moves: Counter[str] = msgspec.field(default_factory=Counter)  # from wasm to Node, by reason: long or needed
 
     def copy(self) -> "Tally":
         histograms = self.wait_s.copy(), self.duration_s.copy(), self.peak_memory.copy()
-        return Tally(self.outcomes.copy(), self.limit_hits.copy(), *histograms, self.cpu_s)
+        return Tally(
+            self.outcomes.copy(),
+            self.limit_hits.copy(),
+            *histograms,
+            self.cpu_s,
+            self.runtimes.copy(),
+            self.moves.copy(),
+        )
 
 
 class Traffic(msgspec.Struct):

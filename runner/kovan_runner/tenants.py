@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from kovan_common.constants import DEFAULT_TENANT, MIB
 from kovan_runner.config import Tenant
 from kovan_runner.payloads.budget import Budget
+from kovan_runner.runtimes import NodeCode
 from kovan_runner.statistics import Tally, Traffic
 from kovan_sandboxes.python.preload import History
 
@@ -28,6 +29,7 @@ class TenantState:
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by language
         self.traffic = Traffic()
         self.preloads: History = {}
+        self.node_code = NodeCode()
         self._largest_buffer = largest_buffer
         self.configure(config)
 

@@ -84,10 +84,16 @@ class _Snapshot(Collector):
         tasks = CounterMetricFamily("kovan_tasks", "Tasks that have ended.", labels=[*_BY_TASK, "outcome"])
         hits = CounterMetricFamily("kovan_limit_hits", "Tasks that a limit ended.", labels=[*_BY_TASK, "limit"])
         cpu = CounterMetricFamily("kovan_task_cpu_seconds", "CPU time of sandboxes.", labels=_BY_TASK)
+        runtimes = CounterMetricFamily("kovan_runtime_tasks", "Where tasks ended.", labels=[*_BY_TASK, "runtime"])
+        moves = CounterMetricFamily("kovan_moves_to_node", "Tasks that left wasm.", labels=["tenant", "reason"])
         for labels, tally in self._tallies:
+            for runtime, count in tally.runtimes.items():
+                runtimes.add_metric([*labels, runtime], count)
+            for reason, count in tally.moves.items():
+                moves.add_metric([labels[0], reason], count)
             for outcome, count in tally.outcomes.items():
                 tasks.add_metric([*labels, outcome], count)
             for limit, count in tally.limit_hits.items():
                 hits.add_metric([*labels, limit], count)
             cpu.add_metric(labels, tally.cpu_s)
-        yield from (tasks, hits, cpu)
+        yield from (tasks, hits, cpu, runtimes, moves)

@@ -1,4 +1,4 @@
-"""Gives each task a sandbox. A Python sandbox runs one task. A JavaScript worker serves one tenant for life."""
+"""Gives each task a sandbox. A Python or Node sandbox runs one task. A wasm worker serves one tenant for life."""
 
 from time import monotonic
 
@@ -15,6 +15,7 @@ from kovan_sandboxes.protocol import frames
 _SMALL_CPU_S = 0.005  # too little to have filled much memory
 _MOST_PRELOADS = 4
 _PRELOAD_IDLE_S = 600
+_NODE_IDLE_S = 30  # then its spares go. Each holds about 15 MiB
 _MOST_WARM_TENANTS = 64
 # After a task a worker drops its instance and makes the next. It has no other reason to use the CPU.
 _IDLE_CPU_S = 0.5
@@ -68,8 +69,8 @@ class Pools:
 
     def release(self, task: SandboxUser, sandbox: Sandbox, *, reusable: bool) -> None:
         if task.kind.language != "javascript":
-            # Python code could have forged its last frame, and must not go on running.
-            self._warm[task.kind].retire(sandbox, small=task.cpu_s < _SMALL_CPU_S)
+            # The code could have forged its last frame, and must not go on running.
+            self._warm[task.kind].retire(sandbox, small=task.kind.language == "python" and task.cpu_s < _SMALL_CPU_S)
         elif reusable and sandbox.reusable and task.config.policy == task.tenant.config.policy:
             self._keep_idle(task.tenant, sandbox)
         else:
@@ -92,6 +93,8 @@ class Pools:
         for key, pool in list(self._warm.items()):
             if pool.preload and pool.unused and now - pool.used_at > _PRELOAD_IDLE_S:
                 self._warm.pop(key).close()
+            elif pool.language == "node" and pool.unused and now - pool.used_at > _NODE_IDLE_S:
+                pool.rest()
             else:
                 pool.housekeep(now)
 
@@ -131,7 +134,8 @@ class Pools:
     def _pool(self, kind: SandboxKind) -> WarmPool:
         if (pool := self._warm.get(kind)) is None:
             self._close_spare_preloads()
-            least, most = (1, self._cores) if kind.language == "javascript" else (1, 4) if kind.preload else (2, 32)
+            spares = {"javascript": (1, self._cores), "node": (1, 4), "python": (1, 4) if kind.preload else (2, 32)}
+            least, most = spares[kind.language]
             pool = self._warm[kind] = WarmPool(kind, self._start, self._background, least=least, most=most)
         return pool
 

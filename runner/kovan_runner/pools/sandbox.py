@@ -127,12 +127,17 @@ class Sandbox:
 
     def measure_cpu(self) -> float:
         """The CPU seconds that it has used since this was last called."""
-        before, self.cpu_s = self.cpu_s, process.cpu_seconds(self.child.pid) or self.cpu_s
-        return max(self.cpu_s - before, 0)
+        total_s = process.cpu_seconds(self.child.pid) or 0
+        if self.child.companion:
+            total_s += process.cpu_seconds(self.child.companion.pid) or 0
+        before, self.cpu_s = self.cpu_s, max(total_s, self.cpu_s)
+        return self.cpu_s - before
 
     def demote(self) -> None:
         self._demoted = True
         process.demote(self.child.pid)
+        if self.child.companion:
+            process.demote(self.child.companion.pid)
 
     def pause(self, reason: Pause) -> None:
         if not (self._pauses or self.closed):

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, cast
 import anyio
 from anyio.abc import TaskGroup
 
-from kovan_common import log
+from kovan_common import json_text, log
 from kovan_runner.config import Tenant
 from kovan_runner.pools.sandbox import IdleOwner, Pause, Sandbox
 from kovan_runner.statistics import ServerStatistics
@@ -29,13 +29,18 @@ _RETRY_S = 1
 _UNASKED_RETRY_S = 10
 _REVIEW_S = 15  # spares that were not needed in this time are given up
 _QUIET_S = 0.005
+_RUNTIMES = {"javascript": "wasm", "node": "node", "python": "cpython"}
 
 
 class SandboxKind(NamedTuple):
     """Each kind has a fork server and a warm pool of its own."""
 
-    language: str
-    preload: frozenset[str] = frozenset()  # heavy Python packages that the fork server has imported
+    language: str  # `javascript` is in wasm, and `node` is JavaScript on Node
+    preload: frozenset[str] = frozenset()  # heavy Python packages that the fork server has imported, or Node's limit
+
+    @property
+    def runtime(self) -> str:
+        return _RUNTIMES[self.language]
 
 
 class SandboxUser(Protocol):
@@ -51,10 +56,15 @@ class SandboxUser(Protocol):
 
 
 async def start_checked_server(
-    language: str, preload: frozenset[str], *, libraries: str | None = None, wasm_alone: bool = False
+    language: str,
+    preload: frozenset[str],
+    *,
+    libraries: str | None = None,
+    wasm_alone: bool = False,
+    node: str | None = None,
 ) -> ForkServer:
     """Start a fork server, and try its confinement from inside. Raises ForkServerError if that does not hold."""
-    server = await ForkServer.start(cast(Language, language), preload, libraries, wasm_alone=wasm_alone)
+    server = await ForkServer.start(cast(Language, language), preload, libraries, wasm_alone=wasm_alone, node=node)
     try:
         await quick_check(server)
     except BaseException:
@@ -73,6 +83,7 @@ class _Spare(IdleOwner):
     """Owns a sandbox until a task takes it."""
 
     frame_limit = 1 << 16
+    complaint = "the runner's log may say why"
 
     def __init__(self, lost: Callable[[Sandbox], None]) -> None:
         self.ready: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
@@ -80,9 +91,11 @@ class _Spare(IdleOwner):
 
     def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
         if type(frame) is frames.Ready and not self.ready.done():
+            sandbox.child.adopt_companion(frame.companion)
             self.ready.set_result(True)
             return
         if type(frame) is frames.Failed:  # no task has been here, so the text is kovan's own
+            self.complaint = json_text.decode(frame.error)["message"]
             log.error("sandbox_failed", reason=frame.error.decode(errors="replace"))
         self.sandbox_ended(sandbox)
 
@@ -118,7 +131,7 @@ class WarmPool:
         self._fork_wanted = asyncio.Semaphore(0)
         self._forkers: list[anyio.CancelScope] = []
         self._refill_timer: asyncio.TimerHandle | None = None
-        self._closed = False
+        self._closed = self._resting = False
 
     @property
     def unused(self) -> bool:
@@ -133,7 +146,7 @@ class WarmPool:
 
     def take(self, task: SandboxUser) -> None:
         """Start the task on a spare, now or when there is one."""
-        self.used_at = monotonic()
+        self.used_at, self._resting = monotonic(), False
         if self._spares:
             self.in_use += 1
             task.sandbox_granted(self._spares.popleft())
@@ -166,6 +179,12 @@ class WarmPool:
             self._reviewed_at, self._fewest = now, self._target
         if self.failure is None or (not self.preload and now - self._failed_at > _UNASKED_RETRY_S):
             self._refill_when_quiet()
+
+    def rest(self) -> None:
+        """Keep no spare at all until the next task."""
+        self._resting = True
+        while self._spares:
+            self._spares.pop().close()
 
     def shrink(self, target: int = 0) -> None:
         self._target = max(min(target, self._target), self._least)
@@ -208,7 +227,7 @@ class WarmPool:
 
     def _fill(self, wanted: int) -> None:
         self._close_retired()
-        while len(self._spares) + self._forks < wanted and not self._closed:
+        while len(self._spares) + self._forks < wanted and not (self._closed or self._resting):
             self._forks += 1
             self._fork_wanted.release()
             if len(self._forkers) < self._forks:
@@ -261,7 +280,7 @@ class WarmPool:
                 raise
             if not sandbox.closed:
                 return sandbox
-        raise ForkServerError(f"A {self.language} sandbox ended before it was ready; the runner's log may say why")
+        raise ForkServerError(f"A {self.language} sandbox ended before it was ready; {spare.complaint}")
 
     async def _running_server(self) -> ForkServer:
         async with self._starting:

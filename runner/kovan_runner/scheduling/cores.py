@@ -22,7 +22,7 @@ STARVED_S = 0.05
 
 # The CPU seconds after which a task is demoted for another tenant's task, and for one of its own tenant's.
 # Demotion cannot be undone, so it costs a JavaScript worker its later tasks.
-_LONG_S = {"javascript": (0.05, 0.25), "python": (0.01, 0.05)}
+_LONG_S = {"javascript": (0.05, 0.25), "node": (0.05, 0.25), "python": (0.01, 0.05)}
 
 T = TypeVar("T")
 

@@ -35,8 +35,11 @@ class Scheduler:
     def release(self, task: SlotUser, sandbox: Sandbox | None) -> None:
         self.slots.release(task, task.tenant)
         if sandbox:
-            _apply(self.cores.forget(sandbox))
+            self.forget(sandbox)
         self.dispatch()
+
+    def forget(self, sandbox: Sandbox) -> None:
+        _apply(self.cores.forget(sandbox))
 
     def dispatch(self) -> None:
         """Give free slots to waiting tasks."""

@@ -8,9 +8,11 @@ from kovan_runner.payloads import large
 from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.tasks.failures import Failure
 from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.startup import preload_for_node
 from kovan_sandboxes.python.preload import History, preload_for
 
 _ALL_ITEMS, _EACH_ITEM = "runOnceForAllItems", "runOnceForEachItem"
+_ABOUT_WASM = ("inspect", "syntax")  # programs that tell `kovan check` what wasm has
 _SCANNED_CODE = 1 << 18  # scanning only saves the sandbox time, so it may miss things
 # Past these, a failure is not turned into one error item for each input item.
 _MOST_ERROR_ITEMS = 500_000
@@ -32,8 +34,13 @@ class _Items(msgspec.Struct):
     inputData: _Input = msgspec.field(default_factory=_Input)
 
 
+def node_kind(policy: frames.Policy) -> SandboxKind:
+    return SandboxKind("node", preload_for_node(policy.memory_mib))
+
+
 class Assignment:
     request: bytes | None = None  # the data to ask n8n for ahead of need, until it has come
+    code_key: int | None = None  # set if the runner chooses between wasm and Node
 
     def __init__(self, message: TaskSettings, language: str, policy: frames.Policy, preloads: History) -> None:
         """Raises ValueError or RecursionError if the settings are malformed."""
@@ -53,6 +60,15 @@ class Assignment:
         elif language == "javascript" and reads_items:
             self.request = first_request(code, self._per_item, self._chunk)
         self.kind = SandboxKind(language, preload_for(code, policy, preloads) if language == "python" else frozenset())
+        is_program = settings.nodeMode == "program"
+        if is_program and code in _ABOUT_WASM:
+            self._frame.policy = msgspec.structs.replace(policy, javascript_runtime="wasm")
+        elif language == "javascript":
+            if policy.javascript_runtime == "node":
+                self.kind = node_kind(policy)
+            elif policy.javascript_runtime == "auto":
+                # A program's code is its name. What it does depends on its arguments, such as a user's expressions.
+                self.code_key = hash(bytes(message.settings[:_SCANNED_CODE]) if is_program else code)
         if not (self._continues and self._per_item and self._chunk is None):
             self._items = None  # they will not need counting, and may be large
 
@@ -64,11 +80,14 @@ class Assignment:
             self._items = data
         self.request = None
 
-    def take_frame(self) -> frames.Task:
+    def frame(self) -> frames.Task:
         assert self._frame
-        frame, self._frame = self._frame, None
-        frame.fetching = self.request
-        return frame
+        self._frame.fetching = self.request
+        return self._frame
+
+    def drop_frame(self) -> None:
+        """No other sandbox will need it, and it may be large."""
+        self._frame = None
 
     def result_in_place_of(self, failure: Failure) -> bytes | None:
         """What continue-on-fail makes of a failure, or None if it stays an error."""

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_UNANSWERED = 1024  # then the sandbox waits
 _LARGEST_DATA_REQUEST = 1 << 16
 _LARGEST_DEPOSIT, _MOST_DEPOSITED_LINES = 1 << 18, 100
+_MOST_HELD_LINES, _MOST_HELD_BYTES = 100, 1 << 16
 
 Answered = Callable[[bool, Json], None]
 
@@ -51,17 +52,22 @@ class Caller(Owner, Protocol):
 
     def send(self, message: protocol.Question, size: int) -> None: ...
     def check(self, text: bytes | memoryview, opening: bytes, then: Callable[[], None]) -> None: ...
+    def stay(self) -> None: ...
     def fail(self, failure: failures.Failure) -> None: ...
 
 
 class Calls:
-    def __init__(self, task: Caller, *, speaks_n8n: bool) -> None:
+    def __init__(self, task: Caller, *, speaks_n8n: bool, may_move: bool) -> None:
         self._speaks_n8n = speaks_n8n
         self._querying = False
         self._task = task
         self._made = 0
         self._logged_bytes = 0
         self._deposit: bytes | None = None
+        # A task that moves to Node starts again, and would log its first lines twice. So they are held for a moment,
+        # and dropped if it moves. If they had to be sent, as many of Node's are dropped instead.
+        self._held_lines: list[frames.Call] | None = [] if may_move else None
+        self._sent_lines = self._repeated_lines = 0
         self._keys = count(1)
         self._unanswered: dict[str, Answered] = {}
         self.connections: Connections | None = None
@@ -85,10 +91,15 @@ class Calls:
             if self._logged_bytes > task.config.policy.output_mib * MIB:
                 task.fail(failures.output_limit(task.config))
             else:
+                if self._logged_bytes > _MOST_HELD_BYTES or self._made > _MOST_HELD_LINES:
+                    self.send_held_lines()
                 task.check(frame.params, b"[", partial(self._log, frame))
         elif frame.name.startswith(network.PREFIX):
+            task.stay()
             self._network_call(frame)
         else:
+            if frame.name not in frames.CALLS_WITHOUT_EFFECT:
+                task.stay()
             task.check(frame.params, b"[", partial(self._call, frame))
 
     def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
@@ -101,6 +112,18 @@ class Calls:
         with suppress(ValueError, RecursionError):
             for line in json_text.decode(deposit or b"[]", list[list[str]])[:_MOST_DEPOSITED_LINES]:
                 self._log(frames.Call(0, protocol.LOG_CALL, memoryview(json_text.encode(line))))
+
+    def send_held_lines(self) -> None:
+        held, self._held_lines = self._held_lines, None
+        for frame in held or ():
+            self._log(frame)
+
+    def start_again(self) -> None:
+        """The task has moved to another sandbox. What the first one asked for is of no use to it."""
+        self._unanswered.clear()
+        self._querying, self._held_lines = False, None
+        self._made = self._logged_bytes = 0
+        self._repeated_lines = self._sent_lines
 
     def _request_data(self, frame: frames.DataRequest) -> None:
         try:
@@ -127,7 +150,12 @@ class Calls:
     def _log(self, frame: frames.Call) -> None:
         if frame.number:
             self._relay(frame.name, frame.params, partial(self._answer, frame.number))
+        elif self._held_lines is not None:
+            self._held_lines.append(frame)
+        elif self._repeated_lines:
+            self._repeated_lines -= 1
         else:
+            self._sent_lines += 1
             key = "log" if self._speaks_n8n else ""
             self._task.send(protocol.Rpc(self._task.id, key, frame.name, frame.params), len(frame.params))
 

@@ -47,6 +47,7 @@ class Supervisor:
             task.enforce_deadline(now=now)
             if task.state is not State.ENDED and task.sandbox and now - (task.started_at or now) > TICK_S / 2:
                 self._measure(task, task.sandbox)
+                task.review_runtime(now=now)
         self._services.scheduler.divide_cores(now=now)
 
     def _measure(self, task: Task, sandbox: Sandbox) -> None:

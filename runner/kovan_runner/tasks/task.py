@@ -4,6 +4,9 @@
 
 A limit, a cancel or a lost connection takes it from any state to ENDED, which it reaches exactly once. Other modules
 report events to a task and read its fields. Only this one writes them.
+
+Under `auto`, a task in wasm may *move*: it starts again on Node, with the same slot and deadline. It may do so only
+until it has had an effect, and then it *stays*. `runtimes.py` says when a move pays.
 """
 
 import asyncio
@@ -30,9 +33,10 @@ from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.scheduling.scheduler import Scheduler
 from kovan_runner.statistics import LimitHit
 from kovan_runner.tasks import failures
-from kovan_runner.tasks.assignment import Assignment
+from kovan_runner.tasks.assignment import Assignment, node_kind
 from kovan_runner.tasks.calls import Calls
 from kovan_runner.tasks.failures import Failure
+from kovan_runner.tasks.move import Move
 from kovan_runner.tenants import TenantState
 from kovan_sandboxes.protocol import frames
 
@@ -42,6 +46,7 @@ _ENVELOPE = 1024  # what a frame may add to its payload
 # The kernel holds a sandbox to its task's memory limit. The runner's own check is a second fence, which also counts
 # threads and page tables, and must allow for the runtime that was loaded before the task came.
 _RUNTIME_MEMORY = 256 * MIB
+_LOGS_HELD_S = 0.25
 
 Outcome = protocol.TaskDone | protocol.TaskError
 
@@ -93,11 +98,17 @@ class Task:
     _early_result: frames.Done | frames.Failed | None = None
     _large_check: anyio.CancelScope | None = None
     _awaits_drain = False
+    _may_move = False
+    _move: Move | None = None  # while it waits for Node
+    _kept = 0  # bytes of the incoming budget that it holds in case it moves
+    _node_failed = False
+    _wasm_cpu_s = 0.0  # before it moved
 
     def __init__(
         self, task_id: str, language: str, tenant: TenantState, connection: BrokerConnection, services: Services
     ) -> None:
         self.id = task_id
+        self.language = language
         self.kind = SandboxKind(language)
         self.tenant = tenant
         self.config = config = tenant.config  # a reload changes nothing for a task that has begun
@@ -112,9 +123,7 @@ class Task:
 
     def receive_settings(self, message: protocol.TaskSettings) -> None:
         try:
-            assignment = self._assignment = Assignment(
-                message, self.kind.language, self.config.policy, self.tenant.preloads
-            )
+            assignment = self._assignment = Assignment(message, self.language, self.config.policy, self.tenant.preloads)
         except (ValueError, RecursionError):
             self.fail(failures.bad_settings())
             return
@@ -124,7 +133,9 @@ class Task:
         self._services.tasks[self] = None
         self._services.task_began.set()
         # A tenant with nothing else to run starts the task at once, so that its code compiles while n8n answers.
-        if self._buffer(assignment.size) and not (assignment.request and self._services.scheduler.busy(self.tenant)):
+        # Code that has been on Node waits, since the size of its input decides where it runs.
+        waits = self._services.scheduler.busy(self.tenant) or assignment.code_key in self.tenant.node_code
+        if self._buffer(assignment.size) and not (assignment.request and waits):
             self._queue()
 
     def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
@@ -139,6 +150,7 @@ class Task:
                 self._finish(self._early_result)
             elif self.state is State.RUNNING:
                 self.answer(frames.FOLLOWING, True, body)
+                self._keep_data()
             elif self._buffer(len(body)) and self.state is State.FETCHING:
                 self._queue()
 
@@ -151,11 +163,24 @@ class Task:
     # STARTING
 
     def slot_granted(self) -> None:
+        assert self._assignment
         self.state = State.STARTING
+        if (key := self._assignment.code_key) is not None:
+            known = self.tenant.node_code
+            if key in known and (known.needs_node(key) or known.expects_long(key, self._assignment.size)):
+                self.kind = node_kind(self.config.policy)
+            else:
+                self._may_move = True
         self._services.pools.acquire(self)
 
     def sandbox_unavailable(self, reason: str) -> None:
-        self.fail(failures.no_sandbox(reason))
+        assert self._assignment
+        key = self._assignment.code_key
+        if key is not None and self.kind.language == "node" and not self.tenant.node_code.needs_node(key):
+            self.kind = self._assignment.kind  # wasm is slower, but it will do
+            self._services.pools.acquire(self)
+        else:
+            self.fail(failures.no_sandbox(reason))
 
     # RUNNING
 
@@ -164,10 +189,14 @@ class Task:
         self.state, self.sandbox = State.RUNNING, sandbox
         sandbox.hand_to(self, self.tenant.outgoing)
         sandbox.child.allow_scratch(self.config.policy.scratch_mib)
-        if sandbox.send(self._assignment.take_frame(), self._assignment.size):
+        sandbox.child.limit_growth(self.config.policy.memory_mib)
+        if sandbox.send(self._assignment.frame(), self._assignment.size):
             self.all_sent()
-        self.started_at = monotonic()
-        self._services.scheduler.slots.started(self, self.tenant, now=self.started_at)
+        if not self._may_move:
+            self._assignment.drop_frame()
+        if self.started_at is None:
+            self.started_at = monotonic()
+            self._services.scheduler.slots.started(self, self.tenant, now=self.started_at)
 
     @property
     def accepts_frames(self) -> bool:
@@ -180,10 +209,12 @@ class Task:
         if isinstance(frame, frames.Done | frames.Failed):
             self._finish(frame)
         elif isinstance(frame, frames.Call | frames.DataRequest):
-            self._calls = self._calls or Calls(self, speaks_n8n=self.connection.speaks_n8n)
+            self._calls = self._calls or Calls(self, speaks_n8n=self.connection.speaks_n8n, may_move=self._may_move)
             self._calls.receive(frame)
             if self._large_check is None:
                 self._free_outgoing(sandbox)
+        elif isinstance(frame, frames.NeedsNode):
+            self._needs_node(frame)
         elif type(frame) is not frames.LimitPassed:
             self.fail(failures.misbehaved("a frame out of turn"))
         elif frame.limit == "time":
@@ -216,9 +247,9 @@ class Task:
             self.connection.when_drained(self._drained)
 
     def _drained(self) -> None:
-        assert self.sandbox
         self._awaits_drain = False
-        self.sandbox.resume_reading()
+        if self.sandbox:
+            self.sandbox.resume_reading()
 
     def answer(self, number: int, succeeded: bool, body: Json) -> None:
         """Pass an answer on to the code."""
@@ -241,7 +272,7 @@ class Task:
 
     def enforce_deadline(self, *, now: float) -> None:
         """Waiting for a slot or a sandbox is not the task's own time. Waiting for its input is."""
-        waiting = self.state in (State.QUEUED, State.STARTING)
+        waiting = self.state in (State.QUEUED, State.STARTING) and self.started_at is None
         if not waiting and now - (self.started_at or self._received_at) > self._timeout_s:
             self.fail(failures.time_limit(self.config, self._timeout_s))
 
@@ -261,11 +292,99 @@ class Task:
         if self.memory > self.config.policy.memory_mib * MIB + _RUNTIME_MEMORY:
             self.fail(failures.memory_limit(self.config, self._peak_memory))
 
+    # RUNNING, in wasm under `auto`
+
+    def review_runtime(self, *, now: float) -> None:
+        """Call after measuring it. A long task asks for Node, and goes on in wasm until that is ready."""
+        if not (self._may_move and self.state is State.RUNNING and self.started_at) or self._move:
+            return
+        if not self._node_failed and self._note_if_long():
+            self._move = Move(node_kind(self.config.policy), self.tenant, self.config, self._move_to, self._no_node)
+            self._services.pools.acquire(self._move)
+        elif self._calls and now - self.started_at > _LOGS_HELD_S:
+            self._calls.send_held_lines()
+
+    def stay(self) -> None:
+        """It is about to have an effect, or to end."""
+        if self._may_move:
+            self._stop_moving()
+            if self._assignment:
+                self._assignment.drop_frame()
+            if self._calls:
+                self._calls.send_held_lines()
+
+    def _note_if_long(self) -> bool:
+        assert self._assignment
+        key, size, known = self._assignment.code_key, self._assignment.size, self.tenant.node_code
+        if key is None or not known.is_long(key, size, self.cpu_s):
+            return False
+        known.note_long(key, size, self.cpu_s)
+        return True
+
+    def _needs_node(self, frame: frames.NeedsNode) -> None:
+        assert self._assignment
+        if self._assignment.code_key is None or self.kind.language != "javascript":
+            self.fail(failures.misbehaved("a frame out of turn"))
+            return
+        self.tenant.node_code.note_need(self._assignment.code_key)
+        if frame.has_stopped and not self._may_move:  # its data was too large to keep
+            self.fail(failures.buffer_limit(self.tenant))
+        elif frame.has_stopped:
+            self._leave_wasm("needed", reusable=True)
+            self._services.pools.acquire(self)
+
+    def _move_to(self, sandbox: Sandbox) -> None:
+        move, self._move = self._move, None
+        assert move
+        if self._large_check:  # a long log line is on its way. The next review asks again
+            self._services.pools.release(move, sandbox, reusable=False)
+            return
+        self.measure_cpu()
+        self._note_if_long()
+        self._leave_wasm("long", reusable=False)
+        self.sandbox_granted(sandbox)
+
+    def _no_node(self, reason: str) -> None:
+        self._move, self._node_failed = None, True
+
+    def _leave_wasm(self, reason: str, *, reusable: bool) -> None:
+        assert self.sandbox
+        self._stop_moving()
+        self.measure_cpu()
+        self._free_outgoing(self.sandbox)
+        self._services.pools.release(self, self.sandbox, reusable=reusable)
+        self._services.scheduler.forget(self.sandbox)
+        self.state, self.sandbox, self.kind = State.STARTING, None, node_kind(self.config.policy)
+        self._wasm_cpu_s = self.cpu_s
+        self._tally.moves[reason] += 1
+        if self._calls:
+            self._calls.start_again()
+
+    def _stop_moving(self) -> None:
+        self._may_move = False
+        if self._move:
+            self._services.pools.withdraw(self._move)
+            self._move = None
+        if self._kept:
+            self.tenant.incoming.give_back(self._kept)
+            self._kept = 0
+
+    def _keep_data(self) -> None:
+        """A move sends the data again, so it stays in the buffer. Half of that is left for tasks that must wait."""
+        if not (self._may_move and self._assignment and self._assignment.size > max(large.SIZE, self._kept)):
+            return
+        budget, more = self.tenant.incoming, self._assignment.size - self._kept
+        if budget.used + more <= budget.limit // 2 and budget.take(more):
+            self._kept += more
+        else:
+            self.stay()
+
     # FINISHING
 
     def _finish(self, frame: frames.Done | frames.Failed) -> None:
         assert self._assignment and self.sandbox
         self.state = State.FINISHING
+        self.stay()
         if self._assignment.request:
             # The code never read its input. n8n reports a fault if a task ends before its data request is answered.
             self._early_result = frame
@@ -316,6 +435,7 @@ class Task:
     def fail(self, failure: Failure) -> None:
         if self.state is State.ENDED:
             return
+        self.stay()
         if self._calls:
             self._calls.send_deposited_log()
         outcome: Outcome
@@ -334,7 +454,8 @@ class Task:
         if not self.connection.speaks_n8n:
             self.measure_cpu()
             duration_s = monotonic() - self.started_at if self.started_at else 0
-            outcome.usage = protocol.Usage(duration_s, self.cpu_s, self._peak_memory)
+            runtime = self.kind.runtime if self.started_at else ""
+            outcome.usage = protocol.Usage(duration_s, self.cpu_s, self._peak_memory, runtime)
         self.connection.conclude(self.id, outcome, size)
         self._end(name, outcome.limit, reusable=reusable)
 
@@ -342,6 +463,13 @@ class Task:
         """Give back all that the task holds."""
         services, state, self.state = self._services, self.state, State.ENDED
         services.tasks.pop(self, None)
+        self._stop_moving()
+        self.measure_cpu()
+        if self._assignment and self._assignment.code_key is not None and self.sandbox:
+            if self.kind.language == "javascript":
+                self._note_if_long()
+            elif state is State.FINISHING:
+                self.tenant.node_code.note_node_run(self._assignment.code_key, self.cpu_s - self._wasm_cpu_s)
         if self._calls and self._calls.connections:
             self._calls.connections.end(linger=state is State.FINISHING)
         self._assignment = self._early_result = self._calls = None
@@ -349,7 +477,6 @@ class Task:
             self._large_check.cancel()
         self.all_sent()
         if self.sandbox:
-            self.measure_cpu()
             self._free_outgoing(self.sandbox)
             services.pools.release(self, self.sandbox, reusable=reusable)
         elif state is State.STARTING:
@@ -362,17 +489,18 @@ class Task:
         tally = self._tally
         tally.outcomes[outcome] += 1
         if self.started_at is not None:
+            tally.runtimes[self.kind.runtime] += 1
             tally.wait_s.add(self.started_at - self._received_at)
             tally.duration_s.add(monotonic() - self.started_at)
             tally.peak_memory.add(self._peak_memory)
         if limit:
             tally.limit_hits[limit] += 1
-            self._services.recent_limit_hits.append(LimitHit(time.time(), self.tenant.name, self.kind.language, limit))
+            self._services.recent_limit_hits.append(LimitHit(time.time(), self.tenant.name, self.language, limit))
         if log.debugging():
             log.debug("task_ended", **self._identity(), outcome=outcome, cpu_s=round(self.cpu_s, 4))
 
     def _identity(self) -> dict[str, Any]:
-        return {"tenant": self.tenant.name, "language": self.kind.language, "task": self.id[:64]}
+        return {"tenant": self.tenant.name, "language": self.language, "task": self.id[:64]}
 
     # In any state: large data counts against the tenant's buffer for as long as it waits in the runner.
 
@@ -389,6 +517,7 @@ class Task:
         if self._buffered:
             self.tenant.incoming.give_back(self._buffered)
             self._buffered = 0
+        self._keep_data()
 
     def _free_outgoing(self, sandbox: Sandbox) -> None:
         if reserved := sandbox.take_reservation():

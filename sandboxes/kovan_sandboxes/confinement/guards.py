@@ -25,6 +25,7 @@ class Guards:
         self._runner = runner
         self._parent = os.getpid()
         self._steps: list[Callable[[], object]] = []
+        self._launch: Callable[[bool], None] | None = None
         self._archive = None
         self._root: place.Root | None = None
         with open("/proc/self/environ") as at_start:
@@ -59,6 +60,7 @@ class Guards:
 
     def build(self, files: WorkerFiles) -> None:
         paths = [*readable.for_every_sandbox(), *files.paths]
+        paths += map(landlock.Executable, files.program.executables if files.program else ())
         if self._archive:
             self._archive.fill(files)
         take_scratch_folder = None
@@ -77,15 +79,22 @@ class Guards:
         rules = system_calls.rules(
             may_open=not self._archive, may_read_links=bool(files.paths), has_keeper=bool(take_scratch_folder)
         )
-        self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
+        if files.program:
+            from kovan_sandboxes.confinement.program import Launcher
+
+            self._launch = Launcher(files.program, list(rules)).launch
+        else:
+            self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
         limits.note_loaded_size()
 
-    def enter(self) -> None:
+    def enter(self, is_probe: bool = False) -> None:
         """Confine this process, a fresh child with one thread. If this raises, it must run nothing."""
         for step in self._steps:
             step()
         if os.getppid() != self._parent:
             raise ProcessLookupError("the fork server ended before its child could ask to die with it")
+        if self._launch:
+            self._launch(is_probe)
 
     def _limit_and_grant_scratch(self, paths: list[str]) -> Callable[[], None] | None:
         """Give the step by which a child takes its folder, or else report why there is none."""

@@ -13,13 +13,17 @@ from kovan_sandboxes.confinement import libc
 CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # the same on every architecture
 _ASK_VERSION = 1
 _PATH_BENEATH = 1
-_READ_FILE, _READ_FOLDER = 1 << 2, 1 << 3
+_EXECUTE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 2, 1 << 3
 # By the ABI version that brought them. A kernel refuses rights that it does not know.
 _FILE_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15}
 _NETWORK_RIGHTS = {4: 0b11}  # TCP bind and connect
 _SCOPES = {6: 0b11}  # abstract sockets and signals
 
 _system_call = libc.library.syscall
+
+
+class Executable(str):
+    """The path of a file that may be executed as well as read."""
 
 
 class Rule(NamedTuple):
@@ -38,6 +42,7 @@ def version() -> int:
 def rule_to_read(path: str) -> Rule:
     descriptor = os.open(path, os.O_PATH)
     rights = _READ_FILE | _READ_FOLDER if stat.S_ISDIR(os.fstat(descriptor).st_mode) else _READ_FILE
+    rights |= _EXECUTE if isinstance(path, Executable) else 0
     return Rule(descriptor, struct.pack("=Qi", rights, descriptor))
 
 

@@ -86,11 +86,14 @@ async def receive(child: Child) -> frames.FromSandbox:
         frame: frames.FromSandbox = msgspec.msgpack.decode(
             await _read(child, min(length, _MOST_BYTES)), type=frames.FromSandbox
         )
+    if isinstance(frame, frames.Ready):
+        child.adopt_companion(frame.companion)
     return frame
 
 
 async def exchange(child: Child, task: frames.Task) -> frames.FromSandbox:
     child.allow_scratch(task.policy.scratch_mib)
+    child.limit_growth(task.policy.memory_mib)
     await asyncio.get_running_loop().sock_sendall(child.socket, frames.pack(task))
     while isinstance(frame := await receive(child), frames.Ready):
         pass

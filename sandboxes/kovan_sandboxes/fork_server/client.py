@@ -17,6 +17,7 @@ from kovan_sandboxes.protocol.startup import FORK_PROBE, FORK_WORKER, GIVEN_UP, 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20
 _LOADING_S = 60  # for one module
+_NODE_OVERHEAD_MIB = 64  # the stacks of its pool of threads, and V8's room for young objects
 _SEND_BUFFER = 1 << 20  # so that a large result takes few turns between the sandbox and the runner
 
 
@@ -30,6 +31,7 @@ class Child:
     ipc: socket.socket | None = None  # our end of a Node process's IPC channel, not blocking (protocol/network.py)
 
     def __init__(self, pid: int, connection: socket.socket, server: "ForkServer | None" = None) -> None:
+        self.companion: Child | None = None  # the process that speaks for Node (confinement/program.py)
         self.pid = pid
         self.scratch_limit = 0  # bytes
         self._server = server
@@ -40,9 +42,16 @@ class Child:
             self.pidfd = None
         self._closed = False
 
+    def adopt_companion(self, pid: int) -> None:
+        """Takes the id in `Ready`, which comes before any code has run, and so can be trusted."""
+        if pid:
+            self.companion = Child(pid, self.socket)
+
     def kill(self) -> None:
         if self._closed:
             return
+        if self.companion:
+            self.companion.kill()
         with contextlib.suppress(ProcessLookupError):
             if self.pidfd is None:
                 os.kill(self.pid, signal.SIGKILL)
@@ -55,7 +64,16 @@ class Child:
         if not self._closed and self.pidfd is not None:
             os.close(self.pidfd)
         self._closed = True
+        if self.companion:
+            self.companion.close()
         self.socket.close()
+
+    def limit_growth(self, mib: int) -> None:
+        """Let Node map only so much more writable memory. Call it before the task. Other sandboxes limit themselves."""
+        if self.companion:
+            with contextlib.suppress(OSError, KeyError):  # it has ended
+                limit = (int(self.status()["VmData"].split()[0]) << 10) + ((mib + _NODE_OVERHEAD_MIB) << 20)
+                resource.prlimit(self.pid, resource.RLIMIT_DATA, (limit, limit))
 
     def allow_scratch(self, mib: int) -> None:
         """Let it write so much to its scratch folder, if it has one. Call it before the task. It can only be lowered.
@@ -88,7 +106,8 @@ class Child:
         except OSError:
             return 0
         kibibytes = sum(int(status.get(name, "0 kB").split()[0]) for name in ("VmRSS", "VmPTE"))
-        return (kibibytes << 10) + max(int(status["Threads"]) - 1, 0) * THREAD_CHARGE
+        companion = self.companion.footprint() if self.companion else 0
+        return (kibibytes << 10) + max(int(status["Threads"]) - 1, 0) * THREAD_CHARGE + companion
 
     def peak_memory(self) -> int:
         """The most bytes that it has had resident, or 0 if it has ended."""
@@ -128,12 +147,13 @@ class ForkServer:
         libraries: launch.Folder = None,
         *,
         wasm_alone: bool = False,
+        node: str | None = None,
     ) -> Self:
         """Start a server and wait until it can fork. `wasm_alone` matters only on a host without seccomp."""
         given_up: dict[str, str] = {}
         while True:
             entries = preload.union(GIVEN_UP + step for step in given_up)
-            server = cls(language, launch.start(launch.as_arguments(language, entries, libraries, wasm_alone)))
+            server = cls(language, launch.start(launch.as_arguments(language, entries, libraries, wasm_alone, node)))
             try:
                 await server._read_report()
             except BaseException as error:

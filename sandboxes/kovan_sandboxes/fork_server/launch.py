@@ -10,7 +10,7 @@ from kovan_sandboxes.confinement import readable
 # kovan's own folders are on the path only for the first imports: in a checkout they hold more than packages.
 BOOT = """\
 import sys
-options, homes, packages = sys.argv[1:8], sys.argv[8:10], sys.argv[10:]
+options, homes, packages = sys.argv[1:9], sys.argv[9:11], sys.argv[11:]
 del sys.argv[1:]
 sys.path[:0] = homes
 import kovan_common, kovan_sandboxes
@@ -32,12 +32,15 @@ def start_ahead(language: str, libraries: Folder = None, *, wasm_alone: bool = F
     _started_ahead[options] = start(options)
 
 
-def as_arguments(language: str, preload: frozenset[str], libraries: Folder, wasm_alone: bool) -> tuple[str, ...]:
+def as_arguments(
+    language: str, preload: frozenset[str], libraries: Folder, wasm_alone: bool, node: str | None = None
+) -> tuple[str, ...]:
     is_javascript = language == "javascript"
-    npm_folder = os.path.realpath(libraries) if libraries and is_javascript else ""
+    npm_folder = os.path.realpath(libraries) if libraries and language != "python" else ""
     alone = "wasm-alone" if wasm_alone and is_javascript else ""
+    binary = os.path.realpath(node) if node and language == "node" else ""
     cache, temporary = (os.environ.get(name, "") for name in ("XDG_CACHE_HOME", "TMPDIR"))
-    return language, ",".join(sorted(preload)), npm_folder, alone, cache, own_zone(), temporary
+    return language, ",".join(sorted(preload)), npm_folder, alone, cache, own_zone(), temporary, binary
 
 
 def own_zone() -> str:

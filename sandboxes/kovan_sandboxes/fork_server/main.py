@@ -22,6 +22,8 @@ from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import FORK_PROBE, GIVEN_UP, PID, Language, Options, Report, WorkerFiles
 
+Enter = Callable[[bool], None]  # confines a child, which is a probe or not
+
 _DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4)
 
 
@@ -34,7 +36,7 @@ class NoSeccomp(Exception):
 
 
 def main(
-    language: Language, preload: str, libraries: str, wasm_alone: str, cache: str, zone: str, temporary: str
+    language: Language, preload: str, libraries: str, wasm_alone: str, cache: str, zone: str, temporary: str, node: str
 ) -> None:
     """Standard input is the socket to the runner."""
     # A terminal or a service manager signals the whole group, and tasks must outlast that while the runner drains.
@@ -50,7 +52,15 @@ def main(
     packages = frozenset(entry for entry in entries if not entry.startswith(GIVEN_UP))
     given_up = frozenset(entry.removeprefix(GIVEN_UP) for entry in entries - packages)
     options = Options(
-        language, packages, libraries or None, bool(wasm_alone), cache or None, zone, temporary or None, given_up
+        language,
+        packages,
+        libraries or None,
+        bool(wasm_alone),
+        cache or None,
+        zone,
+        temporary or None,
+        given_up,
+        node=node or None,
     )
     nowhere = os.open(os.devnull, os.O_RDWR)  # once the guards are built, this process cannot open it
     os.dup2(nowhere, 0)
@@ -67,14 +77,14 @@ def main(
     _fork_on_request(control, enter, serve)
 
 
-def _prepare(options: Options, control: _socket.socket) -> tuple[Callable[[Channel], None], Callable[[], None], Report]:
+def _prepare(options: Options, control: _socket.socket) -> tuple[Callable[[Channel], None], Enter, Report]:
     guards = Guards(options, control.fileno()) if seccomp.is_available() else None
     if not guards and not options.wasm_alone:
         raise NoSeccomp
     worker = importlib.import_module(f"kovan_sandboxes.{options.language}.worker")
     if not guards:
         worker.prepare(options)
-        return worker.serve, lambda: None, Report()
+        return worker.serve, lambda is_probe: None, Report()
     with guards.home_for_packages() as home:
 
         def note_loading(step: str) -> None:
@@ -92,7 +102,7 @@ def _silence_standard_streams(nowhere: int) -> None:
     os.close(nowhere)
 
 
-def _fork_on_request(control: _socket.socket, enter: Callable[[], None], serve: Callable[[Channel], None]) -> NoReturn:
+def _fork_on_request(control: _socket.socket, enter: Enter, serve: Callable[[Channel], None]) -> NoReturn:
     control_descriptor = control.fileno()
     while True:
         request, passed, _, _ = control.recvmsg(1, _DESCRIPTOR_SPACE)
@@ -105,15 +115,15 @@ def _fork_on_request(control: _socket.socket, enter: Callable[[], None], serve: 
             pid = -(error.errno or 1)
         if pid == 0:
             os.close(control_descriptor)
-            _live_as_child(Channel(descriptor), enter, _probe if request == FORK_PROBE else serve)
+            _live_as_child(Channel(descriptor), enter, serve, is_probe=request == FORK_PROBE)
         os.close(descriptor)
         os.write(control_descriptor, PID.pack(pid))
 
 
-def _live_as_child(channel: Channel, enter: Callable[[], None], serve: Callable[[Channel], None]) -> NoReturn:
+def _live_as_child(channel: Channel, enter: Enter, serve: Callable[[Channel], None], *, is_probe: bool) -> NoReturn:
     try:
-        enter()
-        serve(channel)
+        enter(is_probe)
+        (_probe if is_probe else serve)(channel)
     except EOFError:
         pass
     except BaseException as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 BUILT = Path(__file__).parent / "dist"
 IMAGE = BUILT / "guest.image"
+NODE_BUNDLES = BUILT / "node"  # the same JavaScript, for real Node
 
 _FORMAT = b"kovan-1\0"
 _TRAILER = struct.Struct("<QQ32s32s8s")

@@ -10,34 +10,18 @@ from typing import Any
 
 from kovan_common import json_text
 from kovan_sandboxes.javascript import wasmtime_api as api
-from kovan_sandboxes.javascript.host import HostError
+from kovan_sandboxes.javascript.host import Crashed, HostCall, HostError, OutOfMemory, crash, reply_to
 from kovan_sandboxes.javascript.image import Image
 from kovan_sandboxes.javascript.machine_code import engine
 from kovan_sandboxes.javascript.memory_creator import slots_in_use
 from kovan_sandboxes.javascript.memory_slot import MemorySlot
 from kovan_sandboxes.javascript.wasmtime_api import I32, I64
 
-# Takes JSON values and memoryviews, which last only for the call. Gives a JSON value or bytes.
-HostCall = Callable[..., Any]
-
-_JSON, _BYTES, _ERROR = (kind << 32 for kind in range(3))
 _PART = struct.Struct("<III")
 _PYTHON_BYTES_PER_JSON_BYTE = 32  # at worst, once decoded
 _LOW_HALF = 0xFFFF_FFFF
 
 _running: list["Instance"] = []  # a host call may run a second instance
-
-
-class Stop(BaseException):
-    """Ends the instance from inside a host call. User code cannot catch it."""
-
-
-class OutOfMemory(Stop):
-    pass
-
-
-class Crashed(Stop):
-    """The guest failed outside user code's reach."""
 
 
 class Guest:
@@ -106,16 +90,8 @@ class Instance:
         encoded = self.read(*next(parts)[1:])
         if len(encoded) > self._longest_request:
             raise OutOfMemory
-        try:
-            request = json_text.decode(encoded)
-            for position, start, length in parts:
-                request[position] = self.read(start, length)
-            reply = self._calls[request[0]](*request[1:])
-            kind, reply = (_BYTES, reply) if isinstance(reply, json_text.Bytes) else (_JSON, json_text.encode(reply))
-        except MemoryError:
-            raise OutOfMemory from None
-        except Exception as error:
-            kind, reply = _ERROR, json_text.encode(_as_data(error))
+        attached = [(position, self.read(start, length)) for position, start, length in parts]
+        kind, reply = reply_to(self._calls, encoded, attached)
         length = len(reply)
         if length <= values[6] & _LOW_HALF:
             self.read(values[4] & _LOW_HALF, length)[:] = reply
@@ -123,7 +99,7 @@ class Instance:
             self._uncollected = reply
         else:
             raise OutOfMemory
-        values[0] = kind | length
+        values[0] = kind << 32 | length
 
     def _collect(self, values: Any) -> None:
         self.read(values[0] & _LOW_HALF, len(self._uncollected))[:] = self._uncollected
@@ -159,16 +135,6 @@ def compile_script(guest: Guest, source: bytes, filename: str) -> bytes:
             message = " ".join(str(failure).removeprefix("SyntaxError: ").split())
             raise HostError(message, kind="SyntaxError") from None
     return bytes(compiled)
-
-
-def crash(stack: str) -> None:
-    raise Crashed(stack)
-
-
-def _as_data(error: Exception) -> dict[str, Any]:
-    if isinstance(error, HostError):
-        return {"message": error.message, "kind": error.kind, "code": error.code}
-    return {"message": str(error) or type(error).__name__, "description": getattr(error, "description", None)}
 
 
 def _imported(method: Callable[[Instance, Any], None]) -> Any:

@@ -7,12 +7,13 @@ from typing import Any
 from msgspec import Raw
 
 from kovan_common import json_text
-from kovan_sandboxes.javascript.host import HOST_CALLS
-from kovan_sandboxes.javascript.instance import HostCall, Stop, crash
+from kovan_sandboxes.javascript.host import HOST_CALLS, HostCall, Stop, catalogue, crash
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.task_data.access import TaskAccess
 from kovan_sandboxes.task_data.response_head import ResponseHead, read_head
+
+_SCANNED_SETTINGS = 1 << 18
 
 
 class OutputTooLarge(Stop):
@@ -23,12 +24,17 @@ class RunnerGone(Stop):
     pass
 
 
+class NeedsNode(Stop):
+    pass
+
+
 class TaskCalls(dict[str, HostCall]):
     def __init__(self, task: frames.Task, channel: Channel) -> None:
         self._task = task
         self._channel = channel
         self._access = TaskAccess(task, channel)
         self.has_ended = False
+        self._has_had_effect = self._has_told_of_need = False
         super().__init__(
             task=self._describe,
             input=self._input,
@@ -39,6 +45,7 @@ class TaskCalls(dict[str, HostCall]):
             done=self._done,
             failed=self._failed,
             crashed=crash,
+            needsNode=self._needs_node,
         )
 
     def __missing__(self, name: str) -> HostCall:
@@ -59,9 +66,33 @@ class TaskCalls(dict[str, HostCall]):
         return self._head and self._head.settings
 
     def _rpc(self, name: str, params: memoryview, wants_answer: bool) -> int:
+        if not (self._has_had_effect or name in frames.CALLS_WITHOUT_EFFECT):
+            self._before_first_effect()
         number = self._channel.new_number() if wants_answer else 0
         self._channel.send(frames.Call(number, name, self._bounded(params)))
         return number
+
+    def _before_first_effect(self) -> None:
+        """It is the last chance to move, so a module that the code will ask for only later counts now."""
+        policy = self._task.policy
+        if policy.javascript_runtime == "auto":
+            settings = bytes(self._task.settings[:_SCANNED_SETTINGS])
+            if catalogue.names_module_for_node(settings, policy.node_builtins, policy.node_packages):
+                raise NeedsNode
+        self._has_had_effect = True
+
+    def _needs_node(self) -> str:
+        """Stops the task, so that it starts again on Node. If it cannot, gives the remedy for the code's error."""
+        if self._task.policy.javascript_runtime != "auto":
+            return "The operator can set javascript_runtime (KOVAN_JAVASCRIPT_RUNTIME) to auto, which uses Node for it."
+        if not self._has_had_effect:
+            raise NeedsNode
+        if not self._has_told_of_need:
+            self._has_told_of_need = True
+            self._channel.send(frames.NeedsNode(has_stopped=False))
+        return (
+            "It needs Node, but the code has already had an effect and cannot start again. Its next run will use Node."
+        )
 
     def _wait(self, timeout_ms: float | None) -> Any:
         try:

@@ -7,10 +7,11 @@ from functools import partial
 from kovan_common import json_text
 from kovan_sandboxes.confinement import limits
 from kovan_sandboxes.javascript import machine_code, warm_up
+from kovan_sandboxes.javascript.host import Crashed, OutOfMemory
 from kovan_sandboxes.javascript.host import task as host_task
 from kovan_sandboxes.javascript.image import BUILT, Image
-from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, OutOfMemory, compile_script
-from kovan_sandboxes.javascript.task_calls import OutputTooLarge, RunnerGone, TaskCalls
+from kovan_sandboxes.javascript.instance import Guest, Instance, compile_script
+from kovan_sandboxes.javascript.task_calls import NeedsNode, OutputTooLarge, RunnerGone, TaskCalls
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
@@ -70,6 +71,8 @@ def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:
         ending = frames.Failed(b'{"message":"The JavaScript sandbox gave no result"}')
     except OutOfMemory:
         ending = frames.LimitPassed("memory")
+    except NeedsNode:
+        ending = frames.NeedsNode(has_stopped=True)
     except OutputTooLarge:
         ending = frames.LimitPassed("output")
     except Crashed as crash:

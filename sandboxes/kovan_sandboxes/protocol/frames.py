@@ -23,9 +23,14 @@ HELPERS = (
     "getBinaryDataBuffer",
     "binaryToString",
 )
+# A task may make these twice, so it can still move from wasm to Node after them. Its log lines are dealt with apart.
+CALLS_WITHOUT_EFFECT = frozenset(
+    {"logNodeOutput", "kovan.view", "helpers.assertBinaryData", "helpers.getBinaryDataBuffer", "helpers.binaryToString"}
+)
 
 SCRATCH_FILES = 10_000  # the most files, folders and links in a scratch folder
 
+JavaScriptRuntime = Literal["auto", "wasm", "node"]
 Limit = Literal["time", "memory", "output", "scratch"]
 
 
@@ -45,6 +50,7 @@ class Policy(msgspec.Struct, array_like=True, frozen=True):
     python_stdlib: tuple[str, ...] = ("*",)
     python_packages: tuple[str, ...] = ()
     python_dialect: Literal["full", "restricted"] = "full"
+    javascript_runtime: JavaScriptRuntime | None = "wasm"  # None only until the settings have chosen a default
     scratch_mib: int = 256  # 0: nothing can be written
 
 
@@ -83,6 +89,8 @@ class Answer(Frame):
 class Ready(Frame):
     """The process is confined and waits for its first task."""
 
+    companion: int = 0  # the process that sends this, if it speaks for another (confinement/program.py)
+
 
 class DataRequest(Frame):
     number: int
@@ -113,8 +121,14 @@ class LimitPassed(Frame):
     limit: Limit
 
 
+class NeedsNode(Frame):
+    """Under `auto`: the code has asked for something that wasm lacks."""
+
+    has_stopped: bool  # False after an effect: the code then gets an error, and only its later tasks start on Node
+
+
 ToSandbox = Task | Answer
-FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed
+FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode
 
 _encoder = msgspec.msgpack.Encoder()
 

@@ -6,7 +6,8 @@ from typing import Literal
 
 import msgspec
 
-Language = Literal["javascript", "python"]
+# The package whose `worker` a fork server loads. JavaScript runs in wasm under its own name, and on Node as "node".
+Language = Literal["javascript", "node", "python"]
 
 # A request is one of these bytes, with the child's socket attached. The answer is a process id, or minus an errno.
 FORK_WORKER, FORK_PROBE = b"w", b"p"
@@ -33,6 +34,24 @@ class Options(msgspec.Struct, frozen=True):
     temporary_folder: str | None = None  # the runner's TMPDIR
     given_up: frozenset[str] = frozenset()  # steps of loading to leave out
     note_loading: Callable[[str], None] = lambda step: None  # call it before each such step, and with "" after all
+    node: str | None = None  # the path of the Node binary
+
+
+def preload_for_node(memory_mib: int) -> frozenset[str]:
+    """V8 must be told its heap's size as it starts, so Node has a fork server for each memory limit."""
+    return frozenset({f"{memory_mib} MiB"})
+
+
+def memory_of(preload: frozenset[str]) -> int:
+    (limit,) = preload
+    return int(limit.removesuffix(" MiB"))
+
+
+class Program(msgspec.Struct, frozen=True):
+    """What a sandbox executes, once it is confined."""
+
+    command: tuple[str, ...]
+    executables: tuple[str, ...]  # the binary and its dynamic loader
 
 
 class WorkerFiles(msgspec.Struct, frozen=True):
@@ -41,6 +60,7 @@ class WorkerFiles(msgspec.Struct, frozen=True):
     packages: tuple[str, ...] = ()  # installed packages that it imports on first use, by top-level name
     paths: tuple[str, ...] = ()  # files and folders that it reads
     scratch: bool = False  # whether each of its sandboxes, which must run one task, gets a scratch folder
+    program: Program | None = None  # if there is one, the worker's `serve` runs in its companion
 
 
 class Report(msgspec.Struct, frozen=True):

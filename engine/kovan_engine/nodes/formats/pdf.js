@@ -4,12 +4,14 @@ import { AbortController, AbortSignal } from 'guest/modules/abort-controller.cjs
 import { awaitEachJob } from 'kit/jobs.js';
 import { getDocument, VerbosityLevel, version, worker } from './pdf-library.js';
 
+const bytesOf = (base64) => new Uint8Array(Buffer.from(base64, 'base64'));
+
 /** Gives pdf.js Adobe's character maps. Without them, CJK text in a font that is not embedded reads as nothing. */
 class CMapReaderFactory {
   async fetch({ name }) {
     // The build bundles every file that this pattern can name, as base64.
     const packed = require(`../../../node_modules/pdfjs-dist/cmaps/${name}.bcmap`);
-    return { cMapData: Uint8Array.fromBase64(packed), isCompressed: true };
+    return { cMapData: bytesOf(packed), isCompressed: true };
   }
 }
 
@@ -36,7 +38,7 @@ async function textOf(page) {
 export default awaitEachJob(async ({ file, options: { password, maxPages, joinPages = true } }) => {
   // With `pdfjsWorker` at hand, it parses in this thread.
   Object.assign(globalThis, { AbortController, AbortSignal, ReadableStream, pdfjsWorker: worker });
-  const loading = getDocument({ ...HEADLESS, CMapReaderFactory, password, data: Uint8Array.fromBase64(file) });
+  const loading = getDocument({ ...HEADLESS, CMapReaderFactory, password, data: bytesOf(file) });
   try {
     const document = await loading.promise;
     const { info = null, metadata } = await document.getMetadata().catch(() => ({}));

@@ -54,7 +54,7 @@ function rangeOf(sheet, { range: given, headerRow: hasHeader }) {
 
 export default forEachJob(({ text, file, options }) => {
   const reading = { ...VALUES_ONLY, raw: options.rawData, sheets: options.sheetName || 0 };
-  const book = read(text ?? Uint8Array.fromBase64(file), { ...reading, type: text === undefined ? 'array' : 'string' });
+  const book = read(text ?? Buffer.from(file, 'base64'), { ...reading, type: text === undefined ? 'array' : 'string' });
   if (!book.SheetNames.length) fail('Spreadsheet does not have any sheets!');
   const name = options.sheetName || book.SheetNames[0];
   if (!book.SheetNames.includes(name)) {

@@ -12,7 +12,7 @@ from kovan_sandboxes.javascript.build.bundle import bundle, bundled_packages
 from kovan_sandboxes.javascript.build.native import engine_wasm
 from kovan_sandboxes.javascript.build.patches import upstream
 from kovan_sandboxes.javascript.build.stages import CACHE, digest
-from kovan_sandboxes.javascript.image import BUILT, IMAGE, Image, ImageMissing, pack
+from kovan_sandboxes.javascript.image import BUILT, IMAGE, NODE_BUNDLES, Image, ImageMissing, pack
 from kovan_sandboxes.javascript.machine_code import code_name, save
 
 LICENCES = BUILT / "LICENSES.txt"
@@ -33,8 +33,9 @@ def build() -> None:
         if not (code := BUILT / code_name(wasm_hash)).exists():
             save(code, machine_code.compile_wasm(wasm, parallel=True))
         save(LICENCES, _licences(upstream(), bundled_packages(bundled)).encode())
+        scripts = {save(NODE_BUNDLES / script.name, script.read_bytes()) for script in (bundled / "node").iterdir()}
         save(IMAGE, pack(memory, wasm, wasm_hash, sources_hash))
-        for outdated in set(BUILT.iterdir()) - {code, LICENCES, IMAGE}:
+        for outdated in set(BUILT.rglob("*")) - {code, LICENCES, IMAGE, NODE_BUNDLES, *scripts}:
             outdated.unlink()
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from kovan_sandboxes.javascript import machine_code
 from kovan_sandboxes.javascript.build.stages import BuildFailed, stage
-from kovan_sandboxes.javascript.host import HostError
-from kovan_sandboxes.javascript.instance import Crashed, Guest, Instance, compile_script, crash
+from kovan_sandboxes.javascript.host import Crashed, HostError, crash
+from kovan_sandboxes.javascript.instance import Guest, Instance, compile_script
 from kovan_sandboxes.javascript.memory_slot import HUGE_PAGE
 
 _HEADER_SIZE = 8

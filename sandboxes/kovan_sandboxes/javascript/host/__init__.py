@@ -1,5 +1,15 @@
 """Host calls: what the guest's JavaScript asks of Python. Each module is imported when it is first needed."""
 
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from kovan_common import json_text
+
+# Takes JSON values and memoryviews, which last only for the call. Gives a JSON value or bytes.
+HostCall = Callable[..., Any]
+
+_JSON, _BYTES, _ERROR = range(3)
+
 _CALLS = {
     "zones.offsets": "zones:offsets",
     "text.encoding": "text:encoding_of",
@@ -47,3 +57,38 @@ class HostError(Exception):
         self.message = message
         self.kind = kind
         self.code = code
+
+
+class Stop(BaseException):
+    """Ends the task from inside a host call. User code cannot catch it."""
+
+
+class OutOfMemory(Stop):
+    pass
+
+
+class Crashed(Stop):
+    """The guest failed outside user code's reach."""
+
+
+def crash(stack: str) -> None:
+    raise Crashed(stack)
+
+
+def reply_to(
+    calls: Mapping[str, HostCall], encoded: json_text.Bytes, attached: Iterable[tuple[int, memoryview]]
+) -> tuple[int, json_text.Bytes]:
+    """The kind and the bytes of the reply to a JSON list of a name and arguments, with bytes at some positions."""
+    try:
+        request = json_text.decode(encoded)
+        for position, part in attached:
+            request[position] = part
+        reply = calls[request[0]](*request[1:])
+        return (_BYTES, reply) if isinstance(reply, json_text.Bytes) else (_JSON, json_text.encode(reply))
+    except MemoryError:
+        raise OutOfMemory from None
+    except HostError as error:
+        return _ERROR, json_text.encode({"message": error.message, "kind": error.kind, "code": error.code})
+    except Exception as error:
+        described = {"message": str(error) or type(error).__name__, "description": getattr(error, "description", None)}
+        return _ERROR, json_text.encode(described)

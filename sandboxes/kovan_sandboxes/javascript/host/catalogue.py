@@ -1,5 +1,6 @@
 """Which modules `require` gives, which it refuses, and what to use instead. It imports nothing heavy."""
 
+import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
@@ -81,11 +82,27 @@ def needs_node(name: str) -> Refusal | None:
 
 
 def refusal(name: str, builtins: Collection[str], packages: Collection[str]) -> Refusal | None:
-    """Why user code may not require `name` under these allow-lists. Listing a module allows its subpaths too."""
+    """Why user code in wasm cannot require `name` under these allow-lists."""
+    return disallowed(name, builtins, packages) or needs_node(name)
+
+
+def names_module_for_node(code: bytes, builtins: Collection[str], packages: Collection[str]) -> bool:
+    """Whether code, which may be inside JSON, plainly loads an allowed module that only Node has."""
+    names = re.findall(rb"""\b(?:require|import)\( *\\?['"`]([\w@:/.-]{1,200})\\?['"`]""", code)
+    return any(needs_node(name) and not disallowed(name, builtins, packages) for name in map(bytes.decode, names))
+
+
+def not_installed(name: str, *, has_folder: bool) -> str:
+    remedy = (
+        "install it with npm in kovan's library folder" if has_folder else "give kovan a library folder that holds it"
+    )
+    return f"Cannot find module '{name}'. It is allowed but not installed: the operator can {remedy}."
+
+
+def disallowed(name: str, builtins: Collection[str], packages: Collection[str]) -> Refusal | None:
+    """Why user code may not require `name`, in either runtime. Listing a module allows its subpaths too."""
     allowed, setting = (builtins, "BUILTIN") if is_builtin(name) else (packages, "EXTERNAL")
-    if hopeless := needs_node(name):
-        return hopeless
-    if name.startswith((".", "/", "#")) or ".." in name.split("/"):
+    if name.startswith((".", "/", "#")) or ".." in name.split("/") or ":" in name.removeprefix("node:"):
         return Refusal("not allowed", f"Module '{name}' is disallowed. Code can require packages, but not files.")
     if {"*", name.removeprefix("node:"), package_name(name)}.isdisjoint(one.removeprefix("node:") for one in allowed):
         remedy = f"The operator can add {package_name(name)} to NODE_FUNCTION_ALLOW_{setting}."

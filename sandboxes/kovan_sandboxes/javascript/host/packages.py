@@ -82,12 +82,9 @@ def _resolve(request: str, parent: str | None) -> str:
             return f"/{found.relative_to(folder.root)}"
     if request in catalogue.BUNDLED_PACKAGES:
         return request
-    if parent:
-        remedy = f"{parent.lstrip('/')} requires it, but it is not installed."
-    elif folder:
-        remedy = "It is allowed but not installed: the operator can install it with npm in kovan's library folder."
-    else:
-        remedy = "It is allowed but not installed: the operator can give kovan a library folder that holds it."
+    if not parent:
+        raise HostError(catalogue.not_installed(request, has_folder=bool(folder)), code="MODULE_NOT_FOUND")
+    remedy = f"{parent.lstrip('/')} requires it, but it is not installed."
     raise HostError(f"Cannot find module '{request}'. {remedy}", code="MODULE_NOT_FOUND")
 
 

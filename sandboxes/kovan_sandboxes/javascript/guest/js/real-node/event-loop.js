@@ -1,0 +1,46 @@
+// Drives a task on Node's own event loop, and brings the answers to RPCs into that loop.
+import process from 'node:process';
+
+import { callHost } from '../core/host.js';
+import { awaitsAnswers, neverSettles, onRequest, receiveAnswer } from '../core/requests.js';
+
+// The host writes a byte here when answers wait. It sends none unasked, since we may be blocked in a host call.
+const BELL = 4;
+const ALLOCATION_FAILED = /^(?:Array buffer allocation failed|Failed to allocate memory|WebAssembly.*Out of memory)/;
+
+let bell;
+
+onRequest(() => {
+  bell ??= new (require('node:net').Socket)({ fd: BELL, writable: false }).on('data', collectAnswers);
+  bell.ref();
+});
+
+function collectAnswers() {
+  for (let answer; (answer = callHost('wait', 0)); ) receiveAnswer(answer);
+  if (!awaitsAnswers()) bell.unref();
+}
+
+/** Resumes the task with the outcome of each promise that it yields, or with what a callback threw meanwhile. */
+export function runToEnd(task) {
+  let awaited;
+
+  function resume(succeeded, outcome) {
+    // V8 lets code catch this one. Uncaught, it is the memory limit, which continue-on-fail must not word otherwise.
+    if (!succeeded && ALLOCATION_FAILED.test(outcome?.message)) callHost('outOfMemory');
+    const { done, value: promise } = succeeded ? task.next(outcome) : task.throw(outcome);
+    if (done) return void callHost('task'); // it blocks until the runner ends this process, so nothing runs on
+    awaited = promise;
+    promise.then(
+      (value) => awaited === promise && resume(true, value),
+      (reason) => awaited === promise && resume(false, reason),
+    );
+  }
+
+  process.on('uncaughtException', (error) => resume(false, error));
+  process.on('unhandledRejection', () => {});
+  process.on('beforeExit', () => setImmediate(resume, false, neverSettles()));
+  process.exit = (status) => {
+    throw new Error(`process.exit(${status ?? ''}) was called. A task ends by returning its result.`);
+  };
+  resume(true);
+}

@@ -1,0 +1,29 @@
+// The root of Node's bundle. `kovan_sandboxes/node/` starts it, confined, and answers its host calls.
+import './native.js';
+import './older-versions.js';
+
+import process from 'node:process';
+import { startupSnapshot } from 'node:v8';
+
+import { console } from '../core/console.js';
+import { current, onTaskStart } from '../core/current.js';
+import { provideRequire } from '../core/globals.js';
+import { providePrograms } from '../core/program.js';
+import { runTask } from '../core/task.js';
+import { runToEnd } from './event-loop.js';
+import { requireModule } from './modules.js';
+import { programNamed } from './programs.js';
+
+provideRequire(requireModule);
+providePrograms(programNamed);
+onTaskStart(() => (process.env.TZ = current.policy.process_timezone));
+
+function start() {
+  // As in n8n, user code has no `process`. Packages get it back (modules.js).
+  delete globalThis.process;
+  Object.assign(globalThis, { console, module: { exports: {} } });
+  runToEnd(runTask());
+}
+
+if (startupSnapshot.isBuildingSnapshot()) startupSnapshot.setDeserializeMainFunction(start);
+else start();

@@ -1,0 +1,86 @@
+"""The companion's end of Node's host calls. `guest/js/real-node/host-link.js` is the other, and is not trusted.
+
+A request is a head, a JSON list of a name and arguments, and the bytes that belong at one position in that list.
+Node blocks until the reply. When answers from the runner wait for it, it is told by a byte on a second socket.
+"""
+
+import contextlib
+import os
+import select
+import struct
+from collections.abc import Mapping
+
+from kovan_sandboxes.confinement.program import Links
+from kovan_sandboxes.javascript.host import HostCall, OutOfMemory, reply_to
+from kovan_sandboxes.javascript.task_calls import OutputTooLarge
+
+_REQUEST = struct.Struct("<III")  # the list's length, the position of the bytes or 0, and their length
+_REPLY = struct.Struct("<II")  # its kind and its length
+_KEPT_ERRORS = 1 << 14
+
+
+class NodeEnded(Exception):
+    """Its text is the end of what Node wrote to standard error."""
+
+
+class Link:
+    def __init__(self, links: Links) -> None:
+        self.longest_list = self.longest_bytes = 1 << 16
+        self._links = links
+        self._errors = b""
+        os.set_blocking(links.errors, False)
+
+    def wait(self, *others: int) -> bool:
+        """Until Node makes a request or ends, which gives True, or one of `others` can be read."""
+        while (ready := select.select([self._links.calls, self._links.errors, *others], [], [])[0]) == [
+            self._links.errors
+        ] and self._read_errors():
+            pass
+        return not set(ready) & set(others)
+
+    def receive(self) -> tuple[bytearray, list[tuple[int, memoryview]]]:
+        length, position, attached = _REQUEST.unpack(self._read(_REQUEST.size))
+        if length > self.longest_list:
+            raise OutOfMemory
+        if attached > self.longest_bytes:
+            raise OutputTooLarge
+        encoded = self._read(length)
+        return encoded, [(position, memoryview(self._read(attached)))] if position else []
+
+    def answer(self, calls: Mapping[str, HostCall], request: tuple[bytearray, list[tuple[int, memoryview]]]) -> None:
+        kind, reply = reply_to(calls, *request)
+        unsent = [memoryview(_REPLY.pack(kind, len(reply))), memoryview(reply)]
+        with contextlib.suppress(ConnectionError):  # the next read says why
+            while unsent:
+                count = os.writev(self._links.calls, unsent)
+                while unsent and count >= len(unsent[0]):
+                    count -= len(unsent.pop(0))
+                unsent[:1] = [part[count:] for part in unsent[:1]]
+
+    def ring(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            os.write(self._links.events, b"!")
+
+    def close(self) -> None:
+        for descriptor in self._links:
+            os.close(descriptor)
+
+    def _read(self, length: int) -> bytearray:
+        received, filled = bytearray(length), 0
+        while filled < length:
+            count = 0
+            with contextlib.suppress(ConnectionError):
+                count = os.readv(self._links.calls, [memoryview(received)[filled:]])
+            if not count:
+                self._read_errors()
+                raise NodeEnded(self._errors.decode(errors="replace").strip())
+            filled += count
+        return received
+
+    def _read_errors(self) -> bool:
+        """False at their end. Packages write here too, and would block if nobody read."""
+        with contextlib.suppress(BlockingIOError):
+            more = os.read(self._links.errors, 1 << 16)
+            self._errors = (self._errors + more)[-_KEPT_ERRORS:]
+            return bool(more)
+        return True

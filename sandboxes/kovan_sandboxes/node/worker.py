@@ -1,0 +1,114 @@
+"""A Node sandbox's companion: takes one task from the runner, and answers Node's host calls until it has ended."""
+
+import os
+import re
+from collections import deque
+from typing import Any, NoReturn
+
+from kovan_common import json_text
+from kovan_sandboxes.confinement import landlock, limits, program
+from kovan_sandboxes.javascript.host import HostCall, HostError, OutOfMemory, catalogue
+from kovan_sandboxes.javascript.task_calls import OutputTooLarge, TaskCalls
+from kovan_sandboxes.node import installation
+from kovan_sandboxes.node.link import Link, NodeEnded
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.protocol.startup import Options, WorkerFiles, memory_of
+
+# What V8, Node and the C and C++ libraries say as they give up.
+_OUT_OF_MEMORY = re.compile(
+    r"(?i)out of memory|allocation failed|cannot allocate|bad_alloc|ENOMEM|\bOOM\b|12 == \(?\*?_*errno"
+)
+_LIST_BYTES_PER_MIB = 1 << 15  # JSON takes up to 32 times its size once decoded
+
+_libraries: str | None = None
+
+
+def prepare(options: Options) -> WorkerFiles:
+    """Runs once, in the fork server."""
+    global _libraries
+    if not landlock.version():
+        raise OSError("Node needs Landlock, which this host lacks. Set javascript_runtime to wasm")
+    if not options.node:
+        raise OSError("there is no `node` on the PATH. Install Node 20.19 or later, or name it in KOVAN_NODE")
+    _libraries = options.libraries
+    started, readable = installation.describe(options.node, memory_of(options.preload))
+    os.environ.update(installation.ENVIRONMENT)
+    return WorkerFiles(paths=(*readable, *filter(None, [_libraries])), scratch=True, program=started)
+
+
+def serve(channel: Channel) -> None:
+    """Runs in the confined companion."""
+    _serve(channel, Link(program.links))
+    os.read(channel.descriptor, 1)  # the runner reads the CPU time of both processes, and then kills them
+
+
+def _serve(channel: Channel, link: Link) -> None:
+    try:
+        link.wait()
+        asks_for_task = link.receive()
+    except NodeEnded as end:
+        channel.send(frames.Failed(json_text.encode({"message": f"Node ended as it started: {end}"})))
+        raise EOFError from None
+    channel.send(frames.Ready(os.getpid()))
+    if link.wait(channel.descriptor):
+        raise EOFError  # a spare has nothing more to ask, so it has ended
+    task = channel.next_task()
+    limits.limit_growth(task.policy.memory_mib << 20)
+    link.longest_list, link.longest_bytes = task.policy.memory_mib * _LIST_BYTES_PER_MIB, task.policy.output_mib << 20
+    calls = _NodeCalls(task, channel, link)
+    try:
+        link.answer(calls, asks_for_task)
+        while not calls.has_ended:
+            calls.take_answers()
+            if link.wait(channel.descriptor):
+                link.answer(calls, link.receive())
+    except (OutOfMemory, MemoryError):
+        channel.send(frames.LimitPassed("memory"))
+    except OutputTooLarge:
+        channel.send(frames.LimitPassed("output"))
+    except NodeEnded as end:
+        if not _OUT_OF_MEMORY.search(str(end)):
+            raise EOFError from None  # the runner knows more of why a sandbox was killed
+        channel.send(frames.LimitPassed("memory"))
+
+
+class _NodeCalls(TaskCalls):
+    def __init__(self, task: frames.Task, channel: Channel, link: Link) -> None:
+        super().__init__(task, channel)
+        self._link = link
+        self._answers: deque[Any] = deque()
+        self["outOfMemory"] = self._out_of_memory
+        self["modules.origin"] = self._origin
+        self["modules.missing"] = self._missing
+
+    def __missing__(self, name: str) -> HostCall:
+        raise KeyError(name)  # the others stand in for what wasm lacks
+
+    def take_answers(self) -> None:
+        """Keep those that the runner has sent until Node collects them, which it does to the last."""
+        while answer := super()._wait(0):
+            if not self._answers:
+                self._link.ring()
+            self._answers.append(answer)
+
+    def _wait(self, timeout_ms: float | None) -> Any:
+        return self._answers.popleft() if self._answers else None
+
+    def _before_first_effect(self) -> None:
+        self._has_had_effect = True  # it is on Node already
+
+    def _input(self) -> json_text.Bytes:
+        return self._access.input()  # V8's parser cannot stop at the end of the list, as wasm's does
+
+    def _out_of_memory(self) -> NoReturn:
+        raise OutOfMemory
+
+    def _origin(self, name: str) -> str:
+        """The file from which user code is taken to load `name`."""
+        if refused := catalogue.disallowed(name, self._task.policy.node_builtins, self._task.policy.node_packages):
+            raise HostError(refused.message)
+        return os.path.join(_libraries or os.path.dirname(__file__), "code.js")
+
+    def _missing(self, name: str) -> NoReturn:
+        raise HostError(catalogue.not_installed(name, has_folder=bool(_libraries)), code="MODULE_NOT_FOUND")
