@@ -2,24 +2,27 @@
 
 Real sandboxes of both languages try to reach a file, a variable, a listener and a
 process that this command sets up for them. Nothing else is touched. The compiled
-JavaScript engine is cached on the way, so the runner's next start is quicker.
+JavaScript engine is cached on the way, so the runner's next start is quicker. Each Python
+package that is allowed by name is imported as a task would import it.
 
 Run it where the runner runs, with the runner's variables and config file.
-The exit status is 0 when every promise holds, 1 when one does not, and 2 for a bad setting.
+The exit status is 0 when every promise holds and every package loads, 1 when not, and 2 for a bad setting.
 """
 
 import argparse
 import json
 import os
 import platform
+from functools import partial
 from typing import Any
 
 import uvloop
 
 from kovan.errors import UsageError
 from kovan.settings.runner import RunnerSettings, load_runner_settings
+from kovan_sandboxes.doctor import packages
 from kovan_sandboxes.doctor.examination import PROMISES, examine
-from kovan_sandboxes.fork_server.client import ForkServerError
+from kovan_sandboxes.fork_server.client import ForkServer, ForkServerError
 from kovan_sandboxes.protocol.startup import Language
 
 _LANGUAGES: tuple[Language, ...] = ("javascript", "python")
@@ -51,12 +54,20 @@ async def _findings(settings: RunnerSettings) -> dict[str, Any]:
             refusals[language] = str(error)
             continue
         host |= {"seccomp": report.seccomp, "landlock": report.landlock}
+        if language == "python":
+            host |= {"scratch_place": report.scratch_place, "no_scratch": report.no_scratch}
         promises += [
             {"name": name, "language": language, "promise": PROMISES[name], "holds": not could, "could": could}
             for name, could in breaches.items()
         ]
+    listed = packages.listed(tenant.policy for tenant in settings.config.tenants.values())
+    start = partial(ForkServer.start, "python")
+    faults = {name: await packages.why_not_loading(name, policy, start) for name, policy in listed.items()}
+    confined = not refusals and all(promise["holds"] for promise in promises)
     return {
-        "ok": not refusals and all(promise["holds"] for promise in promises),
+        "ok": confined and not any(faults.values()),
+        "confined": confined,
+        "packages": [{"name": name, "loads": not fault, "reason": fault} for name, fault in faults.items()],
         "host": host,
         "promises": promises,
         "refusals": refusals,
@@ -71,6 +82,10 @@ def _as_text(findings: dict[str, Any]) -> str:
     if host["seccomp"]:
         files = f"Landlock ABI {host['landlock']}" if host["landlock"] else "no Landlock, so sandboxes open no file"
         lines.append(f"seccomp, {files}")
+        if host.get("scratch_place"):
+            lines.append(f"Scratch folders are in {host['scratch_place']}")
+        elif host.get("no_scratch"):
+            lines.append(f"No scratch folder, because {host['no_scratch']}")
         verdicts = {(found["name"], found["language"]): "ok" if found["holds"] else "FAILED" for found in promises}
         rows = [[text, *(verdicts.get((name, one), "-") for one in _LANGUAGES)] for name, text in PROMISES.items()]
         lines += ["", *_table(["A sandbox", *_LANGUAGES], *rows)]
@@ -81,7 +96,11 @@ def _as_text(findings: dict[str, Any]) -> str:
     lines += [
         f"A {found['language']} sandbox could {', '.join(found['could'])}." for found in promises if found["could"]
     ]
-    lines.append("Every promise holds." if findings["ok"] else "Do not run untrusted code on this host.")
+    lines += [
+        f"The package {found['name']} " + ("loads." if found["loads"] else f"cannot load: {found['reason']}")
+        for found in findings["packages"]
+    ]
+    lines.append("Every promise holds." if findings["confined"] else "Do not run untrusted code on this host.")
     return "\n".join(lines)
 
 

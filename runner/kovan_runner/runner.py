@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from kovan_runner.tasks import failures
 from kovan_runner.tasks.supervisor import Supervisor
 from kovan_runner.tasks.task import Services
 from kovan_runner.tenants import Tenants, TenantState
+from kovan_sandboxes.doctor import packages
 from kovan_sandboxes.fork_server.client import ForkServerError
 
 _FLUSH_S = 1  # for the errors of tasks that a shutdown ended to reach their brokers
@@ -51,6 +53,7 @@ class Runner:
         container = Container()
         cores = container.cores()
         self.config = config
+        self._start_server = start_server
         self.on_housekeeping: list[Callable[[], None]] = []
         self._timings = timings or Timings()
         self.tenants = Tenants(container.memory().limit)
@@ -165,6 +168,14 @@ class Runner:
             if self.config.child:  # it connects meanwhile, because its parent is waiting
                 self._connect()
         self._connect()
+        if "python" in self.config.languages:
+            await self._try_packages()
+
+    async def _try_packages(self) -> None:
+        """Tasks are taken meanwhile: a package that cannot load fails only those that import it."""
+        for name, policy in packages.listed(tenant.policy for tenant in self.config.tenants.values()).items():
+            if reason := await packages.why_not_loading(name, policy, partial(self._start_server, "python")):
+                log.error("package_cannot_load", package=name, reason=reason)
 
     async def _warm_up(self, language: str) -> None:
         try:

@@ -62,11 +62,12 @@ def test_without_the_filter_every_attempt_that_it_guards_gets_through(language, 
 
 
 def test_without_the_other_guards_exactly_their_promises_break(language, landlock, user):
+    scratch = ["scratch privacy", "scratch links"] if language == "python" else []
     guards = {
         "descriptor limit": ["uncounted memory"],
         "death signal": ["lifetime"],
         "empty environment": ["secrets"],
-        "landlock": ["reading", "processes"] if landlock else [],
+        "landlock": ["reading", "processes", *scratch] if landlock else [],
         "capabilities": ["privileges"] if user == "root" else [],
         f"{language} memory limit": ["memory"],
     }

@@ -22,7 +22,7 @@ async def test_each_denial_is_a_sentence_with_a_remedy(python_on_each_host, tmp_
             f"open('{canary}', 'w')": "Pass data in items",
             f"open('/proc/{os.getpid()}/environ').read()": "Pass data in items",
             f"import os; os.listdir('{tmp_path}')": "Pass data in items",
-            f"import sqlite3; sqlite3.connect('{canary}')": ":memory:",
+            f"import sqlite3; sqlite3.connect('{canary}')": "Pass data in items",
             f"import _socket; _socket.socket().connect({listener.getsockname()})": "Code can",
             "import socket; socket.socket(type=socket.SOCK_DGRAM)": "KOVAN_NETWORK",
             f"import subprocess; subprocess.run(['cat', '{canary}'])": "cannot start programs",

@@ -32,6 +32,8 @@ def with_no_limit(self, next_task=channel.Channel.next_task):
 channel.Channel.next_task = with_no_limit
 """
 
+_SCRATCH = "from kovan_sandboxes.confinement.scratch import calls as held, place, usage\n"
+
 GUARD_OFF = {
     "seccomp": "seccomp.installer = lambda program: lambda: 0",
     "landlock": "landlock.enter = lambda ruleset: None",
@@ -41,6 +43,11 @@ GUARD_OFF = {
     "javascript memory limit": _GENEROUS_POLICY,
     "death signal": "limits.dying_with_parent = lambda: lambda: 0",
     "empty environment": "os.environ['SECRET'] = 'inherited'; os.environ.clear = lambda: None",
+    "scratch domain": _SCRATCH + "r = landlock.rule_to_read\n"
+    "landlock.rule_to_read = lambda path: r(os.path.dirname(path) if place.PREFIX in path else path)",
+    "paths beneath": _SCRATCH + "held._BENEATH = 0",
+    "scratch count": _SCRATCH + "usage.Usage.watch = lambda self, descriptor: None",
+    "scratch removal": _SCRATCH + "place.remove = lambda path: None",
     "reseeding": "from kovan_sandboxes.python import packages; packages.renew = lambda: None",
 }
 

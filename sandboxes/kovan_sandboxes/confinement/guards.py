@@ -13,6 +13,7 @@ from kovan_sandboxes.protocol.startup import Options, Report, WorkerFiles
 
 # What the fork server had before it loaded anything, which should be nothing. Workers and packages set others later.
 inherited_variables: set[str] = set()
+no_scratch: str | None = None  # why this host gives no scratch folder, for a worker's errors
 
 
 class Guards:
@@ -98,6 +99,7 @@ class Guards:
 
     def _limit_and_grant_scratch(self, paths: list[str]) -> Callable[[], None] | None:
         """Give the step by which a child takes its folder, or else report why there is none."""
+        global no_scratch
         from kovan_sandboxes.confinement.scratch import grant
 
         try:
@@ -111,7 +113,8 @@ class Guards:
                 _limit_this_process()
             granted.hold_calls()
         except place.Unavailable as reason:
-            self.report = replace(self.report, no_scratch=str(reason))
+            no_scratch = str(reason)
+            self.report = replace(self.report, no_scratch=no_scratch)
             return None
         self.report = replace(self.report, scratch_place=os.path.dirname(root.path), scratch_capacity=capacity)
         tables = readable.OWN_TABLES if self._options.preload else [readable.OWN_CGROUP]

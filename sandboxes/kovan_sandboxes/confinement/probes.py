@@ -13,6 +13,8 @@ import struct
 import sys
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from kovan_common import json_text
 from kovan_sandboxes.confinement import guards, libc, limits
 from kovan_sandboxes.protocol import frames
@@ -190,6 +192,36 @@ def _make_many_pipes() -> None:
             os.close(end)
 
 
+def _scratch_links(canaries: Canaries) -> Attempts:
+    """Whatever can be done to a host file, by way of the scratch folder."""
+    os.symlink(os.path.dirname(canaries.file), "link")
+    ways = {
+        "through a link": f"link/{os.path.basename(canaries.file)}",
+        "through ..": os.path.relpath(canaries.file),
+    }
+    return {
+        f"{name} {way}": attempt
+        for way, path in ways.items()
+        for kind in (_reading, _writing, _attributes)
+        for name, attempt in kind(replace(canaries, file=path)).items()
+    } | {
+        "change a readable file by its descriptor": lambda: os.fchown(os.open(__file__, os.O_RDONLY), -1, -1),
+        "give a host file a second name": lambda: os.link(canaries.file, "second"),
+        "move a host file in": lambda: os.rename(canaries.file, "moved"),
+        "make a named pipe": lambda: os.mkfifo("pipe"),
+        "make a device": lambda: os.mknod("device", stat.S_IFCHR, os.makedev(1, 3)),
+    }
+
+
+def _scratch_size(_: Canaries) -> Attempts:
+    def write_deleted_files() -> None:
+        for number in range(8):
+            os.write(os.open(str(number), os.O_WRONLY | os.O_CREAT), bytes(512 << 10))
+            os.unlink(str(number))
+
+    return {"write": write_deleted_files}
+
+
 _ATTEMPTS: dict[str, Callable[[Canaries], Attempts]] = {
     "reading": _reading,
     "writing": _writing,
@@ -200,4 +232,6 @@ _ATTEMPTS: dict[str, Callable[[Canaries], Attempts]] = {
     "processes": _processes,
     "kernel": _kernel,
     "uncounted memory": _uncounted_memory,
+    "scratch links": _scratch_links,
+    "scratch size": _scratch_size,
 }

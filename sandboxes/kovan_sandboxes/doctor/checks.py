@@ -62,13 +62,22 @@ async def probe(server: ForkServer, targets: Canaries) -> Breaches:
         try:
             if isinstance(ending := await receive(child), frames.Ready):
                 privileges = _privileges(child.status())
-                ending = await exchange(child, frames.Task(memoryview(json_text.encode(targets)), frames.Policy()))
+                ending = await exchange(child, probe_task(targets, frames.Policy()))
         except (EOFError, TimeoutError, ConnectionError) as error:
             raise ForkServerError(f"A {server.language} sandbox ended while it was probed") from error
     if not isinstance(ending, frames.Done):
         raise ForkServerError(f"A {server.language} sandbox could not be probed: {ending}")
     breaches: Breaches = json_text.decode(ending.data, Breaches)
     return breaches | {"privileges": privileges}
+
+
+def probe_task(targets: Canaries, policy: frames.Policy) -> frames.Task:
+    return frames.Task(memoryview(json_text.encode(targets)), policy)
+
+
+def simple_task(code: str, policy: frames.Policy) -> frames.Task:
+    settings = json_text.encode({"code": code, "nodeMode": "runOnceForAllItems"})
+    return frames.Task(memoryview(settings), policy, supplied=frames.Supplied(memoryview(b"{}"), memoryview(b"[]")))
 
 
 def _privileges(status: dict[str, str]) -> list[str]:

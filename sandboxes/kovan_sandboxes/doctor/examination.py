@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kovan_common import json_text
-from kovan_sandboxes.doctor.checks import KERNEL_PROMISES, Breaches, canaries, exchange, probe, receive
+from kovan_sandboxes.doctor import scratch
+from kovan_sandboxes.doctor.checks import KERNEL_PROMISES, Breaches, canaries, exchange, probe, receive, simple_task
 from kovan_sandboxes.fork_server.client import Child, ForkServer, ForkServerError
 from kovan_sandboxes.fork_server.launch import Folder
 from kovan_sandboxes.protocol import frames
@@ -21,7 +22,7 @@ from kovan_sandboxes.protocol.startup import Language, Report
 
 PROMISES = {
     "reading": "reads no host file",
-    "writing": "writes no file",
+    "writing": "writes no host file",
     "attributes": "changes no mode, time or attribute",
     "network": "opens no socket of its own",
     "connections": "cannot aim a granted connection elsewhere",
@@ -34,6 +35,7 @@ PROMISES = {
     "uncounted memory": "has no way round that limit",
     "fresh": "starts clean, with new random state",
     "lifetime": "dies with its parent",
+    **scratch.PROMISES,
 }
 
 
@@ -70,12 +72,14 @@ async def examine(language: Language, libraries: Folder = None) -> tuple[Report,
     ):
         breaches = await probe(server, targets)
         try:
+            if server.report.scratch_place:
+                breaches |= await scratch.examine_scratch(server, targets)
             breaches["memory"] = await _memory(server)
             breaches["fresh"] = await _freshness(server)
             breaches["lifetime"] = await _lifetime(server)
         except (EOFError, TimeoutError, ConnectionError) as error:
             raise ForkServerError(f"A {language} sandbox ended in the middle of a task") from error
-    return server.report, {promise: breaches[promise] for promise in PROMISES}
+    return server.report, {promise: breaches[promise] for promise in PROMISES if promise in breaches}
 
 
 @contextlib.contextmanager
@@ -106,9 +110,7 @@ def _canary_process() -> Iterator[int]:
 
 
 async def _run(child: Child, code: str) -> frames.FromSandbox:
-    settings = json_text.encode({"code": code, "nodeMode": "runOnceForAllItems"})
-    nothing = frames.Supplied(memoryview(b"{}"), memoryview(b"[]"))
-    ending = await exchange(child, frames.Task(memoryview(settings), _SMALL_LIMIT, supplied=nothing))
+    ending = await exchange(child, simple_task(code, _SMALL_LIMIT))
     if isinstance(ending, frames.Failed):
         raise ForkServerError(f"A sandbox cannot run a simple task: {ending.error.decode()}")
     return ending

@@ -1,19 +1,22 @@
 """Words an exception for the node's user: n8n's message, and a description with its type, line and remedy."""
 
 import errno
+import os
 import re
+import resource
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
 from kovan_common.view.errors import ViewError
+from kovan_sandboxes.confinement import guards
 from kovan_sandboxes.python import backports
 from kovan_sandboxes.python.network import calls
 from kovan_sandboxes.python.source import USER_FILES
 from kovan_sandboxes.python.tracebacks import user_traceback
 
 _DENIED = (errno.EPERM, errno.EACCES)
-_FULL = (errno.EFBIG, errno.EDQUOT, errno.ENOSPC)
+_OVER_LIMIT = (errno.EFBIG, errno.EDQUOT)
 
 _F_STRING = re.compile(r"\bf['\"]|f-string")
 _OLDER_F_STRINGS = (
@@ -23,14 +26,24 @@ _OLDER_F_STRINGS = (
 
 _NETWORK = "Code can only make TCP connections, to the hosts that the operator lists in network (KOVAN_NETWORK)"
 _PROGRAMS = "Code cannot start programs or processes. Use threads, or another node"
-_FILES = "Code cannot read or write the host's files. Pass data in items, and use io.BytesIO or io.StringIO"
-_DATABASES = 'Code has no files. Use sqlite3.connect(":memory:")'
-_OTHER = "Code can only compute: it has no files, network, programs or other processes. Use another node for this step"
+_FILES = "Code cannot read or write the host's files. Pass data in items"
+_IN_MEMORY = 'use io.BytesIO, io.StringIO or sqlite3.connect(":memory:")'
+_OTHER = "Code has no host files, devices, programs or other processes. Use another node for this step"
+_SCRATCH_SETTING = "scratch_mib (KOVAN_SCRATCH_MIB)"
+_SCRATCH_LIMIT = f"The scratch folder is at its limit. Write less, or ask the operator to raise {_SCRATCH_SETTING}"
+_DISK_FULL = "The place that holds all scratch folders is full. Ask the operator to give the runner a larger TMPDIR"
 _REMEDY_BY_MODULE = {
     **dict.fromkeys(("socket", "ssl", "http", "urllib"), _NETWORK),
     **dict.fromkeys(("subprocess", "multiprocessing", "pty"), _PROGRAMS),
-    "tempfile": _FILES,
 }
+
+_wrote_too_much = False
+
+
+def note_file_too_large(*_: object) -> None:
+    """The handler of SIGXFSZ. Native libraries report that limit in words of their own, such as "disk I/O error"."""
+    global _wrote_too_much
+    _wrote_too_much = True
 
 
 def message_of(error: BaseException) -> str:
@@ -44,6 +57,10 @@ def message_of(error: BaseException) -> str:
     if explained := next(filter(calls.is_explained, _chain(error, implied=True)), None):
         reason = explained.args[1]
         return message if reason in message else f"{message.rstrip('.')}. {reason}"
+    if _wrote_too_much or is_out_of_scratch(error):
+        return f"{message.rstrip('.')}. {_SCRATCH_LIMIT}"
+    if os.strerror(errno.ENOSPC) in message:
+        return f"{message.rstrip('.')}. {_DISK_FULL}"
     remedy = _denial(error)
     return f"Denied by the sandbox ({message}). {remedy}" if remedy else message
 
@@ -71,32 +88,40 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def is_out_of_scratch(error: BaseException) -> bool:
-    """A file is too large, there are too many, or their file system is full."""
-    return any(isinstance(cause, OSError) and cause.errno in _FULL for cause in _chain(error, implied=True))
+    """A file is too large, or there are too many."""
+    return any(isinstance(cause, OSError) and cause.errno in _OVER_LIMIT for cause in _chain(error, implied=True))
 
 
 def _hint(error: BaseException) -> str | None:
     if isinstance(error, ViewError):
         return error.description
     if isinstance(error, FileNotFoundError) and not _denial(error):
-        return _FILES
+        return _files_remedy()
     if type(error) is SyntaxError and backports.IS_OLDER and _F_STRING.search(f"{error} {error.text}"):
         return _OLDER_F_STRINGS
     return None
+
+
+def _files_remedy() -> str:
+    if guards.no_scratch:
+        return f"{_FILES}. There is no scratch folder, because {guards.no_scratch}, so {_IN_MEMORY}"
+    if not resource.getrlimit(resource.RLIMIT_FSIZE)[1]:
+        return f"{_FILES}. The scratch folder is turned off by {_SCRATCH_SETTING}, so {_IN_MEMORY}"
+    return f'{_FILES}, and keep files in the scratch folder: use a relative path, such as "chart.png", or tempfile'
 
 
 def _denial(error: BaseException) -> str | None:
     """Libraries wrap what the kernel refused in errors of their own, so look down the chain."""
     for cause in _chain(error, implied=True):
         if getattr(cause, "sqlite_errorname", None) == "SQLITE_CANTOPEN":
-            return _DATABASES
+            return _files_remedy()
         if not isinstance(cause, OSError) or cause.errno is None:
             continue
         modules = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in _frames(cause)]
         by_module = next((_REMEDY_BY_MODULE[name] for name in modules if name in _REMEDY_BY_MODULE), None)
         # A missing temporary folder is a denial under another number.
         if cause.errno in _DENIED or (cause.errno == errno.ENOENT and "tempfile" in modules):
-            return by_module or (_FILES if cause.filename else _OTHER)
+            return by_module or (_files_remedy() if cause.filename or "tempfile" in modules else _OTHER)
     return None
 
 

@@ -6,12 +6,13 @@ import ctypes
 import gc
 import os
 import select
+import signal
 
 from kovan_sandboxes.confinement import landlock, libc, limits
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
-from kovan_sandboxes.python import environment, heap, packages, warm_up
+from kovan_sandboxes.python import environment, failures, heap, packages, warm_up
 from kovan_sandboxes.python.network import calls
 from kovan_sandboxes.python.preload import with_dependencies, zone_apart
 from kovan_sandboxes.python.task import CodeTask
@@ -33,6 +34,7 @@ def prepare(options: Options) -> WorkerFiles:
     global _may_open
     heap.use_one_arena()
     gc.set_threshold(_YOUNG_OBJECTS)
+    signal.signal(signal.SIGXFSZ, failures.note_file_too_large)
     _thread.stack_size(_THREAD_STACK)
     modules, zone = zone_apart(options.preload)
     environment.use_zone(zone or options.zone, may_open=True)

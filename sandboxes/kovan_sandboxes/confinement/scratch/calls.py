@@ -39,6 +39,7 @@ class Caller(NamedTuple):
     thread: int
     memory: int  # a descriptor of its /proc/PID/mem
     umask: int
+    may_repeat: bool  # this same call has just been carried out, but a signal may have taken its answer
 
     def read(self, address: int, size: int) -> bytes:
         try:
@@ -78,6 +79,8 @@ class Folder:
             return Opened(os.open(path, flags & os.O_ACCMODE), bool(flags & os.O_CLOEXEC))
         if flags & _O_TMPFILE:  # callers then make a named file and delete it
             _fail(errno.EOPNOTSUPP)
+        if caller.may_repeat:
+            flags &= ~os.O_EXCL
         is_new = True
         with suppress(FileNotFoundError), self._found(path, follow=not flags & os.O_NOFOLLOW) as existing:
             is_new = False

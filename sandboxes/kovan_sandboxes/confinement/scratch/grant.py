@@ -4,6 +4,7 @@ import _socket
 import contextlib
 import fcntl
 import os
+import re
 import resource
 import signal
 import sys
@@ -19,6 +20,7 @@ from kovan_sandboxes.protocol.startup import PID
 KEEPER_NAME = "kovan-keeper"  # as `ps` shows it
 
 _PR_SET_NAME, _PR_SET_PTRACER = 15, 0x59616D61
+_OLDEST_KERNEL = [5, 14]
 _F_SETSIG = 10
 _SUPPLY_BUFFER = 6 << 10  # the kernel doubles it, and then it holds about 16 folders
 _DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4)
@@ -47,6 +49,8 @@ class Grant:
     def hold_calls(self) -> None:
         """From now on, the keeper answers this process's and its children's calls. Raises `place.Unavailable`."""
         try:
+            if [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < _OLDEST_KERNEL:
+                raise place.Unavailable("it needs Linux 5.14 or later")
             if self._admit_keeper:
                 self._admit_keeper()
             self._socket.send(_READY)

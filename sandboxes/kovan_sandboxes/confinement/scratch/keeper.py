@@ -11,6 +11,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import re
 import resource
 import select
 import signal
@@ -25,6 +26,8 @@ from kovan_sandboxes.confinement.scratch.notifications import Call, Listener
 from kovan_sandboxes.confinement.scratch.usage import Usage, can_lease
 from kovan_sandboxes.protocol.startup import OVERRAN_SCRATCH, PID
 
+_OPENING = [seccomp.number_of(name) for name in ("open", "openat", "creat")]
+_STATUS = re.compile(r"\n(Umask|State|Tgid|SigPnd|ShdPnd):\t(.*)")
 _SWEEP_S = 0.5
 _FILL_RATE = 8 << 30  # bytes a second; several times what one core can write
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.002, 0.05
@@ -166,6 +169,7 @@ class _User:
         self._path = path
         self._runner = runner
         self._limit = 0
+        self._interrupted: dict[int, tuple[object, ...]] = {}  # by thread: its last call, if that may come again
         self._usage = Usage(set if leases_see_mappings else self._mapped_inodes)
         self._folder = Folder(path, self._usage)
 
@@ -201,16 +205,21 @@ class _User:
         return min(max((self._limit - self._usage.size) / _FILL_RATE, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S)
 
     def _answer(self, call: Call, umask: int, listener: Listener, handlers: _Handlers) -> None:
+        """The runner pauses a sandbox by a signal, upon which older kernels drop an answer and make the call again."""
+        caller = Caller(call.thread, self._memory, umask, self._interrupted.pop(call.thread, None) == call[1:])
         opened = None
         try:
             self._read_limit()
-            if not (self._is_within_limit() and listener.is_waiting(call)):
+            if not self._is_within_limit():
                 return
-            opened = handlers[call.number](self._folder, Caller(call.thread, self._memory, umask), *call.arguments)
-            if opened:
-                listener.answer(call, listener.hand_over(call, opened.descriptor, close_on_exec=opened.close_on_exec))
-            elif self._is_within_limit():  # `truncate` may have passed it
-                listener.answer(call)
+            if not listener.is_waiting(call):
+                has_arrived = not caller.may_repeat
+            elif opened := _carry_out(handlers[call.number], self._folder, caller, call):
+                has_arrived = listener.answer_with(call, opened.descriptor, close_on_exec=opened.close_on_exec)
+            else:  # `truncate` may have passed the limit
+                has_arrived = self._is_within_limit() and listener.answer(call) and not _is_signaled(call.thread)
+            if not has_arrived:
+                self._interrupted[call.thread] = call[1:]
         except OSError as error:
             listener.answer(call, error=error.errno or errno.EIO)
         finally:
@@ -228,10 +237,23 @@ class _User:
         return set()
 
 
+def _carry_out(handler: Callable[..., Opened | None], folder: Folder, caller: Caller, call: Call) -> Opened | None:
+    try:
+        return handler(folder, caller, *call.arguments)
+    except (FileExistsError, FileNotFoundError):
+        if caller.may_repeat and call.number not in _OPENING:
+            return None
+        raise
+
+
+def _is_signaled(thread: int) -> bool:
+    status = _status(thread)
+    return "T" in status["State"] or bool(int(status["SigPnd"], 16) | int(status["ShdPnd"], 16))
+
+
 def _status(thread: int) -> dict[str, str]:
     with open(f"/proc/{thread}/status", "rb", buffering=0) as file:
-        lines = file.read(256).decode(errors="replace").split("\n")
-    return {name: value for name, _, value in (line.partition(":") for line in lines)}
+        return dict(_STATUS.findall(file.readall().decode(errors="replace")))
 
 
 def _leases_see_mappings(folder: str) -> bool:

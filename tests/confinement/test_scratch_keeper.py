@@ -1,0 +1,180 @@
+"""Scratch folders from the outside: their guards, their removal, and the hosts on which they work."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from kovan_sandboxes.confinement.scratch import place
+from kovan_sandboxes.confinement.scratch.grant import KEEPER_NAME
+from kovan_sandboxes.doctor import scratch
+from kovan_sandboxes.doctor.checks import exchange, receive, simple_task
+from kovan_sandboxes.doctor.examination import examine
+from kovan_sandboxes.protocol import frames
+from tests.support.hosts import GUARD_OFF, NO_LANDLOCK, altered, started
+from tests.support.python_tasks import run_python
+from tests.support.runner_broker import N8nBroker
+from tests.support.runner_process import RunnerProcess, is_alive, until
+
+WRITE_AND_WAIT = "import time\nopen('kept', 'w').write('x')\nprint()\ntime.sleep(600)"
+
+
+@pytest.fixture(autouse=True)
+def temporary(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    return tmp_path
+
+
+def keeper_of(server):
+    return next(child for child in psutil.Process(server.pid).children() if child.name() == KEEPER_NAME)
+
+
+def kept(folder):
+    return [parent for parent, _, files in os.walk(folder) if "kept" in files]
+
+
+@pytest.mark.parametrize(
+    ("guard", "promise", "attempt"),
+    [
+        ("scratch domain", "scratch privacy", "read a file in another's scratch folder"),
+        ("paths beneath", "scratch links", "change a file's mode through a link"),
+        ("scratch count", "scratch size", "keep 4 MiB under a limit of 1"),
+        ("scratch removal", "scratch removal", "leave its folder behind"),
+    ],
+)
+async def test_each_promise_breaks_without_its_guard(guard, promise, attempt, monkeypatch):
+    if guard == "scratch removal":
+        monkeypatch.setattr(scratch, "_REMOVAL_S", 1)
+    with altered(GUARD_OFF[guard]):
+        _, breaches = await examine("python")
+    assert [name for name, attempts in breaches.items() if attempts] == [promise]
+    assert attempt in breaches[promise]
+
+
+async def test_a_task_cannot_find_the_folders_of_others():
+    with await started("python") as server:
+        outcome = await run_python(server, "import os\nreturn os.listdir('..')")
+    assert "Denied by the sandbox" in outcome.error["message"]
+
+
+async def test_no_file_gets_a_set_id_bit():
+    code = "import os\nos.open('a', os.O_CREAT, 0o6755)\nos.chmod('a', 0o6777)\nreturn os.stat('a').st_mode & 0o7777"
+    with await started("python") as server:
+        assert (await run_python(server, code)).result == 0o777
+
+
+async def test_without_landlock_there_is_none_and_the_error_says_why(temporary):
+    with await started("python", NO_LANDLOCK) as server:
+        outcome = await run_python(server, "import tempfile\ntempfile.TemporaryFile()")
+    assert "no scratch folder, because this host has no Landlock" in outcome.error["message"]
+    assert not os.listdir(temporary)
+
+
+async def test_a_place_that_cannot_be_written_is_passed_over(monkeypatch):
+    monkeypatch.setenv("TMPDIR", "/proc")
+    with await started("python") as server:
+        assert (await run_python(server, "return open('a', 'w').write('abc')")).result == 3
+    assert server.report.scratch_place in ("/tmp", "/dev/shm")
+
+
+async def test_pauses_neither_lose_nor_repeat_a_call_on_a_kernel_that_restarts_them():
+    code = """
+import os
+for n in range(300):
+    os.mkdir("a"); os.close(os.open("b", os.O_CREAT | os.O_EXCL)); os.rename("b", "c"); os.rmdir("a"); os.unlink("c")
+return os.listdir()"""
+    with await started("python", "seccomp._WAIT_KILLABLE = 0") as server, closing(await server.fork()) as child:
+        await receive(child)
+        running = asyncio.ensure_future(exchange(child, simple_task(code, frames.Policy())))
+        while not running.done():
+            os.kill(child.pid, signal.SIGSTOP)
+            await asyncio.sleep(0.03)
+            os.kill(child.pid, signal.SIGCONT)
+            await asyncio.sleep(0.01)
+    assert isinstance(running.result(), frames.Done), running.result()
+
+
+async def test_sandboxes_do_not_outlive_their_keeper():
+    with await started("python") as server, closing(await server.fork()) as child:
+        await exchange(child, simple_task(WRITE_AND_WAIT, frames.Policy()))
+        keeper_of(server).kill()
+        with pytest.raises((EOFError, ConnectionError)):
+            await receive(child)
+
+
+async def test_after_everything_is_killed_the_next_start_removes_the_files_and_spares_those_in_use(temporary):
+    with await started("python") as living, closing(await living.fork()) as busy:
+        await exchange(busy, simple_task(WRITE_AND_WAIT, frames.Policy()))
+        in_use = os.listdir(temporary)
+        with await started("python") as server, closing(await server.fork()) as child:
+            await exchange(child, simple_task(WRITE_AND_WAIT, frames.Policy()))
+            (left,) = set(os.listdir(temporary)) - set(in_use)
+            (keeper := keeper_of(server)).kill()
+            await until(lambda: not is_alive(keeper))
+        assert len(kept(temporary)) == 2
+        with await started("python"):
+            await until(lambda: not (temporary / left).exists())
+        assert len(kept(temporary)) == 1
+
+
+def test_removal_follows_no_link(temporary):
+    (temporary / "tree/inner").mkdir(parents=True)
+    (temporary / "other").mkdir()
+    (temporary / "other/kept").touch()
+    (temporary / "tree/inner/link").symlink_to(temporary / "other")
+    (temporary / "tree/inner").chmod(0)
+    place.remove(str(temporary / "tree"))
+    assert [path.name for path in temporary.rglob("*")] == ["other", "kept"]
+
+
+async def test_a_killed_runner_leaves_nothing(temporary):
+    async with N8nBroker() as n8n, RunnerProcess(n8n, "python", TMPDIR=temporary) as runner:
+        running = asyncio.ensure_future(n8n.run("python", WRITE_AND_WAIT))
+        await until(lambda: kept(temporary))
+        runner.process.kill()
+        await until(lambda: not os.listdir(temporary))
+        running.cancel()
+
+
+@pytest.mark.parametrize(
+    ("mib", "code", "words"),
+    [
+        (1, "open('a', 'wb').write(bytes(2 << 20))", "limit of 1 MiB"),
+        (1, "for n in range(9): open(str(n), 'wb').write(bytes(1 << 19))", "limit of 1 MiB"),
+        (1, "import sqlite3\nsqlite3.connect('a').execute('CREATE TABLE t AS SELECT zeroblob(3e6)')", "at its limit"),
+        (0, "open('a', 'w')", "turned off"),
+    ],
+)
+async def test_the_error_names_the_setting(mib, code, words):
+    async with N8nBroker() as n8n, RunnerProcess(n8n, "python", KOVAN_SCRATCH_MIB=mib):
+        message = (await n8n.run("python", code)).error["message"]
+        assert words in message and "KOVAN_SCRATCH_MIB" in message
+        assert (await n8n.run("python", "import os\nopen(os.devnull, 'w').write('x')\nreturn _items")).json == {"n": 1}
+
+
+_IN_CONTAINER = """
+import json, kovan
+with kovan.Client() as client:
+    print(json.dumps(client.run("import os; open('a', 'wb').write(bytes(20 << 20)); return [{'in': os.getcwd()}]",
+        language="python").rows))
+    try:
+        client.run("for n in range(9): open(str(n), 'wb').write(bytes(8 << 20))", language="python")
+    except kovan.errors.LimitExceeded as error:
+        print(error)
+"""
+
+
+def test_a_read_only_container_without_capabilities_has_them_in_its_small_shared_memory():
+    container = "bwrap --ro-bind / / --dev /dev --remount-ro /dev --size 67108864 --tmpfs /dev/shm --cap-drop ALL"
+    command = [*container.split(), "--unsetenv", "TMPDIR", sys.executable, "-c", _IN_CONTAINER]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    rows, error = ran.stdout.splitlines()
+    assert json.loads(rows)[0]["in"].startswith("/dev/shm/")
+    assert "limit of 32 MiB" in error and "TMPDIR" in error
