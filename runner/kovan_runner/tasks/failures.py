@@ -55,7 +55,7 @@ def scratch_limit(tenant: Tenant, limit: int) -> Failure:
     what = f"The task was stopped at its scratch folder's limit of {limit // MIB} MiB and {SCRATCH_FILES} files"
     setting = tenant.setting("scratch_mib")
     if limit < tenant.policy.scratch_mib * MIB:
-        setting = f"the size of the runner's TMPDIR, which is too small for {setting}"
+        setting = f"the size of the runner's TMPDIR or /dev/shm, of which a task gets half whatever {setting} says"
     return _over_limit("scratch", what, "Write less, delete files that it no longer needs", setting)
 
 

@@ -64,11 +64,13 @@ class Guards:
         paths += map(landlock.Executable, files.program.executables if files.program else ())
         if self._archive:
             self._archive.fill(files)
-        take_scratch_folder = None
         if files.scratch:
-            take_scratch_folder = self._limit_and_grant_scratch(paths)
+            take_scratch_folder = self._step_down_with_scratch(paths)
         else:
-            _limit_this_process()
+            take_scratch_folder = None
+            _step_down()
+        # Only now, because a process can send no descriptor while its user has more than this limit in flight.
+        limits.set_inherited_limits()
         # In this order: the filter comes last, and denies the calls that would undo the others.
         self._steps = [limits.dying_with_parent()]
         if take_scratch_folder:
@@ -97,7 +99,7 @@ class Guards:
         if self._launch:
             self._launch(is_probe)
 
-    def _limit_and_grant_scratch(self, paths: list[str]) -> Callable[[], None] | None:
+    def _step_down_with_scratch(self, paths: list[str]) -> Callable[[], None] | None:
         """Give the step by which a child takes its folder, or else report why there is none."""
         global no_scratch
         from kovan_sandboxes.confinement.scratch import grant
@@ -110,7 +112,7 @@ class Guards:
                 capacity = root.capacity()
                 granted = grant.Grant(root, paths, self._runner)
             finally:
-                _limit_this_process()
+                _step_down()  # after the keeper is forked, and before it holds this process's writes
             granted.hold_calls()
         except place.Unavailable as reason:
             no_scratch = str(reason)
@@ -121,8 +123,8 @@ class Guards:
         return partial(granted.enter, [table for table in tables if os.path.lexists(table)])
 
 
-def _limit_this_process() -> None:
-    limits.set_inherited_limits()
+def _step_down() -> None:
+    limits.raise_oom_score()
     limits.drop_privileges()
 
 

@@ -35,7 +35,10 @@ def set_inherited_limits() -> None:
     core = 1 if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
     resource.setrlimit(resource.RLIMIT_CORE, (core, core))
     resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_DESCRIPTORS, MAX_DESCRIPTORS))
-    # When the kernel runs out of memory, it must pick a sandbox and not the runner.
+
+
+def raise_oom_score() -> None:
+    """When the kernel runs out of memory, it must pick a sandbox and not the runner."""
     with open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
 

@@ -87,6 +87,7 @@ def _noting_generators() -> Iterator[None]:
     finally:
         random.Random.seed = real_seed  # type: ignore[method-assign]
     if numpy := sys.modules.get("numpy.random"):
+        gc.unfreeze()  # or the list would lack what was made before a sample task
         # numpy draws 128 bits for a generator that is given no seed.
         made = [each for each in gc.get_objects() if issubclass(type(each), numpy.BitGenerator)]
         by_chance = [each for each in made if _is_huge(getattr(each._seed_seq, "entropy", None))]

@@ -61,6 +61,10 @@ table = pandas.read_csv(io.StringIO(frame.to_csv())).pivot_table(index="name", v
 return [dict(totals.items()), joined.to_dict("records"), table.to_json(), str(frame.describe())]
 """,
     "PIL.Image": "import PIL.Image\nPIL.Image.init()",
+    "plotly": """
+import plotly.graph_objects as go
+go.Figure([go.Bar(y=[1]), go.Scatter(y=[1])], {"title": {"text": "a"}}).to_html(include_plotlyjs=False)
+""",
     "matplotlib.pyplot": """
 import io, matplotlib.pyplot as plt
 axes = plt.subplots(figsize=(2, 2))[1]
