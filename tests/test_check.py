@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from kovan.check.python_code import python_problems
-from kovan_sandboxes.protocol.frames import Policy
+from kovan_runner.config import Tenant
 from tests.support.engines import chain, code, node
 
 
@@ -38,6 +38,14 @@ SOUND = [
     code("Off", "this is not code", disabled=True),
     python("Python", "import json, urllib.parse\nfrom os import path\nawait helpers.httpRequest({})\nreturn _items"),
     python("Same", "global n\nn = ('a'\n  'b')\ndef f():\n  global n\nfrom multiprocessing.pool import ThreadPool"),
+    python("After return", "if _items:\n  return []\nelse:\n  raise KeyError\nimport absent"),
+    python("Never true", "if False:\n  import absent\nif __name__ == '__main__':\n  open('/a')"),
+    python("Uncalled", "def f():\n  import absent\n  g()\ndef g():\n  import subprocess\n  f()"),
+    python("Optional", "try:\n  import requests\nexcept ImportError:\n  requests = None"),
+    python("Unneeded", "try:\n  import json\nexcept ImportError:\n  import simplejson"),
+    python("Scratch", "import tempfile\nopen('a.txt', 'w')"),
+    code("Dead", "function f() { fetch(); f() }\nif (false) require('fs');\nreturn [];\nprocess.exit();"),
+    code("Optional require", "let lib;\ntry { lib = require('absent') } catch {}"),
     code("Own URL", "const { URL } = require('url'); return [new URL($json.URL)];"),
     node("Sort", "sort", 1, {"type": "code", "code": "return a.json.n - b.json.n;"}),
 ]
@@ -52,13 +60,19 @@ UNSOUND = {
     "Computed": (code, "require($json.name);", "unsure", 1, "computed"),
     "Indent": (python, "a = 1\n  b = 2", "syntax", 2, "indent"),
     "Pandas": (python, "x = 1\nimport pandas as pd", "module", 2, "'pandas' is not allowed"),
-    "Network": (python, "from urllib import request", "module", 1, "no network"),
-    "File": (python, "def f():\n    return open('a')", "built-in", 2, "host's files"),
+    "Network": (python, "from urllib import request", "module", 1, "KOVAN_NETWORK"),
+    "Submodule": (python, "import json\nimport xml.nothing", "module", 2, "No module named 'xml.nothing'"),
+    "Name": (python, "from datetime import date, nothing", "module", 1, "cannot import name 'nothing'"),
+    "Whole": (python, "try:\n  import yaml\n  yaml.x()\nexcept Exception:\n  pass", "module", 2, "not allowed"),
+    "Fallback": (python, "try:\n  import ujson\nexcept ImportError:\n  import yaml", "module", 4, "not allowed"),
+    "Method": (python, "class A:\n  def __str__(self):\n    import yaml\nstr(A())", "module", 3, "not allowed"),
+    "Hoisted": (code, "return f();\nfunction f() { g() }\nfunction g() { fetch() }", "built-in", 3, "fetch"),
+    "File": (python, "def f():\n    return open('/etc/a')\nf()", "built-in", 2, "host's files"),
 }
 DIFFERING = {
     "String": (python, '"""A\ndocstring"""\ntext = """a\nb"""', 3, "four spaces"),
     "Formatted": (python, 'x = 1\ntext = f"""{x}\nb"""', 2, "four spaces"),
-    "Global": (python, "n = 0\ndef add():\n    global n, other\n    n += 1", 3, "top-level n."),
+    "Global": (python, "n = 0\ndef add():\n    global n, other\n    n += 1\nadd()", 3, "top-level n."),
     "Rebound": (python, "x = [1]\nsum = sum(x)\nsum = sum + 1", 2, "sum is read before"),
     "Numpy": (python, "import numpy as np", 1, "JSON value"),
     "URL": (code, "try {\n  new URL('a');\n  new URL('b');\n} catch {}", 2, "URL exists here"),
@@ -98,13 +112,8 @@ def test_code_whose_result_differs_from_n8ns_is_named_and_does_not_fail_the_chec
     assert "may differ from n8n's\n  Unnamed" in check(path).stdout
 
 
-def test_network_modules_are_sound_once_hosts_are_listed(tmp_path):
-    saved(tmp_path, "mail.json", chain(python("Mail", "import smtplib")))
-    assert check(tmp_path, KOVAN_NETWORK="mail.example.test").returncode == 0
-
-
 def test_a_multi_line_f_string_is_named_once():
-    assert [each.line for each in python_problems('return [{"a": f"""\n{1}\n{2}\n"""}]', Policy())] == [1]
+    assert [each.line for each in python_problems('return [{"a": f"""\n{1}\n{2}\n"""}]', Tenant())] == [1]
 
 
 @pytest.mark.parametrize("name", UNSOUND)
@@ -122,7 +131,7 @@ def test_node_types_that_the_engine_lacks_are_listed_apart(report):
 
 
 def test_the_printed_settings_allow_the_rest(report, tmp_path):
-    wanted = {"NODE_FUNCTION_ALLOW_EXTERNAL": ["lodash", "moment"], "N8N_RUNNERS_EXTERNAL_ALLOW": ["pandas"]}
+    wanted = {"NODE_FUNCTION_ALLOW_EXTERNAL": ["lodash", "moment"], "N8N_RUNNERS_EXTERNAL_ALLOW": ["pandas", "yaml"]}
     assert report["settings"] == wanted
     path = saved(tmp_path, "one.json", chain(python("Pandas", "import pandas")))
     assert "N8N_RUNNERS_EXTERNAL_ALLOW=pandas" in check(path).stdout
@@ -144,3 +153,60 @@ def test_a_bad_file_is_named_and_stops_no_other(tmp_path):
     assert done.returncode == 2
     assert "bad.json is not valid JSON" in done.stdout
     assert "1 workflow(s)" in done.stdout
+
+
+def test_what_the_switch_breaks_is_told_from_what_is_broken_on_n8n_too(report):
+    on_n8n = {each["node"]: each.get("failsOnN8n") for each in workflow(report, "Unsound")["code"]}
+    assert all(on_n8n[name] for name in ("Syntax", "Fetch", "Indent", "Pandas", "File"))
+    assert not any(on_n8n[name] for name in ("Network", "Stand-in"))
+
+
+def test_nodes_that_never_reach_a_runner_are_left_out(tmp_path):
+    loose = chain(node("Agent", "noOp", 1))
+    tool = code("Tool", "fetch()") | {"type": "@n8n/n8n-nodes-langchain.toolCode"}
+    loose["nodes"] += [code("Loose", "("), tool]
+    loose["connections"]["Tool"] = {"ai_tool": [[{"node": "Agent", "type": "ai_tool", "index": 0}]]}
+    copied = {"nodes": [code("Copied", "(")], "connections": {}}
+    path = saved(tmp_path, "all.json", [loose, chain(code("Old", "(")) | {"isArchived": True}, copied])
+    found = json.loads(check(path, "--json").stdout)
+    assert [[each["node"] for each in one["code"]] for one in found["workflows"]] == [["Tool"], [], ["Copied"]]
+    assert found["summary"]["leftOut"] == 2
+
+
+def test_the_install_command_has_known_distributions_and_no_guess(tmp_path):
+    imports = python("Python", "import Bio.Seq, our_own_tools\nfrom google.cloud import bigquery\nimport OpenSSL")
+    path = saved(tmp_path, "one.json", chain(imports, code("Script", "require('lodash/fp'); require('--global')")))
+    assert json.loads(check(path, "--json").stdout)["install"] == {
+        "commands": [
+            "pip install biopython google-cloud-bigquery pyOpenSSL",
+            "npm install --prefix /opt/libraries --ignore-scripts lodash",
+        ],
+        "unknown": ["--global", "our_own_tools"],
+    }
+    assert "may be a stranger's" in check(path).stdout
+
+
+def test_packages_are_loaded_in_a_sandbox_with_their_submodules(tmp_path):
+    for name, source in {"sound": "exports.a = 1", "broken": "throw new Error('no licence key')"}.items():
+        (tmp_path / "node_modules" / name).mkdir(parents=True)
+        (tmp_path / "node_modules" / name / "index.js").write_text(source)
+    script = code("Script", "require('sound');\nrequire('broken');\nrequire('sound/absent');")
+    path = saved(
+        tmp_path, "one.json", chain(script, python("Python", "import jmespath.parser\nimport jmespath.absent"))
+    )
+    allowed = {"NODE_FUNCTION_ALLOW_EXTERNAL": "sound,broken", "N8N_RUNNERS_EXTERNAL_ALLOW": "jmespath"}
+    found = json.loads(check(path, "--json", KOVAN_LIBRARIES=str(tmp_path), **allowed).stdout)["workflows"][0]["code"]
+    assert [(each["node"], each["line"]) for each in found] == [("Python", 2), ("Script", 2), ("Script", 3)]
+    assert "no licence key" in found[1]["message"]
+
+
+def test_the_network_grant_clears_code_that_connects(tmp_path):
+    source = "from urllib.request import urlopen\nurlopen('https://api.example.com/a')"
+    path = saved(tmp_path, "one.json", chain(python("Get", source)))
+    assert "It names api.example.com" in check(path).stdout
+    for hosts, kinds in (("*.example.com", []), ("example.org", ["unsure"])):
+        done = check(path, "--json", KOVAN_NETWORK=hosts)
+        assert (done.returncode, [each["kind"] for each in json.loads(done.stdout)["workflows"][0]["code"]]) == (
+            0,
+            kinds,
+        )

@@ -1,19 +1,21 @@
 """Walks exports, and hands each piece of code to the inspector of its language."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kovan.check.findings import Checked, Problem, Report
+from kovan.check.findings import Checked, Load, Problem, Report
 from kovan.check.javascript_code import JavaScriptInspector
+from kovan.check.live_nodes import live_nodes
+from kovan.check.loading import Loader
 from kovan.check.python_code import python_problems
 from kovan.errors import UsageError
 from kovan_common.tasks.errors import CodeFailed, LimitExceeded
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.model.exports import read_exports
 from kovan_engine.workflow import Workflow
-from kovan_sandboxes.protocol.frames import Policy
+from kovan_runner.config import Tenant
 
 _CODE_TOOL = "@n8n/n8n-nodes-langchain.toolCode"
 _ON_THE_RUNNER = ("n8n-nodes-base.code", "n8n-nodes-base.aiTransform", _CODE_TOOL)
@@ -44,10 +46,11 @@ def export_files(paths: Sequence[Path]) -> list[Path]:
 
 
 class Checker:
-    def __init__(self, javascript: JavaScriptInspector, policy: Policy, *, may_connect: bool = False) -> None:
+    def __init__(self, javascript: JavaScriptInspector, loader: Loader, tenant: Tenant) -> None:
         self._javascript = javascript
-        self._policy = policy
-        self._may_connect = may_connect
+        self._loader = loader
+        self._tenant = tenant
+        self._loads: list[tuple[_Script, Load]] = []
 
     async def check(self, files: Sequence[Path], advance: Callable[[], None]) -> Report:
         report = Report()
@@ -66,6 +69,9 @@ class Checker:
                     scripts = []
             advance()
         await self._inspect(scripts)
+        failed = await self._loader.problems(load for _, load in self._loads)
+        for script, load in self._loads:
+            self._note(script, [failed[load]] if load in failed else [])
         return report
 
     def _check_workflow(self, export: dict[str, Any], checked: Checked) -> Iterator[_Script]:
@@ -73,17 +79,20 @@ class Checker:
             Workflow.parse(export)
         except WorkflowRefused as refused:
             checked.problems += [(each.node, Problem("engine", each.cause)) for each in refused.refusals]
+        live = set(map(id, live_nodes(export)))
         for node in export["nodes"] if isinstance(export["nodes"], list) else ():
             language, source = _code_of(node)
             if not isinstance(source, str):
                 continue
+            if id(node) not in live:
+                checked.left_out += 1
+                continue
             checked.code_nodes += 1
-            name = str(node.get("name"))
+            script = _Script(checked, str(node.get("name")), source, node["type"] in _FUNCTIONS)
             if language == "python":
-                problems = python_problems(source, self._policy, may_connect=self._may_connect)
-                checked.problems += [(name, problem) for problem in problems]
+                self._note(script, python_problems(source, self._tenant))
             else:
-                yield _Script(checked, name, source, node["type"] in _FUNCTIONS)
+                yield script
 
     async def _inspect(self, scripts: Sequence[_Script]) -> None:
         try:
@@ -95,14 +104,21 @@ class Checker:
                 return
             found = [[Problem("unsure", f"The code could not be inspected: {error.message}")]]
         for script, problems in zip(scripts, found, strict=True):
-            if script.engine_only:
-                problems = [replace(each, kind="engine") for each in problems if each.kind != "differs"]
-            script.workflow.problems += [(script.node, problem) for problem in problems]
+            self._note(script, problems)
+
+    def _note(self, script: _Script, findings: Iterable[Problem | Load]) -> None:
+        for each in findings:
+            if isinstance(each, Load):
+                self._loads.append((script._replace(source=""), each))
+            elif not script.engine_only:
+                script.workflow.problems.append((script.node, each))
+            elif each.kind != "differs":
+                script.workflow.problems.append((script.node, replace(each, kind="engine")))
 
 
 def _code_of(node: Any) -> tuple[str, Any]:
     """A node's language and code, if it has any. Names that only its type gives are declared after the last line."""
-    if not isinstance(node, dict) or node.get("disabled") or not isinstance(given := node.get("parameters"), dict):
+    if not isinstance(node, dict) or not isinstance(given := node.get("parameters"), dict):
         return "", None
     kind = node.get("type")
     if kind in _ON_THE_RUNNER and given.get("language") in ("python", "pythonNative"):

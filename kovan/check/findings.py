@@ -1,11 +1,12 @@
 """What the check reports."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # "engine" matters only to `kovan run` and `kovan serve`. "unsure" is what only a run can tell.
 # "differs" is code that works, with another result than on n8n's own runner.
 Kind = Literal["syntax", "module", "built-in", "unsure", "differs", "engine"]
+FAILING: tuple[Kind, ...] = ("syntax", "module", "built-in")
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +15,17 @@ class Problem:
     message: str
     line: int | None = None
     allow: tuple[str, str] | None = None  # the policy's list, and the name to add, that would cure it
+    install: tuple[Literal["pip", "npm"], str] | None = None  # the module that is missing
+    fails_on_n8n: bool = False  # on n8n's own runner, with the same settings. If not, the switch breaks the code
+
+
+class Load(NamedTuple):
+    """An import that looks sound, which only a sandbox can confirm."""
+
+    language: str
+    package: str  # empty for the standard library
+    statement: str
+    line: int
 
 
 @dataclass(slots=True)
@@ -23,6 +35,7 @@ class Checked:
     file: str
     name: str | None
     code_nodes: int = 0
+    left_out: int = 0  # nodes with code that never runs
     problems: list[tuple[str | None, Problem]] = field(default_factory=list)  # each with its node
 
     def has(self, *kinds: Kind) -> bool:
@@ -30,7 +43,11 @@ class Checked:
 
     @property
     def fails_on_runner(self) -> bool:
-        return self.has("syntax", "module", "built-in")
+        return self.has(*FAILING)
+
+    @property
+    def fails_on_n8n(self) -> bool:
+        return any(problem.fails_on_n8n and problem.kind in FAILING for _, problem in self.problems)
 
 
 @dataclass(slots=True)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from kovan.check.findings import Problem
+from kovan.check.findings import Load, Problem
+from kovan.check.loading import require_statement
 from kovan_broker.lone_node import LoneNode
 from kovan_common.tasks.requester import Requester, TaskRequest
 from kovan_runner.config import Tenant
@@ -30,7 +31,7 @@ class JavaScriptInspector:
         self._libraries = libraries
         self._helpers = HELPERS if "*" in tenant.helpers else tenant.helpers
 
-    async def problems(self, sources: Sequence[str]) -> list[list[Problem]]:
+    async def problems(self, sources: Sequence[str]) -> list[list[Problem | Load]]:
         """One task for all the sources. Raises `TaskError`."""
         arguments = {
             "sources": sources,
@@ -43,33 +44,42 @@ class JavaScriptInspector:
         done = await self._requester.run(TaskRequest("javascript", settings, facts=host.facts()), host)
         return [list(self._judge(survey)) for survey in done.result]
 
-    def _judge(self, survey: dict[str, Any]) -> Iterator[Problem]:
+    def _judge(self, survey: dict[str, Any]) -> Iterator[Problem | Load]:
         if error := survey.get("error"):
-            yield Problem("syntax", error["message"], error.get("line"))
+            yield Problem("syntax", error["message"], error.get("line"), fails_on_n8n=True)
             return
         for name, line in survey["missing"]:
             if name.removeprefix("helpers.") in HELPERS and name.startswith("helpers."):
                 yield Problem("built-in", f"{name} is not allowed", line, ("helpers", name.removeprefix("helpers.")))
             else:
                 remedy = _REMEDIES.get(name)
-                yield Problem("built-in", f"{name} is not available" + (f". {remedy}" if remedy else ""), line)
+                message = f"{name} is not available" + (f". {remedy}" if remedy else "")
+                # kovan has every global and helper of n8n's runner, but not every member of Node's own objects.
+                is_member = "." in name and not name.startswith("helpers.")
+                yield Problem("built-in", message, line, fails_on_n8n=not is_member)
         for name, line in dict(reversed(survey["watched"])).items():
             yield Problem("differs", f"{name} exists here. In n8n it is undefined, and using it throws", line)
         for name, line in survey["requires"]:
             if problem := self._module_problem(name, line):
                 yield problem
 
-    def _module_problem(self, name: str | None, line: int) -> Problem | None:
+    def _module_problem(self, name: str | None, line: int) -> Problem | Load | None:
         if name is None:
             return Problem("unsure", "require() is given a computed name", line)
         if needs_node := catalogue.refusal(name, ["*"], ["*"]):
-            return Problem("module", needs_node.message, line)
+            listed = self._policy.node_builtins if catalogue.is_builtin(name) else self._policy.node_packages
+            is_listed = not {"*", name, catalogue.package_name(name)}.isdisjoint(listed)
+            return Problem("module", needs_node.message, line, fails_on_n8n=not is_listed)
         is_builtin, package = catalogue.is_builtin(name), catalogue.package_name(name)
         allowed = not catalogue.refusal(name, self._policy.node_builtins, self._policy.node_packages)
         lacks = [] if allowed else ["allowed"]
-        lacks += [] if is_builtin or self._is_installed(package) else ["installed (KOVAN_LIBRARIES)"]
+        is_installed = is_builtin or self._is_installed(package)
+        if allowed and is_installed:
+            return None if is_builtin else Load("javascript", package, require_statement(name), line)
+        lacks += [] if is_installed else ["installed (KOVAN_LIBRARIES)"]
         allow = None if allowed else ("node_builtins" if is_builtin else "node_packages", package)
-        return Problem("module", f"'{name}' is not {' and not '.join(lacks)}", line, allow) if lacks else None
+        message = f"'{name}' is not {' and not '.join(lacks)}"
+        return Problem("module", message, line, allow, None if is_installed else ("npm", package), not allowed)
 
     def _is_installed(self, package: str) -> bool:
         folders = [Path(self._libraries), Path(self._libraries, "node_modules")] if self._libraries else []

@@ -1,15 +1,20 @@
 """The report, for people and as JSON."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from kovan.check.findings import Checked, Kind, Problem, Report
+from kovan.check.distributions import distribution_of
+from kovan.check.findings import FAILING, Checked, Kind, Problem, Report
 from kovan.settings.limits import limit_of
 from kovan_runner.config import Tenant
 
 _MOST_CAUSES = 15
-_CODE: tuple[Kind, ...] = ("syntax", "module", "built-in", "unsure")
+_CODE: tuple[Kind, ...] = (*FAILING, "unsure")
+# To npm, other text may mean an option, a path or a repository.
+_NPM_NAME = re.compile(r"(@[a-z0-9][\w.-]*/)?[a-z0-9][\w.-]*(?<!\.tgz)", re.ASCII)
 
 
 def settings_to_change(report: Report, tenant: Tenant) -> dict[str, list[str]]:
@@ -23,26 +28,44 @@ def settings_to_change(report: Report, tenant: Tenant) -> dict[str, list[str]]:
     return {tenant.setting(key): sorted(names) for key, names in sorted(wanted.items())}
 
 
+def installation(report: Report, libraries: str | None) -> dict[str, list[str]]:
+    """The commands that install what is missing, and the modules whose package has no known name."""
+    missing = {problem.install for workflow in report.workflows for _, problem in workflow.problems if problem.install}
+    python = {module: distribution_of(module) for manager, module in missing if manager == "pip"}
+    npm = {name: name if _NPM_NAME.fullmatch(name) else None for manager, name in missing if manager == "npm"}
+    starts = ["pip", "install"], ["npm", "install", "--prefix", libraries or "/opt/libraries", "--ignore-scripts"]
+    names = [sorted(set(filter(None, each.values())), key=str.lower) for each in (python, npm)]
+    return {
+        "commands": [shlex.join(start + own) for start, own in zip(starts, names, strict=True) if own],
+        "unknown": sorted({module.partition(".")[0] for module, name in [*python.items(), *npm.items()] if not name}),
+    }
+
+
 def summary(report: Report) -> dict[str, int]:
     workflows = report.workflows
     return {
         "workflows": len(workflows),
         "codeNodes": sum(workflow.code_nodes for workflow in workflows),
+        "leftOut": sum(workflow.left_out for workflow in workflows),
+        "brokenBySwitch": sum(workflow.fails_on_runner and not workflow.fails_on_n8n for workflow in workflows),
+        "failOnN8n": sum(workflow.fails_on_n8n for workflow in workflows),
         "readyForRunner": sum(not workflow.fails_on_runner for workflow in workflows),
         "readyForEngine": sum(not (workflow.fails_on_runner or workflow.has("engine")) for workflow in workflows),
     }
 
 
-def as_json(report: Report, tenant: Tenant) -> dict[str, Any]:
+def as_json(report: Report, tenant: Tenant, libraries: str | None) -> dict[str, Any]:
     def listed(workflow: Checked, *kinds: Kind) -> list[dict[str, Any]]:
         return [
             {"node": node, "line": problem.line, "kind": problem.kind, "message": problem.message}
+            | ({"failsOnN8n": problem.fails_on_n8n} if problem.kind in FAILING else {})
             for node, problem in _problems(workflow, *kinds)
         ]
 
     return {
         "summary": summary(report),
         "settings": settings_to_change(report, tenant),
+        "install": installation(report, libraries),
         "unreadable": report.unreadable,
         "workflows": [
             {
@@ -57,9 +80,12 @@ def as_json(report: Report, tenant: Tenant) -> dict[str, Any]:
     }
 
 
-def as_lines(report: Report, tenant: Tenant, *, engine: bool) -> Iterator[str]:
+def as_lines(report: Report, tenant: Tenant, libraries: str | None, *, engine: bool) -> Iterator[str]:
     yield from _section("Files that could not be read", report.unreadable)
-    yield from _section("Code that would not work", list(_by_workflow(report, *_CODE)))
+    yield from _section("Code that the switch would break", list(_by_workflow(report, *FAILING, on_n8n=False)))
+    already = list(_by_workflow(report, *FAILING, on_n8n=True))
+    yield from _section("Code that is broken on n8n too, with the same settings", already)
+    yield from _section("What only a run can tell", list(_by_workflow(report, "unsure")))
     yield from _section("Code whose result may differ from n8n's", list(_by_workflow(report, "differs")))
     if engine:
         yield from _section("What kovan's engine lacks", list(_by_workflow(report, "engine")))
@@ -67,22 +93,37 @@ def as_lines(report: Report, tenant: Tenant, *, engine: bool) -> Iterator[str]:
         yield from _section("What kovan's engine lacks (this does not matter to n8n's runner)", _commonest(report))
     changes = settings_to_change(report, tenant).items()
     yield from _section("Settings that would allow the rest", [_assignment(name, value) for name, value in changes])
+    yield from _section("To install what is missing", list(_installing(report, libraries)))
     counts = summary(report)
     yield f"{counts['workflows']:,} workflow(s) with {counts['codeNodes']:,} piece(s) of code."
+    if counts["leftOut"]:
+        yield f"{counts['leftOut']:,} more piece(s) never run: they are disabled, unconnected or archived."
+    if counts["readyForRunner"] < counts["workflows"]:
+        yield f"The switch would break {counts['brokenBySwitch']:,}, and {counts['failOnN8n']:,} are broken on n8n too."
     yield f"{counts['readyForRunner']:,} would work in n8n with kovan as its runner."
     yield f"{counts['readyForEngine']:,} would work on kovan's engine." + (
         "" if engine else " --engine has the details."
     )
 
 
+def _installing(report: Report, libraries: str | None) -> Iterator[str]:
+    install = installation(report, libraries)
+    yield from install["commands"]
+    if any(command.startswith("npm") for command in install["commands"]):
+        yield "npm's names come from the code, so check that each is the one meant. KOVAN_LIBRARIES names the folder."
+    if unknown := ", ".join(install["unknown"]):
+        yield f"Not known: {unknown}. Ask the code's author, as a public package of the same name may be a stranger's."
+
+
 def _problems(workflow: Checked, *kinds: Kind) -> list[tuple[str | None, Problem]]:
-    chosen = [entry for entry in workflow.problems if entry[1].kind in kinds]
-    return sorted(chosen, key=lambda entry: (entry[0] or "", entry[1].line or 0))
+    # The names of one import differ only in what would install them.
+    chosen = {(node, each.line, each.message): (node, each) for node, each in workflow.problems if each.kind in kinds}
+    return sorted(chosen.values(), key=lambda entry: (entry[0] or "", entry[1].line or 0))
 
 
-def _by_workflow(report: Report, *kinds: Kind) -> Iterator[str]:
+def _by_workflow(report: Report, *kinds: Kind, on_n8n: bool | None = None) -> Iterator[str]:
     for workflow in report.workflows:
-        if problems := _problems(workflow, *kinds):
+        if problems := [each for each in _problems(workflow, *kinds) if on_n8n in (None, each[1].fails_on_n8n)]:
             yield f"{workflow.name or 'Unnamed'} ({workflow.file})"
         for node, problem in problems:
             place = ", ".join(filter(None, (node, f"line {problem.line}" if problem.line else None)))

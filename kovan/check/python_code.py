@@ -1,53 +1,39 @@
 """Problems of a Python Code node."""
 
 import ast
-import sys
 import textwrap
 import warnings
 from collections.abc import Iterator
-from importlib.util import find_spec
 
-from kovan.check.findings import Problem
-from kovan_sandboxes.protocol.frames import Policy
-from kovan_sandboxes.python.imports import Importer
+from kovan.check.findings import Load, Problem
+from kovan.check.live_python import LiveCode
+from kovan.check.python_imports import Needs
+from kovan_runner.config import Tenant
+from kovan_sandboxes.python.backports import newer_syntax_hint
 from kovan_sandboxes.python.source import ALL_ITEMS_FILE, compile_program
 from kovan_sandboxes.python.top_level import PREDEFINED, Tree, top_level_statements
 
-_NO_NETWORK = "code has no network. List its hosts in KOVAN_NETWORK, or use `await helpers.httpRequest(...)`"
-_NO_PROGRAMS = "code cannot start processes. Use threads, or another node"
-_NO_FILES = "code cannot use the host's files. Pass data in items, and use io.BytesIO or io.StringIO"
-_DENIED = {
-    **dict.fromkeys(("socket", "urllib.request", "http.client", "smtplib", "ftplib", "imaplib"), _NO_NETWORK),
-    **dict.fromkeys(("requests", "httpx", "aiohttp", "urllib3"), _NO_NETWORK),
-    **dict.fromkeys(("subprocess", "multiprocessing", "os.system", "os.popen"), _NO_PROGRAMS),
-    **dict.fromkeys(("tempfile", "open"), _NO_FILES),
-    **dict.fromkeys(("js", "pyodide", "micropip"), "it exists only in Pyodide. Use Python's own modules"),
-}
-_THREADS = ("multiprocessing.pool.ThreadPool", "multiprocessing.dummy")
 
-
-def python_problems(code: str, policy: Policy, *, may_connect: bool = False) -> Iterator[Problem]:
-    code = code.removeprefix("\N{BYTE ORDER MARK}")
+def python_problems(code: str, tenant: Tenant) -> Iterator[Problem | Load]:
+    code, needs = code.removeprefix("\N{BYTE ORDER MARK}"), Needs(tenant)
     try:
         with warnings.catch_warnings(action="ignore"):
             compile_program(code, ALL_ITEMS_FILE, b"[]")
             tree = Tree(code, ALL_ITEMS_FILE).function
             differences = [*_changed_strings(code, tree), *_changed_scopes(tree)]
+        live = LiveCode(tree.body, needs.import_failure)
     except SyntaxError as error:
-        yield Problem("syntax", error.msg, error.lineno or 1)
+        if newer := newer_syntax_hint(error):  # n8n's runner has Python 3.13
+            yield Problem("syntax", f"{error.msg}. {newer}", error.lineno or 1)
+        else:
+            yield Problem("syntax", error.msg, error.lineno or 1, fails_on_n8n=True)
         return
     except (ValueError, RecursionError, MemoryError):
-        yield Problem("syntax", "The code is nested too deeply, or holds a null character")
+        yield Problem("syntax", "The code is nested too deeply, or holds a null character", fails_on_n8n=True)
         return
-    yield from dict.fromkeys(differences)  # each part of an f-string gives the same one
-    importer = Importer(policy.python_stdlib, policy.python_packages)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            parent = f"{node.module}." if isinstance(node, ast.ImportFrom) and node.module else ""
-            found = (_import_problem(parent + alias.name, importer, node.lineno, may_connect) for alias in node.names)
-            yield from dict.fromkeys(filter(None, found))
-        elif isinstance(node, ast.Call) and (called := _dotted_name(node.func)) in ("open", "os.system", "os.popen"):
-            yield Problem("built-in", f"{called}() fails: {_DENIED[called]}", node.lineno)
+    lines = {getattr(node, "lineno", None) for node in live.nodes}
+    # Each part of an f-string, and each name of an import, may give the same finding.
+    yield from dict.fromkeys([*(each for each in differences if each.line in lines), *needs.of(live)])
 
 
 def _changed_strings(code: str, tree: ast.AST) -> Iterator[Problem]:
@@ -88,22 +74,6 @@ def _changed_scopes(tree: ast.AST) -> Iterator[Problem]:
             unbound -= assigned
             for name in assigned & {node.id for node in ast.walk(statement.value) if isinstance(node, ast.Name)}:
                 yield Problem("differs", f"{name} is read before it is assigned. In n8n that fails", statement.lineno)
-
-
-def _import_problem(module: str, importer: Importer, line: int, may_connect: bool) -> Problem | None:
-    name = module.partition(".")[0]
-    denied = next((each for each in _DENIED if f"{module}.".startswith(f"{each}.")), None)
-    if denied and not module.startswith(_THREADS) and not (may_connect and _DENIED[denied] is _NO_NETWORK):
-        return Problem("module", f"'{denied}' is of no use: {_DENIED[denied]}", line)
-    is_standard = name in sys.stdlib_module_names
-    lacks = [] if importer.allows(module) else ["allowed"]
-    lacks += [] if is_standard or find_spec(name) else ["installed"]
-    if not lacks and name in ("numpy", "pandas"):
-        return Problem("differs", f"A {name} value in the result is a JSON value. n8n makes most of them text", line)
-    if not lacks:
-        return None
-    allow = None if importer.allows(module) else ("python_stdlib" if is_standard else "python_packages", name)
-    return Problem("module", f"'{name}' is not {' and not '.join(lacks)}", line, allow)
 
 
 def _dotted_name(node: ast.expr) -> str:

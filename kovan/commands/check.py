@@ -7,8 +7,10 @@ Each PATH is one workflow, a list of them, nodes copied from the editor, or a fo
     kovan check exports
 
 The report names, by workflow, node and line: syntax errors, modules that are not allowed, not
-installed or need real Node, and built-ins that do not exist. It judges by the settings that
-`kovan runner` would have here, and prints those that would allow the rest. Listed apart are code that
+installed or fail to load in a real sandbox, missing grants, and built-ins that do not exist. It
+tells what the switch would break from what is broken on n8n too, and leaves out code that cannot
+run. It judges by the settings that `kovan runner` would have here, and prints the settings and
+the install commands that would allow the rest. Listed apart are code that
 works with another result than in n8n, and node types and options that kovan's own engine lacks, which
 do not matter when kovan is n8n's runner.
 
@@ -29,8 +31,10 @@ from kovan.check import output
 from kovan.check.checker import Checker, export_files
 from kovan.check.findings import Report
 from kovan.check.javascript_code import JavaScriptInspector
+from kovan.check.loading import Loader
 from kovan.embedded import Embedded
 from kovan.errors import EXIT_USAGE, UsageError
+from kovan.settings.limits import LIMITS, limit_of
 from kovan.settings.runner import load_runner_settings
 from kovan_common.tasks.errors import TaskError
 from kovan_runner.config import Tenant
@@ -38,6 +42,9 @@ from kovan_runner.config import Tenant
 _FILES_WORTH_A_BAR = 20
 # The inspection loads kovan's own modules to see what they hold, whatever the tenant may load.
 _INSPECTING = {"N8N_RUNNERS_MODE": "internal", "NODE_FUNCTION_ALLOW_BUILTIN": "*", "KOVAN_CONFIG": ""}
+# Packages load under the tenant's own limits, but with no connections.
+_LOADING = {"KOVAN_NETWORK": "", "KOVAN_PYTHON_DIALECT": "full", "N8N_RUNNERS_TASK_TIMEOUT": "120"}
+_TENANTS_OWN = ("memory_mib", "scratch_mib", "node_packages", "python_stdlib", "python_packages")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,11 +63,11 @@ def main(options: argparse.Namespace) -> int:
     try:
         report = uvloop.run(_check(export_files(options.paths), tenant, config.libraries))
     except TaskError as error:
-        raise UsageError(f"JavaScript could not be inspected: {error.message} `kovan doctor` says more.") from None
+        raise UsageError(f"The code could not be inspected: {error.message} `kovan doctor` says more.") from None
     if options.json:
-        print(json.dumps(output.as_json(report, tenant), indent=2))
+        print(json.dumps(output.as_json(report, tenant, config.libraries), indent=2))
     else:
-        print("\n".join(output.as_lines(report, tenant, engine=options.engine)))
+        print("\n".join(output.as_lines(report, tenant, config.libraries, engine=options.engine)))
     if report.unreadable:
         return EXIT_USAGE
     return any(each.fails_on_runner or (options.engine and each.has("engine")) for each in report.workflows)
@@ -68,10 +75,21 @@ def main(options: argparse.Namespace) -> int:
 
 async def _check(files: list[Path], tenant: Tenant, libraries: str | None) -> Report:
     hidden = len(files) < _FILES_WORTH_A_BAR or not sys.stderr.isatty()
-    async with Embedded(["javascript"], _INSPECTING, wasm_alone=True) as requester:
+    environment = _environment(tenant, libraries)
+    async with (
+        Embedded(["javascript"], environment, wasm_alone=True) as javascript,
+        Embedded(["python"], environment) as python,  # it starts only if there is something to load
+    ):
         with Progress(console=Console(stderr=True), transient=True, disable=hidden) as progress:
             bar = progress.add_task("Checking", total=len(files))
-            checker = Checker(
-                JavaScriptInspector(requester, tenant, libraries), tenant.policy, may_connect=bool(tenant.network)
-            )
+            loader = Loader({"javascript": javascript, "python": python})
+            checker = Checker(JavaScriptInspector(javascript, tenant, libraries), loader, tenant)
             return await checker.check(files, lambda: progress.advance(bar))
+
+
+def _environment(tenant: Tenant, libraries: str | None) -> dict[str, str]:
+    variables = _INSPECTING | _LOADING | {"KOVAN_LIBRARIES": libraries or ""}
+    for key in _TENANTS_OWN:
+        value = limit_of(tenant, key)
+        variables[str(LIMITS[key].variable)] = ",".join(value) if isinstance(value, tuple) else str(value)
+    return variables | {f"{name}_FILE": "" for name in variables}

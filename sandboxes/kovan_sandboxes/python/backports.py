@@ -2,11 +2,17 @@
 
 import itertools
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 IS_OLDER = sys.version_info < (3, 12)
+_F_STRING = re.compile(r"\bf['\"]|f-string")
+_OLDER_F_STRINGS = (
+    "This is Python 3.11, where an f-string's {} cannot hold its own kind of quote, a backslash or a line break. "
+    "Use a variable, or ask the operator to run kovan on Python 3.13."
+)
 
 
 def compensated_sum(iterable: Iterable[Any], /, start: Any = 0) -> Any:
@@ -51,3 +57,7 @@ def batched(iterable: Iterable[Any], n: int, *, strict: bool = False) -> Iterato
 
 BUILTINS = {"sum": compensated_sum} if IS_OLDER else {}
 vars(itertools).setdefault("batched", batched)
+
+
+def newer_syntax_hint(error: SyntaxError) -> str | None:
+    return _OLDER_F_STRINGS if IS_OLDER and _F_STRING.search(f"{error} {error.text}") else None

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import resource
 from collections.abc import Iterator
 from types import FrameType
@@ -18,11 +17,6 @@ from kovan_sandboxes.python.tracebacks import user_traceback
 _DENIED = (errno.EPERM, errno.EACCES)
 _OVER_LIMIT = (errno.EFBIG, errno.EDQUOT)
 
-_F_STRING = re.compile(r"\bf['\"]|f-string")
-_OLDER_F_STRINGS = (
-    "This is Python 3.11, where an f-string's {} cannot hold its own kind of quote, a backslash or a line break. "
-    "Use a variable, or ask the operator to run kovan on Python 3.13."
-)
 
 _NETWORK = "Code can only make TCP connections, to the hosts that the operator lists in network (KOVAN_NETWORK)"
 _PROGRAMS = "Code cannot start programs or processes. Use threads, or another node"
@@ -97,8 +91,8 @@ def _hint(error: BaseException) -> str | None:
         return error.description
     if isinstance(error, FileNotFoundError) and not _denial(error):
         return _files_remedy()
-    if type(error) is SyntaxError and backports.IS_OLDER and _F_STRING.search(f"{error} {error.text}"):
-        return _OLDER_F_STRINGS
+    if type(error) is SyntaxError:
+        return backports.newer_syntax_hint(error)
     return None
 
 

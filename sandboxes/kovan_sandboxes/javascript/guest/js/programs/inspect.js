@@ -2,6 +2,7 @@
 import { parse } from 'acorn';
 import { fullAncestor } from 'acorn-walk';
 import { requireModule } from '../platform/index.js';
+import { deadParts, isInside, isOptional } from './dead-code.js';
 import syntax from './syntax.js';
 
 const PARSING = { ecmaVersion: 'latest', allowReturnOutsideFunction: true, allowAwaitOutsideFunction: true };
@@ -26,7 +27,8 @@ const isUsed = (node, parent) => (parent.callee === node || parent.object === no
 /** Scopes are not told apart: a name that is bound anywhere in the code counts as bound. */
 function survey(source) {
   const found = { bound: new Set(['arguments']), modules: new Map(), names: [], tested: [], members: [], loads: [] };
-  fullAncestor(parse(source, PARSING), (node, _, ancestors, kind) => {
+  const tree = parse(source, PARSING);
+  fullAncestor(tree, (node, _, ancestors, kind) => {
     const parent = ancestors.at(-2);
     if (node.type === 'Identifier') {
       if (kind === 'VariablePattern' || isBinding(node, parent)) found.bound.add(node.name);
@@ -36,12 +38,12 @@ function survey(source) {
       if (parent.left === node) found.bound.add(`.${memberName(node)}`);
       else if (isUsed(node, parent)) found.members.push(node);
     } else if (isRequire(node) || node.type === 'ImportExpression') {
-      found.loads.push(node);
+      if (!isOptional(node, ancestors)) found.loads.push(node);
     } else if (node.type === 'VariableDeclarator' && node.id.name && isRequire(node.init)) {
       found.modules.set(node.id.name, constantText(node.init.arguments[0]));
     }
   });
-  return found;
+  return { ...found, tree };
 }
 
 /** The name and the value of what a member is read from, if it is one of our modules or globals. */
@@ -69,15 +71,21 @@ function inspect(source, globals, args) {
   const found = survey(source);
   const lineOf = (node) => source.slice(0, node.start).split('\n').length;
   const missing = new Map();
-  const note = (name, node) => name && !missing.has(name) && missing.set(name, lineOf(node));
+  let dead; // most code has no finding, and is spared the search
+  const isLive = (node) => !isInside(node, (dead ??= deadParts(found.tree)));
+  const note = (name, node) => name && !missing.has(name) && isLive(node) && missing.set(name, lineOf(node));
   for (const node of found.names) if (!found.bound.has(node.name) && !globals.has(node.name)) note(node.name, node);
   for (const node of found.members) note(missingMember(node, found, args), node);
   for (const node of found.loads) if (!isRequire(node)) note('import()', node);
   const free = [...found.tested, ...found.names.filter((node) => !found.bound.has(node.name))];
   return {
     missing: [...missing],
-    watched: free.filter((node) => args.watched.includes(node.name)).map((node) => [node.name, lineOf(node)]),
-    requires: found.loads.filter(isRequire).map((node) => [constantText(node.arguments[0]), lineOf(node)]),
+    watched: free
+      .filter((node) => args.watched.includes(node.name) && isLive(node))
+      .map((node) => [node.name, lineOf(node)]),
+    requires: found.loads
+      .filter((node) => isRequire(node) && isLive(node))
+      .map((node) => [constantText(node.arguments[0]), lineOf(node)]),
   };
 }
 
