@@ -62,7 +62,7 @@ class OwnBroker:
         async def work():
             return [await self._requester.run(request, node) for request in requests]
 
-        return timed(work, lambda tasks: [item for done in tasks for item in msgspec.json.decode(done.result)])
+        return timed(work, lambda tasks: [item for one in tasks for item in msgspec.json.decode(one.result)["result"]])
 
 
 class Http:

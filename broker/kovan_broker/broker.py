@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from anyio import CancelScope
-from msgspec import Raw
 
 from kovan_broker.matching import Answer, Ask, Close, Finish, Matcher, Send, Timeouts
 from kovan_broker.queues import Share, Task
@@ -16,7 +15,7 @@ from kovan_broker.runners import Runner
 from kovan_common import json_text, log, protocol
 from kovan_common.background import background_tasks
 from kovan_common.tasks import errors
-from kovan_common.tasks.requester import Host, TaskRequest, TaskResult
+from kovan_common.tasks.requester import Host, TaskRequest, TaskResult, read_answer
 
 TICK_S = 0.1
 
@@ -41,12 +40,6 @@ class _Caller:
     outcome: asyncio.Future[Outcome]
     answering: set[CancelScope] = field(default_factory=set)  # its calls that the host is working on
     log_calls: deque[HostQuestion] | None = None  # the latest calls, if they are log lines that are yet to be taken
-
-
-class _EncodedResult(TaskResult):
-    result: Raw = Raw(b"null")
-    custom_data: Raw = Raw(b"null")  # type: ignore[assignment]
-    static_data: Raw = Raw(b"null")  # type: ignore[assignment]
 
 
 class Broker:
@@ -87,7 +80,7 @@ class Broker:
             self._act()
             outcome = await caller.outcome
             limit, usage = outcome.limit, outcome.usage or usage
-            result = _read_outcome(outcome, usage, TaskResult if request.decode else _EncodedResult)
+            result = _read_outcome(outcome, usage, request.decode)
             ending = "done"
             return result
         except errors.TaskError as failure:
@@ -248,17 +241,12 @@ async def _ask(host: Host, question: HostQuestion) -> Answer | None:
     return answer if question.call_id else None
 
 
-def _read_outcome(outcome: Outcome, usage: protocol.Usage, shape: type[TaskResult]) -> TaskResult:
-    try:
-        if isinstance(outcome, protocol.TaskDone):
-            result: TaskResult = json_text.decode(outcome.data, shape)
-            result.usage = usage
-            return result
-        error = json_text.decode(outcome.error)
-    except RecursionError:
-        raise errors.InvalidResult("The task's result is nested too deeply", "Return flatter data.") from None
-    except ValueError as problem:
-        raise errors.InvalidResult(f"The task's result cannot be read: {problem}") from None
+def _read_outcome(outcome: Outcome, usage: protocol.Usage, decode: bool) -> TaskResult:
+    if isinstance(outcome, protocol.TaskDone):
+        result: TaskResult = read_answer(outcome.data, TaskResult) if decode else TaskResult(outcome.data)
+        result.usage = usage
+        return result
+    error = read_answer(outcome.error)
     if outcome.limit is None:
         raise errors.CodeFailed.from_object(error)
     failure = errors.LimitExceeded.from_object(error)

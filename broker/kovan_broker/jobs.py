@@ -1,7 +1,7 @@
 """A job: code and items from an application, run as a lone Code node. `POST /v1/tasks` and the client share it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -14,12 +14,13 @@ from kovan_common import json_text
 from kovan_common.protocol import Usage
 from kovan_common.tasks import results
 from kovan_common.tasks.errors import InvalidResult, InvalidTask, LimitExceeded, TaskError
-from kovan_common.tasks.requester import Language, Requester, TaskRequest
+from kovan_common.tasks.requester import Language, Requester, TaskRequest, read_answer
 
 TASKS_PATH = "/v1/tasks"
 MAX_DECODED_VALUES = 5_000_000
 
-_Reader = Callable[[dict[str, Any], Any], Sequence[Any]]  # from a task's settings and result to its items
+_Reader = Callable[[dict[str, Any], Any], Awaitable[Sequence[Any]]]  # from a task's settings and result to its items
+_Tasks = list[tuple[dict[str, Any], bytes]]  # the settings and the items of each
 
 
 class Job(msgspec.Struct, forbid_unknown_fields=True):
@@ -38,31 +39,47 @@ class Outcome(msgspec.Struct):
     usage: Usage
 
 
-async def run_job(requester: Requester, body: json_text.Bytes, max_output_bytes: float = math.inf) -> bytes:
-    """Run the `Job` in `body`, and give its `Outcome` as JSON. Raises a `TaskError` with logs and usage."""
-    job, room = _read_job(body), max_output_bytes
+class _Answer(msgspec.Struct):
+    result: Raw = Raw(b"null")
 
-    def read(settings: dict[str, Any], text: Raw) -> Sequence[Any]:
+
+async def _at_once(work: Callable[..., Any], *arguments: Any) -> Any:
+    return work(*arguments)
+
+
+async def run_job(
+    requester: Requester,
+    body: json_text.Bytes,
+    max_output_bytes: float = math.inf,
+    offload: Callable[..., Awaitable[Any]] = _at_once,
+) -> bytes:
+    """Run the `Job` in `body`, and give its `Outcome` as JSON. Raises a `TaskError` with logs and usage.
+
+    `offload(work, text, *more)` does all the work that grows with the number of items.
+    """
+    (job, tasks), room = await offload(_prepare, body), max_output_bytes
+
+    async def read(settings: dict[str, Any], answer: json_text.Bytes) -> Sequence[Any]:
         nonlocal room
-        if (room := room - len(text)) < 0:
-            remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
-            raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
-        return _read_result(job.language, settings, text)
+        listed, room = await offload(_list_result, answer, job.language, settings, room)
+        # Without its brackets, a list's text can stand for all its items in a longer list.
+        return [Raw(memoryview(listed)[1:-1])] if len(listed) > 2 else []
 
-    return json_text.encode(await _run(requester, job, _read_items(job.items), read, decode=False))
+    return json_text.encode(await _run(requester, job, tasks, read, decode=False))
 
 
 async def run_own_job(requester: Requester, fields: dict[str, Any], rows: list[Any]) -> Outcome:
     """`run_job` for a caller in this process. Its rows are encoded once, and its result is decoded once."""
     job = _read_job(encode_job(fields))
 
-    def read(settings: dict[str, Any], result: Any) -> Sequence[Any]:
+    async def read(settings: dict[str, Any], result: Any) -> Sequence[Any]:
         if isinstance(result, list) and len(result) > MAX_ITEMS:
             raise _too_many_returned()
         return results.items_of(job.language, settings, result)
 
     items = encoded_items.of_rows(rows) or _read_items(Raw(encode_job(rows)))
-    return await _run(requester, job, items, read, decode=True)
+    # All before the first wait, after which the caller may change its rows.
+    return await _run(requester, job, _tasks_of(job, items), read, decode=True)
 
 
 def encode_job(part: Any) -> bytes:
@@ -72,17 +89,26 @@ def encode_job(part: Any) -> bytes:
         raise InvalidTask(f"The items cannot be written as JSON: {problem}") from None
 
 
-async def _run(requester: Requester, job: Job, items: list[Any], read: _Reader, *, decode: bool) -> Outcome:
+def _prepare(body: json_text.Bytes) -> tuple[Job, _Tasks]:
+    job = _read_job(body)
+    tasks = _tasks_of(job, _read_items(job.items))
+    job.items, job.variables = Raw(), job.variables.copy()  # neither keeps the body
+    return job, tasks
+
+
+def _tasks_of(job: Job, items: list[Any]) -> _Tasks:
     settings = results.code_settings(job.code, MODE, per_item=job.per_item, continue_on_fail=job.continue_on_fail)
-    # All before the first wait, after which the caller may change its rows.
-    tasks = [(own, encode_job(part)) for own, part in results.tasks_of(job.language, settings, items)]
+    return [(own, encode_job(part)) for own, part in results.tasks_of(job.language, settings, items)]
+
+
+async def _run(requester: Requester, job: Job, tasks: _Tasks, read: _Reader, *, decode: bool) -> Outcome:
     node, usage = LoneNode([part for _, part in tasks], job.variables, job.timezone), Usage()
     output: list[Any] = []
     try:
         for own, part in tasks:
             done = await requester.run(TaskRequest(job.language, own, part, node.facts(), decode), node)
             usage = _sum(usage, done.usage)
-            output += read(own, done.result)
+            output += await read(own, done.result)
     except TaskError as failure:
         failure.logs, failure.usage = node.logs(), _sum(usage, failure.usage)
         raise
@@ -92,6 +118,17 @@ async def _run(requester: Requester, job: Job, items: list[Any], read: _Reader, 
 def failure_reply(failure: TaskError) -> bytes:
     error = {**failure.error, "kind": failure.kind}
     return json_text.encode({"error": error, "logs": failure.logs, "usage": failure.usage})
+
+
+def _list_result(
+    answer: json_text.Bytes, language: Language, settings: dict[str, Any], room: float
+) -> tuple[bytes, float]:
+    """The items of a runner's answer as a JSON list, and the room for output that is left."""
+    text = read_answer(answer, _Answer).result
+    if len(text) > room:
+        remedy = "Send fewer items at a time, or ask the operator to raise `output_mib`."
+        raise LimitExceeded("The items that the code returned pass the output limit", remedy, limit="output")
+    return json_text.encode(_read_result(language, settings, text)), room - len(text)
 
 
 def _read_result(language: Language, settings: dict[str, Any], text: Raw) -> Sequence[Any]:

@@ -20,6 +20,7 @@ from kovan_common import json_text, log, protocol
 from kovan_common.auth import Grants, Guard, Tokens, TooManyGuesses, bearer_token, fingerprint
 from kovan_common.background import background_tasks
 from kovan_common.constants import MIB
+from kovan_common.slow_clients import SlowClients
 from kovan_common.web_server import health_routes, serve_app
 
 MAX_AUTH_BODY = 4096
@@ -101,6 +102,7 @@ class BrokerServer:
         self._grants: Grants[_Credential] = Grants(config.grant_lifetime_s)
         self._guard = Guard(protocol.AUTH_PATH, "A runner's N8N_RUNNERS_AUTH_TOKEN is no runner token")
         self._attached: dict[tuple[_Credential, str], Runner] = {}
+        self.slow_clients = SlowClients(must_authenticate=True)
         self.configure(config)
         self.app = web.Application(client_max_size=MAX_AUTH_BODY)
         self.app.add_routes(health_routes(self._why_not_ready))
@@ -120,7 +122,8 @@ class BrokerServer:
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
         # With handler cancellation, a client that goes away cancels its tasks.
-        async with self._broker.running(), serve_app(self.app, listener, tls, handler_cancellation=True):
+        answering = serve_app(self.app, listener, tls, slow_clients=self.slow_clients, handler_cancellation=True)
+        async with self._broker.running(), answering:
             try:
                 yield
             finally:
@@ -140,6 +143,7 @@ class BrokerServer:
             raise web.HTTPTooManyRequests(text=str(refusal), headers=refusal.headers) from None
         if credential is None:
             raise web.HTTPForbidden(text="This is not a runner token of this broker.")
+        self.slow_clients.note_authenticated(request)
         return web.json_response({"data": {"token": self._grants.issue(credential, now=time.monotonic())}})
 
     async def _serve_runner(self, request: web.Request) -> web.StreamResponse:
@@ -151,6 +155,7 @@ class BrokerServer:
         credential = self._grants.spend(grant, now=time.monotonic())
         if credential is None or credential not in self._credentials:
             raise web.HTTPForbidden(text="The grant is spent or has expired. Ask for a new one.")
+        self.slow_clients.note_authenticated(request)
         connection = web.WebSocketResponse(
             protocols=[protocol.SUBPROTOCOL],
             compress=False,

@@ -1,13 +1,16 @@
 """The broker as a service of its own: `POST /v1/tasks` and `GET /metrics`, beside the endpoints for runners."""
 
 from collections import Counter
+from functools import partial
 
 from aiohttp import web
+from anyio import to_thread
 
 from kovan_broker.broker import Broker
 from kovan_broker.config import BrokerConfig
 from kovan_broker.jobs import TASKS_PATH, failure_reply, run_job
 from kovan_broker.metrics import CONTENT_TYPE, Metrics
+from kovan_broker.offload import MOST_BYTES_ON_THE_LOOP, Offload
 from kovan_broker.server import BrokerServer
 from kovan_common.auth import Guard, Tokens, TooManyGuesses, bearer_token
 from kovan_common.constants import MIB
@@ -39,6 +42,8 @@ class StandaloneBroker:
         self.server = BrokerServer(self.broker, config)
         self.server.app.add_routes([web.post(TASKS_PATH, self._post_task), web.get("/metrics", self._get_metrics)])
         self._held_bytes: Counter[str] = Counter()  # by tenant: the bodies of its jobs that have not ended
+        self._offload = Offload()
+        self.server.app.on_cleanup.append(self._end_workers)
         self._tasks_guard, self._metrics_guard = Guard(TASKS_PATH), Guard("/metrics")
         self.configure(config)
 
@@ -50,6 +55,9 @@ class StandaloneBroker:
         self._tenants = Tokens((tenant.token, name) for name, tenant in config.tenants.items())
         self._operators = Tokens([(config.runner_token, True)])
 
+    async def _end_workers(self, _: web.Application) -> None:
+        self._offload.close()
+
     async def _post_task(self, request: web.Request) -> web.Response:
         try:
             token = bearer_token(request.headers)
@@ -57,6 +65,7 @@ class StandaloneBroker:
             tenant = await self._tasks_guard.check(request.remote, token, lambda given: self._tenants.holder(given))
             if tenant is None:
                 raise errors.Unauthorized("The token belongs to no tenant", "Send `Authorization: Bearer TOKEN`.")
+            self.server.slow_clients.note_authenticated(request)
             return web.Response(body=await self._run(tenant, request), content_type="application/json")
         except TooManyGuesses as refusal:
             body = failure_reply(errors.Unauthorized("The token belongs to no tenant", str(refusal)))
@@ -79,9 +88,10 @@ class StandaloneBroker:
                 parts.append(part)
                 held += len(part)
                 self._held_bytes[tenant] += len(part)
-            body = b"".join(parts)
+            # A long join lets go of the interpreter's lock.
+            body = await to_thread.run_sync(b"".join, parts) if held > MOST_BYTES_ON_THE_LOOP else b"".join(parts)
             parts.clear()
-            return await run_job(self.broker.requester(tenant), body, max_output_bytes)
+            return await run_job(self.broker.requester(tenant), body, max_output_bytes, partial(self._offload, tenant))
         except web.RequestPayloadError:
             raise errors.InvalidTask("The request's body does not match its Content-Encoding or length") from None
         finally:

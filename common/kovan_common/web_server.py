@@ -13,6 +13,8 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from kovan_common import health
 from kovan_common.auth import Guard, Holder, Tokens, TooManyGuesses, bearer_token
+from kovan_common.background import background_tasks
+from kovan_common.slow_clients import KEEPALIVE_S, SlowClients
 
 
 def health_routes(why_not_ready: health.Readiness) -> list[web.RouteDef]:
@@ -41,19 +43,24 @@ async def serve_app(
     tls: ssl.SSLContext | None = None,
     *,
     in_front: Callable[[asyncio.Protocol], Any] = lambda protocol: protocol,
+    slow_clients: SlowClients | None = None,
     **options: Any,
 ) -> AsyncIterator[None]:
     """Answer requests inside the block. `in_front` wraps each connection's protocol; `options` are `AppRunner`'s."""
     logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
-    runner = web.AppRunner(app, access_log=None, **{"shutdown_timeout": 1, **options})
+    runner = web.AppRunner(app, access_log=None, **{"shutdown_timeout": 1, "keepalive_timeout": KEEPALIVE_S, **options})
     await runner.setup()
     new_protocol = runner.server
     assert new_protocol
+    slow_clients = slow_clients or SlowClients()
+    slow_clients.follow(new_protocol)
     server = await asyncio.get_running_loop().create_server(
         lambda: in_front(new_protocol()), sock=listener, ssl=tls, backlog=socket.SOMAXCONN
     )
     try:
-        yield
+        async with background_tasks() as tasks:
+            tasks.start_soon(slow_clients.watch, new_protocol)
+            yield
     finally:
         server.close()
         await runner.cleanup()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import psutil
 import pytest
 
 from kovan.client import AsyncClient
@@ -170,3 +171,24 @@ async def test_a_broker_that_is_not_there_is_a_typed_error():
     async with AsyncClient(url, "a-app") as client:
         with pytest.raises(errors.BrokerUnavailable, match="cannot be reached"):
             await client.run("")
+
+
+async def test_a_large_task_is_read_in_a_worker_process_that_may_die(served):
+    def workers():
+        return [each for each in psutil.Process().children() if "kovan_broker.offload" in each.cmdline()]
+
+    async def echoed(rows):
+        posted, task = post(served, TASK | {"items": rows}, "b-app"), await runner.take_task()
+        await runner.finish(task, rows)
+        return await posted
+
+    runner, rows = await served.runner("shared"), [{"n": n, "text": "\ud83d"} for n in range(20_000)]
+    assert (await echoed(rows[:10]))[0] == 200 and not workers()
+    assert (await echoed(rows))[1]["items"] == [{"json": row} for row in rows]
+    status, refusal = await post(served, TASK | {"items": [*rows, 1]}, "b-app")
+    assert status == 400 and refusal["error"]["message"] == "`items` is not a list of objects"
+    assert "for example" in refusal["error"]["description"]
+    [worker] = workers()
+    worker.kill()
+    await until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+    assert (await echoed(rows))[0] == 200

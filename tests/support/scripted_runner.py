@@ -53,7 +53,7 @@ class ScriptedRunner:
 
 class ServedBroker:
     def __init__(self, service, url, http):
-        self.service, self.broker, self.url, self.http = service, service.broker, url, http
+        self.service, self.broker, self.url, self.http = service, service and service.broker, url, http
 
     async def grant(self, token):
         async with self.http.post(self.url + protocol.AUTH_PATH, json={"token": token}) as response:

@@ -5,7 +5,9 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+from kovan_common import json_text
 from kovan_common.protocol import Json, Usage
+from kovan_common.tasks.errors import InvalidResult
 
 Language = Literal["javascript", "python"]
 
@@ -16,7 +18,7 @@ class TaskRequest:
     settings: dict[str, Any]  # n8n's task settings, but without Python's `items`; values may be `msgspec.Raw`
     input: Json = b"[]"  # this task's items; the chunk alone, if the settings name one
     facts: Json = b"{}"
-    decode: bool = True  # if not, the result's parts stay `msgspec.Raw`
+    decode: bool = True  # if not, `TaskResult.result` is the runner's whole answer, for `read_answer`
 
 
 class TaskResult(msgspec.Struct, rename="camel"):
@@ -24,6 +26,16 @@ class TaskResult(msgspec.Struct, rename="camel"):
     custom_data: dict[str, Any] | None = None
     static_data: dict[str, Any] | None = None
     usage: Usage = Usage()
+
+
+def read_answer(text: json_text.Bytes, shape: Any = Any) -> Any:
+    """A runner's result or error. Raises `InvalidResult`."""
+    try:
+        return json_text.decode(text, shape)
+    except RecursionError:
+        raise InvalidResult("The task's result is nested too deeply", "Return flatter data.") from None
+    except ValueError as problem:
+        raise InvalidResult(f"The task's result cannot be read: {problem}") from None
 
 
 class Host(Protocol):
