@@ -14,7 +14,8 @@ from kovan_common.network.connections import NetworkRules
 from kovan_runner.monitoring.metrics import render
 from kovan_runner.network import connections, destinations, relay
 from kovan_runner.tasks.calls import Calls
-from tests.support.listeners import echo, listening, read_all, read_head
+from tests.support.hosts import NO_LANDLOCK, altered
+from tests.support.listeners import echo, listening, read_all, read_head, web
 from tests.support.runner_process import until
 from tests.support.served_workflows import chain, node, webhook
 from tests.support.serving import serving
@@ -193,6 +194,15 @@ for name, *arguments in forged:
 return [refused == len(forged), call("network.authorities")]"""
     async with granted() as tenant:
         assert (await tenant.run(code)).result == [True, ""]
+
+
+async def test_tls_works_on_a_host_without_landlock(granted, tls):
+    with altered(NO_LANDLOCK), listening(web, tls.context) as host:
+        async with granted("127.0.0.1", network_rules=NetworkRules(extra_ca_file=tls.file)) as tenant:
+            url = f"https://127.0.0.1:{host.port}/a"
+            code = f"from urllib.request import urlopen\nreturn urlopen({url!r}).read().decode()"
+            assert (await tenant.run(code)) == ("a", None)
+            assert not tenant.runner.statistics().servers[0].landlock
 
 
 def proxy(connection, status=200):
