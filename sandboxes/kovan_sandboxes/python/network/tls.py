@@ -46,7 +46,12 @@ def adapt(ssl: Any) -> None:
         return loading_first
 
     def read_to_a_true_end(self: Any, len: int = 1024, buffer: Any = None) -> Any:
-        if not (received := read(self, len, buffer)) and len:
+        try:
+            received = read(self, len, buffer)
+        except BrokenPipeError:  # OpenSSL has answered a sudden end with an alert
+            sockets.raise_if_reset(self)
+            raise
+        if len and not received:
             sockets.raise_if_reset(self)
         return received
 
