@@ -30,14 +30,15 @@ class LiveN8n:
 
     async def execute(self, workflow):
         """Run a workflow from its manual trigger, and return the execution's record."""
-        saved = await self.call("POST", "/workflows", {"name": "case", "settings": {}, **workflow})
+        saved = await self.call("POST", "/workflows", {"name": "case", "settings": {}, "active": False, **workflow})
         trigger = next(node["name"] for node in workflow["nodes"] if node["type"].endswith(".manualTrigger"))
         run = {"triggerToStartFrom": {"name": trigger}, "workflowData": saved}  # older releases need the second
         started = await self.call("POST", f"/workflows/{saved['id']}/run", run)
         path = f"/executions/{started['executionId']}"
         for _ in range(3000):
             execution = await self.call("GET", path)
-            if execution["status"] not in ("new", "running", "waiting"):
+            # n8n 1.123 can give the last status before the data.
+            if execution["status"] not in ("new", "running", "waiting") and execution["data"] != "[]":
                 data = _unflatten(execution["data"])
                 await self._download_files(data["resultData"]["runData"])
                 return {"status": execution["status"], "data": data}
