@@ -14,10 +14,12 @@ from kovan_common.network.connections import NetworkRules
 from kovan_runner.monitoring.metrics import render
 from kovan_runner.network import connections, destinations, relay
 from kovan_runner.tasks.calls import Calls
+from kovan_sandboxes.protocol.frames import Policy
 from tests.support.hosts import NO_LANDLOCK, altered
 from tests.support.listeners import echo, listening, read_all, read_head, web
 from tests.support.runner_process import until
 from tests.support.served_workflows import chain, node, webhook
+from tests.support.servers import free_port
 from tests.support.serving import serving
 
 guarded = pytest.mark.parametrize("guarded", [True, False], ids=["guarded", "without the guard"])
@@ -99,7 +101,7 @@ async def test_a_task_may_have_only_so_many_open(granted, monkeypatch, guarded):
             connect = f"socket.create_connection(('127.0.0.1', {host.port}))"
             outcome = await tenant.run(f"return len([{connect} for _ in range(140)])")
             assert "may have 128 connections open" in outcome.message if guarded else outcome.result == 140
-            assert (await tenant.run(f"return len([{connect}.close() for _ in range(140)])")).result == 140
+            assert (await tenant.run(f"return len([{connect}.close() for _ in range(300)])")).result == 300
 
 
 async def test_a_task_may_make_only_so_many_and_the_metrics_count_them(granted):
@@ -194,6 +196,18 @@ for name, *arguments in forged:
 return [refused == len(forged), call("network.authorities")]"""
     async with granted() as tenant:
         assert (await tenant.run(code)).result == [True, ""]
+
+
+async def test_a_sandbox_that_asks_for_streams_and_takes_none_is_stopped(granted):
+    code = f"""import sys, time
+from kovan_sandboxes.protocol import frames
+requester = sys.modules["kovan_sandboxes.python.network.calls"].requester
+for number in range(1, 10_000):
+    requester.send(frames.Call(number, "network.connect", b'["127.0.0.1", {free_port()}]'))
+    time.sleep(0.001)"""
+    async with granted("127.0.0.1", policy=Policy(python_packages=("*",))) as tenant:
+        assert "connections that it never took" in (await tenant.run(code)).message
+        await until(lambda: not tenant.traffic.open)
 
 
 async def test_tls_works_on_a_host_without_landlock(granted, tls):

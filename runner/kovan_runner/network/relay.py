@@ -1,17 +1,16 @@
 """Moves one connection's bytes between a sandbox's stream and the host. It reads only as fast as it can write."""
 
 import errno
-import fcntl
 import os
 import select
 import socket
 import struct
-import termios
 from contextlib import suppress
 
 import anyio
 from anyio.abc import ByteStream
 
+from kovan_common.host.sockets import queued_bytes
 from kovan_runner.network.dial import SOCKET_BUFFER, Dialed
 from kovan_runner.network.streams import SocketStream
 from kovan_runner.tenants import TenantState
@@ -129,7 +128,6 @@ def _is_sending(connected: socket.socket) -> bool:
     """Whether bytes that the host has not acknowledged are still in the kernel. The end of the stream counts as one."""
     try:
         connected.getpeername()  # fails after a reset
-        unsent: int = struct.unpack("i", fcntl.ioctl(connected, termios.TIOCOUTQ, bytes(4)))[0]
     except OSError:
         return False
-    return unsent > 1
+    return queued_bytes(connected) > 1

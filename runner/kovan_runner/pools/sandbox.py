@@ -14,6 +14,7 @@ from typing import Protocol
 import msgspec
 
 from kovan_common.host import process
+from kovan_common.host.sockets import queued_bytes
 from kovan_common.protocol import Json
 from kovan_runner.payloads import large, untrusted
 from kovan_runner.payloads.budget import Budget
@@ -22,6 +23,7 @@ from kovan_sandboxes.protocol import frames, network
 
 _FRAMES_PER_TURN = 32  # then other sandboxes and the brokers are served
 _BYTES_PER_TURN = 4 << 20
+_LEAST_QUEUED = 512  # what the kernel counts for a write to a local socket, however short
 _MAP_FROM = 4 << 20  # a mapping costs nothing until it is filled, whatever size a sandbox announces
 # The start of a `Done`, or of a `Call` with a short name. Decoding any other huge frame would copy it.
 _ONE_PAYLOAD = re.compile(rb"\x93\xa4Done|\x94\xa4Call(?:[\x00-\x7f]|\xcc.|\xcd..|\xce....)[\xa0-\xbf]", re.DOTALL)
@@ -88,6 +90,7 @@ class Sandbox:
         self._reserved = 0
         self._unsent: deque[memoryview] = deque()
         self._streams: list[socket.socket] = []  # they go with the next bytes that are written
+        self._untaken_streams = 0
         self._widened = False
         self._reading = self._resuming = False
         self._set_reading(True)
@@ -96,6 +99,12 @@ class Sandbox:
     def reusable(self) -> bool:
         """It runs at full priority, and no part of a frame is on its way in either direction."""
         return not (self._demoted or self._pauses or self._unread or self._unsent or self._announced)
+
+    def count_stream(self) -> int:
+        """Count a stream that is about to be passed, and give the most that the sandbox may not have taken yet."""
+        in_transit = len(self._streams) + queued_bytes(self.child.socket) // _LEAST_QUEUED
+        self._untaken_streams = min(self._untaken_streams, in_transit) + 1
+        return self._untaken_streams
 
     def hand_to(self, owner: Owner, budget: Budget | None = None) -> None:
         """Large frames from the sandbox count against `budget`."""

@@ -42,6 +42,8 @@ from kovan_sandboxes.protocol import frames
 
 _FIRST_REQUEST = "first"  # the id of the data request that the runner makes before the code asks
 _MOST_MEMORY = 1 << 40  # a sandbox reports its own peak, and may lie
+# The kernel limits the descriptors that one user has in transit, and making a sandbox for any tenant needs one.
+_MOST_UNTAKEN_STREAMS = 250
 _ENVELOPE = 1024  # what a frame may add to its payload
 # The kernel holds a sandbox to its task's memory limit. The runner's own check is a second fence, which also counts
 # threads and page tables, and must allow for the runtime that was loaded before the task came.
@@ -264,7 +266,11 @@ class Task:
 
     def pass_stream(self, number: int, stream: socket.socket) -> None:
         assert self.sandbox
-        self.sandbox.pass_stream(number, stream)
+        if self.sandbox.count_stream() <= _MOST_UNTAKEN_STREAMS:
+            self.sandbox.pass_stream(number, stream)
+        else:
+            stream.close()
+            self.fail(failures.misbehaved("requests for connections that it never took"))
 
     @property
     def background(self) -> TaskGroup:
