@@ -1,6 +1,7 @@
 """The health port: liveness, readiness, metrics and the runner page. One request a connection.
 
-It speaks HTTP through h11, because aiohttp alone takes longer to import than the whole runner.
+It speaks HTTP through h11, because aiohttp alone takes longer to import than the whole runner. Even h11 is imported
+only by the first request, so that the first task does not wait for it.
 """
 
 import asyncio
@@ -8,16 +9,18 @@ import base64
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
-import h11
 
 from kovan_common import auth, health, log
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_runner.monitoring.page.history import History, Sample
 from kovan_runner.runner import Runner
 from kovan_runner.statistics import Statistics
+
+if TYPE_CHECKING:
+    import h11
 
 _REQUEST_TIMEOUT_S = 10
 _MOST_CLIENTS = 64
@@ -61,6 +64,8 @@ class HealthServer:
             handlers.cancel_scope.cancel()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        import h11
+
         self._clients[writer] = None
         if len(self._clients) > _MOST_CLIENTS:  # idle connections must not lock out a probe
             next(client for client in self._clients if not client.is_closing()).close()
@@ -73,6 +78,8 @@ class HealthServer:
             del self._clients[writer]
 
     async def _exchange(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        import h11
+
         http = h11.Connection(h11.SERVER)
         while (request := http.next_event()) is h11.NEED_DATA:
             http.receive_data(await reader.read(1 << 14))
@@ -88,7 +95,7 @@ class HealthServer:
         writer.write(head if request.method == b"HEAD" else head + body)
         await writer.drain()
 
-    async def _answer(self, request: h11.Request, peer: tuple[str, ...] | None) -> _Response:
+    async def _answer(self, request: "h11.Request", peer: tuple[str, ...] | None) -> _Response:
         path, _, query = request.target.decode().partition("?")
         if path not in (*health.PATHS, "/metrics") and not (path == "/" and self._token):
             return _Response(HTTPStatus.NOT_FOUND)
@@ -111,7 +118,7 @@ class HealthServer:
         return True if self._token and auth.same_secret(token, self._token) else None
 
 
-def _token_in(request: h11.Request) -> str:
+def _token_in(request: "h11.Request") -> str:
     header = dict(request.headers).get(b"authorization", b"").decode(errors="replace")
     try:
         return (

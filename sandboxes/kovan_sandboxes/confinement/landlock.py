@@ -19,6 +19,7 @@ _FILE_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15}
 _NETWORK_RIGHTS = {4: 0b11}  # TCP bind and connect
 _SCOPES = {6: 0b11}  # abstract sockets and signals
 
+_RULE = struct.Struct("=Qi")  # rights, and a descriptor
 _system_call = libc.library.syscall
 
 
@@ -43,7 +44,7 @@ def rule_to_read(path: str) -> Rule:
     descriptor = os.open(path, os.O_PATH)
     rights = _READ_FILE | _READ_FOLDER if stat.S_ISDIR(os.fstat(descriptor).st_mode) else _READ_FILE
     rights |= _EXECUTE if isinstance(path, Executable) else 0
-    return Rule(descriptor, struct.pack("=Qi", rights, descriptor))
+    return Rule(descriptor, _RULE.pack(rights, descriptor))
 
 
 def make_ruleset(rules: Iterable[Rule]) -> int:
@@ -57,6 +58,13 @@ def make_ruleset(rules: Iterable[Rule]) -> int:
 def allow_reading(ruleset: int, path: str) -> None:
     _add_rule(ruleset, rule := rule_to_read(path))
     os.close(rule.descriptor)
+
+
+def allow_reading_file(ruleset: int, path: str) -> None:
+    """For a fresh child, in which each step of `allow_reading` would copy pages of its fork server."""
+    descriptor = os.open(path, os.O_PATH)
+    libc.checked(_system_call(_ADD_RULE, ruleset, _PATH_BENEATH, _RULE.pack(_READ_FILE, descriptor), 0))
+    os.close(descriptor)
 
 
 def _add_rule(ruleset: int, rule: Rule) -> None:

@@ -90,12 +90,16 @@ class Channel:
         assert isinstance(frame, frames.Answer), "the runner sends no task while one runs"
         return frame
 
-    def _receive(self) -> frames.ToSandbox:
+    def next_size(self) -> int:
+        """Wait for a frame, and give its size before most of it is read."""
         while len(self._unread) < frames.LENGTH.size:
             if not (more := self._read(_READ_AHEAD)):
                 raise EOFError
             self._unread += more
-        end = frames.LENGTH.size + frames.LENGTH.unpack_from(self._unread)[0]
+        return frames.LENGTH.size + int(frames.LENGTH.unpack_from(self._unread)[0])
+
+    def _receive(self) -> frames.ToSandbox:
+        end = self.next_size()
         frame, self._unread = memoryview(self._unread)[:end], self._unread[end:]
         if (filled := len(frame)) < end:
             start, frame = frame, memoryview(bytearray(end))

@@ -18,16 +18,18 @@ PREDEFINED = frozenset({*vars(builtins), "_items", "_item", "_query"})
 _REACHES_ANY_NAME = re.compile(
     r"\b(?:(?:eval|exec|globals|locals)\b|vars\(\)|dir\(\)|import\s*\*)|\.query\(|sys\.modules"
 )
-# Code that may look up a particular one, and text that indenting could change. A false alarm costs only time.
-_SCOPE_SENSITIVE = ("class", "global", "pickle", "get_type_hints", "get_annotations", "singledispatch")
-_INDENT_SENSITIVE = ('"""', "'''", "\\\n", "\\\r", "\f")
+# Code that may also look up a particular one, and text that indenting could change. A false alarm costs only time.
+_FINDS_NAMES = re.compile(
+    _REACHES_ANY_NAME.pattern + "|class|global|pickle|get_type_hints|get_annotations|singledispatch"
+)
+_NEEDS_TREE = re.compile(_FINDS_NAMES.pattern + r"|\"\"\"|'''|\\[\n\r]|\f|\r(?!\n)")
 _CO_OPTIMIZED, _CO_NEWLOCALS = 1, 2
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def compile_plain(code: str, filename: str) -> CodeType | None:
     """The quick way, which builds no syntax tree: indent the text. None if that could change what the code means."""
-    if _finds_names(code) or any(text in code for text in _INDENT_SENSITIVE) or code.count("\r") != code.count("\r\n"):
+    if _NEEDS_TREE.search(code):
         return None
     # A tab moves every line equally far, whether it is indented by tabs or by spaces.
     text = f"def {FUNCTION_NAME}():\n{code}".replace("\n", "\n\t")
@@ -59,7 +61,7 @@ class Tree:
 
     def finish(self, compiled: CodeType) -> CodeType:
         """If the code could tell, compile again with its top-level names global, but for those that only loops use."""
-        if not _finds_names(self._code) and PREDEFINED.isdisjoint(_variables(compiled)):
+        if not _FINDS_NAMES.search(self._code) and PREDEFINED.isdisjoint(_variables(compiled)):
             return _unwrapped(compiled, lines_before=0)
         reaches_any = bool(_REACHES_ANY_NAME.search(self._code))
         statements = list(top_level_statements(self.function))
@@ -85,10 +87,6 @@ def top_level_statements(parent: ast.AST) -> Iterator[ast.AST]:
             yield statement
             if not isinstance(statement, _SCOPES):
                 yield from top_level_statements(statement)
-
-
-def _finds_names(code: str) -> bool:
-    return any(word in code for word in _SCOPE_SENSITIVE) or bool(_REACHES_ANY_NAME.search(code))
 
 
 def _parse(code: str, filename: str) -> list[ast.stmt]:

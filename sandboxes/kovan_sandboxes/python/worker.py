@@ -1,14 +1,12 @@
 """The Python sandbox: a confined CPython that runs one task and exits."""
 
-import _socket
 import _thread
-import ctypes
 import gc
 import os
 import select
 import signal
 
-from kovan_sandboxes.confinement import landlock, libc, limits
+from kovan_sandboxes.confinement import landlock, limits
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
@@ -26,8 +24,6 @@ _READY = bytes(frames.pack(frames.Ready()))
 _OUT_OF_MEMORY = bytes(frames.pack(frames.LimitPassed("memory")))
 
 _may_open = False
-_receive = libc.library.recv
-_length = ctypes.create_string_buffer(frames.LENGTH.size)
 
 
 def prepare(options: Options) -> WorkerFiles:
@@ -49,7 +45,7 @@ def serve(channel: Channel) -> None:
     os.write(channel.descriptor, _READY)
     if not select.select([channel.descriptor], [], [], _IDLE_S)[0]:
         warm_up.claim_pages()
-    expected = _size_of_next_frame(channel) * _MEMORY_PER_INPUT_BYTE
+    expected = channel.next_size() * _MEMORY_PER_INPUT_BYTE
     heap.reserve(expected)
     task = channel.next_task()
     limit = task.policy.memory_mib << 20
@@ -65,9 +61,3 @@ def serve(channel: Channel) -> None:
         os.write(channel.descriptor, _OUT_OF_MEMORY)
     # The runner reads this process's CPU time and then kills it. Exiting now would also compete with the reply.
     os.read(channel.descriptor, 1)
-
-
-def _size_of_next_frame(channel: Channel) -> int:
-    """Wait for a frame, and leave it unread."""
-    _receive(channel.descriptor, _length, frames.LENGTH.size, _socket.MSG_PEEK)
-    return int(frames.LENGTH.unpack(_length.raw)[0])

@@ -78,7 +78,7 @@ class Grant:
         if self._admit_keeper:
             self._admit_keeper()
         for table in own_tables:
-            landlock.allow_reading(ruleset, table)
+            landlock.allow_reading_file(ruleset, table)
         landlock.enter(ruleset)
         os.close(ruleset)
         os.close(self._socket.detach())
