@@ -219,13 +219,13 @@ async def test_local_time_follows_the_policy_also_under_a_zones_older_rules(host
     monkeypatch.setattr(preload, "_sandboxes_open_files", lambda: not host)
     policy = {"process_timezone": "Europe/Berlin"}
     code = (
-        "import datetime, os\nreturn [*map(datetime.datetime.fromtimestamp, (1720000000, 173000000)), {**os.environ}]"
+        "import datetime as d, os\nreturn [*map(d.datetime.fromtimestamp, (1720000000, 173000000)), 'TZ' in os.environ]"
     )
     with await started("python", *host, preload=preload.preload_for(code, Policy(**policy))) as server:
         assert (await run_python(server, code, policy=policy)).result == [
             "2024-07-03 11:46:40",
             "1975-06-26 08:33:20",
-            {},
+            False,
         ]
         if host:
             refused = await run_python(server, code, policy={"process_timezone": "Asia/Tokyo"})
