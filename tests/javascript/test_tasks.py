@@ -177,3 +177,7 @@ def test_a_helper_that_n8n_fails_without_a_word_is_named_with_its_line(call, mes
         raise ViewError("")
 
     assert run(f"\nawait helpers.{call}", rpc=as_n8n_fails).error["message"] == f"{message} [line 2]"
+
+
+def test_a_direct_eval_assigns_to_the_variables_of_a_strict_indirect_one():
+    assert evaluate("""return (0, eval)('"use strict"; var a; eval("a = 1"); a')""") == 1

@@ -120,30 +120,6 @@ static bool unshift_directly(JSContext *ctx, JSValueConst target, int argc, JSVa
     return is_plain_array(ctx, target) && (replace_elements(ctx, target, 0, 0, argv, argc), true);
 }
 
-static JSString *single_characters[256];
-
-static inline JSValue single_character(JSContext *ctx, uint8_t character) {
-    if (unlikely(!single_characters[character]))
-        single_characters[character] = JS_VALUE_GET_STRING(js_new_string8_len(ctx, (const char *)&character, 1));
-    return js_dup(JS_MKPTR(JS_TAG_STRING, single_characters[character]));
-}
-
-// One step of `for...of` over an array. `iterator[1]` is its `next` method.
-static inline bool next_element(JSValue *iterator, JSValue *element) {
-    if (!JS_IsObject(iterator[0]) || !JS_IsObject(iterator[1])) return false;
-    JSObject *object = JS_VALUE_GET_OBJ(iterator[0]), *next = JS_VALUE_GET_OBJ(iterator[1]);
-    if (object->class_id != JS_CLASS_ARRAY_ITERATOR || next->class_id != JS_CLASS_C_FUNCTION ||
-        next->u.cfunc.c_function.iterator_next != js_array_iterator_next)
-        return false;
-    JSArrayIteratorData *state = object->u.array_iterator_data;
-    JSObject *array = JS_VALUE_GET_OBJ(state->obj);
-    if (state->kind != JS_ITERATOR_KIND_VALUE || !JS_IsObject(state->obj) || array->class_id != JS_CLASS_ARRAY ||
-        state->idx >= array->u.array.count)
-        return false;
-    *element = js_dup(array->u.array.u.values[state->idx++]);
-    return true;
-}
-
 // The interpreter's own entry saves many registers, which a call to C need not pay for.
 static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target,
                              int argc, JSValueConst *argv, int flags) {

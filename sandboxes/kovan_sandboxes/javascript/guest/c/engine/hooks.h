@@ -39,9 +39,7 @@ static JSValue split_directly(JSContext *ctx, JSValueConst regexp, JSValueConst 
 
 static inline bool define_new_value(JSContext *ctx, JSValueConst target, JSAtom name, JSValue value, int flags);
 static bool copy_whole_record(JSContext *ctx, JSValueConst target, JSValueConst source);
-static inline bool next_element(JSValue *iterator, JSValue *element);
 static JSValue call_function(JSContext *ctx, JSValueConst function, JSValueConst this_value, JSValueConst new_target,
                              int argc, JSValueConst *argv, int flags);
 static JSValue splice_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv);
 static bool unshift_directly(JSContext *ctx, JSValueConst target, int argc, JSValueConst *argv);
-static inline JSValue single_character(JSContext *ctx, uint8_t character);
