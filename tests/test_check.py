@@ -30,7 +30,7 @@ SOUND = [
         "const { a, b: [c] } = $json; total = a + c; try {} catch (e) { e; }\nreturn items.map(f);function f() {}",
     ),
     code("Words", "// require('fs')\nreturn [{ text: 'fetch(process.env)', fetch: $json.process }];"),
-    code("Guarded", "if (typeof fetch !== 'undefined') fetch(); Math.mine = 1; return [];"),
+    code("Guarded", "if (typeof Deno !== 'undefined') Deno.exit(); Math.mine = 1; return [];"),
     code("Modules", "const crypto = require('node:crypto'); crypto.createHash('md5'); require('moment'); return [];"),
     code("Helper", "await this.helpers.httpRequest({}); class A { m() { return new A(); } } return [];"),
     code("Sloppy", "for (key in $json) console.log(key); for (row of items) row.x; return [];"),
@@ -44,14 +44,14 @@ SOUND = [
     python("Optional", "try:\n  import requests\nexcept ImportError:\n  requests = None"),
     python("Unneeded", "try:\n  import json\nexcept ImportError:\n  import simplejson"),
     python("Scratch", "import tempfile\nopen('a.txt', 'w')"),
-    code("Dead", "function f() { fetch(); f() }\nif (false) require('fs');\nreturn [];\nprocess.exit();"),
+    code("Dead", "function f() { absent(); f() }\nif (false) require('fs');\nreturn [];\nprocess.exit();"),
     code("Optional require", "let lib;\ntry { lib = require('absent') } catch {}"),
     code("Own URL", "const { URL } = require('url'); return [new URL($json.URL)];"),
     node("Sort", "sort", 1, {"type": "code", "code": "return a.json.n - b.json.n;"}),
 ]
 UNSOUND = {
     "Syntax": (code, "const a = 1;\nreturn (;", "syntax", 2, ""),
-    "Fetch": (code, "\n\nawait fetch('x');", "built-in", 3, "helpers.httpRequest"),
+    "Request": (code, "\n\nnew XMLHttpRequest();", "built-in", 3, "helpers.httpRequest"),
     "Helper": (code, "this.helpers.returnJsonArray([]);", "built-in", 1, "helpers.returnJsonArray"),
     "Member": (code, "const c = require('crypto');\nc.noSuchThing();", "built-in", 2, "crypto.noSuchThing"),
     "Stand-in": (code, "new WebAssembly.Module(bytes); var bytes;", "built-in", 1, "WebAssembly.Module"),
@@ -66,7 +66,7 @@ UNSOUND = {
     "Whole": (python, "try:\n  import yaml\n  yaml.x()\nexcept Exception:\n  pass", "module", 2, "not allowed"),
     "Fallback": (python, "try:\n  import ujson\nexcept ImportError:\n  import yaml", "module", 4, "not allowed"),
     "Method": (python, "class A:\n  def __str__(self):\n    import yaml\nstr(A())", "module", 3, "not allowed"),
-    "Hoisted": (code, "return f();\nfunction f() { g() }\nfunction g() { fetch() }", "built-in", 3, "fetch"),
+    "Hoisted": (code, "return f();\nfunction f() { g() }\nfunction g() { absent() }", "built-in", 3, "absent"),
     "File": (python, "def f():\n    return open('/etc/a')\nf()", "built-in", 2, "host's files"),
 }
 DIFFERING = {
@@ -157,13 +157,13 @@ def test_a_bad_file_is_named_and_stops_no_other(tmp_path):
 
 def test_what_the_switch_breaks_is_told_from_what_is_broken_on_n8n_too(report):
     on_n8n = {each["node"]: each.get("failsOnN8n") for each in workflow(report, "Unsound")["code"]}
-    assert all(on_n8n[name] for name in ("Syntax", "Fetch", "Indent", "Pandas", "File"))
+    assert all(on_n8n[name] for name in ("Syntax", "Request", "Indent", "Pandas", "File"))
     assert not any(on_n8n[name] for name in ("Network", "Stand-in"))
 
 
 def test_nodes_that_never_reach_a_runner_are_left_out(tmp_path):
     loose = chain(node("Agent", "noOp", 1))
-    tool = code("Tool", "fetch()") | {"type": "@n8n/n8n-nodes-langchain.toolCode"}
+    tool = code("Tool", "absent()") | {"type": "@n8n/n8n-nodes-langchain.toolCode"}
     loose["nodes"] += [code("Loose", "("), tool]
     loose["connections"]["Tool"] = {"ai_tool": [[{"node": "Agent", "type": "ai_tool", "index": 0}]]}
     copied = {"nodes": [code("Copied", "(")], "connections": {}}

@@ -13,14 +13,14 @@ from kovan_sandboxes.javascript.host import catalogue
 from kovan_sandboxes.protocol.frames import HELPERS
 
 # Globals that Code nodes have here, and lack in n8n's own runner.
-_NOT_IN_N8N = ("URL", "URLSearchParams", "structuredClone", "queueMicrotask", "performance", "DOMException")
+_NOT_IN_N8N = (
+    *("URL", "URLSearchParams", "structuredClone", "queueMicrotask", "performance", "DOMException"),
+    *("AbortController", "AbortSignal", "crypto", "fetch", "Headers", "Response"),
+)
 _USE_HELPERS = "Use `await this.helpers.httpRequest({ url })` or an HTTP Request node"
 _REMEDIES = {
-    "fetch": _USE_HELPERS,
     "XMLHttpRequest": _USE_HELPERS,
     "process": "Use $env or $vars",
-    "crypto": "Use require('crypto')",
-    "import()": "Use require()",
 }
 
 

@@ -4,7 +4,9 @@ import json
 import random
 import struct
 
-from tests.support.guest import evaluate
+import pytest
+
+from tests.support.guest import evaluate, run
 
 PRELUDE = """
     let seed = 7;
@@ -108,3 +110,25 @@ def test_a_long_sort_is_stable():
     ranks = [draw.randrange(50) if draw.random() < 0.1 else index % 700 for index in range(20_000)]
     order = evaluate("return [...$json.r.keys()].sort((a, b) => $json.r[a] - $json.r[b])", [{"r": ranks}])
     assert order == sorted(range(len(ranks)), key=ranks.__getitem__)
+
+
+def test_a_buffer_crosses_to_a_helper_and_back_as_a_list_of_numbers():
+    sent = []
+    code = "return [...await helpers.binaryToString(Buffer.from(Array.from({ length: 256 }, (_, byte) => byte)))]"
+    assert run(code, rpc=lambda name, params: sent.extend(params) or params[0]).result == list(range(256))
+    assert sent == [{"type": "Buffer", "data": list(range(256))}]
+
+
+@pytest.mark.parametrize(("data", "expected"), [([], []), ([1, 256, 1000], [1, 0, 232]), ([-1, 1.5, "2"], [255, 1, 2])])
+def test_a_list_of_other_values_becomes_a_buffer_as_in_node(data, expected):
+    outcome = run("return [...await helpers.binaryToString()]", rpc=lambda *_: {"type": "Buffer", "data": data})
+    assert outcome.result == expected
+
+
+def test_json_of_a_buffer_is_what_its_to_json_gives():
+    code = """
+        const own = Object.assign(Buffer.from('a'), { toJSON: () => 1 });
+        const values = [Buffer.alloc(0), Buffer.from('abc').subarray(1), new Uint8Array(1), own];
+        return [0, 2].map((gap) => JSON.stringify(values, null, gap) === JSON.stringify(values, (_, v) => v, gap));
+    """
+    assert evaluate(code) == [True, True]

@@ -56,4 +56,4 @@ def test_luxons_settings_still_apply_when_code_changes_them():
 )
 def test_what_kovan_lacks_fails_by_name(name):
     outcome = run(f"const crypto = require('crypto'), zlib = require('zlib'); {name}()")
-    assert outcome.error["message"] == f"{name} is not available in kovan"
+    assert outcome.error["message"].startswith(f"{name} is not available in kovan's wasm runtime. The operator can")

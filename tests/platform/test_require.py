@@ -1,11 +1,10 @@
-import json
 from contextlib import closing
 
 import pytest
 
 from kovan_sandboxes.javascript.host import HostError, catalogue, packages, task
 from kovan_sandboxes.protocol.frames import Policy
-from tests.support.guest import Worker, evaluate, run
+from tests.support.guest import Worker, evaluate, install, run
 
 ALL = Policy(node_packages=("*",))
 
@@ -42,8 +41,7 @@ FILES = {
         exports.line = () => 'a' + dns.NODATA;
         exports.ending = require('tty').isatty(process.stderr.fd) || require('os').EOL;
     """,
-    "modern/package.json": {"type": "module"},
-    "modern/index.js": "export default 1;",
+    "streamer/index.js": "exports.open = () => new WritableStream(); exports.time = () => process.hrtime();",
     "addon/index.node": "",
     "broken/index.js": "const = 1;",
     "needy/index.js": "require('absent');",
@@ -54,10 +52,7 @@ FILES = {
 @pytest.fixture(scope="module")
 def worker(tmp_path_factory):
     base = tmp_path_factory.mktemp("operator")
-    modules = base / "libraries" / "node_modules"
-    for name, content in FILES.items():
-        (modules / name).parent.mkdir(parents=True, exist_ok=True)
-        (modules / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    modules = install(base / "libraries", FILES)
     (base / "outside.json").write_text('"secret"')
     (modules / "climber" / "link.json").symlink_to(base / "outside.json")
     (modules / "alias").symlink_to(modules / "plain")
@@ -91,7 +86,6 @@ def test_packages_load_by_commonjs_rules(worker, expression, expected):
         ("require('needy')", "node_modules/needy/index.js requires it"),
         ("require('@scope/exported/parts/hidden')", "does not export './parts/hidden'"),
         ("require('@scope/exported/right.cjs')", "does not export './right.cjs'"),
-        ("require('modern')", "modern/index.js is an ES module"),
         ("require('addon')", "is native code"),
         ("require('broken')", "broken/index.js"),
         ("require('fs')", "Module 'fs' needs real Node.js"),
@@ -99,6 +93,8 @@ def test_packages_load_by_commonjs_rules(worker, expression, expected):
         ("require('puppeteer')", "Run the browser as a service"),
         ("require('optional').read()", "Module 'fs' needs real Node.js"),
         ("require('optional').line()", "Module 'node:dns' needs real Node.js"),
+        ("require('streamer').open()", "WritableStream is not available in kovan"),
+        ("require('streamer').time()", "process.hrtime is not available in kovan"),
         ("require(5)", 'The "id" argument must be of type string'),
     ],
 )

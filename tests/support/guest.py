@@ -122,6 +122,15 @@ def _answer(view, rpc, name, params):
         return False, json_text.encode({"message": str(error), "name": type(error).__name__})
 
 
+def install(libraries, files):
+    """Write packages' files, each a text or a JSON value, and give their `node_modules` folder."""
+    modules = libraries / "node_modules"
+    for name, content in files.items():
+        (modules / name).parent.mkdir(parents=True, exist_ok=True)
+        (modules / name).write_bytes(content.encode() if isinstance(content, str) else json_text.encode(content))
+    return modules
+
+
 @cache
 def shared_worker():
     """It ends with this process, when its socket closes."""

@@ -49,6 +49,7 @@ _ENVELOPE = 1024  # what a frame may add to its payload
 # threads and page tables, and must allow for the runtime that was loaded before the task came.
 _RUNTIME_MEMORY = 256 * MIB
 _LOGS_HELD_S = 0.25
+_MOST_PREPARING_FRAMES = 256  # a worker sends two for each kind of host call, and for a task's packages
 
 Outcome = protocol.TaskDone | protocol.TaskError
 
@@ -103,7 +104,9 @@ class Task:
     _may_move = False
     _move: Move | None = None  # while it waits for Node
     _kept = 0  # bytes of the incoming budget that it holds in case it moves
-    _node_failed = False
+    _node_failed = _is_preparing = False
+    _preparing_frames = 0
+    _preparation_s = 0.0  # of its CPU time, which the worker's later tasks will not need
     _wasm_cpu_s = 0.0  # before it moved
 
     def __init__(
@@ -217,6 +220,10 @@ class Task:
                 self._free_outgoing(sandbox)
         elif isinstance(frame, frames.NeedsNode):
             self._needs_node(frame)
+        elif isinstance(frame, frames.Preparing) and self._preparing_frames < _MOST_PREPARING_FRAMES:
+            self._preparing_frames += 1
+            self._is_preparing = frame.spent_s is None
+            self._preparation_s += frame.spent_s or 0
         elif type(frame) is not frames.LimitPassed:
             self.fail(failures.misbehaved("a frame out of turn"))
         elif frame.limit == "time":
@@ -322,9 +329,10 @@ class Task:
     def _note_if_long(self) -> bool:
         assert self._assignment
         key, size, known = self._assignment.code_key, self._assignment.size, self.tenant.node_code
-        if key is None or not known.is_long(key, size, self.cpu_s):
+        wasm_s = self.cpu_s - self._preparation_s
+        if key is None or self._is_preparing or not known.is_long(key, size, wasm_s):
             return False
-        known.note_long(key, size, self.cpu_s)
+        known.note_long(key, size, wasm_s)
         return True
 
     def _needs_node(self, frame: frames.NeedsNode) -> None:

@@ -12,9 +12,9 @@ from kovan_common import json_text
 from kovan_sandboxes.javascript import wasmtime_api as api
 from kovan_sandboxes.javascript.host import Crashed, HostCall, HostError, OutOfMemory, crash, reply_to
 from kovan_sandboxes.javascript.image import Image
-from kovan_sandboxes.javascript.machine_code import engine
+from kovan_sandboxes.javascript.machine_code import engine, native_stack
 from kovan_sandboxes.javascript.memory_creator import slots_in_use
-from kovan_sandboxes.javascript.memory_slot import MemorySlot
+from kovan_sandboxes.javascript.memory_slot import Changes, MemorySlot
 from kovan_sandboxes.javascript.wasmtime_api import I32, I64
 
 _PART = struct.Struct("<III")
@@ -42,8 +42,11 @@ class Guest:
 class Instance:
     """Instances are closed in the reverse of the order in which they were made."""
 
-    def __init__(self, guest: Guest, entry: str) -> None:
+    def __init__(self, guest: Guest, entry: str, changes: Changes | None = None) -> None:
+        self.outside_reads = 0  # of the clock and of random bytes
         self.memory = guest.slots[len(slots_in_use)]
+        if changes:
+            self.memory.apply(changes)
         slots_in_use.append(self.memory)
         self._store = api.store_new(engine(), None, None)
         self._context = api.store_context(self._store)
@@ -56,9 +59,11 @@ class Instance:
         self._uncollected: json_text.Bytes = b""
         self._stopped_by: BaseException | None = None
 
-    def limit_growth(self, size: int) -> None:
-        api.store_limiter(self._store, self.memory.initial_size + size, -1, -1, -1, -1)
-        self._longest_request = size // _PYTHON_BYTES_PER_JSON_BYTE
+    def run_within(self, memory_limit: int, calls: Mapping[str, HostCall]) -> None:
+        """Call an entry point that runs JavaScript, with a new seed for `Math.random`."""
+        api.store_limiter(self._store, self.memory.initial_size + memory_limit, -1, -1, -1, -1)
+        self._longest_request = memory_limit // _PYTHON_BYTES_PER_JSON_BYTE
+        self.run(calls, int.from_bytes(os.urandom(8)), memory_limit, native_stack())
 
     def run(self, calls: Mapping[str, HostCall], *arguments: int) -> None:
         """Call the entry point. Raises what a host call stopped it with, or `Crashed`."""
@@ -109,17 +114,19 @@ class Instance:
         raise OutOfMemory
 
     def _clock(self, values: Any) -> None:
+        self.outside_reads += 1
         now = time.monotonic_ns() if values[0] & _LOW_HALF else time.time_ns()
         self.read(values[4] & _LOW_HALF, 8)[:] = now.to_bytes(8, "little")
         values[0] = 0
 
     def _random(self, values: Any) -> None:
+        self.outside_reads += 1
         target = self.read(values[0] & _LOW_HALF, values[2] & _LOW_HALF)
         target[:] = os.urandom(len(target))
         values[0] = 0
 
 
-def compile_script(guest: Guest, source: bytes, filename: str) -> bytes:
+def compile_script(guest: Guest, source: bytes, filename: str, is_module: bool = False) -> bytes:
     """Bytecode, made in an instance where no user code has run, so that it can be trusted and kept."""
     compiled = bytearray()
     calls: dict[str, HostCall] = {
@@ -130,7 +137,7 @@ def compile_script(guest: Guest, source: bytes, filename: str) -> bytes:
     }
     with closing(Instance(guest, "compile")) as instance:
         try:
-            instance.run(calls)
+            instance.run(calls, is_module)
         except Crashed as failure:
             message = " ".join(str(failure).removeprefix("SyntaxError: ").split())
             raise HostError(message, kind="SyntaxError") from None

@@ -10,8 +10,9 @@ import itertools
 import mmap
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ctypes import c_int, c_size_t
+from typing import NamedTuple
 
 from kovan_sandboxes.javascript.image import Image
 
@@ -30,7 +31,15 @@ _WORTH_BRIDGING = 16  # copying this many unused pages is quicker than one more 
 _libc = ctypes.PyDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = (c_size_t, c_size_t, c_int, c_int, c_int, ctypes.c_long)
+_libc.memcmp.argtypes = (c_size_t, c_size_t, c_size_t)
 _libc.mprotect.argtypes = _libc.madvise.argtypes = (c_size_t, c_size_t, c_int)
+
+
+class Changes(NamedTuple):
+    """What an instance has made of the snapshot."""
+
+    size: int
+    runs: list[tuple[int, bytes]]  # of pages that differ, each with its offset
 
 
 class MemorySlot:
@@ -62,6 +71,26 @@ class MemorySlot:
         for pages, original in self._copied:
             pages[:] = original
 
+    def changes_from(self, unused: "MemorySlot", most: int) -> Changes | None:
+        """How this differs from a slot that no instance has. None if by more than `most` bytes."""
+        if self.size - self.initial_size > most:
+            return None
+        differs = [
+            _libc.memcmp(self.address + offset, unused.address + offset, _PAGE) != 0
+            if offset < self.initial_size
+            else bytes(self.bytes[offset : offset + _PAGE]) != bytes(_PAGE)
+            for offset in range(0, self.size, _PAGE)
+        ]
+        unused.restore()  # reading made its pages resident
+        if sum(differs) * _PAGE > most:
+            return None
+        return Changes(self.size, [(start, bytes(self.bytes[start:end])) for on, start, end in _runs(differs) if on])
+
+    def apply(self, changes: Changes) -> None:
+        self.grow(changes.size)
+        for offset, content in changes.runs:
+            self.bytes[offset : offset + len(content)] = content
+
     def keep_pages_used_by(self, warm_up: Callable[[], object], image: Image) -> None:
         """Choose which pages are restored by copying. The choice affects only speed."""
         if not _IS_LINUX or not os.access("/proc/self/pagemap", os.R_OK):
@@ -85,16 +114,23 @@ class MemorySlot:
     def _load(self, image: Image, kept: list[bool]) -> None:
         """Map the snapshot, and put each of its pages in exactly one of the two lists."""
         _map(self.address, self.size, _READ_WRITE, image.descriptor)
-        self._copied, self._dropped, start = [], [], 0
-        for is_kept, run in itertools.groupby(kept):
-            end = start + len(list(run)) * _PAGE
+        self._copied, self._dropped = [], []
+        for is_kept, start, end in _runs(kept):
             if is_kept:
                 # A mapping for each run: in one of the whole file, a fault can make 2 MiB resident.
                 original = _map(0, end - start, mmap.PROT_READ, image.descriptor, start)
                 self._copied.append((self.bytes[start:end], _window(original, end - start)))
             else:
                 self._dropped.append((self.address + start, end - start))
-            start = end
+
+
+def _runs(pages: list[bool]) -> Iterator[tuple[bool, int, int]]:
+    """Each stretch of pages with the same value: that value, and the offsets of its start and end."""
+    start = 0
+    for value, run in itertools.groupby(pages):
+        end = start + len(list(run)) * _PAGE
+        yield value, start, end
+        start = end
 
 
 def _map(address: int, size: int, protection: int, descriptor: int = -1, offset: int = 0) -> int:

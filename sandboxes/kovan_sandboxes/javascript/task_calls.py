@@ -1,7 +1,10 @@
 """The host calls of one task: its settings, its data, its RPCs and its end. Those of `host/` come after."""
 
 import pkgutil
-from functools import cache, cached_property
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
 from typing import Any
 
 from msgspec import Raw
@@ -14,6 +17,8 @@ from kovan_sandboxes.task_data.access import TaskAccess
 from kovan_sandboxes.task_data.response_head import ResponseHead, read_head
 
 _SCANNED_SETTINGS = 1 << 18
+
+_called_before: set[str] = set()
 
 
 class OutputTooLarge(Stop):
@@ -49,11 +54,19 @@ class TaskCalls(dict[str, HostCall]):
         )
 
     def __missing__(self, name: str) -> HostCall:
-        call = self[name] = _from_table(name)
+        if name in HOST_CALLS and name not in _called_before:
+            return partial(self._call_for_the_first_time, name)
+        call = self[name] = from_table(name)
         return call
 
+    def _call_for_the_first_time(self, name: str, *arguments: Any) -> Any:
+        """The worker then imports a library such as ICU, and that reads its data."""
+        _called_before.add(name)
+        with preparing(self._task, self._channel):
+            return from_table(name)(*arguments)
+
     def _describe(self) -> Any:
-        return [Raw(self._task.settings), _policy_as_json(self._task.policy)]
+        return [Raw(self._task.settings), policy_as_json(self._task.policy)]
 
     @cached_property
     def _head(self) -> ResponseHead | None:
@@ -118,14 +131,28 @@ class TaskCalls(dict[str, HostCall]):
         return output
 
 
+@contextmanager
+def preparing(task: frames.Task, channel: Channel) -> Iterator[None]:
+    """Around work that a worker does once for all its tasks, which must not make this one count as long."""
+    if task.policy.javascript_runtime != "auto":
+        yield
+        return
+    channel.send(frames.Preparing(None))
+    started = time.process_time()
+    try:
+        yield
+    finally:
+        channel.send(frames.Preparing(time.process_time() - started))
+
+
 @cache
-def _policy_as_json(policy: frames.Policy) -> Raw:
+def policy_as_json(policy: frames.Policy) -> Raw:
     names = ("timezone", "process_timezone", "node_builtins", "node_packages")
     return Raw(json_text.encode({name: getattr(policy, name) for name in names}))
 
 
 @cache
-def _from_table(name: str) -> HostCall:
+def from_table(name: str) -> HostCall:
     function = pkgutil.resolve_name(HOST_CALLS[name])
     # These may keep their arguments, so they get copies.
     return lambda *arguments: function(*[bytes(part) if type(part) is memoryview else part for part in arguments])

@@ -1,6 +1,5 @@
 """A JavaScript worker: runs one tenant's tasks, one after another, each in a new instance of the snapshot."""
 
-import os
 from contextlib import closing
 from functools import partial
 
@@ -11,7 +10,8 @@ from kovan_sandboxes.javascript.host import Crashed, OutOfMemory
 from kovan_sandboxes.javascript.host import task as host_task
 from kovan_sandboxes.javascript.image import BUILT, Image
 from kovan_sandboxes.javascript.instance import Guest, Instance, compile_script
-from kovan_sandboxes.javascript.task_calls import NeedsNode, OutputTooLarge, RunnerGone, TaskCalls
+from kovan_sandboxes.javascript.package_snapshots import PackageSnapshots, packages_named
+from kovan_sandboxes.javascript.task_calls import NeedsNode, OutputTooLarge, RunnerGone, TaskCalls, preparing
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
@@ -37,16 +37,19 @@ def serve(channel: Channel) -> None:
     """Runs in the confined child, until the runner goes."""
     instance = Instance(_guest, "run")
     channel.send(frames.Ready())
-    memory_mib = None
+    memory_mib, snapshots = None, PackageSnapshots(_guest)
     try:
         while True:
+            task = channel.next_task()
+            host_task.begin(task.policy)
+            if task.policy.memory_mib != memory_mib:
+                # wasmtime bounds only the guest. This bounds its sum with what host calls and the input take.
+                memory_mib = task.policy.memory_mib
+                limits.limit_writable_growth((memory_mib + _HOST_LIBRARIES_MIB) << 20)
+            if package_ids := packages_named(task):
+                instance.close()
+                instance = snapshots.instance_with(package_ids, task.policy, preparing(task, channel))
             with closing(instance):
-                task = channel.next_task()
-                host_task.begin(task.policy)
-                if task.policy.memory_mib != memory_mib:
-                    # wasmtime bounds only the guest. This bounds its sum with what host calls and the input take.
-                    memory_mib = task.policy.memory_mib
-                    limits.limit_writable_growth((memory_mib + _HOST_LIBRARIES_MIB) << 20)
                 _run(task, channel, instance)
                 del task
             instance = Instance(_guest, "run")
@@ -63,11 +66,9 @@ def _warm_up() -> None:
 
 def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:
     calls = TaskCalls(task, channel)
-    memory_limit = task.policy.memory_mib << 20
-    instance.limit_growth(memory_limit)
     ending: frames.Frame
     try:
-        instance.run(calls, int.from_bytes(os.urandom(8)), memory_limit, machine_code.native_stack())
+        instance.run_within(task.policy.memory_mib << 20, calls)
         ending = frames.Failed(b'{"message":"The JavaScript sandbox gave no result"}')
     except OutOfMemory:
         ending = frames.LimitPassed("memory")

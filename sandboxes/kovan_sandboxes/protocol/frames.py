@@ -121,6 +121,12 @@ class LimitPassed(Frame):
     limit: Limit
 
 
+class Preparing(Frame):
+    """Under `auto`: the worker has begun, or ended, work that it does only once, such as compiling a package."""
+
+    spent_s: float | None  # CPU time, or None at the beginning
+
+
 class NeedsNode(Frame):
     """Under `auto`: the code has asked for something that wasm lacks."""
 
@@ -128,7 +134,7 @@ class NeedsNode(Frame):
 
 
 ToSandbox = Task | Answer
-FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode
+FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode | Preparing
 
 _encoder = msgspec.msgpack.Encoder()
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-# The guest's table of these is guest/js/platform/require.js.
+# The guest's table of these is guest/js/platform/modules/built-in.js.
 PROVIDED = frozenset(
     {
         *("assert", "assert/strict", "buffer", "crypto", "events", "path", "path/posix", "punycode", "querystring"),
@@ -12,7 +12,7 @@ PROVIDED = frozenset(
         "zlib",
     }
 )
-STAND_INS_FOR_PACKAGES = frozenset({"os", "process", "tty"})  # just enough of each for a package to load
+STAND_INS_FOR_PACKAGES = frozenset({"module", "os", "process", "tty"})  # just enough of each for a package to load
 BUNDLED_PACKAGES = frozenset({"luxon", "moment"})  # these need no library folder
 
 _REQUEST = "Use helpers.httpRequest or an HTTP Request node."

@@ -7,7 +7,7 @@ from kovan_sandboxes.javascript.host import HostError
 from kovan_sandboxes.protocol.frames import Policy
 
 libraries: str | None = None  # the operator's npm folder
-compile_script: Callable[[bytes, str], bytes]  # from source and a file name to bytecode
+compile_script: Callable[[bytes, str, bool], bytes]  # from source, a file name and whether it is an ES module
 policy = Policy()
 kept: dict[Any, Any] = {}  # what host calls keep from one call to the next
 

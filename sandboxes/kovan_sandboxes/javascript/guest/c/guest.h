@@ -55,8 +55,8 @@ typedef struct {
     size_t length;
 } JsonText;
 
-// `text[length]` must be a zero byte.
-JSValue json_read(JSContext *ctx, const uint8_t *text, size_t length);
+// `text[length]` must be a zero byte. In an RPC's answer `[number, true, Buffer]`, `data` becomes a Uint8Array.
+JSValue json_read_reply(JSContext *ctx, const uint8_t *text, size_t length);
 // Writes as `JSON.stringify` does, but a BigInt becomes a string and `undefined` becomes null. False if it threw.
 bool json_write(JSContext *ctx, JSValueConst value, JsonText *text);
 // Takes over `bytes`, which came from js_malloc.

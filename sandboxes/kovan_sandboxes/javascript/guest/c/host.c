@@ -27,7 +27,7 @@ static JSValue receive(JSContext *ctx, int kind, size_t length) {
     else collect(reply);
     reply[length] = 0;
     if (kind == REPLY_BYTES) return adopt_bytes(ctx, reply, length);
-    JSValue value = json_read(ctx, reply, length);
+    JSValue value = json_read_reply(ctx, reply, length);
     js_free(ctx, reply);
     return kind == REPLY_ERROR && !JS_IsException(value) ? JS_Throw(ctx, value) : value;
 }

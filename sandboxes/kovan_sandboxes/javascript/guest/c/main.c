@@ -1,4 +1,4 @@
-// The guest's entry points. `compile` and `initialize` run when the package is built, `run` once in each instance.
+// The guest's entry points. `initialize` runs when the guest is built. Any other instance calls one of the rest, once.
 #include <stdlib.h>
 #include <wasi/api.h>
 
@@ -10,12 +10,17 @@
 #define NATIVE_PER_LINKED 5
 
 static JSContext *context;
-static JSValue entry;
+static JSValue entry, preload_entry;
 
 static NATIVE(call_host) { return host_call(ctx, argv[0]); }
 
 static NATIVE(set_entry) {
     entry = JS_DupValue(ctx, argv[0]);
+    return JS_UNDEFINED;
+}
+
+static NATIVE(set_preload_entry) {
+    preload_entry = JS_DupValue(ctx, argv[0]);
     return JS_UNDEFINED;
 }
 
@@ -39,7 +44,7 @@ static NATIVE(outcome) {
 
 static JSValue evaluate_script(JSContext *ctx, const char *source, size_t length, JSValueConst filename, int flags) {
     const char *name = JS_ToCString(ctx, filename);
-    JSValue result = JS_Eval(ctx, source, length, name, JS_EVAL_TYPE_GLOBAL | flags);
+    JSValue result = JS_Eval(ctx, source, length, name, flags);
     JS_FreeCString(ctx, name);
     return result;
 }
@@ -73,20 +78,11 @@ static NATIVE(class_name) {
     return text;
 }
 
-// QuickJS trusts bytecode, so this is only ever given what the host compiled on a fresh instance.
-static NATIVE(run_bytecode) {
-    size_t size;
-    const uint8_t *bytecode = JS_GetUint8Array(ctx, &size, argv[0]);
-    if (!bytecode) return JS_EXCEPTION;
-    JSValue script = JS_ReadObject(ctx, bytecode, size, JS_READ_OBJ_BYTECODE);
-    return JS_IsException(script) ? script : JS_EvalFunction(ctx, script);
-}
-
 static const JSCFunctionListEntry natives[] = {
     JS_CFUNC_DEF("callHost", 1, call_host),   JS_CFUNC_DEF("setEntry", 1, set_entry),
     JS_CFUNC_DEF("runJobs", 0, run_jobs),     JS_CFUNC_DEF("peakMemory", 0, peak_memory),
     JS_CFUNC_DEF("isPending", 1, is_pending), JS_CFUNC_DEF("outcome", 1, outcome),
-    JS_CFUNC_DEF("evaluate", 3, evaluate),    JS_CFUNC_DEF("runBytecode", 1, run_bytecode),
+    JS_CFUNC_DEF("evaluate", 3, evaluate),    JS_CFUNC_DEF("setPreloadEntry", 1, set_preload_entry),
     JS_CFUNC_DEF("className", 1, class_name), JS_CFUNC_DEF("fillRandom", 1, fill_random),
 };
 
@@ -109,13 +105,14 @@ static bool succeeded(JSValueConst result) {
     return false;
 }
 
-// Turns a script into bytecode, and runs none of it.
-EXPORT("compile") void compile(void) {
+// Turns a script or an ES module into bytecode, and runs none of it.
+EXPORT("compile") void compile(uint64_t is_module) {
     if (!context) context = new_context();
     size_t length;
     const char *source = (const char *)JS_GetUint8Array(context, &length, tell_host("source", 0, JS_UNDEFINED));
     JSValue filename = tell_host("filename", 0, JS_UNDEFINED);
-    JSValue script = evaluate_script(context, source, length, filename, JS_EVAL_FLAG_COMPILE_ONLY);
+    int kind = is_module ? JS_EVAL_TYPE_MODULE : JS_EVAL_TYPE_GLOBAL;
+    JSValue script = evaluate_script(context, source, length, filename, kind | JS_EVAL_FLAG_COMPILE_ONLY);
     if (!succeeded(script)) return;
     uint8_t *bytecode = JS_WriteObject(context, &length, script, JS_WRITE_OBJ_BYTECODE | JS_WRITE_OBJ_STRIP_SOURCE);
     tell_host("compiled", 1, adopt_bytes(context, bytecode, length));
@@ -141,9 +138,18 @@ EXPORT("initialize") void initialize(void) {
         engine_freeze(context);
 }
 
-EXPORT("run") void run(uint64_t seed, uint64_t memory_limit, uint64_t native_stack) {
+static void enter(JSValueConst function, uint64_t seed, uint64_t memory_limit, uint64_t native_stack) {
     if (native_stack / NATIVE_PER_LINKED < STACK_LIMIT)
         JS_SetMaxStackSize(JS_GetRuntime(context), native_stack / NATIVE_PER_LINKED);
     engine_thaw(context, seed, memory_limit < SIZE_MAX ? memory_limit : SIZE_MAX);
-    succeeded(JS_Call(context, entry, JS_UNDEFINED, 0, NULL));
+    succeeded(JS_Call(context, function, JS_UNDEFINED, 0, NULL));
+}
+
+EXPORT("run") void run(uint64_t seed, uint64_t memory_limit, uint64_t native_stack) {
+    enter(entry, seed, memory_limit, native_stack);
+}
+
+// Loads packages. A later instance may `run` on the memory that this leaves.
+EXPORT("preload") void preload(uint64_t seed, uint64_t memory_limit, uint64_t native_stack) {
+    enter(preload_entry, seed, memory_limit, native_stack);
 }

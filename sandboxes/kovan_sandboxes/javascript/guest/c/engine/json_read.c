@@ -4,6 +4,7 @@ typedef struct {
     JSContext *ctx;
     const uint8_t *at, *end;
     const char *complaint; // in V8's words, about the byte at `at`; NULL if it is just unexpected
+    const uint8_t *byte_list; // the inside of a list that is to become a Uint8Array, if there is one
 } Reader;
 
 // The members of the lists and objects that are still open.
@@ -145,6 +146,10 @@ static inline JSValue read_member(Reader *reader, Key *owner) {
 }
 
 static no_inline JSValue read_list(Reader *reader, Key *owner) {
+    if (unlikely(reader->at == reader->byte_list)) {
+        JSValue bytes = read_byte_list(reader->ctx, &reader->at, reader->end);
+        if (!JS_IsUndefined(bytes)) return bytes;
+    }
     size_t first = pending.count;
     if (!take(reader, ']')) {
         do {
@@ -249,11 +254,12 @@ static JSValue throw_malformed(Reader *reader, const uint8_t *text) {
 }
 
 // Reads one value, and with `is_whole` refuses anything after it.
-static JSValue read_document(JSContext *ctx, const uint8_t *text, size_t length, bool is_whole) {
+static JSValue read_document(JSContext *ctx, const uint8_t *text, size_t length, bool is_whole,
+                             const uint8_t *byte_list) {
     // Nothing that is read here is garbage, so a collection would find none, during it or straight after a large input.
     size_t threshold = ctx->rt->malloc_gc_threshold;
     ctx->rt->malloc_gc_threshold = SIZE_MAX;
-    Reader reader = {ctx, text, text + length};
+    Reader reader = {ctx, text, text + length, .byte_list = byte_list};
     JSValue value = read_value(&reader, NULL);
     ctx->rt->malloc_gc_threshold = !is_whole && length > LARGE_INPUT && ctx->rt->malloc_state.malloc_size > threshold
                                        ? next_collection(ctx->rt)
@@ -266,13 +272,19 @@ static JSValue read_document(JSContext *ctx, const uint8_t *text, size_t length,
     return JS_IsUninitialized(value) ? throw_malformed(&reader, text) : value;
 }
 
-JSValue json_read(JSContext *ctx, const uint8_t *text, size_t length) { return read_document(ctx, text, length, true); }
+JSValue json_read_reply(JSContext *ctx, const uint8_t *text, size_t length) {
+    static const char after_number[] = ",true," BUFFER_OPENING;
+    const uint8_t *at = text + (*text == '[');
+    while (is_digit(*at)) at++;
+    bool is_buffer = !strncmp((const char *)at, after_number, sizeof after_number - 1);
+    return read_document(ctx, text, length, true, is_buffer ? at + sizeof after_number - 1 : NULL);
+}
 
 static JSValue parse_json_string(JSContext *ctx, JSValueConst string) {
     size_t length;
     JSValue converted = JS_ToString(ctx, string);
     const char *text = JS_IsException(converted) ? NULL : JS_ToCStringLen(ctx, &length, converted);
-    JSValue value = text ? json_read(ctx, (const uint8_t *)text, length) : JS_EXCEPTION;
+    JSValue value = text ? read_document(ctx, (const uint8_t *)text, length, true, NULL) : JS_EXCEPTION;
     JS_FreeCString(ctx, text);
     JS_FreeValue(ctx, converted);
     return value;
@@ -282,5 +294,5 @@ static JSValue parse_json_string(JSContext *ctx, JSValueConst string) {
 static NATIVE(decode) {
     size_t length, offset = JS_VALUE_GET_TAG(argv[1]) == JS_TAG_INT ? JS_VALUE_GET_INT(argv[1]) : 0;
     const uint8_t *text = JS_GetUint8Array(ctx, &length, argv[0]);
-    return text ? read_document(ctx, text + offset, length - offset, false) : JS_EXCEPTION;
+    return text ? read_document(ctx, text + offset, length - offset, false, NULL) : JS_EXCEPTION;
 }

@@ -134,7 +134,7 @@ static inline JSValue representation(JSContext *ctx, JSValue value, JSAtom name)
         value = flattened(ctx, value);
     if (JS_IsObject(value) ? unlikely(may_have_to_json(JS_VALUE_GET_OBJ(value))) : unlikely(JS_IsBigInt(value))) {
         JSValue method = JS_GetProperty(ctx, value, JS_ATOM_toJSON);
-        if (JS_IsException(method) || JS_IsFunction(ctx, method)) {
+        if (JS_IsException(method) || (JS_IsFunction(ctx, method) && !is_buffer_method(value, method))) {
             JSValue key = JS_AtomToString(ctx, name);
             set_value(ctx, &value, JS_IsException(method) ? method : JS_Call(ctx, method, value, 1, vc(&key)));
             JS_FreeValue(ctx, key);
@@ -217,6 +217,18 @@ static bool write_members(Writer *writer, JSValueConst value, const Ancestor *se
     return written;
 }
 
+static bool write_buffer(Writer *writer, JSValueConst buffer, const Ancestor *parent) {
+    if (writer->indent) return write_converted(writer, JS_Call(writer->ctx, buffer_to_json, buffer, 0, NULL), parent);
+    JSObject *bytes = JS_VALUE_GET_OBJ(buffer);
+    size_t count = bytes->u.array.count;
+    if (count > INT32_MAX / 4) heap_exhausted();
+    write_literal(writer, BUFFER_OPENING);
+    reserve(writer, 4 * count);
+    writer->at = write_byte_list(writer->at, bytes->u.array.u.uint8_ptr, count) - (count > 0);
+    write_literal(writer, "]}");
+    return true;
+}
+
 static bool write_object(Writer *writer, JSValueConst value, const Ancestor *parent) {
     JSContext *ctx = writer->ctx;
     Ancestor self = {JS_VALUE_GET_OBJ(value), parent, parent ? parent->depth + 1 : 1};
@@ -233,6 +245,13 @@ static bool write_object(Writer *writer, JSValueConst value, const Ancestor *par
         write_bytes(writer, text, length);
         JS_FreeCString(ctx, text);
         return JS_FreeValue(ctx, raw), true;
+    }
+    case JS_CLASS_UINT8_ARRAY: {
+        JSValue method = JS_GetProperty(ctx, value, JS_ATOM_toJSON);
+        bool is_buffer = is_buffer_method(value, method);
+        JS_FreeValue(ctx, method);
+        if (is_buffer) return write_buffer(writer, value, parent);
+        break;
     }
     case JS_CLASS_PROXY:
         if ((is_list = js_is_array(ctx, value)) < 0) return false;

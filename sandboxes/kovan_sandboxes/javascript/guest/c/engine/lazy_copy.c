@@ -1,7 +1,7 @@
 // A deep copy of decoded JSON that is made only as far as it is read. It consists of ordinary objects, whose inner
 // objects are properties that QuickJS initialises on first use. The original must stay, unchanged, for the task.
 #define LONGEST_COPIED_LIST 2000
-#define COPY_ON_FIRST_USE JS_AUTOINIT_ID_MODULE_NS // free for this, because the guest has no modules
+#define COPY_ON_FIRST_USE JS_AUTOINIT_ID_MODULE_NS // QuickJS uses it only on a module's namespace
 
 static JSValue view_of_long_list = JS_UNDEFINED;
 

@@ -16,6 +16,7 @@ const packed = (value) =>
 function unpacked(answer) {
   if (answer?.type !== 'Buffer') return answer;
   if (typeof answer.base64 === 'string' && facts().base64Buffers) return Buffer.from(answer.base64, 'base64');
+  if (answer.data instanceof Uint8Array) return Buffer.from(answer.data.buffer); // as the wasm guest reads the list
   return Array.isArray(answer.data) ? Buffer.from(answer.data) : answer;
 }
 

@@ -1,2 +1,2 @@
-// For readable-stream. The package's browser build only passes on a global that the guest lacks.
-module.exports = require('../../node_modules/abort-controller/dist/abort-controller.js');
+// For readable-stream, which loads before the globals are set.
+module.exports = require('../platform/abort.js');

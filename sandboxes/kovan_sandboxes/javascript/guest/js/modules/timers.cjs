@@ -1,10 +1,19 @@
 const { timers } = require('../wasm/timers.js');
+const { unlessAborted } = require('../platform/abort.js');
+const { coded } = require('../platform/node-errors.js');
+
+function waitFor(start, { signal } = {}) {
+  if (!signal) return new Promise(start);
+  return (signal.aborted ? Promise.reject(signal.reason) : unlessAborted(new Promise(start), signal)).catch((cause) => {
+    throw Object.assign(coded(Error, 'ABORT_ERR', 'The operation was aborted'), { name: 'AbortError', cause });
+  });
+}
 
 const promises = {
-  setTimeout: (delay, value) => new Promise((resolve) => timers.setTimeout(resolve, delay, value)),
-  setImmediate: (value) => new Promise((resolve) => timers.setImmediate(resolve, value)),
-  async *setInterval(delay, value) {
-    for (;;) yield promises.setTimeout(delay, value);
+  setTimeout: (delay, value, options) => waitFor((resolve) => timers.setTimeout(resolve, delay, value), options),
+  setImmediate: (value, options) => waitFor((resolve) => timers.setImmediate(resolve, value), options),
+  async *setInterval(delay, value, options) {
+    for (;;) yield promises.setTimeout(delay, value, options);
   },
 };
 

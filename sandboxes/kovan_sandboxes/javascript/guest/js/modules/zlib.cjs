@@ -87,3 +87,4 @@ refuse(
   'zstdCompress zstdCompressSync zstdDecompress zstdDecompressSync createZstdCompress createZstdDecompress',
 );
 refuse(exports, 'zlib', 'Deflate DeflateRaw Gunzip Gzip Inflate InflateRaw Unzip');
+refuse(exports, 'zlib', 'BrotliCompress BrotliDecompress ZstdCompress ZstdDecompress');

@@ -54,8 +54,11 @@ function fromArrayBuffer(memory, offset, length) {
   return new Bytes(memory, offset, length > 0 ? +length : 0);
 }
 
+const fromList = (list) => new Bytes(native.bytesFromList(list)?.buffer ?? list);
+
 function fromObject(value, encodingOrOffset, length) {
-  if (Array.isArray(value) || value instanceof Uint8Array) return new Bytes(value);
+  if (Array.isArray(value)) return fromList(value);
+  if (value instanceof Uint8Array) return new Bytes(value);
   if (isArrayBuffer(value)) return fromArrayBuffer(value, encodingOrOffset, length);
   const plain = value.valueOf?.();
   if (plain != null && plain !== value && (typeof plain === 'string' || typeof plain === 'object')) {
@@ -66,7 +69,7 @@ function fromObject(value, encodingOrOffset, length) {
     if (copy.length) set.call(copy, value);
     return copy;
   }
-  if (value.type === 'Buffer' && Array.isArray(value.data)) return new Bytes(value.data);
+  if (value.type === 'Buffer' && Array.isArray(value.data)) return fromList(value.data);
   const text = value[Symbol.toPrimitive]?.('string');
   return typeof text === 'string' ? Buffer.from(text, encodingOrOffset) : undefined;
 }
@@ -74,7 +77,8 @@ function fromObject(value, encodingOrOffset, length) {
 const statics = {
   poolSize: 8192,
 
-  from(value, encodingOrOffset, length) {
+  // Older libraries call `from`, `alloc` and `allocUnsafe` with `new`, which a method would refuse.
+  from: function (value, encodingOrOffset, length) {
     if (typeof value === 'string') {
       const named = typeof encodingOrOffset === 'string' && encodingOrOffset !== '';
       return new Bytes((named ? encodingNamed(encodingOrOffset) : UTF8).read(value));
@@ -92,13 +96,15 @@ const statics = {
     return bytesOf(view.slice(checkInteger('offset', offset), offset + checkInteger('length', length)));
   },
 
-  alloc(size, filler, encoding) {
+  alloc: function (size, filler, encoding) {
     const buffer = new Bytes(checkSize(size));
     if (typeof filler === 'number') return fill.call(buffer, filler);
     return filler === undefined || size === 0 ? buffer : buffer.fill(filler, 0, buffer.length, encoding);
   },
 
-  allocUnsafe: (size) => new Bytes(checkSize(size)),
+  allocUnsafe: function (size) {
+    return new Bytes(checkSize(size));
+  },
   allocUnsafeSlow: (size) => new Bytes(checkSize(size)),
   isBuffer: (value) => value instanceof Bytes,
   isEncoding: (name) => typeof name === 'string' && findEncoding(name) !== undefined,
@@ -293,3 +299,4 @@ for (const name of ['ascii', 'base64', 'base64url', 'hex', 'latin1', 'ucs2', 'ut
 
 Object.assign(Buffer, statics);
 Object.assign(Buffer.prototype, numberMethods, methods);
+native.setBufferToJson(methods.toJSON);

@@ -1,4 +1,5 @@
 // The globals that npm libraries expect to find while they load.
+import { AbortController, AbortSignal } from './abort.js';
 import { Buffer } from './buffer.js';
 import { define } from './define.js';
 import { FormData } from './form-data.js';
@@ -30,3 +31,4 @@ const atob = reworded(globalThis.atob, (text) => (/^[A-Za-z\d+/\s]*$/.test(text)
 const btoa = reworded(globalThis.btoa, () => 'Invalid character');
 
 define(globalThis, { atob, btoa, Atomics, Buffer, FormData, structuredClone, TextDecoder, TextEncoder, WebAssembly });
+define(globalThis, { AbortController, AbortSignal });

@@ -1,4 +1,6 @@
 // Errors as Node raises them: a standard class with a `code`, on which users' code may branch.
+import { current } from '../core/current.js';
+import { callHost } from '../core/host.js';
 
 export function coded(Kind, code, message) {
   const error = new Kind(message);
@@ -55,7 +57,24 @@ export function checkString(name, value) {
 export const UNAVAILABLE = 'ERR_FEATURE_UNAVAILABLE_ON_PLATFORM';
 const MARK = Symbol.for('kovan.unavailable'); // by which `kovan check` knows a stand-in
 
-export const unavailable = (what) => coded(Error, UNAVAILABLE, `${what} is not available in kovan`);
+/**
+ * The one error for all that Node has and wasm lacks. Under `auto` the host ends the task here, and it starts again on
+ * Node. Otherwise the host gives the remedy. While the guest is built there is no host.
+ */
+export const needsNode = (message) =>
+  coded(Error, UNAVAILABLE, current.policy ? `${message} ${callHost('needsNode')}` : message);
+
+export const unavailable = (what) => needsNode(`${what} is not available in kovan's wasm runtime.`);
+
+// Node has these. They get no stand-ins, because libraries test for them with `typeof` and do without.
+const NODES_GLOBALS = `Blob BroadcastChannel ByteLengthQueuingStrategy CloseEvent CompressionStream CountQueuingStrategy
+  Crypto CustomEvent DecompressionStream Event EventTarget File MessageChannel MessageEvent MessagePort Navigator
+  navigator Performance PerformanceEntry PerformanceMark PerformanceMeasure PerformanceObserver
+  ReadableByteStreamController ReadableStream ReadableStreamBYOBReader ReadableStreamDefaultController
+  ReadableStreamDefaultReader Request SubtleCrypto TransformStream TransformStreamDefaultController URLPattern
+  WebSocket WritableStream WritableStreamDefaultController WritableStreamDefaultWriter`.split(/\s+/);
+
+export const isOnlyInNode = (globalName) => NODES_GLOBALS.includes(globalName);
 
 /** Gives `target` a stand-in for each of the functions that kovan lacks. */
 export function refuse(target, owner, names) {
@@ -70,10 +89,13 @@ export function refuse(target, owner, names) {
 
 export const refusedNamespace = (owner, names) => refuse({ [MARK]: true }, owner, names);
 
+export const isStandIn = (value) => value?.[MARK] === true;
+export const lacking = (what) => poisoned(`${what} is not available in kovan's wasm runtime.`);
+
 /** A stand-in whose members can be named to any depth. Calling one, or using it as a value, fails with `message`. */
 export function poisoned(message) {
   function fail() {
-    throw coded(Error, UNAVAILABLE, message);
+    throw needsNode(message);
   }
   const known = { __proto__: null, __esModule: true, prototype: fail.prototype, then: undefined, [MARK]: true };
   const get = (_, key) =>

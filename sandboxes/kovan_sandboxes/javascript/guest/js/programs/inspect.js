@@ -76,16 +76,13 @@ function inspect(source, globals, args) {
   const note = (name, node) => name && !missing.has(name) && isLive(node) && missing.set(name, lineOf(node));
   for (const node of found.names) if (!found.bound.has(node.name) && !globals.has(node.name)) note(node.name, node);
   for (const node of found.members) note(missingMember(node, found, args), node);
-  for (const node of found.loads) if (!isRequire(node)) note('import()', node);
   const free = [...found.tested, ...found.names.filter((node) => !found.bound.has(node.name))];
   return {
     missing: [...missing],
     watched: free
       .filter((node) => args.watched.includes(node.name) && isLive(node))
       .map((node) => [node.name, lineOf(node)]),
-    requires: found.loads
-      .filter((node) => isRequire(node) && isLive(node))
-      .map((node) => [constantText(node.arguments[0]), lineOf(node)]),
+    requires: found.loads.filter(isLive).map((node) => [constantText(node.source ?? node.arguments[0]), lineOf(node)]),
   };
 }
 

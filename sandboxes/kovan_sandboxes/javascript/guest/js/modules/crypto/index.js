@@ -82,4 +82,4 @@ refuse(
   'crypto',
   'createDiffieHellman createDiffieHellmanGroup createECDH decapsulate encapsulate generatePrime generatePrimeSync',
 );
-refuse(crypto, 'crypto', 'getCurves getDiffieHellman secureHeapUsed setEngine setFips');
+refuse(crypto, 'crypto', 'getCurves getDiffieHellman randomUUIDv7 secureHeapUsed setEngine setFips');

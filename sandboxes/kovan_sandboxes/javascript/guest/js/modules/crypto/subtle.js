@@ -1,5 +1,6 @@
 // The Web Crypto API's everyday algorithms, on top of the rest of `crypto`.
 import { Buffer } from '../../platform/buffer.js';
+import { tag } from '../../platform/define.js';
 import { refuse, unavailable } from '../../platform/node-errors.js';
 import { createCipheriv, createDecipheriv } from './ciphers.js';
 import { toBytes } from './data.js';
@@ -29,17 +30,20 @@ const bytesIn = (data) => toBytes('data', data);
 function normalized(algorithm) {
   const given = typeof algorithm === 'string' ? { name: algorithm } : algorithm;
   const name = NAMES.find((known) => known.toLowerCase() === `${given.name}`.toLowerCase());
-  if (!name) throw new DOMException(`The algorithm ${given.name} is not available in kovan`, 'NotSupportedError');
+  if (!name) throw unavailable(`The algorithm ${given.name}`);
   return { ...given, name, ...(given.hash && { hash: normalized(given.hash) }) };
 }
 
-class CryptoKey {
+export class CryptoKey {
   constructor(key, algorithm, extractable, usages) {
     if (key.type === 'secret' && /^(AES|HMAC)/.test(algorithm.name)) algorithm.length = 8 * key.symmetricKeySize;
+    if (key.asymmetricKeyType === 'rsa') algorithm.modulusLength = key.asymmetricKeyDetails.modulusLength;
     Object.assign(this, { type: key.type, extractable, algorithm, usages });
     webKeys.set(this, key);
   }
 }
+
+tag(CryptoKey, 'CryptoKey');
 
 function keyFor(usage, webKey, { name }) {
   if (!webKey.usages.includes(usage) || webKey.algorithm.name !== name) {

@@ -1,5 +1,7 @@
 // Rewords QuickJS's errors as V8 words them, because workflows branch on the text. `c/engine/errors.c` calls this.
 import { native } from '../../core/native.js';
+import { userScripts } from '../../core/user-code.js';
+import { isOnlyInNode, unavailable } from '../../platform/node-errors.js';
 import { callMessage } from './calls.js';
 import { jsonMessage } from './json.js';
 import { patternMessage, syntaxMessage } from './syntax.js';
@@ -48,8 +50,12 @@ function notIterable(value) {
   return `${operand.slice(0, -'(...)'.length)} is not a function or its return value is not iterable`;
 }
 
+const userNamesProcess = () => userScripts.values().some((script) => /\bprocess\b/.test(script));
+
 function notCallable(message, kind, value) {
   const [operand, , isNew] = kind === 'value' ? [described(value)] : (native.failedOperand() ?? []);
+  // Packages test for what `process` has, so what it lacks has no stand-in.
+  if (/^process(?:\.\w+)+$/.test(operand) && !userNamesProcess()) return unavailable(operand).message;
   return operand ? `${operand} is not a ${isNew ? 'constructor' : 'function'}` : message;
 }
 
@@ -71,6 +77,8 @@ export function reword(message, kind, subject) {
   if (message.startsWith("cannot read property 'Symbol.iterator'"))
     return notIterable(message.endsWith('null') ? null : undefined);
   if (message === NOT_AN_OBJECT) return notDestructurable(subject);
+  const [, missingName] = /^(\w+) is not defined$/.exec(message) ?? [];
+  if (isOnlyInNode(missingName)) return unavailable(missingName).message;
   const [pattern, replacement] = PATTERNS.find(([candidate]) => candidate.test(message)) ?? [];
   if (pattern) return message.replace(pattern, replacement);
   return FIXED.get(message) ?? (kind === 'call' ? callMessage(message, subject) : undefined) ?? message;

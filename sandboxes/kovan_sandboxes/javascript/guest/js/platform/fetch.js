@@ -1,0 +1,245 @@
+// `fetch`, over `helpers.httpRequest`: the requester makes each request, under the tenant's rules for that helper.
+import { URL, URLSearchParams } from 'url';
+import { current } from '../core/current.js';
+import { native } from '../core/native.js';
+import { request } from '../core/requests.js';
+import { randomUUID } from '../modules/crypto/random.js';
+import { unlessAborted } from './abort.js';
+import { Buffer, bytesOf } from './buffer.js';
+import { tag } from './define.js';
+import { FormData } from './form-data.js';
+import { refuse, unavailable } from './node-errors.js';
+import { TextDecoder } from './text-codecs.js';
+
+const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MOST_REDIRECTS = 20;
+const BODY_HEADERS = ['content-encoding', 'content-language', 'content-length', 'content-location', 'content-type'];
+const CREDENTIAL_HEADERS = ['authorization', 'cookie', 'host', 'proxy-authorization'];
+
+function headerName(name) {
+  if (!TOKEN.test(name)) throw new TypeError(`"${name}" is an invalid header name.`);
+  return `${name}`.toLowerCase();
+}
+
+function headerValue(value) {
+  const text = `${value}`.replace(/^[\t\n\r ]+|[\t\n\r ]+$/g, '');
+  if (/[\0\r\n\u0100-\uffff]/.test(text)) throw new TypeError(`"${text}" is an invalid header value.`);
+  return text;
+}
+
+export class Headers {
+  #values = new Map();
+
+  constructor(init = {}) {
+    for (const [name, value] of init[Symbol.iterator] ? init : Object.entries(init)) this.append(name, value);
+  }
+
+  append(name, value) {
+    const key = headerName(name);
+    this.#values.set(key, [...(this.#values.get(key) ?? []), headerValue(value)]);
+  }
+
+  set(name, value) {
+    this.#values.set(headerName(name), [headerValue(value)]);
+  }
+
+  delete(name) {
+    this.#values.delete(headerName(name));
+  }
+
+  has(name) {
+    return this.#values.has(headerName(name));
+  }
+
+  get(name) {
+    const key = headerName(name);
+    return this.#values.get(key)?.join(key === 'cookie' ? '; ' : ', ') ?? null;
+  }
+
+  getSetCookie() {
+    return [...(this.#values.get('set-cookie') ?? [])];
+  }
+
+  *entries() {
+    for (const name of [...this.#values.keys()].sort()) {
+      for (const value of name === 'set-cookie' ? this.getSetCookie() : [this.get(name)]) yield [name, value];
+    }
+  }
+
+  keys() {
+    return this.entries().map(([name]) => name);
+  }
+
+  values() {
+    return this.entries().map(([, value]) => value);
+  }
+
+  forEach(visit, self) {
+    for (const [name, value] of this) visit.call(self, value, name, this);
+  }
+
+  [Symbol.iterator]() {
+    return this.entries();
+  }
+}
+
+function multipart(form) {
+  const boundary = `----formdata-${randomUUID()}`;
+  const withCrLf = (text) => text.replace(/\r\n?|\n/g, '\r\n');
+  const parts = [...form].map(([name, value]) => {
+    const quoted = withCrLf(name).replace(/[\r\n"]/g, encodeURIComponent);
+    return `--${boundary}\r\nContent-Disposition: form-data; name="${quoted}"\r\n\r\n${withCrLf(value)}\r\n`;
+  });
+  return [`${parts.join('')}--${boundary}--\r\n`, `multipart/form-data; boundary=${boundary}`];
+}
+
+/** A body's text or bytes, and the type that goes with its kind. */
+function contentOf(body) {
+  if (body instanceof URLSearchParams) return [`${body}`, 'application/x-www-form-urlencoded;charset=UTF-8'];
+  if (body instanceof FormData) return multipart(body);
+  if (body[Symbol.asyncIterator]) throw unavailable('A stream as a body');
+  const bytes = bytesOf(body);
+  return bytes ? [bytes] : [`${body}`, 'text/plain;charset=UTF-8'];
+}
+
+/** Gives the body's content, or null, and gives `headers` a type for it if they have none. */
+function typedContent(body, headers) {
+  if (body == null) return null;
+  const [content, type] = contentOf(body);
+  if (type && !headers.has('content-type')) headers.set('content-type', type);
+  return content;
+}
+
+export class Response {
+  #content;
+  bodyUsed = false;
+  redirected = false;
+  type = 'default';
+  url = '';
+
+  constructor(body, { status = 200, statusText = '', headers } = {}) {
+    Object.assign(this, { status, statusText, ok: status >= 200 && status < 300, headers: new Headers(headers) });
+    this.#content = typedContent(body, this.headers);
+  }
+
+  static json(value, init = {}) {
+    const headers = new Headers(init.headers);
+    if (!headers.has('content-type')) headers.set('content-type', 'application/json');
+    return new Response(JSON.stringify(value), { ...init, headers });
+  }
+
+  get body() {
+    if (this.#content === null) return null;
+    throw unavailable('Response.body, a ReadableStream,');
+  }
+
+  async bytes() {
+    if (this.bodyUsed) throw new TypeError('Body is unusable: Body has already been read');
+    this.bodyUsed = this.#content !== null;
+    return new Uint8Array(typeof this.#content === 'string' ? Buffer.from(this.#content) : (this.#content ?? 0));
+  }
+
+  async arrayBuffer() {
+    return (await this.bytes()).buffer;
+  }
+
+  async text() {
+    return new TextDecoder().decode(await this.bytes());
+  }
+
+  async json() {
+    return JSON.parse(await this.text());
+  }
+
+  clone() {
+    if (this.bodyUsed) throw new TypeError('Response.clone: Body has already been consumed.');
+    const { redirected, type, url } = this;
+    return Object.assign(new Response(this.#content, this), { redirected, type, url });
+  }
+}
+
+refuse(Response.prototype, 'Response', 'blob formData');
+refuse(Response, 'Response', 'error redirect');
+tag(Headers, 'Headers');
+tag(Response, 'Response');
+
+function isJson(text) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The helper sends only text as it is, and would wrap in quotes what is labelled as JSON and is not. */
+function asText(content, headers) {
+  if (typeof content !== 'string' && !native.isUtf8(content)) throw unavailable('A fetch body that is not UTF-8 text');
+  const text = content.toString();
+  if (text && headers.get('content-type')?.includes('application/json') && !isJson(text)) {
+    throw unavailable('A fetch body that is labelled as JSON and is not');
+  }
+  return text;
+}
+
+function failed({ message = 'The request failed', code }) {
+  const cause = Object.assign(new Error(message), code && { code });
+  return Object.assign(new TypeError('fetch failed', { cause }), { description: message });
+}
+
+// Redirects are followed here, because the helper does not say where they led, and lets credentials follow them.
+const HELPER_OPTIONS = {
+  encoding: 'arraybuffer',
+  returnFullResponse: true,
+  ignoreHttpStatusErrors: true,
+  disableFollowRedirect: true,
+};
+
+async function send({ url, method, headers, body }, signal) {
+  signal?.throwIfAborted();
+  if (url.protocol !== 'http:' && url.protocol !== 'https:') throw unavailable(`fetch of a ${url.protocol} URL`);
+  const options = { ...HELPER_OPTIONS, url: url.href, method, headers: Object.fromEntries(headers), body };
+  const answered = request('helpers.httpRequest', [options]).catch((failure) => Promise.reject(failed(failure ?? {})));
+  const answer = await unlessAborted(answered, signal);
+  const received = Object.entries(answer.headers).flatMap(([name, values]) => [values].flat().map((v) => [name, v]));
+  const hasBody = method !== 'HEAD' && ![204, 205, 304].includes(answer.statusCode);
+  const init = { status: answer.statusCode, statusText: answer.statusMessage, headers: received };
+  return new Response(hasBody ? Buffer.from(answer.body ?? '') : null, init);
+}
+
+function followRedirect(sent, { status, headers }) {
+  const url = URL.parse(headers.get('location'), sent.url.href);
+  if (!url) throw failed({ message: 'The redirect names no valid URL' });
+  if (url.origin !== sent.url.origin) for (const name of CREDENTIAL_HEADERS) sent.headers.delete(name);
+  if (status === 303 ? sent.method !== 'HEAD' : status < 303 && sent.method === 'POST') {
+    for (const name of BODY_HEADERS) sent.headers.delete(name);
+    Object.assign(sent, { method: 'GET', body: undefined });
+  }
+  sent.url = url;
+}
+
+export async function fetch(resource, init) {
+  // The engine's own programs, such as SQL in Merge, bring libraries that would fetch a URL in their input.
+  if (current.settings.nodeMode === 'program') throw new ReferenceError('fetch is not defined');
+  const { method = 'GET', headers, body, redirect = 'follow', signal, ...rest } = init ?? {};
+  for (const name of ['dispatcher', 'integrity']) if (rest[name]) throw unavailable(`The fetch option ${name}`);
+  const sent = { url: URL.parse(`${resource}`), method: `${method}`.toUpperCase(), headers: new Headers(headers) };
+  if (!sent.url) throw new TypeError(`Failed to parse URL from ${resource}`);
+  if (body != null) {
+    if (['GET', 'HEAD'].includes(sent.method)) throw new TypeError('Request with GET/HEAD method cannot have body.');
+    sent.body = asText(typedContent(body, sent.headers), sent.headers);
+  }
+  if (!sent.headers.has('accept')) sent.headers.set('accept', '*/*');
+
+  for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+    sent.url.hash = '';
+    const response = await send(sent, signal);
+    if (!REDIRECTS.includes(response.status) || !response.headers.has('location') || redirect === 'manual') {
+      return Object.assign(response, { type: 'basic', url: sent.url.href, redirected: redirects > 0 });
+    }
+    if (redirect === 'error') throw failed({ message: 'unexpected redirect' });
+    followRedirect(sent, response);
+  }
+  throw failed({ message: 'redirect count exceeded' });
+}
