@@ -117,7 +117,7 @@ async def test_a_tenant_sees_and_changes_only_its_own(visitor, served):
         assert "theirs" not in await (await client.get(f"{base}/{query}")).text()
     for path in ("", "/items?node=0&port=out0", "/file?node=0&port=out0"):
         assert (await client.get(f"{base}/{foreign}{path}")).status == 404
-    for action in ("cancel", "retry"):
+    for action in ("cancel", "retry", "delete"):
         assert (await client.post(f"{base}/{foreign}/{action}", form={"key": await form_key(visitor)})).status == 404
     assert await status_of(served, foreign) == "waiting"
 

@@ -113,6 +113,17 @@ async def test_it_says_what_waits_and_follows_the_execution_to_its_end(visitor, 
     await expect(visitor.pane).to_contain_text("It ran because items had come to each of its inputs.")
 
 
+async def test_a_tree_is_canceled_and_deleted_behind_more(visitor, served):
+    execution_id = await visitor.open("sleeper", "running")
+    await visitor.summary.get_by_text("More", exact=True).click()
+    await visitor.page.get_by_role("button", name="Cancel the tree").click()
+    await expect(visitor.summary.locator(".status")).to_have_text("Canceled")
+    await visitor.summary.get_by_text("More", exact=True).click()
+    await visitor.page.get_by_role("button", name="Delete the tree").click()
+    await expect(visitor.page).to_have_url(f"{served.url}/executions/")
+    assert (await served.api("GET", f"executions/{execution_id}"))[0] == 404
+
+
 async def test_cancel_and_then_retry(visitor):
     first = await visitor.open("sleeper", "running")
     await expect(visitor.node("Sleep")).to_have_accessible_name("Sleep: Running, step 2")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.backends import BACKENDS, new_database, shared_postgres
+from kovan.stores import open_store
+from tests.support.backends import BACKENDS, address_in, new_database, shared_postgres
 from tests.support.served_workflows import chain, node, webhook
 from tests.support.serving import output_of, serving
 from tests.support.visitors import signed_in
@@ -28,6 +29,11 @@ WORKFLOWS = [
 ]
 
 
+async def counted_bytes(served):
+    async with open_store(Path(served.environment["KOVAN_HOME"]), address_in(served.environment)) as store:
+        return (await store.quotas.usage("default")).stored_bytes
+
+
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 async def test_a_backup_under_traffic_is_one_moment_of_the_store_with_its_files(tmp_path, database):
     folder = tmp_path / "backups" / "today"
@@ -45,6 +51,7 @@ async def test_a_backup_under_traffic_is_one_moment_of_the_store_with_its_files(
         served.environment |= {"KOVAN_HOME": str(folder)} | BACKENDS[database]()
         if database == "postgres":
             assert (await served.command("move-store"))[0] == 0
+        assert await counted_bytes(served) > len(CONTENT)
         await served.start()
         assert await served.request("GET", url) == (200, CONTENT)
         await served.reaches("count", "success")
@@ -73,6 +80,7 @@ async def test_a_store_of_release_0_1_opens_whole(tmp_path, database):
             path.write_bytes(CONTENT)
         await served.start()
 
+        assert await counted_bytes(served) > len(CONTENT)
         for record in shown["records"]:
             assert (await served.api("GET", f"executions/{record['id']}?includeData=true"))[1] == record
         failed = [record["id"] for record in shown["records"] if record["status"] == "error"]
@@ -80,6 +88,11 @@ async def test_a_store_of_release_0_1_opens_whole(tmp_path, database):
         assert await served.hook("count") == (200, {"n": 3})
         assert await served.request("GET", shown["resume"]) == (200, CONTENT)
         assert output_of(await served.reaches("cut", "success"), "again") == [{"n": 2}]
+
+        # What the migration counted is what deleting takes off again.
+        for execution in await served.executions():
+            await served.api("DELETE", f"executions/{execution['id']}")
+        assert await counted_bytes(served) == 0 and not list(served.home.glob("files/*/*"))
 
 
 async def test_a_callers_secret_in_an_error_that_release_0_1_stored_is_hidden(tmp_path):

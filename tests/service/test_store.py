@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from kovan_engine.hosting.storage.executions import ExecutionStore, LeaseLost, ResumeRefused
+from kovan_engine.hosting.storage.quotas import Quota
 from kovan_engine.hosting.storage.records import (
     Execution,
     ExecutionFilter,
@@ -14,11 +15,12 @@ from kovan_engine.hosting.storage.records import (
     Submission,
     now_ms,
 )
-from kovan_engine.hosting.storage.retention import Retention, prune
+from kovan_engine.hosting.storage.retention import Retention, delete, prune
 from kovan_engine.hosting.storage.schema import SCHEMA_VERSION, VERSION_QUERY, SchemaError
 from kovan_engine.hosting.storage.sqlite import DATABASE_FILE, migrate
 
 STATE = Progress(b"{}")
+MIB = 2**20
 DAY_MS = 86_400_000
 
 
@@ -154,6 +156,44 @@ async def test_retention_spares_what_has_not_finished_and_what_that_needs(store,
     assert await prune(store, retention, later) == 2
     assert await stored_ids(store) == [5, 2, 1]
     assert [await store.files.get("default", each) for each in files] == [b"content", None, b"content"]
+
+
+async def test_usage_follows_rows_and_files_and_returns_to_nothing(store):
+    async def usage():
+        return (await store.quotas.usage("default"))[-2:]
+
+    await store.quotas.publish({"default": Quota(backlog=9)}, None)
+    await store.executions.add(submission(1))
+    assert await usage() == (402, 1)
+    execution, _ = await store.executions.claim(1, 100)
+    for position in range(3):
+        node_run = NodeRun(position, "a", b"[]", b"{}", bytes(MIB))
+        await store.executions.save(execution, Progress(b"{}", position, [node_run]))
+    file_id = await store.files.put("default", 1, bytes(1000))
+    await prune(store, Retention(), now_ms())
+    assert await usage() == (402 + 3 * (62 + MIB) + 1000, 0)
+    assert await delete(store, [1]) == 0
+    await store.executions.save(finished(execution), Progress(b"{}", 3))
+    assert await delete(store, [1]) == 1
+    assert await usage() == (0, 0)
+    assert await store.executions.node_runs(1) == [] and await store.files.get("default", file_id) is None
+
+
+async def test_a_default_quota_is_a_part_of_the_disk_and_spares_what_is_stored(store):
+    async def quota_mib(tenants, free_mib):
+        await store.quotas.publish({name: Quota(9) for name in ("default", *tenants)}, free_mib * MIB)
+        return store.quotas.latest["default"].most_bytes // MIB
+
+    assert [await quota_mib("a", 4000), await quota_mib("abcdefghijk", 4000)] == [1000, 250]
+    await store.files.put("default", 1, bytes(10 * MIB))
+    assert await quota_mib("abc", 0) == 20
+
+
+async def test_error_workflows_stop_at_twice_the_backlog(store):
+    await store.quotas.publish({"default": Quota(backlog=1)}, None)
+    failed = [await running(store, number) for number in (1, 2, 3)]
+    ready = [await store.executions.save(finished(each), STATE, [submission(10 + each.id)]) for each in failed]
+    assert ready == [[Ready(11, "default")], [Ready(12, "default")], []]
 
 
 async def test_a_file_is_out_of_reach_of_other_tenants(store):

@@ -15,6 +15,7 @@ MAX_ITEMS = 2_000_000
 MAX_FIELDS = 50_000_000
 _LEVELS_AROUND_ITEMS = 40  # those of a record, and the calls that lead to its encoder
 _SMALLEST_BUFFER = 4096
+_TOO_SHORT_TO_BE_DEEP = 1024  # bytes, of which each level takes two
 _encoder = msgspec.json.Encoder(enc_hook=str.__str__)  # a date is a subclass of `str`
 
 
@@ -61,6 +62,8 @@ def encode_within(value: Any, limit: int, expected: int = 0) -> bytes | None:
 
     Raises `NodeError` if a record that held the value would be too deep to write.
     """
+    if expected < _TOO_SHORT_TO_BE_DEEP <= limit and (short := _encode_if_short(value)):
+        return short
     for _ in range(_LEVELS_AROUND_ITEMS):
         value = [value]
     limit += 2 * _LEVELS_AROUND_ITEMS
@@ -83,6 +86,17 @@ def check_depth(value: Any) -> None:
 
 def too_deep() -> NodeError:
     return NodeError("An item is nested too deeply", "Flatten it, or look for a loop that wraps it again and again.")
+
+
+def _encode_if_short(value: Any) -> bytes | None:
+    """Most values are, and are spared the levels that probe for depth."""
+    buffer = bytearray(_TOO_SHORT_TO_BE_DEEP)
+    try:
+        with memoryview(buffer):
+            _encoder.encode_into(value, buffer)
+    except (BufferError, UnicodeEncodeError, RecursionError):
+        return None
+    return bytes(buffer)
 
 
 def _encode_in_growing_buffers(value: Any, limit: int, size: int) -> bytes | bytearray | None:

@@ -188,8 +188,6 @@ class ExecutionStore:
         if ready is None:
             raise LeaseLost
         execution.fencing_token = execution.fencing_token or 1
-        if not execution.finished:
-            execution.node_run_bytes += progress.node_run_bytes
         return ready
 
     async def renew(self, held: Sequence[Execution], lease_until: int) -> list[int]:
@@ -332,8 +330,8 @@ def _ready(rows: list[Row]) -> list[Ready]:
 def _row(execution: Execution, progress: Progress) -> Values:
     values = asdict(execution)
     values["state"] = progress.state
-    # The sum, not an increment: a write whose commit got through unseen is made again.
-    values["node_run_bytes"] = 0 if progress.drops_node_runs else execution.node_run_bytes + progress.node_run_bytes
+    # What this write adds. One whose commit got through unseen counts twice, until the execution is deleted.
+    values["node_run_bytes"] = 0 if progress.drops_node_runs else progress.node_run_bytes
     return values
 
 
@@ -388,6 +386,7 @@ async def _write_consequences(
         await session("put_resume_call", own | {"node": progress.resumed_node, "ports": None})
     if progress.drops_node_runs and progress.first_position:
         await session("drop_node_runs", own)
+        await session("forget_node_run_bytes", own)
     if progress.drops_results_of_children:
         await _drop_results_of_children(session, execution.id)
     if follow_ups and (refusal := (await usage_of(session, execution.tenant)).why_backlogged(BACKLOGS_FOR_FOLLOW_UPS)):

@@ -23,7 +23,8 @@ INSERT INTO executions (
 UPDATE executions SET
     status = :status, finished_at = :finished_at, wake_at = :wake_at, last_node = :last_node, error = :error,
     awaited_child = :awaited_child, responder = :responder, effect_node = :effect_node,
-    claims_without_progress = :claims_without_progress, state = :state, node_run_bytes = :node_run_bytes
+    claims_without_progress = :claims_without_progress, state = :state,
+    node_run_bytes = node_run_bytes + :node_run_bytes
 WHERE id = :id AND fencing_token = :fencing_token AND status = 'running' RETURNING id;
 
 -- name: get_execution
@@ -247,9 +248,6 @@ DELETE FROM files WHERE family = :family AND tenant = :tenant;
 -- name: put_quota!
 INSERT INTO quotas (tenant, most_bytes, most_backlog) VALUES (:tenant, :bytes, :backlog)
 ON CONFLICT (tenant) DO UPDATE SET most_bytes = excluded.most_bytes, most_backlog = excluded.most_backlog;
-
--- name: migrated_bytes
-SELECT tenant, migrated_bytes FROM quotas;
 
 -- name: usage_of_all
 SELECT tenant, most_bytes, most_backlog,

@@ -82,10 +82,10 @@ class Quotas:
                 [(stored,)] = await session("all_stored_bytes", {})
                 part = (free_bytes + stored) * PART_OF_DISK / min(len(quotas), MOST_PARTS)
                 default = max(int(part), SMALLEST_DEFAULT_BYTES)
-            # An upgrade must not prune what was stored before there were quotas.
-            migrated: dict[str, int] = dict(await session("migrated_bytes", {}))
             for tenant, quota in sorted(quotas.items()):
-                most_bytes = quota.stored_bytes or max(default, 2 * migrated.get(tenant, 0))
+                # An upgrade, a move or a new tenant must not cost a tenant what it has stored within its last quota.
+                last = await usage_of(session, tenant)
+                most_bytes = quota.stored_bytes or max(default, min(last.most_bytes, 2 * last.stored_bytes))
                 await session("put_quota", {"tenant": tenant, "bytes": most_bytes, "backlog": quota.backlog})
 
         await self._database.write(work)

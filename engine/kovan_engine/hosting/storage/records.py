@@ -55,7 +55,7 @@ class Execution(Struct):
     # On a `new` execution that has run before, it is the time since which it has been ready.
     lease_until: int | None = None
     claims_without_progress: int = 0  # see `executing.probation`
-    node_run_bytes: int = 0  # what its stored node runs count toward its tenant's quota
+    node_run_bytes: int = 0  # what its node runs counted toward its tenant's quota when the row was read
 
     @property
     def finished(self) -> bool:

@@ -6,11 +6,14 @@ turn of the loop share a commit. Whatever waits for the disk (flushes, checkpoin
 
 import asyncio
 import os
+import re
 import sqlite3
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -43,6 +46,7 @@ SCANS_AT_ONCE = 3
 LOCK_WAIT_S = 5
 LOCK_POLL_S = 0.005
 
+_PLACEHOLDER = re.compile(r":(\w+)")
 _Write = tuple[Transaction[Any], asyncio.Future[Any]]
 
 
@@ -50,7 +54,6 @@ class _Connection(sqlite3.Connection):
     def __init__(self, path: Path) -> None:
         super().__init__(path, isolation_level=None, check_same_thread=False)
         self._path = path
-        self._queries, _ = load_queries("sqlite3")
         self.executescript(
             f"PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = {WRITER_CHECKPOINT_PAGES};"
             f"PRAGMA cache_size = -1000; PRAGMA journal_size_limit = {2 * WRITER_CHECKPOINT_PAGES * 4096};"
@@ -60,9 +63,9 @@ class _Connection(sqlite3.Connection):
         self._execute = self.cursor().execute
 
     def rows(self, query: str, values: tuple[Values, ...]) -> list[Row]:
-        sql = self._queries[query]
+        sql, in_order = _with_positions(query)
         try:
-            return [row for each in values for row in self._execute(sql, each)]
+            return [row for each in values for row in self._execute(sql, in_order(each))]
         except sqlite3.DatabaseError as error:
             raise self.translated(error) from None
 
@@ -194,6 +197,15 @@ async def migrate(path: Path) -> None:
         versioned = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall()
         version = int(connection.execute(VERSION_QUERY).fetchone()[0]) if versioned else 0
     await ensure_schema(version, f"sqlite:///{quote(str(path))}")
+
+
+@cache
+def _with_positions(query: str) -> tuple[str, Callable[[Values], tuple[Any, ...]]]:
+    """The query's SQL, and what puts its values in order. Binding by name would take a tenth of a write's time."""
+    sql = load_queries("sqlite3")[0][query]
+    names = _PLACEHOLDER.findall(sql)
+    in_order = itemgetter(*names) if len(names) > 1 else lambda values: tuple(values[name] for name in names)
+    return _PLACEHOLDER.sub("?", sql), in_order
 
 
 async def _all_of(queue: asyncio.Queue[T]) -> list[T]:

@@ -71,7 +71,7 @@ def _create_quota_tables() -> None:
         op.create_table(name, Column("tenant", Text, primary_key=True), *columns, sqlite_with_rowid=False)
 
     op.add_column("executions", _count("node_run_bytes"))
-    create("quotas", _count("most_bytes"), _count("most_backlog"), _count("migrated_bytes"))
+    create("quotas", _count("most_bytes"), _count("most_backlog"))
     # A tenant's usage is the sum of its rows. On PostgreSQL each connection has its own, so none waits for another.
     create("tenant_usage", _key("writer"), _count("bytes"), _count("backlog"))
     create("family_files", _key("family"), _count("bytes"))
@@ -104,7 +104,7 @@ def _count_what_is_stored(on_postgresql: bool) -> None:
     op.execute(
         f"INSERT INTO tenant_usage SELECT tenant, 0, SUM(bytes), SUM(backlog) FROM ({rows}) AS rows GROUP BY tenant"
     )
-    op.execute("INSERT INTO quotas SELECT tenant, 4611686018427387904, 4611686018427387904, bytes FROM tenant_usage")
+    op.execute(f"INSERT INTO quotas SELECT tenant, {2**62}, {2**62} FROM tenant_usage")  # until now, no limit
 
 
 def _keep_counting(table: str, on_postgresql: bool) -> None:
