@@ -38,12 +38,18 @@ from kovan_sandboxes.javascript.instance import Instance
 
 worker.prepare(Options("javascript"))
 image = Image()
-with closing(Instance(worker._guest, "run")) as instance:
-    slot = instance.memory
-    slot.grow(slot.size + (4 << 20))
-    slot.bytes[: slot.size] = b"x" * slot.size
-assert slot.size == image.memory_size
-assert bytes(slot.bytes[: slot.size]) == os.pread(image.descriptor, image.memory_size, 0)
+original = os.pread(image.descriptor, image.memory_size, 0)
+slot = worker._guest.slots[0]
+if child := os.fork():  # as a worker is made
+    raise SystemExit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+# A few pages, which are copied back; the same again; others; and all, which are dropped.
+for start, step in [(0, 999_983), (0, 999_983), (50_000, 999_983), (0, 1)]:
+    with closing(Instance(worker._guest, "run")):
+        slot.grow(slot.size + (4 << 20))
+        slot.bytes[start : slot.size : step] = b"x" * len(range(start, slot.size, step))
+    assert slot.size == image.memory_size
+    assert bytes(slot.bytes[start : slot.size : step]) == original[start::step]
 slot.grow(slot.size + (4 << 20))
 assert b"x" not in bytes(slot.bytes[image.memory_size : slot.size])
 """

@@ -1,19 +1,22 @@
 """The addresses in which one instance after another has its memory.
 
 Mapping the snapshot afresh for each task would cost more in page faults than a small task takes. A slot keeps its
-mapping, and `restore` puts every byte back: the pages that nearly all tasks use are copied from the snapshot, the
-others are handed back to the kernel, and all that the task added is unmapped.
+mapping, and `restore` puts every byte back: the pages that tasks have written to are copied from the snapshot, and all
+that the task added is unmapped. Those pages stay mapped, so a task like the last one has no faults at all. When they
+grow many, or the host cannot tell which they are, all pages are handed back to the kernel instead.
 """
 
 import ctypes
 import itertools
 import mmap
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from ctypes import c_int, c_size_t
 from typing import NamedTuple
 
+from kovan_sandboxes.javascript import page_map
 from kovan_sandboxes.javascript.image import Image
 
 # Compiled wasm checks no bounds: every address that it can form is in here, and faults unless the memory has it.
@@ -25,8 +28,9 @@ _IS_LINUX = sys.platform == "linux"
 _PROT_NONE, _READ_WRITE = 0, mmap.PROT_READ | mmap.PROT_WRITE
 _MAP_FIXED = 0x10
 _PAGE = mmap.PAGESIZE
-_PAGEMAP_ENTRY, _PRESENT = 8, 1 << 63
-_WORTH_BRIDGING = 16  # copying this many unused pages is quicker than one more system call
+_MOST_WRITTEN = (4 << 20) // _PAGE  # they are the worker's own, and each task pays for copying them
+_MOST_READ = (16 << 20) // _PAGE  # all workers share them
+_WRITTEN_RUN = re.compile(page_map.WRITTEN + b"+")
 
 _libc = ctypes.PyDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
@@ -49,11 +53,18 @@ class MemorySlot:
         self.address = (reserved + GUARD + HUGE_PAGE) // HUGE_PAGE * HUGE_PAGE
         self.bytes = _window(self.address, ADDRESS_SPACE)  # only the first `size` may be touched
         self.size = self.initial_size = image.memory_size if image else 0
-        self._copied: list[tuple[memoryview, memoryview]] = []
-        self._dropped: list[tuple[int, int]] = []
+        self._keeps_pages = False
+        self._written = b""
+        self._copies: list[tuple[memoryview, memoryview]] = []
         if image:
-            # Only Linux promises that a dropped page reads as the file's again.
-            self._load(image, kept=[not _IS_LINUX] * (self.size // _PAGE))
+            _map(self.address, self.size, _READ_WRITE, image.descriptor)
+            self._original_address = _map(0, self.size, mmap.PROT_READ, image.descriptor)
+            self._original = _window(self._original_address, self.size)
+
+    def keep_pages(self) -> None:
+        """Trade a few MiB for speed, if the host allows it."""
+        page_map.start()
+        self._keeps_pages = _IS_LINUX and self._page_map_shows_writes()
 
     def grow(self, size: int) -> None:
         if size > self.size:
@@ -66,22 +77,26 @@ class MemorySlot:
         if self.size > self.initial_size:
             _map(self.address + self.initial_size, ADDRESS_SPACE - self.initial_size, _PROT_NONE)
             self.size = self.initial_size
-        for address, length in self._dropped:
-            _checked(_libc.madvise(address, length, mmap.MADV_DONTNEED))
-        for pages, original in self._copied:
-            pages[:] = original
+        if not self.size:
+            return
+        states = page_map.states(self.address, self.size) if self._keeps_pages else None
+        if states and states.count(page_map.WRITTEN) <= _MOST_WRITTEN and states.count(page_map.READ) <= _MOST_READ:
+            self._copy_back(states)
+        elif _IS_LINUX:  # only Linux promises that a dropped page reads as the file's again
+            self._drop_pages()
+        else:
+            self.bytes[: self.size] = self._original
 
-    def changes_from(self, unused: "MemorySlot", most: int) -> Changes | None:
-        """How this differs from a slot that no instance has. None if by more than `most` bytes."""
+    def changes(self, most: int) -> Changes | None:
+        """How this differs from the snapshot. None if by more than `most` bytes."""
         if self.size - self.initial_size > most:
             return None
         differs = [
-            _libc.memcmp(self.address + offset, unused.address + offset, _PAGE) != 0
+            _libc.memcmp(self.address + offset, self._original_address + offset, _PAGE) != 0
             if offset < self.initial_size
             else bytes(self.bytes[offset : offset + _PAGE]) != bytes(_PAGE)
             for offset in range(0, self.size, _PAGE)
         ]
-        unused.restore()  # reading made its pages resident
         if sum(differs) * _PAGE > most:
             return None
         return Changes(self.size, [(start, bytes(self.bytes[start:end])) for on, start, end in _runs(differs) if on])
@@ -91,37 +106,24 @@ class MemorySlot:
         for offset, content in changes.runs:
             self.bytes[offset : offset + len(content)] = content
 
-    def keep_pages_used_by(self, warm_up: Callable[[], object], image: Image) -> None:
-        """Choose which pages are restored by copying. The choice affects only speed."""
-        if not _IS_LINUX or not os.access("/proc/self/pagemap", os.R_OK):
-            warm_up()
-            return
-        # A fault also maps the neighbouring pages, unless the advice for those differs.
-        for offset in range(0, self.size, 2 * _PAGE):
-            _libc.madvise(self.address + offset, _PAGE, mmap.MADV_RANDOM)
-        self._dropped = []  # so that what the warm-up used stays mapped
-        warm_up()
-        with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
-            pagemap.seek(self.address // _PAGE * _PAGEMAP_ENTRY)
-            entries = memoryview(pagemap.read(self.size // _PAGE * _PAGEMAP_ENTRY)).cast("Q")
-        kept = [False] * (self.size // _PAGE)
-        used = [page for page, entry in enumerate(entries) if entry & _PRESENT]
-        for page, following in itertools.zip_longest(used, used[1:], fillvalue=sys.maxsize):
-            end = following if following - page <= _WORTH_BRIDGING else page + 1
-            kept[page:end] = [True] * (end - page)
-        self._load(image, kept)
+    def _copy_back(self, states: bytes) -> None:
+        written = states.replace(page_map.READ, page_map.UNTOUCHED)
+        if written != self._written:
+            runs = [slice(run.start() * _PAGE, run.end() * _PAGE) for run in _WRITTEN_RUN.finditer(written)]
+            self._written, self._copies = written, [(self.bytes[run], self._original[run]) for run in runs]
+        for pages, original in self._copies:
+            pages[:] = original
 
-    def _load(self, image: Image, kept: list[bool]) -> None:
-        """Map the snapshot, and put each of its pages in exactly one of the two lists."""
-        _map(self.address, self.size, _READ_WRITE, image.descriptor)
-        self._copied, self._dropped = [], []
-        for is_kept, start, end in _runs(kept):
-            if is_kept:
-                # A mapping for each run: in one of the whole file, a fault can make 2 MiB resident.
-                original = _map(0, end - start, mmap.PROT_READ, image.descriptor, start)
-                self._copied.append((self.bytes[start:end], _window(original, end - start)))
-            else:
-                self._dropped.append((self.address + start, end - start))
+    def _drop_pages(self) -> None:
+        for address in (self.address, self._original_address):
+            _checked(_libc.madvise(address, self.initial_size, mmap.MADV_DONTNEED))
+
+    def _page_map_shows_writes(self) -> bool:
+        """Some hosts imitate Linux's files. One that hid a write would pass a task's data to the next."""
+        self.bytes[0] = self.bytes[0]
+        shown = page_map.states(self.address, self.initial_size)
+        self._drop_pages()
+        return shown is not None and shown.startswith(page_map.WRITTEN) and shown.count(page_map.WRITTEN) == 1
 
 
 def _runs(pages: list[bool]) -> Iterator[tuple[bool, int, int]]:

@@ -89,7 +89,7 @@ class PackageSnapshots:
         with closing(Instance(self._guest, "preload")) as instance:
             if not self._step(instance, policy, "loadAhead", units, others):
                 return Snapshot()
-            changes = instance.memory.changes_from(self._guest.slots[1], budget)
+            changes = instance.memory.changes(budget)
             return Snapshot(changes, frozenset(packages.reached()))
 
     def _step(self, instance: Instance, policy: frames.Policy, *step: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A typical small task. Running it ahead of the real ones builds Python's decoders, and shows which pages tasks use."""
+"""A typical small task. Running it ahead of the real ones builds Python's decoders once for all workers."""
 
 from kovan_common import json_text
 from kovan_common.view.needs import request_params

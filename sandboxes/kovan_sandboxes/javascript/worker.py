@@ -28,7 +28,8 @@ def prepare(options: Options) -> WorkerFiles:
     cache = machine_code.user_cache(options.cache_folder)
     with closing(Image()) as image:
         _guest = Guest(machine_code.load_code(image, [BUILT, cache]), image)
-        _guest.slots[0].keep_pages_used_by(_warm_up, image)
+    _warm_up()
+    _guest.slots[0].keep_pages()
     host_task.libraries, host_task.compile_script = options.libraries, partial(compile_script, _guest)
     return WorkerFiles(_HOST_PACKAGES, paths=(options.libraries,) if options.libraries else ())
 
