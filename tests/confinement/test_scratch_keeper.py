@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -65,6 +64,13 @@ async def test_a_task_cannot_find_the_folders_of_others():
     assert "Denied by the sandbox" in outcome.error["message"]
 
 
+async def test_no_two_tasks_have_a_folder_of_the_same_name_and_none_gets_a_used_one():
+    code = "import os\nfound = os.listdir()\nif _items[0]['json']['writes']: os.mkdir('a')\nreturn [os.getcwd(), found]"
+    with await started("python") as server:
+        results = [(await run_python(server, code, [{"writes": n % 5 == 0}])).result for n in range(60)]
+    assert len({name for name, found in results if not found}) == 60
+
+
 async def test_no_file_gets_a_set_id_bit():
     code = "import os\nos.open('a', os.O_CREAT, 0o6755)\nos.chmod('a', 0o6777)\nreturn os.stat('a').st_mode & 0o7777"
     with await started("python") as server:
@@ -85,21 +91,31 @@ async def test_a_place_that_cannot_be_written_is_passed_over(monkeypatch):
     assert server.report.scratch_place in ("/tmp", "/dev/shm")
 
 
-async def test_pauses_neither_lose_nor_repeat_a_call_on_a_kernel_that_restarts_them():
+# As on an older kernel, a pause interrupts a held call. Here one comes between each call's work and its first answer.
+_PAUSE_BEFORE_ANSWERS = """
+import itertools, signal, time
+from kovan_sandboxes.confinement.scratch.notifications import Listener
+seccomp._WAIT_KILLABLE, turns = 0, itertools.cycle([True, False])
+def pausing(answer):
+    def after_a_pause(listener, call, *arguments, **options):
+        if not options.get("error") and next(turns):
+            os.kill(call.thread, signal.SIGSTOP)
+            while listener.is_waiting(call):
+                time.sleep(0.001)
+            os.kill(call.thread, signal.SIGCONT)
+        return answer(listener, call, *arguments, **options)
+    return after_a_pause
+Listener.answer, Listener.answer_with = pausing(Listener.answer), pausing(Listener.answer_with)
+"""
+
+
+async def test_a_call_that_a_pause_restarts_does_not_fail_for_having_been_made():
     code = """
 import os
-for n in range(300):
-    os.mkdir("a"); os.close(os.open("b", os.O_CREAT | os.O_EXCL)); os.rename("b", "c"); os.rmdir("a"); os.unlink("c")
+os.mkdir("a"); os.open("b", os.O_CREAT | os.O_EXCL); os.rename("b", "c"); os.rmdir("a")
 return os.listdir()"""
-    with await started("python", "seccomp._WAIT_KILLABLE = 0") as server, closing(await server.fork()) as child:
-        await receive(child)
-        running = asyncio.ensure_future(exchange(child, simple_task(code, frames.Policy())))
-        while not running.done():
-            os.kill(child.pid, signal.SIGSTOP)
-            await asyncio.sleep(0.03)
-            os.kill(child.pid, signal.SIGCONT)
-            await asyncio.sleep(0.01)
-    assert isinstance(running.result(), frames.Done), running.result()
+    with await started("python", _PAUSE_BEFORE_ANSWERS) as server:
+        assert (await run_python(server, code)).result == ["c"]
 
 
 async def test_a_server_starts_while_many_descriptors_are_in_flight():

@@ -140,15 +140,15 @@ async def test_packages_may_reserve_addresses_but_not_use_more_memory():
         assert (await run_python(server, "return len(bytearray(100 << 20))", policy=policy)).limit == "memory"
 
 
-async def test_the_systems_tables_can_be_read(python):
+async def test_the_systems_tables_can_be_read():
     code = """
-import ctypes.util, getpass, locale, mimetypes, multiprocessing.pool, os
+import sound, ctypes.util, getpass, locale, mimetypes, multiprocessing.pool, os
 for table in ("/proc/cpuinfo", "/proc/self/cgroup", "/sys/devices/system/cpu/online", "/dev/urandom"):
     open(table, "rb").read(1)
 return [open(os.devnull, "w").write("ab"), locale.setlocale(locale.LC_ALL, "C.UTF-8"), getpass.getuser(),
     "sheet" in mimetypes.guess_type("a.xlsx")[0], multiprocessing.pool.ThreadPool(2).map(abs, [-1]),
     ctypes.util.find_library("m")]"""
-    assert (await python(code)).result == [2, "C.UTF-8", "kovan", True, [1], "libm.so.6"]
+    assert await twice(code, "sound") == [[2, "C.UTF-8", "kovan", True, [1], "libm.so.6"]] * 2
 
 
 _REASONS = {"raises": "no licence file", "exits": "wrong processor", "crashes": "crashes", "absent": "not installed"}

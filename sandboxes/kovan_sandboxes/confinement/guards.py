@@ -110,7 +110,8 @@ class Guards:
                     raise place.Unavailable("this host has no Landlock")
                 root = self._root or place.make_root(self._options.temporary_folder, paths)
                 capacity = root.capacity()
-                granted = grant.Grant(root, paths, self._runner)
+                own_tables = readable.own_tables() if self._options.preload else []
+                granted = grant.Grant(root, paths, self._runner, own_tables)
             finally:
                 _step_down()  # after the keeper is forked, and before it holds this process's writes
             granted.hold_calls()
@@ -119,8 +120,7 @@ class Guards:
             self.report = replace(self.report, no_scratch=no_scratch)
             return None
         self.report = replace(self.report, scratch_place=os.path.dirname(root.path), scratch_capacity=capacity)
-        tables = readable.OWN_TABLES if self._options.preload else [readable.OWN_CGROUP]
-        return partial(granted.enter, [table for table in tables if os.path.lexists(table)])
+        return granted.enter
 
 
 def _step_down() -> None:

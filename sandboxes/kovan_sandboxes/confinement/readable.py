@@ -23,9 +23,6 @@ _CONTAINER_LIMITS = {
     "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us"),
     "memory": ("memory.limit_in_bytes",),
 }
-# Only a sandbox itself can grant these, as it starts. Each takes a moment, so the rest come only with packages.
-OWN_CGROUP = "/proc/self/cgroup"
-OWN_TABLES = (OWN_CGROUP, "/proc/self/maps", "/proc/self/stat", "/proc/self/statm", "/proc/self/status")
 
 
 def package_folders() -> list[str]:
@@ -57,7 +54,7 @@ def _beside_packages() -> list[str]:
 def _container_limits() -> list[str]:
     """Libraries size their buffers and pools by these, and some fail on one that exists but cannot be read."""
     groups = {""}
-    with contextlib.suppress(OSError), open(OWN_CGROUP) as lines:
+    with contextlib.suppress(OSError), open("/proc/self/cgroup") as lines:
         groups |= {line.rstrip("/\n").split(":", 2)[2] for line in lines}
     return [
         os.path.normpath(f"/sys/fs/cgroup/{controller}{group}/{name}")
@@ -65,6 +62,12 @@ def _container_limits() -> list[str]:
         for group in groups
         for name in names
     ]
+
+
+def own_tables() -> list[str]:
+    """Granting these slows the start of each sandbox, so only those with preloaded packages get them."""
+    paths = [f"/proc/self/{name}" for name in ("cgroup", "maps", "stat", "statm", "status")]
+    return [path for path in paths if os.path.lexists(path)]
 
 
 def for_every_sandbox() -> list[str]:

@@ -13,8 +13,10 @@ from kovan_sandboxes.fork_server import launch
 from kovan_sandboxes.protocol.frames import Policy
 
 # Under `*`, a task must not be able to have any installed module imported outside the sandbox.
-_HEAVY = ("numpy", "pandas", "scipy", "sklearn", "matplotlib")
-_BRINGS = dict.fromkeys(_HEAVY[1:], ("numpy",))  # so that naming both needs no further fork server
+_HEAVY = ("numpy", "pandas", "scipy", "sklearn", "matplotlib", "polars", "pyarrow", "duckdb")
+_BRINGS = dict.fromkeys(
+    ("pandas", "scipy", "sklearn", "matplotlib"), ("numpy",)
+)  # so that naming both needs no further fork server
 # What a package imports only when the code uses a certain word.
 _ON_DEMAND = {"pandas": {b"excel": "openpyxl", b"Excel": "openpyxl", b".plot": "matplotlib.pyplot"}}
 # Such modules may be programs, which act when they are imported.

@@ -8,7 +8,6 @@ import re
 import resource
 import signal
 import sys
-from collections.abc import Iterable
 from typing import NoReturn
 
 from kovan_sandboxes.confinement import landlock, libc, limits, seccomp, system_calls
@@ -31,14 +30,16 @@ _READY = b"ready"
 class Grant:
     """Make it while the fork server still has its own limits, and `hold_calls` when it will write no more files."""
 
-    def __init__(self, root: place.Root, readable: list[str], runner: int) -> None:
+    def __init__(self, root: place.Root, readable: list[str], runner: int, own_tables: list[str]) -> None:
+        """`own_tables` are files in /proc/self, which only a child itself can add to what it may read."""
+        self._own_tables = own_tables
         self._socket, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
         theirs.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _SUPPLY_BUFFER)
         self._lifeline, lifeline = os.pipe()
         if not (keeper := os.fork()):
             self._socket.close()
             os.close(self._lifeline)
-            _live_as_keeper(root, readable, theirs, runner, lifeline)
+            _live_as_keeper(root, readable, theirs, runner, lifeline, may_reuse=not own_tables)
         theirs.close()
         for descriptor in (lifeline, root.descriptor):
             os.close(descriptor)
@@ -70,14 +71,14 @@ class Grant:
         fcntl.fcntl(self._lifeline, _F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
-    def enter(self, own_tables: Iterable[str]) -> None:
+    def enter(self) -> None:
         """In a fresh child: take a folder, and the Landlock domain in which it is the only one that can be read."""
         path, passed, _, _ = self._socket.recvmsg(_LONGEST_MESSAGE, _DESCRIPTOR_SPACE)
         ruleset = int.from_bytes(passed[0][2], sys.byteorder)
         self._socket.send(PID.pack(os.getpid()) + path)
         if self._admit_keeper:
             self._admit_keeper()
-        for table in own_tables:
+        for table in self._own_tables:
             landlock.allow_reading_file(ruleset, table)
         landlock.enter(ruleset)
         os.close(ruleset)
@@ -88,7 +89,7 @@ class Grant:
 
 
 def _live_as_keeper(
-    root: place.Root, readable: list[str], server: _socket.socket, runner: int, lifeline: int
+    root: place.Root, readable: list[str], server: _socket.socket, runner: int, lifeline: int, *, may_reuse: bool
 ) -> NoReturn:
     try:
         libc.call("prctl", _PR_SET_NAME, KEEPER_NAME.encode(), 0, 0, 0)
@@ -101,7 +102,7 @@ def _live_as_keeper(
         if keeper := _start_keeper(root, readable, server, runner):
             _, passed, _, _ = server.recvmsg(_LONGEST_MESSAGE, _DESCRIPTOR_SPACE)
             if passed:
-                keeper.run(Listener(int.from_bytes(passed[0][2], sys.byteorder)), lifeline)
+                keeper.run(Listener(int.from_bytes(passed[0][2], sys.byteorder)), lifeline, may_reuse=may_reuse)
                 keeper.close()
     except ConnectionError:  # the fork server ended as it started
         pass

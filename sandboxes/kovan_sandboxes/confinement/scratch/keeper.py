@@ -29,6 +29,7 @@ from kovan_sandboxes.protocol.startup import OVERRAN_SCRATCH, PID
 _OPENING = [seccomp.number_of(name) for name in ("open", "openat", "creat")]
 _STATUS = re.compile(r"\n(Umask|State|Tgid|SigPnd|ShdPnd):\t(.*)")
 _SWEEP_S = 0.5
+_MOST_READY = 32
 _FILL_RATE = 8 << 30  # bytes a second; several times what one core can write
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.002, 0.05
 
@@ -47,13 +48,17 @@ class Keeper:
             self._rules.append(landlock.rule_to_read(self._template.path))
         self._handlers = {seccomp.number_of(name): handler for name, handler in HANDLERS.items()}
         self._unused: dict[int, str] = {}  # by process id: the folder of each sandbox that has made no call
+        self._ready: list[str] = []  # folders that wait for room in the socket
+        self._rulesets: dict[str, int] = {}  # of those, and of handed-out ones that may be used again
+        self._may_reuse = False
         self._users: dict[int, _User] = {}  # by process id
         self._by_pidfd: dict[int, _User] = {}
         self._events = select.poll()
         self._leases_see_mappings = _leases_see_mappings(root.path)
 
-    def run(self, listener: Listener, lifeline: int) -> None:
-        """Until `lifeline`, a pipe to the fork server, breaks."""
+    def run(self, listener: Listener, lifeline: int, *, may_reuse: bool) -> None:
+        """Until `lifeline`, a pipe to the fork server, breaks. `may_reuse` if sandboxes add nothing to a ruleset."""
+        self._may_reuse = may_reuse
         _thread.start_new_thread(place.remove_leftovers, (os.path.dirname(self._root.path),))
         self._sandboxes.setblocking(False)
         self._events.register(self._sandboxes.fileno(), select.POLLOUT)
@@ -84,25 +89,30 @@ class Keeper:
     def _supply(self) -> None:
         """Fill the socket. The kernel calls it writable again when three quarters have been taken."""
         while True:
-            path, own = os.path.join(self._root.path, place.secret_name()), []
+            path = self._ready.pop() if self._ready else self._make_folder()
+            attached = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, PID.pack(self._rulesets[path]))]
             try:
-                os.mkdir(path, 0o700)
-                self._template.fill(path)
-                own.append(landlock.rule_to_read(path))
-            except OSError:  # the disk is full, which must not stop tasks that need no folder
-                self._discard(path)
-                path = "/"
-            ruleset = landlock.make_ruleset([*self._rules, *own])
-            try:
-                self._sandboxes.sendmsg(
-                    [os.fsencode(path)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, PID.pack(ruleset))]
-                )
-            except (BlockingIOError, BrokenPipeError, ConnectionResetError):
-                self._discard(path)
+                self._sandboxes.sendmsg([os.fsencode(path)], attached)
+            except (BlockingIOError, ConnectionError):
+                self._ready += [path] * (path != "/")
                 return
-            finally:
-                for descriptor in (ruleset, *(rule.descriptor for rule in own)):
-                    os.close(descriptor)
+            if not self._may_reuse or path == "/":
+                os.close(self._rulesets.pop(path))
+
+    def _make_folder(self) -> str:
+        path = os.path.join(self._root.path, place.secret_name())
+        ruleset = landlock.make_ruleset(self._rules)
+        try:
+            os.mkdir(path, 0o700)
+            self._template.fill(path)
+            landlock.allow_reading(ruleset, path)
+        except OSError:  # the disk is full, which must not stop tasks that need no folder
+            self._discard(path)
+            path = "/"
+        if path in self._rulesets:
+            os.close(self._rulesets[path])
+        self._rulesets[path] = ruleset
+        return path
 
     def _read_claims(self) -> None:
         """A sandbox says which folder it took before it is confined, and then closes the socket."""
@@ -118,9 +128,24 @@ class Keeper:
             try:
                 os.kill(pid, 0)
             except OSError:
-                self._discard(self._unused.pop(pid))
+                self._take_back(self._unused.pop(pid))
+
+    def _take_back(self, path: str) -> None:
+        """Its sandbox has ended without a call, so it is as new. With another name, it costs less than a new one."""
+        with contextlib.suppress(OSError):
+            if path != "/" and path in self._rulesets and len(self._ready) < _MOST_READY and not os.listdir(path):
+                os.rename(path, renamed := os.path.join(self._root.path, place.secret_name()))
+                self._rulesets[renamed] = self._rulesets.pop(path)
+                self._ready.append(renamed)
+                return
+        self._discard(path)
+
+    def _forget(self, path: str) -> None:
+        if path != "/" and path in self._rulesets:
+            os.close(self._rulesets.pop(path))
 
     def _discard(self, path: str) -> None:
+        self._forget(path)
         try:
             if path != "/":
                 os.rmdir(path)
@@ -148,7 +173,7 @@ class Keeper:
             user = _User(pid, pidfd, memory, self._unused[pid], self._runner, self._leases_see_mappings)
             _thread.start_new_thread(user.serve, (listener, self._handlers))
             undo.pop_all()
-        del self._unused[pid]
+        self._forget(self._unused.pop(pid))
         self._users[pid] = self._by_pidfd[pidfd] = user
         self._events.register(pidfd, select.POLLIN)
         return user

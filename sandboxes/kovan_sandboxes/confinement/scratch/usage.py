@@ -12,10 +12,11 @@ import os
 import stat
 from collections.abc import Callable
 
+from kovan_sandboxes.confinement.limits import MAX_DESCRIPTORS
 from kovan_sandboxes.protocol.frames import SCRATCH_FILES
 
 _BLOCK = 4096
-_MOST_WATCHED = 128  # files that are open for writing, or deleted and still in use
+_MOST_WATCHED = MAX_DESCRIPTORS + 64  # files that are open for writing, or deleted and still in use
 
 
 class Usage:
