@@ -65,7 +65,7 @@ class Guards:
         if self._archive:
             self._archive.fill(files)
         if files.scratch:
-            take_scratch_folder = self._step_down_with_scratch(paths)
+            take_scratch_folder = self._step_down_with_scratch(paths, is_alone=not files.program)
         else:
             take_scratch_folder = None
             _step_down()
@@ -99,7 +99,7 @@ class Guards:
         if self._launch:
             self._launch(is_probe)
 
-    def _step_down_with_scratch(self, paths: list[str]) -> Callable[[], None] | None:
+    def _step_down_with_scratch(self, paths: list[str], *, is_alone: bool) -> Callable[[], None] | None:
         """Give the step by which a child takes its folder, or else report why there is none."""
         global no_scratch
         from kovan_sandboxes.confinement.scratch import grant
@@ -111,7 +111,7 @@ class Guards:
                 root = self._root or place.make_root(self._options.temporary_folder, paths)
                 capacity = root.capacity()
                 own_tables = readable.own_tables() if self._options.preload else []
-                granted = grant.Grant(root, paths, self._runner, own_tables)
+                granted = grant.Grant(root, paths, self._runner, own_tables, is_alone=is_alone)
             finally:
                 _step_down()  # after the keeper is forked, and before it holds this process's writes
             granted.hold_calls()

@@ -30,8 +30,13 @@ _READY = b"ready"
 class Grant:
     """Make it while the fork server still has its own limits, and `hold_calls` when it will write no more files."""
 
-    def __init__(self, root: place.Root, readable: list[str], runner: int, own_tables: list[str]) -> None:
-        """`own_tables` are files in /proc/self, which only a child itself can add to what it may read."""
+    def __init__(
+        self, root: place.Root, readable: list[str], runner: int, own_tables: list[str], *, is_alone: bool
+    ) -> None:
+        """`own_tables` are files in /proc/self, which only a child itself can add to what it may read.
+
+        `is_alone` if a sandbox is one process, so that nothing can still read its folder once that has ended.
+        """
         self._own_tables = own_tables
         self._socket, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
         theirs.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _SUPPLY_BUFFER)
@@ -39,7 +44,7 @@ class Grant:
         if not (keeper := os.fork()):
             self._socket.close()
             os.close(self._lifeline)
-            _live_as_keeper(root, readable, theirs, runner, lifeline, may_reuse=not own_tables)
+            _live_as_keeper(root, readable, theirs, runner, lifeline, may_reuse=is_alone and not own_tables)
         theirs.close()
         for descriptor in (lifeline, root.descriptor):
             os.close(descriptor)

@@ -57,7 +57,7 @@ class Keeper:
         self._leases_see_mappings = _leases_see_mappings(root.path)
 
     def run(self, listener: Listener, lifeline: int, *, may_reuse: bool) -> None:
-        """Until `lifeline`, a pipe to the fork server, breaks. `may_reuse` if sandboxes add nothing to a ruleset."""
+        """Until `lifeline`, a pipe to the fork server, breaks. `may_reuse` lets unused folders serve again."""
         self._may_reuse = may_reuse
         _thread.start_new_thread(place.remove_leftovers, (os.path.dirname(self._root.path),))
         self._sandboxes.setblocking(False)
