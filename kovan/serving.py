@@ -5,8 +5,8 @@ import gc
 import resource
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 from kovan.embedded import Embedded
@@ -22,23 +22,24 @@ from kovan.settings.service import (
     stored_token,
 )
 from kovan.settings.storage import storage_policy
+from kovan.settings.tenancy import tenancy
 from kovan.settings.variables import Variables
 from kovan.stores import open_store
 from kovan_common import log
 from kovan_common.auth import warn_if_weak
-from kovan_common.constants import DEFAULT_TENANT
 from kovan_common.network.addresses import AddressPolicy, ranges
 from kovan_common.network.connections import NetworkRules
 from kovan_engine.hosting import app
 from kovan_engine.hosting.executing.core import Core
-from kovan_engine.hosting.executing.local import Capacity, LocalDispatch
+from kovan_engine.hosting.live.local import LocalDispatch
 from kovan_engine.hosting.live.server import Server, ServerConfig
+from kovan_engine.hosting.processes.fork_server import ForkServer
+from kovan_engine.hosting.processes.supervisor import Supervisor, SupervisorConfig
+from kovan_engine.hosting.processes.tenant import GC_THRESHOLD, ProcessConfig
+from kovan_engine.hosting.storage.store import Store
 from kovan_engine.http.client import HttpClient
 from kovan_engine.node import registry
 from kovan_engine.node.services import Services
-
-# Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.
-GC_THRESHOLD = 50_000
 
 
 async def serve(
@@ -47,14 +48,16 @@ async def serve(
     running: RunningSettings,
     serving: ServingSettings,
     hosted: Embedded,
+    fork_server: ForkServer,
     listener: socket.socket,
 ) -> None:
-    postgres, redis, policy = postgres_address(variables), redis_address(variables), execution_policy(variables)
+    postgres, redis, port = postgres_address(variables), redis_address(variables), listener.getsockname()[1]
+    base_url = running.base_url or f"http://localhost:{port}/"
+    processes = supervisor_config(variables, running, base_url, max(serving.body_bytes, serving.upload_bytes))
     prepare_process(variables)
     for name, token in running.tenant_tokens.items():
         warn_if_weak(f"tenants.{name}.token", token)
     stopping = stop_requested()
-    port = listener.getsockname()[1]
     address = f"http://{f'[{serving.host}]' if ':' in serving.host else serving.host}:{port}"
     config = ServerConfig(
         folder=folder,
@@ -65,24 +68,29 @@ async def serve(
         storage=storage_policy(variables),
         body_bytes=serving.body_bytes,
         upload_bytes=serving.upload_bytes,
+        lowest_body_rate=serving.lowest_body_rate,
+        all_bodies_bytes=processes.machine_bytes // 3,
         proxy_hops=serving.proxy_hops,
-        base_url=running.base_url or f"http://localhost:{port}/",
+        base_url=base_url,
         webhook_prefix=serving.webhook_prefix,
         waiting_prefix=running.waiting_prefix,
     )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(hosted)
         store = await stack.enter_async_context(open_store(running.home, postgres, "queue" if redis else "alone"))
-        core = Core(store, await stack.enter_async_context(tenant_services(running, hosted, config.base_url)), policy)
+        core = core_of(store, processes, running, hosted)
+        supervisor = Supervisor(processes, core, fork_server)
         if redis:
             from kovan.queueing import open_queue
             from kovan_engine.hosting.queue.server import QueueDispatch
 
             queue = QueueDispatch(core, await stack.enter_async_context(open_queue(redis)))
-            server = Server(config, core, queue, lambda: None if queue.ready else "not ready")
+            server = Server(config, core, supervisor, queue, lambda: None if queue.ready else "not ready")
         else:
-            local = LocalDispatch(core, Capacity(running.slots))
-            server = Server(config, core, local, lambda: None if hosted.ready and local.ready else "not ready")
+            local = LocalDispatch(core, supervisor, running.slots)
+            server = Server(
+                config, core, supervisor, local, lambda: None if hosted.ready and local.ready else "not ready"
+            )
         await stack.enter_async_context(app.serving(server, listener, running.grace_s))
         settle_process(variables, hosted)
         log.info("api_token", source="KOVAN_API_TOKEN" if serving.token else str(running.home / TOKEN_FILE))
@@ -91,21 +99,42 @@ async def serve(
         log.info("stopping", grace_s=running.grace_s)
 
 
-@asynccontextmanager
-async def tenant_services(
-    running: RunningSettings, hosted: Embedded, base_url: str
-) -> AsyncIterator[Callable[[str], Services]]:
-    """What each tenant's executions share. `hosted` must have been entered."""
-    async with AsyncExitStack() as stack:
-        services = {name: services_of(name, running, base_url) for name in (DEFAULT_TENANT, *running.tenant_tokens)}
-        for name, own in services.items():
-            own.requester = hosted.requester(name)
-            stack.push_async_callback(own.http.close)
+def supervisor_config(
+    variables: Variables, running: RunningSettings, base_url: str, largest_body: int = 0, lease_ms: int = 30_000
+) -> SupervisorConfig:
+    def new_services(tenant: str) -> Services:
+        if tenant in running.variables:
+            return services_of(tenant, running, base_url)
         # A tenant may have been removed with executions unfinished. They get no sandbox, network or credentials.
-        nothing = Services(timezone=running.timezone, base_url=base_url, waiting_prefix=running.waiting_prefix)
-        nothing.http = HttpClient(NetworkRules(addresses=AddressPolicy(blocked_ranges=ranges("0.0.0.0/0", "::/0"))))
-        stack.push_async_callback(nothing.http.close)
-        yield lambda tenant: services.get(tenant, nothing)
+        nowhere = HttpClient(NetworkRules(addresses=AddressPolicy(blocked_ranges=ranges("0.0.0.0/0", "::/0"))))
+        return Services(
+            http=nowhere, timezone=running.timezone, base_url=base_url, waiting_prefix=running.waiting_prefix
+        )
+
+    level, as_json = log_settings(variables)
+    processes = ProcessConfig(
+        policy=execution_policy(variables),
+        log_level=level,
+        log_as_json=as_json,
+        node_restrictions=node_restrictions(variables),
+        lease_ms=lease_ms,
+    )
+    limits_of, cores, machine_bytes = tenancy(variables, largest_body)
+    return SupervisorConfig(
+        processes=processes, limits_of=limits_of, new_services=new_services, cores=cores, machine_bytes=machine_bytes
+    )
+
+
+def core_of(store: Store, config: SupervisorConfig, running: RunningSettings, hosted: Embedded) -> Core:
+    """Its services check webhooks' callers, evaluate triggers and reach the runner. `hosted` must have been entered."""
+
+    @cache
+    def own_services(tenant: str) -> Services:
+        services = config.new_services(tenant)
+        services.requester = hosted.requester(tenant) if tenant in running.variables else None
+        return services
+
+    return Core(store, own_services, config.processes.policy)
 
 
 def prepare_process(variables: Variables) -> None:

@@ -24,6 +24,7 @@ from kovan.errors import UsageError
 from kovan.settings.listening import listen
 from kovan.settings.service import ENGINE_SECRETS, in_queue_mode, running_settings, serving_settings
 from kovan.settings.variables import Variables
+from kovan_engine.hosting.processes.fork_server import ForkServer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +42,10 @@ def main(options: argparse.Namespace) -> int:
     variables = Variables(os.environ | given, dict.fromkeys(given, "the command line"))
     running, serving = running_settings(variables), serving_settings(variables)
     withheld = {name: "" for name in os.environ if name.startswith(ENGINE_SECRETS)}
-    with closing(Embedded(environment=given | withheld, tenants=list(running.tenant_tokens))) as hosted:
+    with (
+        closing(Embedded(environment=given | withheld, tenants=list(running.tenant_tokens))) as hosted,
+        closing(ForkServer()) as fork_server,
+    ):
         # A queue's server needs a runner only if a trigger has an expression, and starts it then.
         if not in_queue_mode(variables):
             hosted.start_runner()
@@ -50,5 +54,5 @@ def main(options: argparse.Namespace) -> int:
         from kovan.serving import serve
 
         with listen(serving.host, serving.port, "--host or --port") as listener:
-            uvloop.run(serve(options.folder, variables, running, serving, hosted, listener))
+            uvloop.run(serve(options.folder, variables, running, serving, hosted, fork_server, listener))
     return 0

@@ -17,6 +17,7 @@ from kovan.embedded import Embedded
 from kovan.errors import UsageError
 from kovan.settings.service import ENGINE_SECRETS, in_queue_mode, running_settings
 from kovan.settings.variables import Variables
+from kovan_engine.hosting.processes.fork_server import ForkServer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,11 +33,14 @@ def main(options: argparse.Namespace) -> int:
         raise UsageError("A worker needs EXECUTIONS_MODE=queue, and so do the servers that it works for.")
     running = running_settings(variables)
     withheld = {name: "" for name in os.environ if name.startswith(ENGINE_SECRETS)}
-    with closing(Embedded(environment=given | withheld, tenants=list(running.tenant_tokens))) as hosted:
+    with (
+        closing(Embedded(environment=given | withheld, tenants=list(running.tenant_tokens))) as hosted,
+        closing(ForkServer()) as fork_server,
+    ):
         hosted.start_runner()
         import uvloop
 
         from kovan.working import work
 
-        uvloop.run(work(variables, running, hosted))
+        uvloop.run(work(variables, running, hosted, fork_server))
     return 0

@@ -23,7 +23,14 @@ _PASTED = {
 }
 _LIMITS = {key: limit.parse for key, limit in LIMITS.items()}
 _TOKEN: dict[str, Parse] = {"token": text, "token_file": text}
-QUOTAS: dict[str, Parse] = {"stored_mib": number(1, 2**40), "backlog": number(0, 2**60)}  # only `kovan serve` uses them
+# Only `kovan serve` and its workers use these.
+QUOTAS: dict[str, Parse] = {
+    "stored_mib": number(1, 2**40),
+    "backlog": number(0, 2**60),
+    "engine_memory_mib": number(64, 2**30),
+    "execution_cpu_s": number(0.1, 2**30, whole=False),
+    "bodies_mib": number(1, 2**30),
+}
 _TENANT = _LIMITS | QUOTAS | _TOKEN | {"broker": broker_url, "runner_token": text, "runner_token_file": text}
 _BROKER = _TOKEN | {"url": broker_url}
 _RUNNER = {

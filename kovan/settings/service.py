@@ -50,6 +50,7 @@ class ServingSettings:
     token: str | None = field(repr=False)
     body_bytes: int
     upload_bytes: int
+    lowest_body_rate: float  # bytes a second
     proxy_hops: int
     webhook_prefix: str
 
@@ -98,6 +99,7 @@ def serving_settings(variables: Variables) -> ServingSettings:
         token=api_token(variables),
         body_bytes=int(variables.number("N8N_PAYLOAD_SIZE_MAX", 16, minimum=0.001) * MIB),
         upload_bytes=int(variables.number("N8N_FORMDATA_FILE_SIZE_MAX", 200, minimum=0.001) * MIB),
+        lowest_body_rate=variables.number("KOVAN_LOWEST_BODY_RATE_KIB", 4) * 1024,
         proxy_hops=variables.integer("N8N_PROXY_HOPS", 0),
         webhook_prefix=webhook_prefix,
     )

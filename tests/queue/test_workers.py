@@ -5,16 +5,13 @@ import io
 import json
 import random
 import signal
+from types import SimpleNamespace
 
 from kovan.stores import open_store
 from kovan_engine.hosting.executing.catalog import Deployed
-from kovan_engine.hosting.executing.core import Core
-from kovan_engine.hosting.executing.dispatch import StoreOnly
-from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.executing.jobs import new_job
 from kovan_engine.hosting.queue.leases import LeaseKeeper
 from kovan_engine.hosting.storage.records import now_ms
-from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 from tests.support.backends import LEASE_S, address_in, new_database, new_queue
 from tests.support.served_workflows import assign, chain, node, webhook
@@ -46,24 +43,19 @@ async def test_a_node_that_computes_for_longer_than_the_lease_keeps_it(tmp_path,
 async def test_a_lease_is_renewed_while_the_event_loop_is_busy(tmp_path):
     address = address_in(new_database())
     async with open_store(tmp_path, address) as store:
-        core = Core(store, lambda _: Services())
-        executor = Executor(core, StoreOnly(store.executions), lease_ms=60_000)
         export = chain("sleeps", node("manualTrigger"), node("wait", amount=60))
-        await core.catalog.add(deployed := Deployed.of("default", "sleeps", Workflow.parse(export)))
+        deployed = Deployed.of("default", "sleeps", Workflow.parse(export))
         await store.executions.add(new_job(1, deployed, "manualTrigger", None, "api").submission())
-        running = asyncio.create_task(executor.run_stored(1))
-
-        async def at_the_wait():
-            return (await store.executions.get(1))[0].last_node == "wait"
-
-        await eventually(at_the_wait)
-        keeper, started = LeaseKeeper(executor, address, 60_000), now_ms()
+        execution, _ = await store.executions.claim(1, now_ms() + 60_000)
+        lost = asyncio.Queue()
+        supervisor = SimpleNamespace(leased=lambda: [execution], let_go=lambda _, ids: lost.put_nowait(ids))
+        keeper, started = LeaseKeeper(supervisor, address, 60_000), now_ms()
         keeper.start()
         while now_ms() < started + 2500:
             pass
         assert await store.executions.release_expired(started + 60_500) == []
         await store.executions.cancel(1)
-        await asyncio.wait_for(running, 30)  # the next renewal stops it
+        assert await asyncio.wait_for(lost.get(), 30) == [1]  # the next renewal finds it gone
         await keeper.stop()
 
 

@@ -10,14 +10,27 @@ from kovan_common.tasks.requester import TaskResult
 from kovan_engine.hosting.executing import probation
 from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.dispatch import StoreOnly
+from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.executing.jobs import new_job
-from kovan_engine.hosting.executing.local import Capacity, LocalDispatch
+from kovan_engine.hosting.executing.meter import CpuMeter, current_meter
+from kovan_engine.hosting.storage.executions import LARGEST_ID
 from kovan_engine.hosting.storage.records import ExecutionFilter
 from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 from tests.support.backends import BACKENDS, address_in
 from tests.support.served_workflows import chain, node
 from tests.support.serving import migrated_home
+
+
+class Unheard(StoreOnly):
+    def run_at_once(self, execution_id):
+        raise AssertionError("nothing here uses static data")
+
+
+async def run_unmetered(executor, execution_id):
+    current_meter.set(CpuMeter())
+    await executor.run_stored(execution_id)
 
 
 class Host:
@@ -46,7 +59,10 @@ class Host:
         """The executions, oldest first, once `until` holds for them all. None if the process was killed."""
         with anyio.CancelScope() as self.process:
             async with open_store(self.home, self.address) as store:
-                await LocalDispatch(Core(store, lambda _: Services(requester=self)), Capacity(9)).start()
+                await store.executions.release_expired(LARGEST_ID)
+                executor = Executor(Core(store, lambda _: Services(requester=self)), Unheard(store.executions))
+                for ready in await store.executions.ready(0, 9):
+                    store.tasks.start_soon(run_unmetered, executor, ready.id)
                 while not all(map(until, found := await store.executions.search(ExecutionFilter()))):
                     await asyncio.sleep(0.005)
                 return found[::-1]

@@ -17,6 +17,9 @@ class Hooks:
     async def before_effect(self, run: Run, node: NodeType) -> None:
         """The running node is about to act outside the execution: a type with `has_effects`, or code's HTTP call."""
 
+    def node_broke(self, error: Exception) -> None:
+        """A node has raised what no node should. Unless this raises, the node fails as with a `NodeError`."""
+
     def check_outputs(self, run: Run, outputs: Outputs) -> None:
         """These are about to be recorded. A `NodeError` fails the node and the run, whatever the node's `onError`."""
 

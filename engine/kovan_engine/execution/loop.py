@@ -60,6 +60,10 @@ def _with_children(workflow: Workflow, services: Services) -> AbstractAsyncConte
     return in_memory(services, services.children, execute_through_waits)
 
 
+def timed_out(timeout_s: float) -> str:
+    return f"The execution was cancelled because it timed out: its executionTimeout is {timeout_s:g} s"
+
+
 class Execution:
     """`execute`, for a caller that may want to `cancel`.
 
@@ -99,8 +103,7 @@ class Execution:
         await self._hooks.workflow_before(run)
         timer = None
         if timeout_s:
-            message = f"The execution was cancelled because it timed out: its executionTimeout is {timeout_s:g} s"
-            timer = asyncio.get_running_loop().call_later(timeout_s, self.cancel, message)
+            timer = asyncio.get_running_loop().call_later(timeout_s, self.cancel, timed_out(timeout_s))
         try:
             if is_new:
                 self._check_required_parameters()
@@ -252,6 +255,7 @@ class Execution:
         except RecursionError:
             raise too_deep() from None
         except Exception as error:
+            self._hooks.node_broke(error)
             log.debug("node_broke", node=node.name, type=node.type, **log.origin_of(error))
             raise NodeError(
                 f"The node could not handle its input or a parameter ({type(error).__name__}: {error})",

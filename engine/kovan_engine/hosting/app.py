@@ -10,6 +10,7 @@ from aiohttp import web
 from kovan_common.web_server import health_routes, serve_app
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.pages.routes import Pages
+from kovan_engine.hosting.web import calls
 from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.api import OPERATIONS, PREFIX, json_response, serve_metrics, serve_operation
 from kovan_engine.hosting.web.headers import DropRepeatedHeaders
@@ -24,7 +25,7 @@ HEADER_BYTES = 16 * 1024  # as much as Node.js takes
 def build_app(server: Server) -> web.Application:
     """It has no middleware, which every webhook call would pay for."""
     config = server.config
-    access, intake = Access(config), Intake(config.body_bytes, config.upload_bytes)
+    access, intake = Access(config), Intake(config, server.supervisor.config.limits_of)
     app = web.Application()
     app.add_routes(health_routes(server.why_not_ready))
     app.router.add_get("/metrics", partial(serve_metrics, server, access))
@@ -49,6 +50,7 @@ async def serving(server: Server, listener: socket.socket, grace_s: float) -> As
     )
     async with server.running(), answering:
         try:
+            await server.supervisor.warm_up(calls.__name__)
             yield
         finally:
             # The port stays open meanwhile: a running execution may be waiting for a resume call.

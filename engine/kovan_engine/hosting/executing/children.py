@@ -6,7 +6,7 @@ An awaited child runs in its parent's slot, so parents cannot fill every slot an
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 
@@ -28,6 +28,12 @@ from kovan_engine.workflow import Workflow
 WAIT_FOR_ROOM_S = 5
 
 
+class ChildRunner(Protocol):
+    async def run(self, job: Job, parent: Recorder) -> bool: ...
+
+    async def run_stored(self, execution_id: int, parent: Recorder) -> None: ...
+
+
 class StoredChildren(Children[Workflow]):
     def __init__(
         self,
@@ -35,13 +41,13 @@ class StoredChildren(Children[Workflow]):
         store: Store,
         catalog: Catalog,
         dispatch: Dispatch,
-        run: Callable[[Job, Recorder], Coroutine[Any, Any, bool]],
+        executor: ChildRunner,
     ) -> None:
         self._parent = parent
         self._store = store
         self._catalog = catalog
         self._dispatch = dispatch
-        self._run = run
+        self._executor = executor
         self._last: Deployed | None = None
         self._position = -1
         self._tries: Counter[int] | None = None
@@ -65,6 +71,9 @@ class StoredChildren(Children[Workflow]):
         parent, executions = self._parent.job.execution, self._store.executions
         key = await self._key(caller, index, wait)
         if earlier := await retrying(executions.find_child, parent.id, key):
+            if wait and earlier[0].status in ("new", "running"):  # it was cut off together with its parent
+                await self._beside(self._executor.run_stored, earlier[0].id)
+                return await self.fetch(str(earlier[0].id))
             return await retrying(load_run, executions, *earlier) if wait else None
         self._parent.allowance.check(items)  # they are stored with the child's state
         if not self._last or self._last.workflow is not workflow:
@@ -78,13 +87,7 @@ class StoredChildren(Children[Workflow]):
         if not wait:
             await self._detach(child, nested=caller.depth > 0)
             return None
-        self._parent.end_probation()
-        # In the store's group, not nested in this task: cancel scopes cannot nest as deep as sub-workflows may.
-        running = self._store.tasks.start_soon(self._run, child, self._parent)
-        try:
-            completed = await running
-        finally:
-            running.cancel()
+        completed = await self._beside(self._executor.run, child)
         caller.add_secrets(child.run.secrets)
         return child.run if completed else await self.fetch(child.run.id)
 
@@ -94,6 +97,15 @@ class StoredChildren(Children[Workflow]):
         child = await retrying(load_run, self._store.executions, *found)
         self._parent.job.run.add_secrets(child.secrets)  # its result may hold those that it has met
         return child
+
+    async def _beside(self, run: Callable[[Any, Recorder], Coroutine[Any, Any, Any]], child: Job | int) -> Any:
+        """In the store's group, not nested in this task: cancel scopes cannot nest as deep as sub-workflows may."""
+        self._parent.end_probation()
+        running = self._store.tasks.start_soon(run, child, self._parent)
+        try:
+            return await running
+        finally:
+            running.cancel()
 
     async def _detach(self, child: Job, *, nested: bool) -> None:
         """A workflow that hands out many items may be faster than its sub-workflows, so it waits a little for room."""

@@ -1,5 +1,6 @@
 """What an operator can do with executions, for the API, the pages and `kovan executions`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -14,7 +15,7 @@ from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage import retention
 from kovan_engine.hosting.storage.executions import LARGEST_ID, RetryRefused
-from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, Ready, now_ms
+from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, NodeRun, Ready, now_ms
 from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
@@ -64,7 +65,7 @@ class Control:
             return summary
         node_runs = await self._store.executions.node_runs(execution_id)
         run = await to_thread.run_sync(restore_run, execution, state, node_runs)
-        if not (redaction := await self.redaction_of(execution, run)):
+        if not (redaction := await self.redaction_of(execution, run, node_runs[:1])):
             return run.record() | summary
         return await to_thread.run_sync(redaction.record, run) | summary
 
@@ -77,10 +78,13 @@ class Control:
                 redaction = await self.redaction_of(execution, restore_run(*found))
                 execution.error = redaction.error({"message": execution.error})["message"]
 
-    async def redaction_of(self, execution: Execution, run: Run) -> Redaction:
-        """What must not be shown of it. Ask after reading its node runs, which `run` need not hold."""
+    async def redaction_of(self, execution: Execution, run: Run, first: Sequence[NodeRun] = ()) -> Redaction:
+        """What must not be shown of it. Ask after reading its node runs, which `run` need not hold.
+
+        If it does, give the `first`: retention may delete them at any moment.
+        """
         export = json_text.decode((await self._store.workflows.version(execution.version)).export)
-        first = await self._store.executions.node_runs(execution.id, 0, 1)
+        first = first or await self._store.executions.node_runs(execution.id, 0, 1)
         if not execution.finished:  # a resume call may have brought more secrets since `run` was read
             run.secrets = restore_run(*await self.get(execution.id)).secrets
         return Redaction.of(run, export.get("settings") or {}, first[0].ports if first else None)
@@ -96,7 +100,7 @@ class Control:
             raise NotFound(f"The workflow has no trigger named {trigger!r}.")
         self._dispatch.check_room(tenant)
         job = new_job(await self._store.executions.new_id(), deployed, trigger, items, "api")
-        await self._dispatch.submit(job)
+        await self._dispatch.submit(job.submission())
         return job.execution.id
 
     async def cancel(self, execution_id: int, *, tree: bool = False) -> None:

@@ -13,9 +13,8 @@ from typing import Protocol, Self
 from msgspec.structs import replace
 
 from kovan_common import json_text
-from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.storage.executions import ExecutionStore
-from kovan_engine.hosting.storage.records import Ready
+from kovan_engine.hosting.storage.records import Ready, Submission
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal, reply_with
 
 CANCELED = reply_with({"message": "The execution was cancelled"}, 500)
@@ -34,8 +33,8 @@ class Dispatch(Protocol):
     def check_room(self, tenant: str) -> None:
         """Raise `Overloaded` if the tenant's next execution should be refused. It is asked before a body is read."""
 
-    async def submit(self, job: Job) -> None:
-        """Have a new job run. On return it is stored, unless it has a responder: then it is by its first reply."""
+    async def submit(self, submission: Submission) -> None:
+        """Store a new execution, and have it run."""
 
     async def wake(self, ready: Sequence[Ready]) -> None:
         """Have executions run that are stored as `new`. Saying so twice does no harm."""
@@ -50,6 +49,19 @@ class Dispatch(Protocol):
         """
 
 
+class RunningDispatch(Dispatch, Protocol):
+    """As the process that runs an execution sees it."""
+
+    def reply_once_saved(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
+        """Send the reply with the write that ends the execution or makes it wait, which saves a round trip."""
+
+    def run_at_once(self, execution_id: int) -> None:
+        """Have a `new` execution run, even if no slot is free."""
+
+    def enforce_timeout(self, execution_id: int, timeout_s: float) -> None:
+        """Kill this process, which is dedicated to the execution, if that outlasts its timeout."""
+
+
 class StoreOnly:
     """For a process that runs nothing. Servers find its changes in the store."""
 
@@ -59,8 +71,8 @@ class StoreOnly:
     def check_room(self, tenant: str) -> None:
         pass
 
-    async def submit(self, job: Job) -> None:
-        await self._store.add(job.submission())
+    async def submit(self, submission: Submission) -> None:
+        await self._store.add(submission)
 
     async def wake(self, ready: Sequence[Ready]) -> None:
         pass
@@ -79,10 +91,6 @@ class Callers:
         self.inboxes: dict[int, list[Inbox]] = {}
         self.server: str | None = None
 
-    def addressed(self, responder: str | None) -> str | None:
-        """The responder of a caller who waits here, so that a reply from another process finds its way."""
-        return _addressed(responder, self.server) if responder and self.server else responder
-
     def deliver(self, execution_id: int, node: str | None, reply: Reply) -> None:
         """Hand the reply to the caller of `node`, or with None to all the execution's callers."""
         for inbox in self.inboxes.get(execution_id, ()):
@@ -98,7 +106,10 @@ class Callers:
 
 
 @lru_cache(maxsize=1024)
-def _addressed(responder: str, server: str) -> str:
+def addressed(responder: str | None, server: str | None) -> str | None:
+    """The responder of a caller who waits at `server`, so that a reply from another process finds its way."""
+    if not (responder and server):
+        return responder
     return json_text.encode(replace(json_text.decode(responder.encode(), Responder), server=server)).decode()
 
 
@@ -110,7 +121,7 @@ class Inbox:
         self.connection = connection
         self._inboxes = callers.inboxes
         self._execution_id = execution_id
-        self._replies: deque[Reply] = deque()
+        self._replies: deque[Reply | Exception] = deque()
         self._arrived: asyncio.Future[None] | None = None
 
     def __enter__(self) -> Self:
@@ -123,7 +134,8 @@ class Inbox:
         if not inboxes:
             del self._inboxes[self._execution_id]
 
-    def put(self, reply: Reply) -> None:
+    def put(self, reply: Reply | Exception) -> None:
+        """An exception says why the request did not become an execution, and `get` raises it."""
         self._replies.append(reply)
         if self._arrived and not self._arrived.done():
             self._arrived.set_result(None)
@@ -132,4 +144,6 @@ class Inbox:
         if not self._replies:
             self._arrived = asyncio.get_running_loop().create_future()
             await self._arrived
-        return self._replies.popleft()
+        if isinstance(reply := self._replies.popleft(), Exception):
+            raise reply
+        return reply

@@ -1,18 +1,22 @@
-"""Runs stored executions: the same in `kovan serve` and in a queue's worker."""
+"""Runs stored executions, in a tenant's process: the same under `kovan serve` and under a queue's worker."""
 
+import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 from anyio import CancelScope
+from msgspec import Struct
 
 from kovan_common import json_text, log
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.execution.loop import execute
 from kovan_engine.hosting.executing.children import StoredChildren
 from kovan_engine.hosting.executing.core import Core
-from kovan_engine.hosting.executing.dispatch import CRASHED, Dispatch, call_not_taken
+from kovan_engine.hosting.executing.dispatch import CRASHED, RunningDispatch, call_not_taken
 from kovan_engine.hosting.executing.jobs import Job, new_job
+from kovan_engine.hosting.executing.meter import HEAVY_BYTES, CpuMeter, Interrupted, Verdict, current_meter
 from kovan_engine.hosting.executing.node_storage import RetryingFiles, StoredMemory
 from kovan_engine.hosting.executing.probation import MOST_DEATHS, Probation, deaths_on_probation
 from kovan_engine.hosting.executing.recorder import Recorder, Shared
@@ -21,7 +25,7 @@ from kovan_engine.hosting.redaction import Redaction, secrets_in
 from kovan_engine.hosting.storage.database import StorageUnavailable, retrying
 from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.records import Execution, Progress, Submission, now_ms
-from kovan_engine.hosting.storage.runs import load_run
+from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.model.run import FORMAT, Run
 from kovan_engine.node.services import Services
 from kovan_engine.nodes.triggers.error import error_trigger_of, failure_item
@@ -33,33 +37,45 @@ TAKES_PROCESS_DOWN = (
 )
 
 
-class Executor:
-    """Call `renew_leases` well within `lease_ms`. Running an execution raises nothing but a cancellation."""
+class _Extent(Struct):
+    """As much of a run's state as tells how large its node runs are."""
 
-    def __init__(self, core: Core, dispatch: Dispatch, lease_ms: int = 30_000) -> None:
+    stored_bytes: int = 0
+
+
+class Executor:
+    """The supervisor renews the leases. Running an execution raises nothing but a cancellation."""
+
+    def __init__(self, core: Core, dispatch: RunningDispatch, lease_ms: int = 30_000) -> None:
         self._store = core.store
         self._catalog = core.catalog
         self._services_of = core.services_of
-        self._tally = core.tally
         self._dispatch = dispatch
         self._lease_ms = lease_ms
         self._policy = core.policy
         self._probation = Probation(core.store.executions)
-        locks = StaticDataLocks(core.store.workflows, lambda held: core.store.tasks.start_soon(self.run_stored, held))
+        locks = StaticDataLocks(core.store.workflows, dispatch.run_at_once)
         self._shared = Shared(core.store, dispatch, core.policy, self._probation, locks)
-        self._held: dict[int, tuple[Execution, CancelScope]] = {}
+        self._held: dict[int, CancelScope] = {}
 
-    async def run_stored(self, execution_id: int) -> None:
+    async def run_stored(self, execution_id: int, parent: Recorder | None = None) -> None:
         """Claim an execution that is `new`, and run it until it ends or waits. Any other is left alone."""
-        try:
-            claimed = await self._store.executions.claim(execution_id, now_ms() + self._lease_ms)
-        except StorageUnavailable:
-            return  # it stays `new`, and is offered again
-        except Exception as error:
-            log.internal_error(error, message="An execution could not be claimed", execution=execution_id)
-            return
-        if claimed:
-            await self._hold(claimed[0], partial(self._load_and_run, *claimed))
+        if claimed := await self._claim(execution_id):
+            await self._hold(claimed[0], partial(self._load_and_run, *claimed, parent))
+
+    async def condemn(self, execution_id: int, verdict: Verdict) -> None:
+        """End an execution that was stopped at a limit. Its items are not loaded, since they may be the cause."""
+
+        async def conclude(execution: Execution, state: bytes, scope: CancelScope) -> None:
+            deployed, run = await retrying(self._catalog.version, execution.version), restore_run(execution, state)
+            place = {"node": {"name": execution.last_node}} if execution.last_node else {}
+            if execution.last_node:  # it stands in for all node runs that are stored, and is not written
+                run.add(execution.last_node, {"data": {"main": []}})
+            run.stop(verdict.status, verdict.error | place)
+            await self._run(Job(execution, deployed, run), None, scope, is_over=True)
+
+        if claimed := await self._claim(execution_id):
+            await self._hold(claimed[0], partial(conclude, *claimed))
 
     async def run(self, job: Job, parent: Recorder | None = None) -> bool:
         """Run a job that is not stored yet. False if it was taken away, or could not be stored."""
@@ -69,57 +85,54 @@ class Executor:
         try:
             return await self._hold(execution, partial(self._run, job, parent))
         finally:
-            if not execution.fencing_token:
+            if not execution.fencing_token and not _meter().halted:
                 message = "The execution could not be stored, and has had no effect. Try again later."
                 await self._dispatch.reply(execution.id, None, refusal(503, message))
 
     def abort(self, execution_ids: Iterable[int]) -> None:
         for execution_id in execution_ids:
-            if held := self._held.get(execution_id):
-                held[1].cancel()
+            if scope := self._held.get(execution_id):
+                scope.cancel()
 
-    async def renew_leases(self) -> list[int]:
-        """Stop the executions that this process no longer holds, and return their ids."""
-        held = self.leased()
-        return self.let_go(held, await self._store.executions.renew(held, now_ms() + self._lease_ms) if held else ())
-
-    def leased(self) -> list[Execution]:
-        """A worker renews leases from another thread, so this reads a copy."""
-        executions = [execution for execution, _ in self._held.copy().values()]
-        return [each for each in executions if each.fencing_token and each.status == "running"]
-
-    def let_go(self, held: Iterable[Execution], lost_ids: Iterable[int]) -> list[int]:
-        """Stop those of `held` whose leases could not be renewed, and return their ids."""
-        lost = set(lost_ids)
-        # An execution that was claimed anew meanwhile is another object.
-        held = [each for each in held if each.id in self._held and self._held[each.id][0] is each]
-        # One that has ended meanwhile gave its lease up by itself.
-        self.abort(taken := [each.id for each in held if each.id in lost and each.status == "running"])
-        return taken
+    async def _claim(self, execution_id: int) -> tuple[Execution, bytes] | None:
+        try:
+            return await self._store.executions.claim(execution_id, now_ms() + self._lease_ms)
+        except StorageUnavailable:
+            pass  # it stays `new`, and is offered again
+        except Exception as error:
+            log.internal_error(error, message="An execution could not be claimed", execution=execution_id)
+        return None
 
     async def _hold(self, execution: Execution, work: Callable[[CancelScope], Awaitable[None]]) -> bool:
-        """Do the work while the execution's lease is renewed. False if it did not get to its end."""
-        self._held[execution.id] = held = (execution, CancelScope())
+        """Do the work until it is aborted. False if it did not get to its end."""
+        self._held[execution.id] = scope = CancelScope()
         try:
-            with held[1]:
-                await work(held[1])
+            with scope:
+                await work(scope)
                 return True
-        except LeaseLost:
+        except* (LeaseLost, Interrupted):
             pass
-        except Exception as error:
-            log.internal_error(error, execution=execution.id)
-            await self._give_up(execution, f"The execution could not be handled: {error!r}")
+        except* MemoryError:
+            _meter().halt("memory" if _meter().dedicated or execution.effect_node else "heavy")
+        except* Exception as failures:
+            log.internal_error(error := failures.exceptions[0], execution=execution.id)
+            await self.give_up(execution, f"The execution could not be handled: {error!r}")
         finally:
             self._probation.end(execution)
             # It may have woken at once, and be held by another task already.
-            if self._held.get(execution.id) is held:
+            if self._held.get(execution.id) is scope:
                 del self._held[execution.id]
         return False
 
-    async def _load_and_run(self, execution: Execution, state: bytes, scope: CancelScope) -> None:
-        deaths = deaths_on_probation(execution)
+    async def _load_and_run(
+        self, execution: Execution, state: bytes, parent: Recorder | None, scope: CancelScope
+    ) -> None:
+        deaths, meter = deaths_on_probation(execution), _meter()
+        if not meter.dedicated and _is_large(execution, state):
+            meter.halt("heavy")
+            return
         if deaths > MOST_DEATHS:  # even loading it, to end it in good order, stopped the process
-            await self._give_up(execution, TAKES_PROCESS_DOWN)
+            await self.give_up(execution, TAKES_PROCESS_DOWN)
             return
         if deaths >= 0:
             await self._probation.begin(execution)
@@ -127,23 +140,26 @@ class Executor:
             deployed = await retrying(self._catalog.version, execution.version)
             run = await retrying(load_run, self._store.executions, execution, state)
         except (WorkflowRefused, UnknownFormat, RecursionError, ValueError) as error:
-            await self._give_up(execution, f"This kovan cannot go on with the execution. {error}")
+            await self.give_up(execution, f"This kovan cannot go on with the execution. {error}")
             return
-        await self._run(Job(execution, deployed, run), None, scope)
+        await self._run(Job(execution, deployed, run), parent, scope)
 
-    async def _run(self, job: Job, parent: Recorder | None, scope: CancelScope) -> None:
+    async def _run(self, job: Job, parent: Recorder | None, scope: CancelScope, *, is_over: bool = False) -> None:
         execution, workflow, run = job.execution, job.deployed.workflow, job.run
         services = copy.copy(self._services_of(execution.tenant))
-        recorder = Recorder(job, self._shared, services, scope, parent)
+        meter, task = _meter(), asyncio.current_task()
+        recorder = meter.recorders[task] = Recorder(job, self._shared, services, scope, parent, meter)
         services.files = RetryingFiles(self._store.files, execution.tenant, execution.family or execution.id)
-        services.children = StoredChildren(recorder, self._store, self._catalog, self._dispatch, self.run)
+        services.children = StoredChildren(recorder, self._store, self._catalog, self._dispatch, self)
         services.memory = StoredMemory(execution, self._store.workflows)
         services.respond = recorder.respond
         workflow.timeout_s = self._policy.timeout_of(workflow.settings)
+        if workflow.timeout_s and meter.dedicated and not is_over:
+            self._dispatch.enforce_timeout(execution.id, workflow.timeout_s)
         try:
             if run.status == "waiting":
                 await self._resume(recorder)
-            if cause := _cause_of_crash(execution):
+            if not is_over and (cause := _cause_of_crash(execution)):
                 node = execution.effect_node or run.running
                 run.stop("crashed", NodeError(cause, name="NodeCrashedError").record(node))
             elif run.status in ("new", "running"):
@@ -151,6 +167,7 @@ class Executor:
             await self._conclude(recorder, services)
         finally:
             recorder.close()
+            del meter.recorders[task]
 
     async def _resume(self, recorder: Recorder) -> None:
         execution, run = recorder.job.execution, recorder.job.run
@@ -175,9 +192,9 @@ class Executor:
             recorder.responder = None
         failed = run.status in ("error", "crashed")
         follow_ups = await self._error_workflow(job, services.base_url) if failed else []
-        await recorder.finish(follow_ups)
         if caller and reply:
-            await self._dispatch.reply(execution.id, caller, reply)
+            self._dispatch.reply_once_saved(execution.id, caller, reply)
+        await recorder.finish(follow_ups)
         if execution.finished:
             self._report_end(execution, run)
             if job.deployed.webhook_waits:
@@ -220,17 +237,19 @@ class Executor:
         Redaction.of(job.run, job.deployed.workflow.settings).pass_on(handling.run)
         return [handling.submission()]
 
-    async def _give_up(self, execution: Execution, message: str) -> None:
+    async def give_up(self, execution: Execution, message: str) -> None:
         """End an execution whose run cannot be read or written. The node runs that are stored stay."""
         run = Run(format=FORMAT, id=str(execution.id), mode=execution.mode)
         run.stop("crashed", NodeError(message).record())
         execution.status, execution.finished_at, execution.error = "crashed", now_ms(), ascii(message)[1:-1]
         execution.wake_at = execution.last_node = None
+        self._dispatch.reply_once_saved(execution.id, None, CRASHED)
         try:
             await self._dispatch.wake(
                 await retrying(self._store.executions.save, execution, Progress(run.dump_state()))
             )
             self._report_end(execution, run)
+            return
         except LeaseLost:
             pass
         except Exception as error:
@@ -238,12 +257,23 @@ class Executor:
         await self._dispatch.reply(execution.id, None, CRASHED)
 
     def _report_end(self, execution: Execution, run: Run) -> None:
-        self._tally.count_finished(execution)
         if execution.status != "success":
             # The error's text stays in the record: it may quote items or secrets.
             node = (run.error or {}).get("node", {}).get("name", execution.last_node)
             about = {"tenant": execution.tenant, "workflow": execution.workflow_id, "node": node}
             log.warning("execution_failed", execution=execution.id, status=execution.status, **about)
+
+
+def _meter() -> CpuMeter:
+    return current_meter.get()
+
+
+def _is_large(execution: Execution, state: bytes) -> bool:
+    if execution.untouched or len(state) > HEAVY_BYTES:
+        return len(state) > HEAVY_BYTES
+    with suppress(ValueError, RecursionError):  # loading it will say what is wrong
+        return bool(json_text.decode(state, _Extent).stored_bytes > HEAVY_BYTES)
+    return False
 
 
 def _cause_of_crash(execution: Execution) -> str | None:

@@ -19,6 +19,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.execution import Hooks
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job
+from kovan_engine.hosting.executing.meter import CpuMeter, Interrupted
 from kovan_engine.hosting.executing.policy import ExecutionPolicy
 from kovan_engine.hosting.executing.probation import Probation
 from kovan_engine.hosting.executing.static_data import StaticData, StaticDataLocks
@@ -39,6 +40,9 @@ from kovan_engine.nodes.triggers.replies import Answer, Reply, Responder, chunk
 
 CHECKPOINT_AFTER_S = 0.1
 MOST_UNWRITTEN_BYTES = 32 * 2**20
+# A dedicated process may write without end, and all tenants' writes wait for each of its own. So it makes small ones.
+MOST_UNWRITTEN_BYTES_IF_DEDICATED = 2**19
+MOST_UNWRITTEN_RUNS = 200
 ERROR_CHARACTERS = 500
 
 # A write in a task of its own, which goes on when its caller is cancelled. It returns its failure, if any.
@@ -59,7 +63,13 @@ class Recorder(Hooks):
     """It cancels `scope`, in which the job runs, if a write finds the lease lost. `parent` awaits the job."""
 
     def __init__(
-        self, job: Job, shared: Shared, services: Services, scope: anyio.CancelScope, parent: "Recorder | None"
+        self,
+        job: Job,
+        shared: Shared,
+        services: Services,
+        scope: anyio.CancelScope,
+        parent: "Recorder | None",
+        cpu: CpuMeter,
     ) -> None:
         self.job = job
         self.allowance = Allowance(job.run, services.max_node_output_mib, services.max_stored_mib)
@@ -70,6 +80,9 @@ class Recorder(Hooks):
         self._dispatch = shared.dispatch
         self._scope = scope
         self._parent = parent
+        self._cpu = cpu
+        self._most_unwritten = MOST_UNWRITTEN_BYTES_IF_DEDICATED if cpu.dedicated else MOST_UNWRITTEN_BYTES
+        self._seen_runs = 0  # the node runs up to the last that has had an effect, or sent a part of a stream
         self._meter: Meter = parent._meter if parent else Meter(shared.store.quotas, job.execution.tenant)
         self._static_data = StaticData(job, shared.static_data_locks)
         self._saves_each_node = shared.policy.saves_each_node(job.deployed.workflow.settings)
@@ -87,6 +100,10 @@ class Recorder(Hooks):
     def caller(self) -> Responder | None:
         return _parse_responder(self.responder) if self.responder else None
 
+    @property
+    def is_repeatable(self) -> bool:
+        return not self._closed and self._stored_runs >= self._seen_runs
+
     async def workflow_before(self, run: Run) -> None:
         if timeout_s := self.job.deployed.workflow.timeout_s:
             self._timeout_at = anyio.current_time() + timeout_s + 0.05  # just after the loop has noted its timeout
@@ -97,7 +114,13 @@ class Recorder(Hooks):
         if self._effect_node:  # it gave no result, so `node_after` was not called
             self._effect_node = None
             await self.checkpoint()
+            self._seen_runs = 0
         name, deployed, static_data = node.node.name, self.job.deployed, self._static_data
+        self._cpu.node_starts()
+        if self._cpu.is_heavy:
+            await self._move_before(name)
+        elif self._cpu.dedicated and run.node_runs and name not in run.run_data:
+            await self.checkpoint()  # the node may keep the event loop from the timer, until it is killed at a limit
         if name in deployed.wait_nodes:
             self.end_probation()
         if static_data.may_hold and static_data.is_over_at(name):
@@ -111,9 +134,13 @@ class Recorder(Hooks):
         # Code may make several calls at once, and each must wait for the one write.
         if self._effect_write is None or self._effect_node is None:
             self.end_probation()
-            self._effect_node = node.node.name
+            self._effect_node, self._seen_runs = node.node.name, len(run.node_runs) + 1
             self._effect_write = self._start_checkpoint(True)
         await _completed(self._effect_write)
+
+    def node_broke(self, error: Exception) -> None:
+        if isinstance(error, MemoryError):  # the tenant's limit, past which no setting of the node may continue
+            raise error
 
     def check_outputs(self, run: Run, outputs: Outputs) -> None:
         if run.static_data_changed and not self._static_data.locked:
@@ -128,8 +155,16 @@ class Recorder(Hooks):
 
     async def node_after(self, run: Run, node: NodeType, node_run: NodeRun) -> None:
         self._static_data.take_changes()
-        is_due = self._effect_node or run.stored_bytes - self._stored_bytes > MOST_UNWRITTEN_BYTES
-        is_due = is_due or self._saves_each_node or self._shared.probation.suspect is self.job.execution
+        is_due = (
+            self._effect_node
+            or self._seen_runs > self._stored_runs
+            or run.stored_bytes - self._stored_bytes > self._most_unwritten
+            or len(run.node_runs) - self._stored_runs > MOST_UNWRITTEN_RUNS
+            # A slow node must not be repeated if the next one is cut off as too heavy.
+            or (node_run["executionTime"] > 1000 * CHECKPOINT_AFTER_S and run.stack)
+            or self._saves_each_node
+            or self._shared.probation.suspect is self.job.execution
+        )
         # After a failure or a suspension, the last write follows at once.
         if is_due and "data" in node_run and not run.suspension:
             self._effect_node = None
@@ -144,6 +179,7 @@ class Recorder(Hooks):
         if caller is None or caller.mode == "lastNode":
             return
         if caller.mode == "streaming":
+            self._seen_runs = len(run.node_runs) + 1
             await self.checkpoint(flush=True)
             await self._dispatch.reply(self.job.execution.id, caller, self._chunks(answer))
         elif len(run.stack) == 1 and not run.waiting and not self.job.deployed.workflow.deliveries[run.stack[0].node]:
@@ -190,6 +226,15 @@ class Recorder(Hooks):
         self._closed = True
         if self._timer:
             self._timer.cancel()
+
+    async def _move_before(self, node: str) -> None:
+        """Leave this shared process, unless little is left to do."""
+        run = self.job.run
+        is_last = not self._parent and len(run.stack) == 1 and not self.job.deployed.workflow.deliveries[node]
+        if self._cpu.can_move and not is_last:
+            await self.checkpoint()
+            self._cpu.halt("heavy")
+            raise Interrupted
 
     async def _lock_static_data(self) -> None:
         ancestor = self._parent

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import anyio
 from anyio.abc import TaskStatus
@@ -17,6 +17,9 @@ from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.live.folder import WorkflowFolder
 from kovan_engine.hosting.live.schedules import Schedules
 from kovan_engine.hosting.live.workflows import LiveWorkflows
+from kovan_engine.hosting.processes import errands
+from kovan_engine.hosting.processes.supervisor import Supervisor
+from kovan_engine.hosting.processes.tenant import Errand
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.hosting.storage.upkeep import StoragePolicy, Upkeep
@@ -29,6 +32,12 @@ PRUNE_EVERY_S = 600.0
 
 class ServerDispatch(Dispatch, Protocol):
     """A dispatch whose life a server owns."""
+
+    def has_free_slot(self, tenant: str) -> bool:
+        """Whether an execution can run under this server now, before it is stored."""
+
+    def occupy_slot(self, tenant: str, work: Awaitable[object]) -> None:
+        """Start the work in that slot."""
 
     async def start(self) -> None: ...
 
@@ -47,6 +56,8 @@ class ServerConfig:
     storage: StoragePolicy
     body_bytes: int
     upload_bytes: int
+    lowest_body_rate: float  # bytes a second
+    all_bodies_bytes: int  # of all tenants at once
     proxy_hops: int
     base_url: str
     webhook_prefix: str
@@ -58,9 +69,12 @@ class ServerConfig:
 
 
 class Server:
-    def __init__(self, config: ServerConfig, core: Core, dispatch: ServerDispatch, readiness: Readiness) -> None:
+    def __init__(
+        self, config: ServerConfig, core: Core, supervisor: Supervisor, dispatch: ServerDispatch, readiness: Readiness
+    ) -> None:
         self.config = config
         self.core = core
+        self.supervisor = supervisor
         self.dispatch = dispatch
         self._readiness = readiness
         self._upkeep = Upkeep(core.store, config.storage)
@@ -75,10 +89,20 @@ class Server:
     def control(self, tenant: str | None) -> Control:
         return Control(self.core.store, self.core.catalog, self.dispatch, tenant)
 
+    async def ask_about(self, control: Control, execution_id: int, errand: Errand, *arguments: Any) -> Any:
+        """Have work that grows with an execution's items done in a process of its tenant. The errand gets the id."""
+        tenant = (await control.get(execution_id))[0].tenant
+        return await self.supervisor.ask(tenant, errand, execution_id, *arguments, heavy=True)
+
+    async def retry(self, control: Control, execution_id: int, *, force: bool) -> int:
+        self.dispatch.check_room((await control.get(execution_id))[0].tenant)
+        new_id: int = await self.ask_about(control, execution_id, errands.retry, force)
+        return new_id
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Inside the block the workflows are live. End it with `drain`."""
-        async with anyio.create_task_group() as tasks:
+        async with self.supervisor.running(self.dispatch), anyio.create_task_group() as tasks:
             await self._upkeep.start()
             await tasks.start(self._load_and_hold_chores)
             await self.dispatch.start()

@@ -25,6 +25,12 @@ async def page(request: web.Request, template: str, status: int = 200, **values:
     from kovan_engine.hosting.pages import drawing
 
     body = await asyncio.to_thread(drawing.draw, template, home=list_url(request), policy=None, **values)
+    return drawn_page(body, status)
+
+
+def drawn_page(body: bytes, status: int = 200) -> web.Response:
+    from kovan_engine.hosting.pages import drawing
+
     policy = f"{drawing.POLICY}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
     headers = _PRIVATE | {"content-security-policy": policy}
     return web.Response(body=body, status=status, headers=headers, content_type="text/html", charset="utf-8")

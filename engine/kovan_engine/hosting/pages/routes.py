@@ -1,44 +1,32 @@
 """The pages under `/executions/`. Each goes through a tenant's `Control`, as the API does."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
 from aiohttp import web
-from msgspec import Meta, Struct
 
-from kovan_common import json_text
 from kovan_common.auth import TooManyGuesses, same_secret
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.hosting.executing.control import Conflict, NotFound, RetriedAlready
 from kovan_engine.hosting.executing.dispatch import Overloaded
-from kovan_engine.hosting.executing.node_storage import StoredFiles
 from kovan_engine.hosting.live.folder import why_held_back
 from kovan_engine.hosting.live.server import Server
-from kovan_engine.hosting.pages import sessions
-from kovan_engine.hosting.pages.items import files_of
-from kovan_engine.hosting.pages.links import ServedLinks
-from kovan_engine.hosting.pages.notes import notes_of
-from kovan_engine.hosting.pages.panes import pane_of
-from kovan_engine.hosting.pages.record import Place, Port, Record
-from kovan_engine.hosting.pages.responses import download, list_url, page, redirect
+from kovan_engine.hosting.pages import sessions, views
+from kovan_engine.hosting.pages.responses import download, drawn_page, list_url, page, redirect
 from kovan_engine.hosting.pages.sessions import Session
-from kovan_engine.hosting.pages.stored import StoredRecord, StoredRecords
+from kovan_engine.hosting.processes.tenant import Errand
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
 from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.api import ListQuery
 
-T = TypeVar("T")
-Index = Annotated[int, Meta(ge=0)]
 SignedInHandler = Callable[[web.Request, Session], Awaitable[web.Response]]
 
-_PORT = re.compile(r"(in|out)([0-9]{1,4})")
 _OWN_PAGE = re.compile(r"[0-9]*(\?[-\w=&%+.~]*)?", re.ASCII)
 _FOREIGN_FORM = "This form did not come from kovan's own page, or that page is too old. Load it again, and repeat."
 _STATUS_CODES: dict[type[Exception], int] = {
@@ -53,21 +41,10 @@ _STATUS_CODES: dict[type[Exception], int] = {
 }
 
 
-class Choice(Struct):
-    """The query of an execution's page and of its downloads."""
-
-    node: Index | None = None
-    run: Annotated[int, Meta(ge=1)] | None = None
-    port: str = ""
-    item: Index = 0
-    file: Index = 0
-
-
 class Pages:
     def __init__(self, server: Server, access: Access) -> None:
         self._server = server
         self._access = access
-        self._records = StoredRecords(server.core.store, server.core.catalog)
 
     def routes(self) -> list[web.RouteDef]:
         one = "/executions/{id:[0-9]{1,19}}"
@@ -128,7 +105,7 @@ class Pages:
         return redirect("./", sessions.cookie_that_ends(request))
 
     async def _list(self, request: web.Request, session: Session) -> web.Response:
-        query = _query(request, ListQuery)
+        query = views.read_query(request.query, ListQuery)
         wanted = ExecutionFilter(query.tenant, query.workflow_id, query.status, query.cursor, query.limit + 1)
         found = await self._server.control(session.tenant).search(wanted)
         served = self._server.live.workflows.values()
@@ -150,31 +127,14 @@ class Pages:
         )
 
     async def _show(self, request: web.Request, session: Session) -> web.Response:
-        from kovan_engine.hosting.pages.drawing import execution_values
-
-        record = await self._record(request, session)
-        paged = {key: value for key, value in request.query.items() if _PORT.fullmatch(key)}
-        starts = msgspec.convert(paged, dict[str, Index], strict=False)
-        notes = notes_of(record)
-        pane = await pane_of(record, _place(record, _query(request, Choice)), notes, starts)
-        values = execution_values(record, ServedLinks(record.workflow, record.execution.id, starts), notes, [pane])
-        return await page(request, "execution.html", session=session, execution=record.execution, **values)
+        frame = {"home": list_url(request), "session": session._asdict()}
+        return drawn_page(await self._view(request, session, views.execution_page, frame))
 
     async def _download_items(self, request: web.Request, session: Session) -> web.Response:
-        record, choice = await self._record(request, session), _query(request, Choice)
-        content = await asyncio.to_thread(json_text.encode, await _port(record, choice))
-        return download(content, f"{record.execution.id} {_place(record, choice).node} {choice.port}.json")
+        return download(*await self._view(request, session, views.items))
 
     async def _download_file(self, request: web.Request, session: Session) -> web.Response:
-        record, choice = await self._record(request, session), _query(request, Choice)
-        try:
-            item = json_text.decode(json_text.encode((await _port(record, choice))[choice.item]))
-            name, descriptor = files_of(item)[choice.file]
-        except IndexError:
-            raise NotFound("That item has no such file.") from None
-        execution = record.execution
-        files = StoredFiles(self._server.core.store.files, execution.tenant, execution.family or execution.id)
-        return download(record.redaction.file(await files.read(descriptor)), str(descriptor.get("fileName") or name))
+        return download(*await self._view(request, session, views.file))
 
     async def _cancel(self, request: web.Request, session: Session) -> web.Response:
         control, tree = self._server.control(session.tenant), bool(await _field(request, "tree"))
@@ -189,13 +149,14 @@ class Pages:
     async def _retry(self, request: web.Request, session: Session) -> web.Response:
         control, force = self._server.control(session.tenant), bool(await _field(request, "force"))
         try:
-            new_id = await control.retry(int(request.match_info["id"]), force=force)
+            new_id = await self._server.retry(control, int(request.match_info["id"]), force=force)
         except RetriedAlready as refusal:
             return await page(request, "problem.html", 409, session=session, message=str(refusal), can_force=True)
         return redirect(f"{list_url(request)}{new_id}")
 
-    async def _record(self, request: web.Request, session: Session) -> StoredRecord:
-        return await self._records.open(self._server.control(session.tenant), int(request.match_info["id"]))
+    async def _view(self, request: web.Request, session: Session, view: Errand, *arguments: Any) -> Any:
+        control, execution_id = self._server.control(session.tenant), int(request.match_info["id"])
+        return await self._server.ask_about(control, execution_id, view, dict(request.query), *arguments)
 
 
 async def _to_list(request: web.Request) -> web.Response:
@@ -216,32 +177,3 @@ async def _field(request: web.Request, name: str) -> str:
         return dict(parse_qsl((await request.read()).decode(), max_num_fields=10)).get(name, "")
     except (ValueError, web.RequestPayloadError):
         return ""
-
-
-def _query(request: web.Request, shape: type[T]) -> T:
-    """Forms send empty fields, and links from elsewhere may bring others."""
-    known = {field.encode_name for field in msgspec.structs.fields(shape)}  # type: ignore[arg-type]
-    given = {key: value for key, value in request.query.items() if value and key in known}
-    return msgspec.convert(given, shape, strict=False)
-
-
-def _place(record: Record, choice: Choice) -> Place:
-    if choice.node is None:
-        return record.last_place()
-    if choice.node >= len(record.workflow.nodes):
-        raise NotFound("The workflow has no such node.")
-    name = list(record.workflow.nodes)[choice.node]
-    if choice.run is None:
-        return record.run_to_show(name)
-    if choice.run > max(record.run_count(name), 1):
-        raise NotFound(f"Node {name!r} has no run {choice.run}.")
-    return Place(name, choice.run - 1)
-
-
-async def _port(record: Record, choice: Choice) -> Port:
-    place, named = _place(record, choice), _PORT.fullmatch(choice.port)
-    if named and record.run_count(place.node):
-        ports = await (record.outputs(place) if named[1] == "out" else record.inputs(await record.node_run(place)))
-        if int(named[2]) < len(ports):
-            return ports[int(named[2])] or ()
-    raise NotFound(f"Node {place.node!r} has no such input or output.")

@@ -9,10 +9,11 @@ import bullmq
 from anyio.abc import TaskGroup
 
 from kovan_common import log
-from kovan_engine.hosting.executing.executor import Executor
+from kovan_engine.hosting.processes.supervisor import Supervisor
 from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S
 from kovan_engine.hosting.queue.jobs import RECHECK, Jobs
 from kovan_engine.hosting.storage.executions import ExecutionStore
+from kovan_engine.hosting.storage.records import Ready
 
 RECHECK_PAGE = 1000
 LOG_EVERY_S = 60
@@ -28,7 +29,7 @@ class Consumer:
         slots: int,
         jobs: Jobs,
         store: ExecutionStore,
-        executor: Executor,
+        supervisor: Supervisor,
         able: Callable[[], bool],
         tasks: TaskGroup,
     ) -> None:
@@ -37,7 +38,7 @@ class Consumer:
         self._slots = slots
         self._jobs = jobs
         self._store = store
-        self._executor = executor
+        self._supervisor = supervisor
         self._able = able
         self._tasks = tasks
         self._failed_at = self._next_log_at = 0.0
@@ -84,7 +85,7 @@ class Consumer:
         self._worker.resume()
 
     async def _execute(self, execution_id: int) -> None:
-        await self._executor.run_stored(execution_id)
+        await self._supervisor.run_stored(Ready(execution_id, self._tenant))
         self.running -= 1
         await self._resume_when_able()
 

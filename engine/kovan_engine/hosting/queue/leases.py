@@ -6,7 +6,7 @@ import time
 
 from msgspec.structs import replace
 
-from kovan_engine.hosting.executing.executor import Executor
+from kovan_engine.hosting.processes.supervisor import Supervisor
 from kovan_engine.hosting.queue.connection import Outage
 from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
@@ -19,8 +19,8 @@ RENEWALS_PER_LEASE = 5
 
 
 class LeaseKeeper:
-    def __init__(self, executor: Executor, address: PostgresAddress, lease_ms: int) -> None:
-        self._executor = executor
+    def __init__(self, supervisor: Supervisor, address: PostgresAddress, lease_ms: int) -> None:
+        self._supervisor = supervisor
         self._lease_ms = lease_ms
         # A connection that has gone silent must be given up while there is time for another.
         limit_s = lease_ms / 2000
@@ -56,6 +56,6 @@ class LeaseKeeper:
 
     async def _renew(self, store: ExecutionStore) -> None:
         """With none held, it still shows that PostgreSQL answers."""
-        held = self._executor.leased()
+        held = self._supervisor.leased()
         if lost := await store.renew(held, now_ms() + self._lease_ms):
-            self._loop.call_soon_threadsafe(self._executor.let_go, held, lost)
+            self._loop.call_soon_threadsafe(self._supervisor.let_go, held, lost)

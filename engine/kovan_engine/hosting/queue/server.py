@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
 import anyio
@@ -12,11 +12,10 @@ import anyio
 from kovan_common import log
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import CANCELED, CRASHED, Overloaded, call_not_taken
-from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.queue.client import QueueClient
 from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S, Outage
 from kovan_engine.hosting.storage.database import CommitUncertain, StorageUnavailable, retrying
-from kovan_engine.hosting.storage.records import Ready, now_ms
+from kovan_engine.hosting.storage.records import Ready, Submission, now_ms
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal
 
 # These count turns of `look_after`. After an outage of PostgreSQL, living workers get to renew their leases first.
@@ -64,8 +63,14 @@ class QueueDispatch:
         if self._ready[tenant] >= max(self._quotas.most_backlog(tenant), 1):
             raise Overloaded(f"{self._ready[tenant]} executions wait for a worker, which is the limit (KOVAN_BACKLOG).")
 
-    async def submit(self, job: Job) -> None:
-        execution = job.execution
+    def has_free_slot(self, tenant: str) -> bool:
+        return False
+
+    def occupy_slot(self, tenant: str, work: Awaitable[object]) -> None:
+        raise NotImplementedError("only workers have slots")
+
+    async def submit(self, submission: Submission) -> None:
+        execution = submission.execution
         self._ready[execution.tenant] += 1
         self._accepted[execution.tenant] += 1
         # Between turns the count only grows, though workers may be keeping up.
@@ -74,7 +79,7 @@ class QueueDispatch:
             self._queue.tasks.start_soon(self._count_again)
         try:
             async with asyncio.timeout(STORE_WITHIN_S):
-                await retrying(self._store.add, job.submission())
+                await retrying(self._store.add, submission)
         except TimeoutError:
             raise CommitUncertain(
                 f"PostgreSQL did not answer. If it has stored execution {execution.id} all the same, that will run."

@@ -12,15 +12,14 @@ from kovan_common.auth import Guard, Tokens
 from kovan_common.background import background_tasks
 from kovan_common.web_server import health_routes, require_bearer, serve_app
 from kovan_engine.hosting.executing.core import Core
-from kovan_engine.hosting.executing.executor import Executor
-from kovan_engine.hosting.executing.jobs import Job
 from kovan_engine.hosting.executing.metrics import exposition
+from kovan_engine.hosting.processes.supervisor import Supervisor
 from kovan_engine.hosting.queue.client import QueueClient
 from kovan_engine.hosting.queue.consumer import Consumer
 from kovan_engine.hosting.queue.leases import LeaseKeeper
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
-from kovan_engine.hosting.storage.records import Ready, now_ms
+from kovan_engine.hosting.storage.records import Ready, Submission, now_ms
 from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 HAND_OVER_S = 2
@@ -35,23 +34,31 @@ class WorkerConfig:
 
 
 class Worker:
-    def __init__(self, config: WorkerConfig, core: Core, queue: QueueClient, runner_ready: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        config: WorkerConfig,
+        core: Core,
+        supervisor: Supervisor,
+        queue: QueueClient,
+        runner_ready: Callable[[], bool],
+    ) -> None:
         self._config = config
         self._tally = core.tally
         self._store = core.store.executions
         self._queue = queue
         self._runner_ready = runner_ready
-        self._executor = Executor(core, self, config.lease_ms)
-        self._leases = LeaseKeeper(self._executor, config.database, config.lease_ms)
+        self._supervisor = supervisor
+        self._leases = LeaseKeeper(self._supervisor, config.database, config.lease_ms)
         self._consumers: list[Consumer] = []  # none before and after its working life
 
     @asynccontextmanager
     async def working(self, grace_s: float) -> AsyncIterator[None]:
         """Take jobs inside the block. Executions that then outlast the grace go to other workers at once."""
         self._leases.start()
-        async with background_tasks() as tasks:
+        async with self._supervisor.running(self), background_tasks() as tasks:
+            await self._supervisor.warm_up()
             self._consumers = consumers = [
-                Consumer(tenant, self._config.slots, self._queue.jobs, self._store, self._executor, self._able, tasks)
+                Consumer(tenant, self._config.slots, self._queue.jobs, self._store, self._supervisor, self._able, tasks)
                 for tenant in self._config.tenants
             ]
             for consumer in consumers:
@@ -63,7 +70,7 @@ class Worker:
             with anyio.move_on_after(grace_s):
                 while any(consumer.running for consumer in consumers):
                     await anyio.sleep(0.02)
-            unfinished = self._executor.leased()
+            unfinished = self._supervisor.leased()
         await self._leases.stop()
         with suppress(StorageUnavailable), anyio.move_on_after(HAND_OVER_S):
             await self._store.renew(unfinished, lease_until=now_ms())
@@ -93,15 +100,15 @@ class Worker:
     def check_room(self, tenant: str) -> None:
         """What an accepted execution starts is never refused."""
 
-    async def submit(self, job: Job) -> None:
-        await self._store.add(job.submission())
-        await self.wake([Ready(job.execution.id, job.execution.tenant)])
+    async def submit(self, submission: Submission) -> None:
+        await self._store.add(submission)
+        await self.wake([Ready(submission.execution.id, submission.execution.tenant)])
 
     async def wake(self, ready: Sequence[Ready]) -> None:
         self._queue.jobs.announce(ready)
 
     async def abort(self, execution_ids: Sequence[int]) -> None:
-        self._executor.abort(execution_ids)
+        self._supervisor.abort(execution_ids)
 
     async def reply(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
         if caller and caller.server:

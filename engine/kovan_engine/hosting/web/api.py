@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from aiohttp import web
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from kovan_common import json_text
 from kovan_common.auth import TooManyGuesses
@@ -16,13 +16,13 @@ from kovan_engine.hosting.executing.dispatch import Overloaded
 from kovan_engine.hosting.executing.metrics import exposition
 from kovan_engine.hosting.live.folder import why_held_back
 from kovan_engine.hosting.live.server import Server
+from kovan_engine.hosting.processes import errands
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import ExecutionFilter
 from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.intake import Intake
 from kovan_engine.hosting.web.payloads import TOO_DEEP, parse_json
-from kovan_engine.hosting.web.responses import Refused
-from kovan_engine.model.items import as_items
+from kovan_engine.hosting.web.refusals import Refused
 
 PREFIX = "/api/v1"
 Status = Literal["new", "running", "waiting", "success", "error", "canceled", "crashed"]
@@ -54,6 +54,12 @@ class Start(_Shape):
     tenant: Name | None = None
     trigger: Annotated[str, Meta(description="The node to start from, if the workflow has several")] | None = None
     items: Annotated[list[dict[str, Any]], Meta(description="What the trigger emits")] | None = None
+
+
+class _EncodedStart(Start):
+    """The items are left for the tenant's process to decode."""
+
+    items: Raw = Raw(b"null")  # type: ignore[assignment]
 
 
 class Retry(_Shape):
@@ -137,15 +143,23 @@ async def list_executions(asked: Asked) -> Any:
 
 async def start_execution(asked: Asked) -> Any:
     """Start a workflow. The execution is stored before the answer"""
-    start: Start = asked.given
-    tenant = start.tenant or asked.control.tenant or DEFAULT_TENANT
-    items = None if start.items is None else as_items(start.items)
-    return await asked.control.show(await asked.control.start(tenant, start.workflow_id, items, start.trigger))
+    start: _EncodedStart = asked.given
+    server, scope, items = asked.server, asked.control.tenant, bytes(start.items)
+    tenant = start.tenant or scope or DEFAULT_TENANT
+    if scope not in (None, tenant) or tenant not in (DEFAULT_TENANT, *server.config.tenants):
+        raise NotFound(f"Tenant {tenant!r} has no live workflow with the id {start.workflow_id!r}.")
+    server.dispatch.check_room(tenant)
+    new_id = await server.supervisor.ask(
+        tenant, errands.start, start.workflow_id, items, start.trigger, size=len(items)
+    )
+    return await asked.control.show(new_id)
 
 
 async def show_execution(asked: Asked) -> Any:
     """Show one execution"""
-    return await asked.control.show(asked.execution_id, with_data=asked.given.include_data)
+    if asked.given.include_data:
+        return await asked.server.ask_about(asked.control, asked.execution_id, errands.record)
+    return await asked.control.show(asked.execution_id)
 
 
 async def cancel_execution(asked: Asked) -> Any:
@@ -161,7 +175,9 @@ async def delete_execution(asked: Asked) -> Any:
 
 async def retry_execution(asked: Asked) -> Any:
     """Start a new execution from the node at which this one failed or was cut off"""
-    return await asked.control.show(await asked.control.retry(asked.execution_id, force=asked.given.force))
+    return await asked.control.show(
+        await asked.server.retry(asked.control, asked.execution_id, force=asked.given.force)
+    )
 
 
 async def list_workflows(asked: Asked) -> Any:
@@ -220,8 +236,9 @@ async def serve_operation(
         if operation.method != "POST":
             given = msgspec.convert(dict(request.query), operation.takes, strict=False)
         else:
-            body = await intake.document(request)
-            given = msgspec.convert(parse_json(body or b"{}"), operation.takes)
+            with await intake.read(request, control.tenant or DEFAULT_TENANT, intake.document) as body:
+                shape = _EncodedStart if operation.takes is Start else operation.takes
+                given = parse_json(b"".join(body.pieces) or b"{}", shape)
         execution_id = int(given_id)
     except Refused as error:
         return web.Response(body=error.reply.body, status=error.reply.status or 400, content_type="application/json")
@@ -229,6 +246,8 @@ async def serve_operation(
         return json_response(Problem(f"The request is not valid: {error}"), 400)
     try:
         return json_response(await operation.perform(Asked(server, control, execution_id, given)), operation.status)
+    except msgspec.DecodeError as error:
+        return json_response(Problem(f"The request is not valid: {error}"), 400)
     except RecursionError:
         return json_response(Problem(TOO_DEEP), 400)
     except NotFound as error:
@@ -254,5 +273,7 @@ async def _tenant_of(access: Access, request: web.Request) -> str | None:
 
 
 def json_response(value: Any, status: int = 200) -> web.Response:
+    """`value` may be JSON already, as bytes."""
+    body = value if isinstance(value, bytes) else json_text.encode(value)
     headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-    return web.Response(body=json_text.encode(value), status=status, headers=headers, content_type="application/json")
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")

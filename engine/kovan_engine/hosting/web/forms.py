@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from kovan_engine.hosting.web.responses import refused
+from kovan_engine.hosting.web.refusals import refused
 from kovan_engine.model.values.text import charset_codec
 
 MAX_FIELDS = 100_000

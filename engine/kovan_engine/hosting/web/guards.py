@@ -11,7 +11,7 @@ from aiohttp import web
 from kovan_common import log
 from kovan_common.auth import Guard, same_secret
 from kovan_engine.hosting.live.endpoints import Endpoint
-from kovan_engine.hosting.web.responses import Refused
+from kovan_engine.hosting.web.refusals import Refused
 from kovan_engine.http.redaction import HIDDEN
 from kovan_engine.model.credentials import CredentialMissing, Credentials
 from kovan_engine.nodes.triggers.replies import Reply

@@ -1,125 +1,111 @@
-"""Reads request bodies, within limits on each and on all that arrive at once. Chunked and compressed ones too."""
+"""Reads request bodies, within limits on each and on all of a tenant's. Chunked and compressed ones too.
+
+A body is held in the pieces in which it came, and counts against its tenant until its execution is stored.
+"""
 
 import asyncio
-import base64
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable
+from typing import Self
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
-from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
-from kovan_engine.hosting.web.forms import names_in
-from kovan_engine.hosting.web.responses import Refused, refused
+from kovan_common.constants import MIB
+from kovan_engine.hosting.live.server import ServerConfig
+from kovan_engine.hosting.processes.limits import TenantLimits
+from kovan_engine.hosting.web.payloads import DOCUMENT_SETTING
+from kovan_engine.hosting.web.refusals import SizeLimit, refused
 
-MAX_PARTS = 2000
 TIMEOUT_S = 300
-# Bodies are held in memory while they arrive, so together they may take only so many times the limit of one.
-LARGEST_AT_ONCE = 3
+# The lowest rate holds for each such stretch, or a large upload would earn the right to stall.
+RATE_WINDOW_S = 10
+# Bodies up to this size have some room of their own, so that large ones cannot lock them out.
+SMALL_BYTES = 2 * MIB
+ROOM_FOR_SMALL_BYTES = 16 * MIB
 _BROKEN = (OSError, ValueError, HttpProcessingError, web.RequestPayloadError)
 
 
-class Part(NamedTuple):
-    name: str
-    file_name: str | None
-    content_type: str | None
-    content: bytes
+class Body:
+    def __init__(self, on_release: Callable[["Body"], None], tenant: str) -> None:
+        self.tenant = tenant
+        self.pieces: list[bytes] = []
+        self.size = 0
+        self._on_release = on_release
 
-    @property
-    def is_field(self) -> bool:
-        return self.file_name is None and self.content_type is None
+    def release(self) -> None:
+        self._on_release(self)
+        self.size = 0
+        self.pieces.clear()
 
+    def __enter__(self) -> Self:
+        return self
 
-class _Limit(NamedTuple):
-    size: int
-    setting: str
-
-    def refusal(self) -> Refused:
-        return refused(413, f"The request body is larger than the limit of {self.size / 2**20:g} MiB ({self.setting}).")
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
 
 class Intake:
-    def __init__(self, document_bytes: int, upload_bytes: int) -> None:
-        self._document = _Limit(document_bytes, "N8N_PAYLOAD_SIZE_MAX")
-        self._upload = _Limit(upload_bytes, "N8N_FORMDATA_FILE_SIZE_MAX")
-        self._room = LARGEST_AT_ONCE * max(document_bytes, upload_bytes)
+    def __init__(self, config: ServerConfig, limits_of: Callable[[str], TenantLimits]) -> None:
+        self.document = SizeLimit(config.body_bytes, DOCUMENT_SETTING)  # of a body that will be parsed
+        self.upload = SizeLimit(config.upload_bytes, "N8N_FORMDATA_FILE_SIZE_MAX")  # of a form or a file
+        self._lowest_rate = config.lowest_body_rate
+        self._limits_of = limits_of
+        self._most_of_all = config.all_bodies_bytes
+        self._held: Counter[str] = Counter()
+        self._held_by_all = 0
 
-    async def document(self, request: web.BaseRequest) -> bytes:
-        """A body that will be parsed."""
-        return await self._read(request, self._document)
-
-    async def upload(self, request: web.BaseRequest) -> bytes:
-        """A body that will be kept as a file."""
-        return await self._read(request, self._upload)
-
-    async def form(self, request: web.BaseRequest) -> list[Part]:
-        """The parts of a multipart/form-data body."""
-        boundary = parse_options_header(request.headers["content-type"])[1].get("boundary", "")
-        parts: list[Part] = []
-        pieces: list[bytes] = []
-        field_bytes = 0
-        async with self._arriving(request, self._upload) as counted:
-
-            async def read(size: int) -> bytes:
-                return counted(await request.content.read(size))
-
-            try:
-                # Latin-1 refuses no byte, so a file's name in an unexpected charset does not cost the upload.
-                parser = PushMultipartParser(boundary, max_segment_count=MAX_PARTS, header_charset="latin1")
-                async for event in parser.parse_async(read):
-                    if isinstance(event, MultipartSegment):
-                        segment, pieces = event, []
-                    elif event is not None:
-                        pieces.append(event)
-                    else:
-                        parts.append(part := _part(segment, b"".join(pieces)))
-                        field_bytes += len(part.content) if part.is_field else 0
-                        if field_bytes > self._document.size:
-                            raise self._document.refusal()
-            except MultipartError as error:
-                raise refused(400, f"The form is malformed, or has over {MAX_PARTS} parts: {error}.") from None
-        return parts
-
-    async def _read(self, request: web.BaseRequest, limit: _Limit) -> bytes:
-        content, pieces = request.content, []
-        if content.is_eof() and not content.exception():  # the usual case: it came whole, with the headers
-            pieces.append(content.read_nowait())
-            if content.at_eof() and len(pieces[0]) <= limit.size:
-                return pieces[0]
-        async with self._arriving(request, limit) as counted:
-            pieces = list(map(counted, pieces))
-            while piece := await content.readany():
-                pieces.append(counted(piece))
-        return b"".join(pieces)
-
-    @asynccontextmanager
-    async def _arriving(self, request: web.BaseRequest, limit: _Limit) -> AsyncIterator[Callable[[bytes], bytes]]:
-        size = 0
-
-        def counted(piece: bytes) -> bytes:
-            nonlocal size
-            size += len(piece)
-            self._room -= len(piece)
-            if size > limit.size:
-                raise limit.refusal()
-            if self._room < 0:
-                raise refused(503, "Too many large bodies are arriving at once. Try again later.")
-            return piece
-
-        if (request.content_length or 0) > limit.size:
-            raise limit.refusal()
+    async def read(self, request: web.BaseRequest, tenant: str, limit: SizeLimit) -> Body:
+        """The caller releases it. Raises `Refused`."""
+        content, body = request.content, Body(self._release, tenant)
         try:
-            async with asyncio.timeout(TIMEOUT_S):
-                yield counted
+            if content.is_eof() and not content.exception():  # the usual case: it came whole, with the headers
+                self._add(body, content.read_nowait(), limit)
+                if content.at_eof():
+                    return body
+            if (request.content_length or 0) > limit.size:
+                raise limit.refusal()
+            await self._read_rest(request, body, limit)
+        except BaseException:
+            body.release()
+            raise
+        return body
+
+    async def _read_rest(self, request: web.BaseRequest, body: Body, limit: SizeLimit) -> None:
+        loop, due_bytes = asyncio.get_running_loop(), 0.0
+        ends_at = loop.time() + TIMEOUT_S
+        try:
+            async with asyncio.timeout(None) as window:
+                while True:
+                    if body.size >= due_bytes:
+                        due_bytes = body.size + self._lowest_rate * RATE_WINDOW_S
+                        window.reschedule(min(loop.time() + RATE_WINDOW_S, ends_at) if self._lowest_rate else ends_at)
+                    if not (piece := await request.content.readany()):
+                        return
+                    self._add(body, piece, limit)
+        except TimeoutError:
+            slowest = f"{self._lowest_rate / 1024:g} KiB/s (KOVAN_LOWEST_BODY_RATE_KIB)"
+            raise refused(408, f"The request body came at under {slowest}, or took over {TIMEOUT_S} s.") from None
         except _BROKEN:
-            raise refused(400, f"The request body is broken, or did not arrive within {TIMEOUT_S} s.") from None
-        finally:
-            self._room += size
+            raise refused(400, "The request body is broken.") from None
 
+    def _add(self, body: Body, piece: bytes, limit: SizeLimit) -> None:
+        body.pieces.append(piece)
+        body.size += len(piece)
+        self._held[body.tenant] += len(piece)
+        self._held_by_all += len(piece)
+        if body.size > limit.size:
+            raise limit.refusal()
+        held, is_small = self._held[body.tenant], body.size <= SMALL_BYTES
+        if is_small and held <= ROOM_FOR_SMALL_BYTES:
+            return
+        limits, extra = self._limits_of(body.tenant), ROOM_FOR_SMALL_BYTES * is_small
+        if held > limits.body_bytes + extra:
+            quota = f"{limits.body_bytes // MIB:,} MiB ({limits.body_setting})"
+            raise refused(503, f"The bodies that are arriving at once pass the limit of {quota}. Try again later.")
+        if self._held_by_all > max(self._most_of_all, limits.body_bytes) + extra:
+            raise refused(503, "Too many large bodies are arriving at once. Try again later.")
 
-def _part(segment: MultipartSegment, content: bytes) -> Part:
-    disposition = segment.header("content-disposition").encode("latin1").decode(errors="surrogateescape")
-    if segment.header("content-transfer-encoding", "").strip().lower() == "base64":
-        content = base64.b64decode(content + b"==")
-    return Part(*names_in(disposition), segment.header("content-type"), content)
+    def _release(self, body: Body) -> None:
+        self._held[body.tenant] -= body.size
+        self._held_by_all -= body.size

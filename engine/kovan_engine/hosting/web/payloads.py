@@ -1,44 +1,67 @@
 """Turns a request's body into a webhook's item, as n8n does."""
 
-import asyncio
+import base64
 import re
 import uuid
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import msgspec
-from aiohttp import web
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
 from kovan_common import json_text
-from kovan_engine.hosting.live.endpoints import Endpoint
 from kovan_engine.hosting.web.forms import form_fields, grouped, names_in
-from kovan_engine.hosting.web.intake import Intake
-from kovan_engine.hosting.web.responses import Refused
+from kovan_engine.hosting.web.refusals import Refused, SizeLimit, refused
 from kovan_engine.model.files import FileStore
 from kovan_engine.model.items import Item
 from kovan_engine.model.values.text import charset_codec
 from kovan_engine.nodes.triggers.replies import reply_with
 
 MAX_DEPTH = 200
+MAX_PARTS = 2000
 TOO_DEEP = "The body is nested too deeply. Flatten it."
-_WORTH_A_THREAD = 64 * 1024
+DOCUMENT_SETTING = "N8N_PAYLOAD_SIZE_MAX"
+BODY_OPTIONS = ("binaryData", "binaryPropertyName", "rawBody")  # those of the node that matter here
 _PARSED_TYPES = ("application/json", "text/plain", "application/x-www-form-urlencoded")
 _ABSENT: Any = object()
 
 
-async def add_body(item: Item, request: web.BaseRequest, endpoint: Endpoint, files: FileStore, intake: Intake) -> None:
-    """Put the body in the item's `json.body`, or in its files."""
-    options, fields = endpoint.options, item["json"]
-    kind = fields["headers"].get("content-type", "").partition(";")[0].strip().lower()
-    as_file, is_old = options.get("binaryData"), endpoint.node.type_version == 1
+class _Part(NamedTuple):
+    name: str
+    file_name: str | None
+    content_type: str | None
+    content: bytes
+
+    @property
+    def is_field(self) -> bool:
+        return self.file_name is None and self.content_type is None
+
+
+def is_parsed(headers: Mapping[str, str], options: Mapping[str, Any]) -> bool:
+    """Whether the body is a document, and not a file or a multipart form."""
+    kind = _media_type(headers)
+    return not options.get("binaryData") and (kind in _PARSED_TYPES or kind.endswith(("/xml", "+xml")))
+
+
+async def add_body(
+    item: Item,
+    pieces: list[bytes],
+    options: Mapping[str, Any],
+    files: FileStore,
+    *,
+    is_old: bool,
+    most_field_bytes: int,
+) -> None:
+    """Put the body in the item's `json.body`, or in its files. `is_old` is for the node's first version."""
+    fields, as_file = item["json"], options.get("binaryData")
+    kind, content_type = _media_type(fields["headers"]), fields["headers"].get("content-type", "")
     if kind == "multipart/form-data" and not as_file:
-        await _add_form(item, request, options.get("binaryPropertyName"), files, intake)
+        parts = _parts(pieces, content_type, SizeLimit(most_field_bytes, DOCUMENT_SETTING)) if any(pieces) else []
+        await _add_form(item, parts, options.get("binaryPropertyName"), files)
         return
-    parsed = not as_file and (kind in _PARSED_TYPES or kind.endswith(("/xml", "+xml")))
-    if parsed:
-        content = await intake.document(request)
-        body = await _parse(content, kind, request) if content else _ABSENT
-    else:
-        content, body = await intake.upload(request), _ABSENT
+    content, parsed = b"".join(pieces), is_parsed(fields["headers"], options)
+    pieces.clear()
+    body = _parse(content, kind, content_type) if parsed and content else _ABSENT
     if as_file or (not is_old and not options.get("rawBody") and body in (_ABSENT, None, False, "")):
         fields["body"] = {}
         if content and not parsed:
@@ -52,19 +75,25 @@ async def add_body(item: Item, request: web.BaseRequest, endpoint: Endpoint, fil
         item["binary"] = {"data": await files.keep({"mimeType": kind or "application/json"}, content)}
 
 
-def parse_json(content: bytes) -> Any:
+def parse_json(content: bytes, shape: Any = Any) -> Any:
     """Raises `ValueError`, which says why."""
     try:
-        return json_text.decode(content if content.isascii() else content.decode("utf-8-sig", "replace").encode())
+        return json_text.decode(
+            content if content.isascii() else content.decode("utf-8-sig", "replace").encode(), shape
+        )
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
 
 
-async def _parse(content: bytes, kind: str, request: web.BaseRequest) -> Any:
+def _media_type(headers: Mapping[str, str]) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _parse(content: bytes, kind: str, content_type: str) -> Any:
     try:
-        charset = request.charset if ";" in request.headers["content-type"] else None
+        charset = parse_options_header(content_type)[1].get("charset") if ";" in content_type else None
         if kind == "application/json" and (charset or "utf-8").lower() in ("utf-8", "utf8"):
             return parse_json(content)
         if not (codec := charset_codec(charset or "utf-8")):
@@ -76,7 +105,7 @@ async def _parse(content: bytes, kind: str, request: web.BaseRequest) -> Any:
             return form_fields(text.removeprefix("\ufeff"), codec)
         if kind == "text/plain":
             return text
-        return await asyncio.to_thread(_parse_xml, text) if len(text) > _WORTH_A_THREAD else _parse_xml(text)
+        return _parse_xml(text)
     except ValueError as error:
         problem = {"code": 422, "message": "Failed to parse request body", "hint": str(error)}
         raise Refused(reply_with(problem, 422)) from None
@@ -104,9 +133,37 @@ def _parse_xml(text: str) -> Any:
         raise ValueError(str(error)) from None
 
 
-async def _add_form(item: Item, request: web.BaseRequest, prefix: str | None, files: FileStore, intake: Intake) -> None:
+def _parts(pieces: list[bytes], content_type: str, field_limit: SizeLimit) -> list[_Part]:
+    boundary = parse_options_header(content_type)[1].get("boundary", "")
+    parts, content = list[_Part](), list[bytes]()
+    try:
+        # Latin-1 refuses no byte, so a file's name in an unexpected charset does not cost the upload.
+        with PushMultipartParser(boundary, max_segment_count=MAX_PARTS, header_charset="latin1") as parser:
+            for event in (event for piece in pieces if piece for event in parser.parse(piece)):
+                if isinstance(event, MultipartSegment):
+                    segment, content = event, []
+                elif event is not None:
+                    content.append(event)
+                else:
+                    parts.append(_part(segment, b"".join(content)))
+    except MultipartError as error:
+        raise refused(400, f"The form is malformed, or has over {MAX_PARTS} parts: {error}.") from None
+    except ValueError:
+        raise refused(400, "A part of the form is not the base64 that it claims to be.") from None
+    if sum(len(part.content) for part in parts if part.is_field) > field_limit.size:
+        raise field_limit.refusal()
+    return parts
+
+
+def _part(segment: MultipartSegment, content: bytes) -> _Part:
+    disposition = segment.header("content-disposition").encode("latin1").decode(errors="surrogateescape")
+    if segment.header("content-transfer-encoding", "").strip().lower() == "base64":
+        content = base64.b64decode(content + b"==")
+    return _Part(*names_in(disposition), segment.header("content-type"), content)
+
+
+async def _add_form(item: Item, parts: list[_Part], prefix: str | None, files: FileStore) -> None:
     fields, uploads = [], []
-    parts = await intake.form(request) if request.body_exists else []
     # A browser fills a field of this name with the charset in which it sends the others (RFC 7578, section 4.6).
     charset = next((part.content[:40].decode("latin1") for part in parts if part.name == "_charset_"), "utf-8")
     codec = charset_codec(charset) or "utf-8"

@@ -11,7 +11,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from kovan_engine.hosting.executing.dispatch import Inbox
-from kovan_engine.nodes.triggers.replies import Reply, refusal
+from kovan_engine.nodes.triggers.replies import Reply
 
 # Cookies whose name has this are the pages'. A workflow can neither read nor set them.
 OWN_COOKIE_PREFIX = "kovan_"
@@ -28,17 +28,6 @@ _RESERVED = frozenset((
 ))  # fmt: skip
 _NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-z]+")
 _VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]*")
-
-
-class Refused(Exception):
-    """A request is turned away before it becomes an execution."""
-
-    def __init__(self, reply: Reply) -> None:
-        self.reply = reply
-
-
-def refused(status: int, message: str) -> Refused:
-    return Refused(refusal(status, message))
 
 
 def response_of(reply: Reply, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
