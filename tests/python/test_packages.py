@@ -44,7 +44,12 @@ try:
     has_processes = bool(_multiprocessing.SemLock(0, 0, 1, "/kovan-test", True))
 except OSError:
     has_processes = False""",
-    "lazy/__init__.py": "",
+    "lazy/__init__.py": """
+__all__ = ["resolved_by"]
+def __getattr__(name):
+    if name not in __all__:
+        raise AttributeError(name)
+    return globals().setdefault(name, __import__("os").getpid())""",
     "lazy/charts/__init__.py": _WHERE,
     "lazy/models.py": _WHERE,
     "lazy/_private.py": "",
@@ -119,8 +124,8 @@ async def test_a_package_learns_that_there_are_no_processes_and_still_gets_its_l
 async def test_the_modules_that_code_names_are_loaded_beforehand():
     code = """
 import os, lazy.charts
-from lazy import models
-return [lazy.charts.loaded_by, models.loaded_by] == [os.getppid()] * 2"""
+from lazy import models, resolved_by
+return [lazy.charts.loaded_by, models.loaded_by, resolved_by] == [os.getppid()] * 3"""
     assert await twice(code, "lazy") == [True] * 2
 
 

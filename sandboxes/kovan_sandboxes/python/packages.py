@@ -15,6 +15,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from kovan_sandboxes.confinement import readable
@@ -23,6 +24,7 @@ from kovan_sandboxes.protocol.startup import Options, UnfitToFork
 # Threads that only tidy up, so that nothing waits for them. The kernel cuts a name to 15 letters.
 _HOUSEKEEPING_THREADS = ("jemalloc_bg_thd", "polars-ooc-clea")
 _THREAD_EXIT_S = 0.5
+_MOST_LAZY_NAMES = 300  # a module with more is a catalogue, which would take minutes to load
 
 _generators: list[Any] = []  # of random numbers, which packages seeded by chance
 _open_files: list[tuple[int, str, int]] = []  # descriptor, path and position
@@ -53,9 +55,24 @@ def _steps(
     for name in sorted(modules):
         if not f"{name}.".startswith(tuple(f"{parent}." for parent in given_up)):
             yield name, partial(importlib.import_module, name)
+            if name in sys.modules and (step := f"the lazy names of {name}") not in given_up:
+                yield step, partial(_resolve_lazy_names, sys.modules[name])
     for name, use in first_uses.items():
         if name in sys.modules and (step := f"the first use of {name}") not in given_up:
             yield step, use
+
+
+def _resolve_lazy_names(module: ModuleType) -> None:
+    """Some modules import a public class or function only when it is asked for. Whole submodules wait to be named."""
+    lazy = [name for name in vars(module).get("__all__", ()) if name not in vars(module)]
+    if not 0 < len(lazy) <= _MOST_LAZY_NAMES:
+        return
+    submodules = {
+        found.name for found in importlib.import_module("pkgutil").iter_modules(vars(module).get("__path__", []))
+    }
+    for name in sorted(set(lazy) - submodules):
+        with contextlib.suppress(Exception):  # it needs an optional package
+            getattr(module, name)
 
 
 def renew() -> None:
