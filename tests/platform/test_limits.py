@@ -57,3 +57,8 @@ def test_luxons_settings_still_apply_when_code_changes_them():
 def test_what_kovan_lacks_fails_by_name(name):
     outcome = run(f"const crypto = require('crypto'), zlib = require('zlib'); {name}()")
     assert outcome.error["message"].startswith(f"{name} is not available in kovan's wasm runtime. The operator can")
+
+
+def test_a_cipher_that_only_node_has_names_the_setting():
+    outcome = run("require('crypto').createCipheriv('aria-128-cbc', Buffer.alloc(16), Buffer.alloc(16))")
+    assert "Unknown cipher" in outcome.error["message"] and "javascript_runtime" in outcome.error["message"]

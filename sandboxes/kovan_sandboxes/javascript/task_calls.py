@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Raw
 
 from kovan_common import json_text
-from kovan_sandboxes.javascript.host import HOST_CALLS, HostCall, Stop, catalogue, crash
+from kovan_sandboxes.javascript.host import HOST_CALLS, HostCall, OnlyInNode, Stop, catalogue, crash
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.task_data.access import TaskAccess
@@ -54,16 +54,22 @@ class TaskCalls(dict[str, HostCall]):
         )
 
     def __missing__(self, name: str) -> HostCall:
-        if name in HOST_CALLS and name not in _called_before:
-            return partial(self._call_for_the_first_time, name)
-        call = self[name] = from_table(name)
+        if name not in HOST_CALLS:
+            raise KeyError(name)
+        call = self[name] = partial(self._call_table, name)
         return call
 
-    def _call_for_the_first_time(self, name: str, *arguments: Any) -> Any:
-        """The worker then imports a library such as ICU, and that reads its data."""
-        _called_before.add(name)
-        with preparing(self._task, self._channel):
-            return from_table(name)(*arguments)
+    def _call_table(self, name: str, *arguments: Any) -> Any:
+        try:
+            if name in _called_before:
+                return from_table(name)(*arguments)
+            # The first time, the worker imports a library such as ICU, and that reads its data.
+            _called_before.add(name)
+            with preparing(self._task, self._channel):
+                return from_table(name)(*arguments)
+        except OnlyInNode as lack:
+            lack.message = f"{lack.message}. {self._needs_node()}"
+            raise
 
     def _describe(self) -> Any:
         return [Raw(self._task.settings), policy_as_json(self._task.policy)]

@@ -1,11 +1,8 @@
 // Version 1 of the Date & Time node, whose formats are moment's.
 import { DateTime } from 'luxon';
-import moment from 'moment';
+import moment from 'moment-timezone';
 import { asTimestamp, revive, toMilliseconds } from './date-values.js';
 import { fail, forEachJob } from 'kit/jobs.js';
-
-// Loaded on first use: it adds `tz` to the one moment that Code nodes share.
-const zoned = () => require('moment-timezone');
 
 function format({ value: given, toFormat, zone, options: { fromFormat, fromTimezone, toTimezone } }) {
   const revived = revive(given);
@@ -21,9 +18,9 @@ function format({ value: given, toFormat, zone, options: { fromFormat, fromTimez
   }
   const [from, to] = [fromTimezone || zone, toTimezone || zone];
   for (const name of [from, to]) {
-    if (!zoned().tz.zone(name)) fail(`The timezone ${name} is not valid. Please check the timezone.`);
+    if (!moment.tz.zone(name)) fail(`The timezone ${name} is not valid. Please check the timezone.`);
   }
-  const date = Number.isInteger(value) ? zoned()(toMilliseconds(value)) : zoned().tz(...text, from);
+  const date = Number.isInteger(value) ? moment(toMilliseconds(value)) : moment.tz(...text, from);
   return date.tz(to).format(toFormat);
 }
 

@@ -59,6 +59,10 @@ class HostError(Exception):
         self.code = code
 
 
+class OnlyInNode(HostError):
+    """The host lacks what was asked for, and Node may have it. Under `auto` the task moves there."""
+
+
 class Stop(BaseException):
     """Ends the task from inside a host call. User code cannot catch it."""
 

@@ -9,7 +9,7 @@ from cryptography.hazmat.decrepit.ciphers import modes as old_modes
 from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
 
-from kovan_sandboxes.javascript.host import HostError, task
+from kovan_sandboxes.javascript.host import HostError, OnlyInNode, task
 
 _OPEN_CIPHER_BYTES = 4096
 _POLY1305 = "chacha20-poly1305"
@@ -68,7 +68,7 @@ def descriptions() -> dict[str, dict[str, Any]]:
 
 def check(name: str, key_length: int, iv_length: int) -> dict[str, Any]:
     if not (kind := _KINDS.get(name)):
-        raise HostError(
+        raise OnlyInNode(
             f"Unknown cipher: kovan's crypto.getCiphers() has no {name[:50]}", code="ERR_CRYPTO_UNKNOWN_CIPHER"
         )
     if not (8 <= iv_length <= 128 if kind.mode == "gcm" else iv_length == kind.iv_length):

@@ -6,7 +6,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, padding, rsa, utils
 
-from kovan_sandboxes.javascript.host import HostError
+from kovan_sandboxes.javascript.host import HostError, OnlyInNode
 from kovan_sandboxes.javascript.host.crypto import keys
 
 _PKCS1, _OAEP, _PSS = 1, 4, 6  # OpenSSL's numbers
@@ -40,7 +40,7 @@ def rsa_operation(name: str, der: bytes, data: bytes, kind: int, algorithm: str,
     if not isinstance(public, rsa.RSAPublicKey):
         raise HostError(f"crypto.{name} needs an RSA key", code="ERR_OSSL_EVP_OPERATION_NOT_SUPPORTED_FOR_THIS_KEYTYPE")
     if kind not in (_PKCS1, _OAEP):
-        raise HostError(
+        raise OnlyInNode(
             f"RSA padding {kind} is not available in kovan: use OAEP or PKCS1", code="ERR_INVALID_ARG_VALUE"
         )
     oaep = padding.OAEP(padding.MGF1(_hash(algorithm)), _hash(algorithm), label or None)

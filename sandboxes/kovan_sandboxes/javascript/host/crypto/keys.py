@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa, x448, x25519
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
-from kovan_sandboxes.javascript.host import HostError
+from kovan_sandboxes.javascript.host import HostError, OnlyInNode
 
 # By OpenSSL's name, with the name that JSON Web Keys use.
 CURVES: dict[str, tuple[str, ec.EllipticCurve]] = {
@@ -38,7 +38,7 @@ def generate(kind: str, bits: int | None, exponent: int, curve: str | None) -> b
         return to_der(ec.generate_private_key(curve_named(curve)))
     if kind in PLAIN_TYPES:
         return to_der(PLAIN_TYPES[kind][0].generate())
-    raise HostError(f"Keys of type '{kind[:50]}' are not available in kovan", "TypeError", "ERR_INVALID_ARG_VALUE")
+    raise OnlyInNode(f"Keys of type '{kind[:50]}' are not available in kovan", "TypeError", "ERR_INVALID_ARG_VALUE")
 
 
 def import_key(data: bytes, is_pem: bool, passphrase: bytes | None, private: bool) -> bytes:
