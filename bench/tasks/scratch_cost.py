@@ -2,7 +2,7 @@
 
 python -m bench.tasks.scratch_cost
 
-Counts the client, runner, fork server, keeper and sandboxes together, with folders and without, in alternation.
+Counts the client, runner, fork server, file proxy and sandboxes together, with folders and without, in alternation.
 """
 
 import statistics

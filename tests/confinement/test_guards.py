@@ -43,7 +43,7 @@ def test_every_promise_holds(language, landlock, user):
 def test_without_the_filter_every_attempt_that_it_guards_gets_through(language, landlock, user):
     found = breaches(language, landlock, user, "seccomp")
     assert "set a file's attribute" in found["attributes"]
-    if not (language == "python" and landlock):  # there the keeper of scratch folders answers these
+    if not (language == "python" and landlock):  # there the file proxy answers these
         assert {"change a file's mode", "change a file's times"} <= set(found["attributes"])
     assert {"make an anonymous file", "map shared memory", "enlarge a pipe"} <= set(found["uncounted memory"])
     assert {"share memory", "make a message queue", "leave the session"} <= set(found["kernel"])

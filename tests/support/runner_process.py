@@ -9,7 +9,7 @@ import sys
 import aiohttp
 import psutil
 
-from kovan_sandboxes.confinement.scratch.grant import KEEPER_NAME
+from kovan_sandboxes.confinement.scratch.grant import FILE_PROXY_NAME
 
 _KEPT = ("PATH", "HOME", "XDG_CACHE_HOME")
 
@@ -89,7 +89,7 @@ class RunnerProcess:
         found = []
         for server in psutil.Process(self.process.pid).children():
             with contextlib.suppress(psutil.NoSuchProcess):
-                found += [child for child in server.children() if child.name() != KEEPER_NAME]
+                found += [child for child in server.children() if child.name() != FILE_PROXY_NAME]
         return [sandbox for sandbox in found if is_alive(sandbox)]
 
     async def _read_log(self):

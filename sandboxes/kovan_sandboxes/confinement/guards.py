@@ -54,7 +54,7 @@ class Guards:
             place.remove(self._root.path)
             raise
         os.chdir("/")
-        if self._archive:  # no keeper will
+        if self._archive:  # no file proxy will
             place.remove(self._root.path)
             os.close(self._root.descriptor)
             place.remove_leftovers(os.path.dirname(self._root.path))
@@ -80,7 +80,7 @@ class Guards:
             self._steps += [partial(landlock.enter, ruleset), libc.prepare("close", ruleset)]
         # An npm folder may be made of links, as pnpm's is.
         rules = system_calls.rules(
-            may_open=not self._archive, may_read_links=bool(files.paths), has_keeper=bool(take_scratch_folder)
+            may_open=not self._archive, may_read_links=bool(files.paths), has_file_proxy=bool(take_scratch_folder)
         )
         if files.program:
             from kovan_sandboxes.confinement.program import Launcher
@@ -113,7 +113,7 @@ class Guards:
                 own_tables = readable.own_tables() if self._options.preload else []
                 granted = grant.Grant(root, paths, self._runner, own_tables, is_alone=is_alone)
             finally:
-                _step_down()  # after the keeper is forked, and before it holds this process's writes
+                _step_down()  # after the file proxy is forked, and before it holds this process's writes
             granted.hold_calls()
         except place.Unavailable as reason:
             no_scratch = str(reason)

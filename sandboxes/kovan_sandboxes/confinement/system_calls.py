@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _EVERY_BIT = (1 << 64) - 1
-# In place of a rule's error: report success and do nothing, or wait for the scratch folder's keeper to answer.
+# In place of a rule's error: report success and do nothing, or wait for the scratch folder's file proxy to answer.
 PRETEND, HOLD = -1, -2
 
 
@@ -58,7 +58,7 @@ _CHANGING_FILES = """creat mkdir mkdirat symlink symlinkat unlink unlinkat rmdir
 _NEEDLESS = "fsync fdatasync msync fadvise64 flock"
 _LOCKING = {"SETLK": 6, "SETLKW": 7, "OFD_SETLK": 37, "OFD_SETLKW": 38}
 _F_GETLK = 5
-# Libraries do without these when told so. The first three could fill a disk faster than its keeper looks.
+# Libraries do without these when told so. The first three could fill a disk faster than its file proxy looks.
 _UNSUPPORTED = """fallocate copy_file_range sendfile listxattr llistxattr flistxattr getxattr lgetxattr fgetxattr
     setxattr lsetxattr fsetxattr"""
 
@@ -84,19 +84,19 @@ _OWN_THREAD_CLOCK = -2 & _INT
 
 
 def held() -> Iterator[Rule]:
-    """The calls that a filter of the fork server's holds for the keeper. Of two filters, the stricter decides."""
+    """The calls that a filter of the fork server's holds for the file proxy. Of two filters, the stricter decides."""
     yield from (Rule(name, error=HOLD) for name in _CHANGING_FILES.split())
     for name, position in (("open", 1), ("openat", 2)):
         yield from (Rule(name, (Argument(position, flag, flag),), HOLD) for flag in _WRITING)
 
 
-def rules(*, may_open: bool, may_read_links: bool = False, has_keeper: bool = False) -> Iterator[Rule]:
-    """The whole list. `may_open` is for hosts where Landlock decides which files. `has_keeper` needs `held`."""
+def rules(*, may_open: bool, may_read_links: bool = False, has_file_proxy: bool = False) -> Iterator[Rule]:
+    """The whole list. `may_open` is for hosts where Landlock decides which files. `has_file_proxy` needs `held`."""
     yield from (Rule(name) for name in " ".join(_ALWAYS).split())
     yield from (Rule(name, error=errno.ENOSYS) for name in _UNKNOWN.split())
     if may_read_links and not may_open:
         yield from (Rule("readlink"), Rule("readlinkat"))
-    if has_keeper:
+    if has_file_proxy:
         yield from (rule._replace(error=0) for rule in held())
     if may_open:
         yield from (Rule(name) for name in _USING_FILES.split())

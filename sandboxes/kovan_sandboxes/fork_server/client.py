@@ -197,7 +197,7 @@ class ForkServer:
         with contextlib.suppress(ProcessLookupError, ChildProcessError):
             os.kill(self.pid, signal.SIGKILL)
             os.waitpid(self.pid, 0)
-        if self._progress.loading_in:  # it had no keeper yet, and holds little
+        if self._progress.loading_in:  # it had no file proxy yet, and holds little
             with contextlib.suppress(OSError):
                 place.remove(self._progress.loading_in)
         while self._waiting:

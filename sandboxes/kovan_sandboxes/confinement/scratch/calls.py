@@ -1,6 +1,6 @@
 """Carries out a sandbox's held calls inside its scratch folder. All their arguments are untrusted.
 
-The kernel never resumes a held call, because the sandbox could change the path after it was checked. The keeper
+The kernel never resumes a held call, because the sandbox could change the path after it was checked. The file proxy
 reads the path once, and has the kernel resolve it beneath the folder, so no `..` or link leads out.
 """
 
@@ -196,7 +196,7 @@ class Folder:
 
 
 def _permitted(mode: int, *, is_folder: bool) -> int:
-    """No set-id bits, and what the keeper needs to measure and remove it."""
+    """No set-id bits, and what the file proxy needs to measure and remove it."""
     return mode & 0o777 | (0o700 if is_folder else 0o400)
 
 

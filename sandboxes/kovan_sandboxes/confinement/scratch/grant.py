@@ -12,11 +12,11 @@ from typing import NoReturn
 
 from kovan_sandboxes.confinement import landlock, libc, limits, seccomp, system_calls
 from kovan_sandboxes.confinement.scratch import place
-from kovan_sandboxes.confinement.scratch.keeper import Keeper
+from kovan_sandboxes.confinement.scratch.file_proxy import FileProxy
 from kovan_sandboxes.confinement.scratch.notifications import Listener
 from kovan_sandboxes.protocol.startup import PID
 
-KEEPER_NAME = "kovan-keeper"  # as `ps` shows it
+FILE_PROXY_NAME = "kovan-files"  # as `ps` shows it
 
 _PR_SET_NAME, _PR_SET_PTRACER = 15, 0x59616D61
 _OLDEST_KERNEL = [5, 14]
@@ -41,27 +41,27 @@ class Grant:
         self._socket, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
         theirs.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _SUPPLY_BUFFER)
         self._lifeline, lifeline = os.pipe()
-        if not (keeper := os.fork()):
+        if not (proxy := os.fork()):
             self._socket.close()
             os.close(self._lifeline)
-            _live_as_keeper(root, readable, theirs, runner, lifeline, may_reuse=is_alone and not own_tables)
+            _live_as_file_proxy(root, readable, theirs, runner, lifeline, may_reuse=is_alone and not own_tables)
         theirs.close()
         for descriptor in (lifeline, root.descriptor):
             os.close(descriptor)
         # Under Yama, only an ancestor may read a process's memory, unless the process names another.
         has_yama = os.path.lexists("/proc/sys/kernel/yama")
-        self._admit_keeper = libc.prepare("prctl", _PR_SET_PTRACER, keeper, 0, 0, 0) if has_yama else None
+        self._admit_file_proxy = libc.prepare("prctl", _PR_SET_PTRACER, proxy, 0, 0, 0) if has_yama else None
 
     def hold_calls(self) -> None:
-        """From now on, the keeper answers this process's and its children's calls. Raises `place.Unavailable`."""
+        """From now on, the file proxy answers this process's and its children's calls. Raises `place.Unavailable`."""
         try:
             if [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < _OLDEST_KERNEL:
                 raise place.Unavailable("it needs Linux 5.14 or later")
-            if self._admit_keeper:
-                self._admit_keeper()
+            if self._admit_file_proxy:
+                self._admit_file_proxy()
             self._socket.send(_READY)
             if (answer := self._socket.recv(_LONGEST_MESSAGE)) != _READY:
-                raise place.Unavailable(answer.decode() or "its keeper ended as it started")
+                raise place.Unavailable(answer.decode() or "its file proxy ended as it started")
             listener = seccomp.install_with_listener(seccomp.compile_filter(system_calls.held(), otherwise=0))
         except (OSError, place.Unavailable) as error:
             self._socket.close()
@@ -71,7 +71,7 @@ class Grant:
             raise
         self._socket.sendmsg([_READY], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, PID.pack(listener))])
         os.close(listener)
-        # Without its keeper nothing would limit open files, so the kernel is to end this server, and so its children.
+        # Without the proxy nothing would limit open files, so the kernel is to end this server and its children.
         fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
         fcntl.fcntl(self._lifeline, _F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
@@ -81,8 +81,8 @@ class Grant:
         path, passed, _, _ = self._socket.recvmsg(_LONGEST_MESSAGE, _DESCRIPTOR_SPACE)
         ruleset = int.from_bytes(passed[0][2], sys.byteorder)
         self._socket.send(PID.pack(os.getpid()) + path)
-        if self._admit_keeper:
-            self._admit_keeper()
+        if self._admit_file_proxy:
+            self._admit_file_proxy()
         for table in self._own_tables:
             landlock.allow_reading_file(ruleset, table)
         landlock.enter(ruleset)
@@ -93,22 +93,22 @@ class Grant:
         os.environb[b"HOME"] = os.environb[b"TMPDIR"] = path
 
 
-def _live_as_keeper(
+def _live_as_file_proxy(
     root: place.Root, readable: list[str], server: _socket.socket, runner: int, lifeline: int, *, may_reuse: bool
 ) -> NoReturn:
     try:
-        libc.call("prctl", _PR_SET_NAME, KEEPER_NAME.encode(), 0, 0, 0)
+        libc.call("prctl", _PR_SET_NAME, FILE_PROXY_NAME.encode(), 0, 0, 0)
         limits.drop_privileges()
         most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent when a sandbox opens a file in the instant of a lease
         os.umask(0)
         os.chdir("/")
-        if keeper := _start_keeper(root, readable, server, runner):
+        if proxy := _start_file_proxy(root, readable, server, runner):
             _, passed, _, _ = server.recvmsg(_LONGEST_MESSAGE, _DESCRIPTOR_SPACE)
             if passed:
-                keeper.run(Listener(int.from_bytes(passed[0][2], sys.byteorder)), lifeline, may_reuse=may_reuse)
-                keeper.close()
+                proxy.run(Listener(int.from_bytes(passed[0][2], sys.byteorder)), lifeline, may_reuse=may_reuse)
+                proxy.close()
     except ConnectionError:  # the fork server ended as it started
         pass
     except BaseException:
@@ -120,16 +120,16 @@ def _live_as_keeper(
         os._exit(0)
 
 
-def _start_keeper(root: place.Root, readable: list[str], server: _socket.socket, runner: int) -> Keeper | None:
-    """Try what the keeper needs of this host, and tell the fork server."""
+def _start_file_proxy(root: place.Root, readable: list[str], server: _socket.socket, runner: int) -> FileProxy | None:
+    """Try what the file proxy needs of this host, and tell the fork server."""
     server.recv(_LONGEST_MESSAGE)
-    need = "its keeper may not read a sandbox's memory, as when kernel.yama.ptrace_scope is over 1"
+    need = "its file proxy may not read a sandbox's memory, as when kernel.yama.ptrace_scope is over 1"
     try:
         os.close(os.open(f"/proc/{os.getppid()}/mem", os.O_RDONLY))
         need = f"{os.path.dirname(root.path)} does not give files with leases. Set TMPDIR to a local folder"
-        keeper = Keeper(root, readable, server, runner)
+        proxy = FileProxy(root, readable, server, runner)
     except OSError as error:
         server.send(f"{need} ({error.strerror})".encode())
         return None
     server.send(_READY)
-    return keeper
+    return proxy

@@ -1,6 +1,6 @@
 """Counts the bytes and files of one scratch folder.
 
-The keeper makes and removes every entry, so it never walks the folder. Two kinds of file can change without it: one
+The file proxy makes and removes every entry, so it never walks the folder. Two kinds of file can change without it: one
 that is open for writing may grow, and a deleted one keeps its space while it is open or mapped. It *watches* those
 through descriptors of its own. The kernel grants a lease only on a file that nobody else has open, which tells when
 the watch can end, wherever a sandbox has hidden its descriptor.

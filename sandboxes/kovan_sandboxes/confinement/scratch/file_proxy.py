@@ -1,4 +1,4 @@
-"""The keeper's process. It is forked from a fork server, runs no user code, and ends when that server has ended.
+"""The file proxy's process. It is forked from a fork server, runs no user code, and ends when that server has ended.
 
 Most tasks never write a file, and must not pay for waking it. So it makes folders ahead, a batch at a time, and
 leaves them in a socket from which each new sandbox takes one. A sandbox that does write gets a thread here, so that
@@ -36,7 +36,7 @@ _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.002, 0.05
 _Handlers = dict[int, Callable[..., Opened | None]]  # by the call's number
 
 
-class Keeper:
+class FileProxy:
     def __init__(self, root: place.Root, readable: Iterable[str], sandboxes: _socket.socket, runner: int) -> None:
         """`sandboxes` carries folders to them and their claims back. Raises OSError if this host will not do."""
         self._root = root

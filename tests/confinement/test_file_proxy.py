@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from kovan_sandboxes.confinement.scratch import place
-from kovan_sandboxes.confinement.scratch.grant import KEEPER_NAME
+from kovan_sandboxes.confinement.scratch.grant import FILE_PROXY_NAME
 from kovan_sandboxes.doctor import scratch
 from kovan_sandboxes.doctor.checks import exchange, receive, simple_task
 from kovan_sandboxes.doctor.examination import examine
@@ -32,8 +32,8 @@ def temporary(tmp_path, monkeypatch):
     return tmp_path
 
 
-def keeper_of(server):
-    return next(child for child in psutil.Process(server.pid).children() if child.name() == KEEPER_NAME)
+def proxy_of(server):
+    return next(child for child in psutil.Process(server.pid).children() if child.name() == FILE_PROXY_NAME)
 
 
 def kept(folder):
@@ -126,10 +126,10 @@ async def test_a_server_starts_while_many_descriptors_are_in_flight():
             assert server.report.scratch_place
 
 
-async def test_sandboxes_do_not_outlive_their_keeper():
+async def test_sandboxes_do_not_outlive_their_file_proxy():
     with await started("python") as server, closing(await server.fork()) as child:
         await exchange(child, simple_task(WRITE_AND_WAIT, frames.Policy()))
-        keeper_of(server).kill()
+        proxy_of(server).kill()
         with pytest.raises((EOFError, ConnectionError)):
             await receive(child)
 
@@ -141,8 +141,8 @@ async def test_after_everything_is_killed_the_next_start_removes_the_files_and_s
         with await started("python") as server, closing(await server.fork()) as child:
             await exchange(child, simple_task(WRITE_AND_WAIT, frames.Policy()))
             (left,) = set(os.listdir(temporary)) - set(in_use)
-            (keeper := keeper_of(server)).kill()
-            await until(lambda: not is_alive(keeper))
+            (proxy := proxy_of(server)).kill()
+            await until(lambda: not is_alive(proxy))
         assert len(kept(temporary)) == 2
         with await started("python"):
             await until(lambda: not (temporary / left).exists())
