@@ -36,10 +36,14 @@ class RunnerConnection(Protocol):
 
 @dataclass(slots=True)
 class _Caller:
+    """The requester's side of a task that has not ended."""
+
     host: Host
     outcome: asyncio.Future[Outcome]
-    answering: set[CancelScope] = field(default_factory=set)  # its calls that the host is working on
-    log_calls: deque[HostQuestion] | None = None  # the latest calls, if they are log lines that are yet to be taken
+    answering: set[CancelScope] = field(
+        default_factory=set
+    )  # one for each call that the host is answering
+    log_calls: deque[HostQuestion] | None = None  # log lines that wait to be passed to the host together
 
 
 class Broker:
@@ -89,7 +93,7 @@ class Broker:
             raise
         finally:
             del self._callers[task]
-            # A call that finished code did not wait for goes on, as in n8n.
+            # Code can end without awaiting a call that it made. As in n8n, such a call goes on if the task succeeded.
             if ending != "done":
                 self.matcher.cancel(task, "the requester cancelled it")
                 self._act()
@@ -153,7 +157,8 @@ class Broker:
             self._timer = self._loop.call_later(TICK_S, self._tick, self._loop.time() + TICK_S)
 
     def _tick(self, due: float) -> None:
-        # After this loop has stalled, answers that came in time are still unread: let them in first.
+        # A late tick means that the event loop stalled, so answers that came in time may still be unread. They are
+        # given a moment to be read before any deadline is judged.
         if self._loop.time() - due > TICK_S:
             self._timer = self._loop.call_later(TICK_S / 10, self._expire)
         else:
@@ -182,7 +187,7 @@ class Broker:
     def _start_answering(self, connection: RunnerConnection, task: Task, question: HostQuestion) -> None:
         caller = self._callers[task]
         is_log = isinstance(question, protocol.Rpc) and question.name == protocol.LOG_CALL
-        # Starting a task costs several times more than taking a log line, so a run of lines shares one.
+        # Starting an asyncio task costs several times more than taking a log line, so consecutive lines share one.
         if is_log and caller.log_calls:
             caller.log_calls.append(question)
             return
@@ -208,7 +213,7 @@ class Broker:
                     if answer := await _ask(caller.host, questions.popleft()):
                         self.matcher.answer(task, answer)
         except asyncio.CancelledError:
-            return  # one that a host lets out would otherwise cancel every task's answers
+            return  # all tasks' answers share one task group, which a host's own CancelledError would cancel
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as failure:

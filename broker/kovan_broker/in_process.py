@@ -74,7 +74,7 @@ class InProcessBroker:
                     tasks.start_soon(self._supervise, self._running_child)
                 self._started.set()
                 await self._closing.wait()
-            # The signal goes first, so that the child does not take the closing socket for a fault.
+            # A runner takes a closing socket for a fault, so it is told to stop before the server closes.
             if self._child:
                 self._child.terminate()
 
@@ -88,7 +88,7 @@ class InProcessBroker:
                 self._fail_waiting_tasks(f"The runner could not be started: {problem}")
             else:
                 status = await _exit_of(self._child, poll_s=0.1)
-                if status >= 0:  # it gave up by itself, and the next would too
+                if status >= 0:  # no signal killed it: it chose to exit, and a new one would fail likewise
                     self._fail_waiting_tasks(f"The runner ended with status {status}")
                 else:
                     log.warning("runner_killed", message="Starting another", signal=-status)
@@ -110,7 +110,7 @@ async def _exit_of(child: Process, *, poll_s: float) -> int:
 
 
 async def _reap(child: Process) -> None:
-    """A command's exit waits for this, and `Popen.wait` with a timeout would look ever less often."""
+    """A command's exit waits for this, and `Popen.wait` with a timeout would delay it by backing off."""
     try:
         await asyncio.wait_for(_exit_of(child, poll_s=0.001), EXIT_TIMEOUT_S)
     except TimeoutError:

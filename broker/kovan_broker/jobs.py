@@ -78,7 +78,7 @@ async def run_own_job(requester: Requester, fields: dict[str, Any], rows: list[A
         return results.items_of(job.language, settings, result)
 
     items = encoded_items.of_rows(rows) or _read_items(Raw(encode_job(rows)))
-    # All before the first wait, after which the caller may change its rows.
+    # The caller may change its rows as soon as this awaits, so all tasks are encoded before that.
     return await _run(requester, job, _tasks_of(job, items), read, decode=True)
 
 
@@ -92,7 +92,7 @@ def encode_job(part: Any) -> bytes:
 def _prepare(body: json_text.Bytes) -> tuple[Job, _Tasks]:
     job = _read_job(body)
     tasks = _tasks_of(job, _read_items(job.items))
-    job.items, job.variables = Raw(), job.variables.copy()  # neither keeps the body
+    job.items, job.variables = Raw(), job.variables.copy()  # a `Raw` is a view that keeps the whole body alive
     return job, tasks
 
 

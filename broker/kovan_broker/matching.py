@@ -17,9 +17,9 @@ GOING_AWAY = 1001
 PROTOCOL_ERROR = 1002
 
 MAX_OFFERS = 100_000
-MAX_DEFERRALS = 3  # that restart the wait, as in n8n
+MAX_DEFERRALS = 3  # a runner may defer a claim. As in n8n, so many deferrals restart the task's wait
 MAX_LOST_RUNNERS = 3  # so that a task which kills its runner does not go round for ever
-SLOWEST_LINK = 4 * MIB  # bytes a second; a claim that carries a large input gets longer to be answered
+SLOWEST_TRANSFER = 4 * MIB  # bytes a second; a claim that carries a large input gets longer to be answered
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ class Ask:
 
 @dataclass(slots=True)
 class Finish:
-    """Each task that is not cancelled gets exactly one."""
+    """Give the outcome to the requester. Each task that is not cancelled gets exactly one."""
 
     task: Task
     outcome: protocol.TaskDone | protocol.TaskError | errors.TaskError
@@ -75,7 +75,7 @@ class Matcher:
         self._timeouts = timeouts
         self._holders: dict[Task, Runner] = {}
         self._actions: list[Action] = []
-        # A runner that outlives the broker must never meet an id twice.
+        # A runner can outlive the broker and still hold its tasks, so ids get a prefix that differs at each start.
         self._ids = map((secrets.token_hex(4) + "-{:x}").format, itertools.count())
 
     def take_actions(self) -> list[Action]:
@@ -131,7 +131,7 @@ class Matcher:
         for task in reversed(list(runner.tasks.values())):
             self._release(task)
             task.lost_runners += 1
-            # Any call that the task made would have counted as acceptance, so it has had no effect yet.
+            # A task's first call counts as acceptance. One that is not accepted has had no effect, and can run again.
             if not task.accepted and task.lost_runners < MAX_LOST_RUNNERS:
                 self._requeue(task)
             else:
@@ -228,7 +228,8 @@ class Matcher:
         elif isinstance(message, protocol.DataRequest | protocol.Rpc):
             self._actions.append(Ask(runner, task, message))
         elif isinstance(message, protocol.NodeTypesRequest):
-            # Descriptions only fill in parameter defaults, which the data response already has.
+            # n8n's runner asks for node types only to fill in parameter defaults. Our data response has those
+            # already, so the answer is empty.
             self._actions.append(Send(runner, protocol.NodeTypes(task.id, message.request_id)))
 
     def _take_back(self, task: Task, now: float, *, deferred: bool) -> None:
@@ -246,7 +247,7 @@ class Matcher:
             pass
 
     def _match_one(self, now: float, tenant: str | None) -> bool:
-        """Name the tenant when an event can have helped no other, so that it costs the same among many."""
+        """Claim one task. Give `tenant` if the event can help only its tasks, which spares a search of all queues."""
         return any(self._claim(task, now) for task in self.queues.candidates(tenant))
 
     def _claim(self, task: Task, now: float) -> bool:
@@ -264,7 +265,7 @@ class Matcher:
         self._holders[task] = runner
         self._actions.append(Send(runner, protocol.Claim(offer_id, task.id, task.tenant)))
         if runner.is_kovan:
-            task.deadline += task.size / SLOWEST_LINK
+            task.deadline += task.size / SLOWEST_TRANSFER
             settings = protocol.TaskSettings(task.id, task.settings, task.request.facts, task.request.input)
             self._actions.append(Send(runner, settings))
         return True

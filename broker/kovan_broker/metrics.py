@@ -46,7 +46,7 @@ class Metrics:
         if task.claimed_at is not None:
             self._duration.labels(*labels).observe(now - task.claimed_at)
         if limit:
-            # A runner must not be able to make up series without end.
+            # The runner names the limit, and each new label value costs memory, so unknown ones share a label.
             self._limit_hits.labels(*labels, limit if limit in _LIMITS else "other").inc()
         if usage.cpu_s > 0:
             self._cpu.labels(*labels).inc(usage.cpu_s)

@@ -24,7 +24,7 @@ from kovan_common.tasks.errors import BrokerUnavailable
 
 T = TypeVar("T")
 
-# Up to both of these, a text takes about 10 ms at most, which is not worth the trip.
+# Up to both of these, a text takes about 10 ms at most, which is not worth sending to a worker.
 MOST_BYTES_ON_THE_LOOP = MIB
 MOST_OBJECTS_ON_THE_LOOP = 10_000
 IDLE_LIFE_S = 30

@@ -54,7 +54,7 @@ class TenantQueue:
     waiting: int = 0
     waiting_bytes: int = 0
     running: int = 0
-    turn: float = 0.0
+    turn: float = 0.0  # virtual time: each start adds 1 / weight, and among equals the lowest goes first
 
     def has_room(self, size: int) -> bool:
         """An empty queue takes a task of any size."""
@@ -76,7 +76,7 @@ class FairQueues:
     def add(self, task: Task, *, first: bool = False) -> None:
         queue = self.tenants[task.tenant]
         if not queue.waiting:
-            # Being idle saves up no turns.
+            # An idle tenant's `turn` falls behind. Without catching up, it would go first until it had made that up.
             queue.turn = max(queue.turn, self._turn)
             self._backlogged[task.tenant] = queue
         lane = queue.lanes.setdefault(_lane_of(task), OrderedDict())

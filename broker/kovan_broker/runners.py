@@ -35,7 +35,7 @@ class Runner:
     def add_offer(self, offer: TaskOffer, now: float) -> None:
         key = offer.task_type, offer.tenant
         self._drop_expired(offer.task_type, offer.tenant, now)
-        # The cap keeps an absurd integer within a float.
+        # The runner may send any integer, and one that is too large for a float would raise.
         until = math.inf if offer.valid_for < 0 else now + min(offer.valid_for, 2**53) / 1000
         self._offers.setdefault(key, deque()).append((offer.offer_id, until))
         self.offer_count += 1

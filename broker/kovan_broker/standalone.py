@@ -61,7 +61,7 @@ class StandaloneBroker:
     async def _post_task(self, request: web.Request) -> web.Response:
         try:
             token = bearer_token(request.headers)
-            # The tenants may be reloaded while an attempt waits its turn.
+            # The guard may delay the check, and a reload may replace `_tenants` meanwhile: hence the lambda.
             tenant = await self._tasks_guard.check(request.remote, token, lambda given: self._tenants.holder(given))
             if tenant is None:
                 raise errors.Unauthorized("The token belongs to no tenant", "Send `Authorization: Bearer TOKEN`.")
@@ -88,7 +88,7 @@ class StandaloneBroker:
                 parts.append(part)
                 held += len(part)
                 self._held_bytes[tenant] += len(part)
-            # A long join lets go of the interpreter's lock.
+            # `bytes.join` releases the GIL for large inputs, so in a thread it does not hold up the event loop.
             body = await to_thread.run_sync(b"".join, parts) if held > MOST_BYTES_ON_THE_LOOP else b"".join(parts)
             parts.clear()
             return await run_job(self.broker.requester(tenant), body, max_output_bytes, partial(self._offload, tenant))

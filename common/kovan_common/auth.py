@@ -147,7 +147,7 @@ class Guard:
 
     async def check(self, address: str | None, secret: str, verify: Callable[[str], Holder | None]) -> Holder | None:
         """Give `verify(secret)`, which is None, or raises, for a wrong secret. May raise `TooManyGuesses`."""
-        if not secret:  # no guess: a browser asks once without its password
+        if not secret:  # a browser first asks without its password, which must not count as a guess
             return verify(secret)
         network, key = _network_of(address or ""), fingerprint(secret)
         if wait_s := self._limit.take_turn(network, key, now=time.monotonic()):
@@ -172,7 +172,10 @@ class Guard:
 
 
 def _network_of(address: str) -> str:
-    """One IPv6 subscriber has a whole /64. A proxy's header may name what is no address at all."""
+    """What guesses are counted by: the address or, since one IPv6 subscriber has a whole /64, that network.
+
+    The text may come from a proxy's header and be no address at all, so its length is bounded.
+    """
     if ":" not in address:
         return address[:64]
     try:

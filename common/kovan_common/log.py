@@ -71,7 +71,7 @@ def _entry_of(record: logging.LogRecord) -> Entry:
     if isinstance(record.msg, Entry):
         return record.msg
     text = record.getMessage()
-    if record.name == "asyncio":  # it goes on to quote the arguments and results of what failed
+    if record.name == "asyncio":  # its messages quote the arguments and results of what failed: users' data
         text = text.partition("\n")[0].partition("(")[0]
     return Entry(text, origin_of(record.exc_info[1]) if record.exc_info else {})
 

@@ -85,7 +85,7 @@ class NodeTypesRequest(Message, tag="runner:nodetypesrequest"):
 
 class Rpc(Message, tag="runner:rpc"):
     task_id: str
-    call_id: str  # kovan's broker does not answer an empty one
+    call_id: str  # empty if the runner wants no answer, which only kovan's broker understands
     name: str
     params: Json
 
@@ -94,7 +94,7 @@ class TaskDone(Message, tag="runner:taskdone"):
     task_id: str
     data: Json
     usage: Usage | None = None
-    limit: str | None = None  # the limit that continue-on-fail turned into this result
+    limit: str | None = None  # set if a limit ended the task, and continue-on-fail made an error item of that
 
 
 class TaskError(Message, tag="runner:taskerror"):

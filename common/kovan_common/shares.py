@@ -5,16 +5,15 @@ Each tenant has a clock that advances by the CPU time of its tasks over its weig
 
 from collections.abc import Mapping
 
-# A tenant that left its share unused is owed no more than this, and one that is ahead by less is not held back.
-_CREDIT_S = 0.2
-_SLACK_S = 0.02
+_CREDIT_S = 0.2  # the most that a clock may lag, so that an idle tenant cannot save up a long claim on the cores
+_SLACK_S = 0.02  # a clock that leads by less counts as level
 
 
 class Shares:
     def __init__(self, cores: int) -> None:
         self._cores = cores
         self._clocks: dict[str, float] = {}
-        self._front = 0.0
+        self._front = 0.0  # the fastest clock among the active tenants
 
     def charge(self, tenant: str, cpu_s: float, weight: float) -> None:
         self._clocks[tenant] = self._clock(tenant) + cpu_s / weight

@@ -69,7 +69,7 @@ class SlowClients:
         if client.body is None or client.body.is_eof():
             client.body = None
             return False
-        # While the handler is not taking the body, the delay is the server's.
+        # aiohttp stops reading while the handler leaves the body untaken. That delay is not the client's fault.
         if client.body.total_bytes - client.body_bytes >= LEAST_BODY_BYTES or not transport.is_reading():
             client.body_bytes, client.body_turns = client.body.total_bytes, 0
         client.body_turns += 1

@@ -67,5 +67,5 @@ async def serve_app(
 
 
 def _quotes_no_request(record: logging.LogRecord) -> bool:
-    """aiohttp logs the text of a malformed request, credentials included."""
+    """A log filter. aiohttp logs the text of a malformed request, credentials included, so those entries go."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))

@@ -49,7 +49,7 @@ class Workflow(Definition):
         """The first enabled trigger of the earliest preferred type, else of any type, else the only first node."""
         triggers = [built.node for built in self.types.values() if built.is_trigger and not built.node.disabled]
         if not triggers:
-            # Nodes copied from the editor often come without theirs.
+            # Nodes copied from the editor often come without their trigger.
             roots = [name for name, inputs in self.graph.incoming.items() if not inputs]
             if len(roots) == 1 and not self.nodes[roots[0]].disabled:
                 return roots[0]

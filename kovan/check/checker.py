@@ -98,7 +98,7 @@ class Checker:
         try:
             found = await self._javascript.problems([script.source for script in scripts]) if scripts else []
         except (CodeFailed, LimitExceeded) as error:
-            if len(scripts) > 1:  # find the one that is too much for a task
+            if len(scripts) > 1:  # one script can fail the whole task, so bisect to find it
                 await self._inspect(scripts[: len(scripts) // 2])
                 await self._inspect(scripts[len(scripts) // 2 :])
                 return

@@ -11,7 +11,7 @@ from kovan_broker.jobs import run_own_job
 from kovan_common.tasks.errors import CodeFailed
 from kovan_common.tasks.requester import Requester
 
-# Each is given its statement. The list `failures` gains an entry for each.
+# By language, code that tries one import statement and appends its outcome to the list `failures`.
 _ATTEMPTS = {
     "python": """
 try:

@@ -13,7 +13,7 @@ from kovan_runner.config import Tenant
 
 _MOST_CAUSES = 15
 _CODE: tuple[Kind, ...] = (*FAILING, "unsure")
-# To npm, other text may mean an option, a path or a repository.
+# Only such names go into an install command: to npm, other text may mean an option, a path or a repository.
 _NPM_NAME = re.compile(r"(@[a-z0-9][\w.-]*/)?[a-z0-9][\w.-]*(?<!\.tgz)", re.ASCII)
 
 

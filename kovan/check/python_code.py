@@ -48,7 +48,7 @@ def _changed_strings(code: str, tree: ast.AST) -> Iterator[Problem]:
 
 
 def _strings(tree: ast.AST) -> list[ast.Constant]:
-    """All but those that stand alone, as docstrings and comments do."""
+    """The strings that are used as values. One that is a statement of its own is a docstring or a comment."""
     alone = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     constants = (node for node in ast.walk(tree) if isinstance(node, ast.Constant) and node not in alone)
     return [node for node in constants if isinstance(node.value, str | bytes)]

@@ -101,7 +101,7 @@ class Needs:
                 yield Problem("built-in", f"os.{name}() fails: {_NO_PROGRAMS}", call.lineno)
             case ast.Call(ast.Name("open"), [ast.Constant(str(path)), *_]) if path[:1] == "/" and path[:5] != "/dev/":
                 message = "open() fails: code cannot use the host's files. A relative path is in its scratch folder"
-                yield Problem("built-in", message, call.lineno, fails_on_n8n=True)  # whose runner has no `open`
+                yield Problem("built-in", message, call.lineno, fails_on_n8n=True)  # n8n's runner has no `open`
             case ast.Call(ast.Attribute(attr=method)) if uses_pandas and method in _PANDAS_NEEDS:
                 if not any(map(_is_installed, choices := _PANDAS_NEEDS[method])):
                     message = f"pandas' {method} needs '{choices[0]}', which is not installed"
@@ -122,5 +122,5 @@ def _within(name: str, modules: Iterable[str]) -> str | None:
 
 @cache
 def _is_installed(package: str) -> bool:
-    """Where sandboxes look, which is not where this command was started."""
+    """Where sandboxes look for modules, which leaves out the folder in which this command was started."""
     return package in sys.stdlib_module_names or PathFinder.find_spec(package, list(package_folders())) is not None

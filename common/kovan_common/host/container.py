@@ -59,7 +59,7 @@ class Container:
         return Memory((total - kib.get("MemAvailable:", total)) << 10, total << 10, "the host's memory")
 
     def _groups(self, controller: str) -> list[str]:
-        """This process's group and those above it. A container may see only the top, which is then its own."""
+        """The folders of this process's cgroup and its ancestors. In a container the root may be its own group."""
         folders = []
         for line in _read(os.path.join(self._root, "proc/self/cgroup")).splitlines():
             _, controllers, path = line.split(":", 2)

@@ -12,7 +12,7 @@ from typing import Protocol
 
 class Process(Protocol):
     pid: int
-    pidfd: int | None  # unlike the id, it never comes to mean another process
+    pidfd: int | None  # the kernel reuses pids, but a pidfd always means the same process
 
 
 def cpu_seconds(pid: int) -> float | None:

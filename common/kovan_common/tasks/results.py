@@ -94,7 +94,7 @@ def each_item(result: Any, language: Language, start: int = 0) -> list[Item]:
 
 
 def _are_bare_items(result: Any) -> bool:
-    """The usual result, `json` and at most `pairedItem`, is told in one quick pass."""
+    """Whether each entry has `json` and at most `pairedItem`. Most results do, and need no further check."""
     if type(result) is not list:
         return False
     for entry in result:

@@ -17,7 +17,7 @@ class DeadEnd(ViewError):
     """An item's trail ends without meeting the node. In n8n that is an ordinary error, which a template swallows."""
 
     def __init__(self, name: str, cause: str) -> None:
-        # The engine's `expressions/js/errors.js` knows it by these first words.
+        # The engine's `node/expressions/js/errors.js` recognises this error by the first words of its message.
         super().__init__(
             f"The item does not descend from '{name}': {cause}", f"Use $('{name}').first(), .last() or .all()."
         )

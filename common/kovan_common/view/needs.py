@@ -8,7 +8,7 @@ from kovan_common import json_text
 
 _INPUT = re.compile(r"\$(?:input|json|binary|data|thisItem)|\bitem(?:s?\b|Matching)")
 _NODE_NAME = re.compile(r"""\$(?:\(|node\[|items\()\s*(['"`])([^'"`\\\n]{1,200})\1|\$node\.(\w+)""")
-_CONTEXT = re.compile(r"\$(?!\{)|DateTime")  # Luxon needs the workflow's time zone
+_CONTEXT = re.compile(r"\$(?!\{)|DateTime")  # any `$` name, or Luxon, which needs the workflow's time zone
 _PAIRING = re.compile(r"\)\s*\.\s*(?:item|itemMatching|pairedItem)\b")
 
 

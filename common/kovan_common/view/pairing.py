@@ -64,7 +64,7 @@ class Tracer:
         self._known = known
 
     def trace(self, start: Place) -> Outcome:
-        # A loop makes the chain as long as its passes, so this keeps its own stack.
+        # Each pass of a workflow's loop lengthens the chain, so recursion would overflow: this keeps its own stack.
         known = self._known
         forks: dict[Place, list[Place]] = {}
         pending = [start]

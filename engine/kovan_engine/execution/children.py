@@ -28,7 +28,10 @@ async def in_memory(services: Services, host: UnstoredChildren[Workflow], execut
 
 
 class _Descendants(Children[Workflow]):
-    """Each has a task of its own, and all share one group: a thousand nested calls, or groups, overflow the stack."""
+    """Runs each sub-workflow, at any depth, as a task of one shared group.
+
+    Sub-workflows may nest a thousand deep. As nested calls, or with a group each, they would overflow the stack.
+    """
 
     def __init__(
         self, services: Services, host: UnstoredChildren[Workflow], execute: Execute, tasks: TaskGroup
@@ -52,7 +55,7 @@ class _Descendants(Children[Workflow]):
             await running.wait()
         finally:
             running.cancel()  # an awaited child ends with its caller
-        caller.add_secrets(child.secrets)  # its result may hold those that it has met
+        caller.add_secrets(child.secrets)  # the child's result may quote secrets that it met
         if child.status == "waiting":
             raise NodeError("The sub-workflow waits for a webhook call, which only `kovan serve` can receive.")
         return child

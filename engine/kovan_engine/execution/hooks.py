@@ -9,10 +9,10 @@ class Hooks:
     """Override what you need. The run can be stored in any hook, and an exception from one leaves `execute`."""
 
     async def workflow_before(self, run: Run) -> None:
-        """Also when a stored run goes on."""
+        """The run starts, or a stored one goes on."""
 
     async def node_before(self, run: Run, node: NodeType) -> None:
-        """Once, before all tries."""
+        """A node is about to run. Its retries do not call this again."""
 
     async def before_effect(self, run: Run, node: NodeType) -> None:
         """The running node is about to act outside the execution: a type with `has_effects`, or code's HTTP call."""

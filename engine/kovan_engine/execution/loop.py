@@ -41,7 +41,8 @@ async def execute_through_waits(workflow: Workflow, run: Run, services: Services
 
     No webhook call can reach such a host, so a wait for one ends the run as `waiting`, whatever its time limit.
     """
-    # Around the waits, or the run could not go on from one until the children that it does not await had ended.
+    # This block ends only when all sub-workflows have, also those that nobody awaits. If each `execute` opened its
+    # own, a run could not go on from a wait until they had.
     async with _with_children(workflow, services) as services:
         await execute(workflow, run, services, hooks)
         while run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
@@ -55,7 +56,7 @@ def _with_children(workflow: Workflow, services: Services) -> AbstractAsyncConte
     """Services that can start the workflow's children. Where no store owns those, the block does."""
     if not (workflow.starts_children and isinstance(services.children, UnstoredChildren)):
         return nullcontext(services)
-    from kovan_engine.execution.children import in_memory  # most runs are spared the import of anyio
+    from kovan_engine.execution.children import in_memory  # it imports anyio, which most runs do not need
 
     return in_memory(services, services.children, execute_through_waits)
 
@@ -79,7 +80,7 @@ class Execution:
         self._cancellation: NodeError | None = None
         self._task: asyncio.Task[Any] | None = None
         self._in_node = False
-        self._next_checks: dict[str, int] = {}  # by node, the run whose output is measured next
+        self._next_checks: dict[str, int] = {}  # by node, the next run for which `check_growth` is due
         self._traces: dict[str, Any] = {}  # what the task view has learnt of this run's paired items
 
     def cancel(self, message: str = "The execution was cancelled manually") -> None:
@@ -196,7 +197,7 @@ class Execution:
         if run.suspension:
             run.suspension.node_run = node_run
         elif outputs is None:
-            run.add(name, node_run)  # its entry stays on the stack, for a retry
+            run.add(name, node_run)  # it failed, so its entry stays on the stack for `Run.retry`
         else:
             self._scheduler.finish(step, node_run)
         await self._hooks.node_after(run, built, node_run)
@@ -206,7 +207,8 @@ class Execution:
         """What a node that failed as a whole passes on, if it is set to continue."""
         if built.node.on_error != "continueErrorOutput":
             return [paired_to_position(step.inputs[0])] if built.node.continues_after_node_error else None
-        # n8n sends these items down the success branch, where nothing can tell that they failed.
+        # n8n sends these items down the success branch, where nothing can tell that they failed. Here they take the
+        # error output, on purpose.
         main, output = step.main_input or 0, built.outputs
         if not output:  # Stop and Error has no other output, so the editor connects its error output as the first
             output = int({link.output for link in self.workflow.graph.outgoing[built.node.name]} != {0})

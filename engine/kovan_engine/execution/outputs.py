@@ -45,14 +45,15 @@ def _over_its_input(item: Item, inputs: list[Items]) -> Item:
         return item
     try:
         origin = inputs[pair.get("input") or 0][pair["item"]]
-    except (LookupError, TypeError):  # user code wrote the pair
+    except (LookupError, TypeError):  # user code can write any `pairedItem`
         return item
     return {**item, "json": _fields(origin) | _fields(item)}
 
 
 def check_growth(outputs: Outputs, limit_mib: int) -> int:
-    """Items share their parts, so a loop can double one at no cost, until its record could never be written.
+    """Fail a node whose outputs, in a loop, have grown past the limit.
 
+    Items share their parts, so a loop can double one at no cost, until its record could never be written.
     Returns how many passes may go by before the next check.
     """
     fields = [item["json"] for items in outputs for item in items]

@@ -35,7 +35,7 @@ async def authenticate(
     match credential.type:
         case "httpBasicAuth":
             header = basic(user := text("user"), password := text("password"))
-            # Many services take their key as the user, with a blank or dummy password.
+            # Many services take their key as the user, with a blank or dummy password. The user is then the secret.
             secret = password if len(password) >= SHORTEST_SECRET else user
             return Authentication(origin, {"Authorization": header}, secrets=(header, secret))
         case "httpBearerAuth":

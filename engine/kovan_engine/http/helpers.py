@@ -7,16 +7,9 @@ import msgspec
 
 from kovan_common.network.redirects import DEFAULT_REDIRECTS
 from kovan_engine.errors import NodeError
+from kovan_engine.http import messages
 from kovan_engine.http.client import HttpClient
-from kovan_engine.http.messages import (
-    DEFAULT_TIMEOUT_MS,
-    Request,
-    RequestFailed,
-    Response,
-    Upload,
-    bad_status,
-    status_with_body,
-)
+from kovan_engine.http.messages import Request, RequestFailed, Response, Upload
 from kovan_engine.http.urls import parse_url
 from kovan_engine.http.wire import basic
 from kovan_engine.model.values.kinds import UNDEFINED
@@ -69,7 +62,7 @@ class _Old(_Options):
 
 
 async def call_http_helper(client: HttpClient, name: str, params: list[Any]) -> Any:
-    """Buffers are `bytes`. Raises `NodeError`."""
+    """Run the helper `name`. A JavaScript Buffer is `bytes` here. Raises `NodeError`."""
     given: dict[str, Any] = {}
     for argument in params[:2]:
         given |= argument if isinstance(argument, dict) else {"uri": argument} if argument else {}
@@ -101,7 +94,7 @@ async def _http_request(client: HttpClient, options: _Current) -> Any:
         if isinstance(ignored, dict)
         else not (ignored or response.succeeded)
     ):
-        raise bad_status(response, f"Request failed with status code {response.status}")
+        raise messages.bad_status(response, f"Request failed with status code {response.status}")
     body = _body(response, binary=options.encoding in ("arraybuffer", "stream"), parsed=options.encoding == "json")
     return response.in_full(body=_nested(body)) if options.return_full_response else body
 
@@ -125,7 +118,7 @@ async def _request(client: HttpClient, options: _Old) -> Any:
     response = await client.send(request)
     body = _body(response, binary=options.encoding is None, parsed=bool(options.json))
     if options.simple and not response.succeeded:
-        raise status_with_body(response, response.text() if isinstance(body, bytes) else body)
+        raise messages.status_with_body(response, response.text() if isinstance(body, bytes) else body)
     if options.resolve_with_full_response:
         return response.in_full(body=UNDEFINED if body == "" else _nested(body))
     return None if body == "" else body
@@ -141,7 +134,7 @@ def _common_request(options: _Options, url: str) -> Request:
         query=options.qs,
         body=options.body,
         max_redirects=max(options.max_redirects, 0),
-        timeout_ms=options.timeout if options.timeout > 0 else DEFAULT_TIMEOUT_MS,
+        timeout_ms=options.timeout if options.timeout > 0 else messages.DEFAULT_TIMEOUT_MS,
         proxy=_proxy_url(options.proxy),
     )
     if auth := options.auth:
@@ -174,5 +167,5 @@ def _body(response: Response, *, binary: bool, parsed: bool) -> Any:
 
 
 def _nested(body: Any) -> Any:
-    """Only a whole result comes back to the code as a Buffer."""
+    """Bytes reach the code as a Buffer only as a whole result. Inside an object they take a Buffer's JSON form."""
     return {"type": "Buffer", "data": list(body)} if isinstance(body, bytes) else body

@@ -116,7 +116,7 @@ class Response:
     def text(self) -> str:
         try:
             text = self.content.decode(self.charset, "strict" if self.charset == "utf-8" else "replace")
-        except UnicodeDecodeError:  # UTF-8 was only our default, or the server's
+        except UnicodeDecodeError:  # UTF-8 is assumed when no charset is named, and servers also name it wrongly
             from kovan_engine.model.charsets import likeliest_charset
 
             text = self.content.decode(charset_codec(likeliest_charset(self.content)) or "utf-8", "replace")

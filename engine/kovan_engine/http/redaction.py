@@ -42,7 +42,8 @@ def quoted_in(response: Response, secrets: Iterable[str]) -> set[str]:
     """The secrets that the response holds, both plain and as it spells them."""
     found, headers = set(), str(response.headers)
     for word in _words(secrets):
-        # No escaping changes letters and digits, so a fast search for some spares nearly every response the pattern.
+        # The pattern is slow. Escaping never changes letters and digits, so a plain search for the secret's longest
+        # stretch of them rules out nearly every response first.
         sign = max(re.split("[^A-Za-z0-9]", word), key=len)
         if len(word) >= SHORTEST_WITHIN_DATA and (sign in headers or sign.encode() in response.content):
             text = headers + response.content.decode(errors="replace")

@@ -106,7 +106,8 @@ class Transport:
         # Not aiohttp's `trust_env`, which would also hand the host's .netrc to every workflow.
         if not (written := own_proxy or self._rules.proxy_for(url.scheme, host, port)):
             return None, policy
-        # The proxy resolves the name itself. Where only the proxy can, its own rules have to decide.
+        # The proxy makes the connection, so no socket of ours would check the target's address. It is checked here
+        # instead. If only the proxy can resolve the name, the proxy's own rules have to decide.
         with suppress(socket.gaierror):
             for *_, address in await asyncio.get_running_loop().getaddrinfo(host, port):
                 policy.check(str(address[0]))
@@ -165,7 +166,7 @@ def _checked_socket(policy: AddressPolicy, resolved: Any) -> socket.socket:
 
 
 async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp sends a GET, PUT or DELETE again if it sees one of these errors, and has no option against that."""
+    """aiohttp resends a GET, PUT or DELETE after these errors, with no option against it, so it must not see them."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:

@@ -18,7 +18,7 @@ from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.text import charset_codec, stringify, to_text
 
 _JSON = "application/json"
-# The body decides these, and a wrong one could smuggle a second request.
+# These are set from the body, whatever the workflow says: a wrong length could smuggle in a second request.
 _OWN_HEADERS = ("content-type", "content-length", "transfer-encoding")
 # What comes along unseen with a pasted value: control characters but the tab, and spaces of no width.
 _INVISIBLE = re.compile("[\x00-\x08\x0a-\x1f\x7f\u200b\u2060\ufeff]")

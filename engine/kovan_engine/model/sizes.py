@@ -13,7 +13,9 @@ from kovan_engine.model.run import Run
 
 MAX_ITEMS = 2_000_000
 MAX_FIELDS = 50_000_000
-_LEVELS_AROUND_ITEMS = 40  # those of a record, and the calls that lead to its encoder
+# The encoder's depth is limited, and a record nests its items further. Items are tried inside this many lists, so that
+# one which passes can also be written as part of a record, from deep in the call stack.
+_LEVELS_AROUND_ITEMS = 40
 _SMALLEST_BUFFER = 4096
 _TOO_SHORT_TO_BE_DEEP = 1024  # bytes, of which each level takes two
 _encoder = msgspec.json.Encoder(enc_hook=str.__str__)  # a date is a subclass of `str`
@@ -70,7 +72,7 @@ def encode_within(value: Any, limit: int, expected: int = 0) -> bytes | None:
     try:
         try:
             text = _encode_in_growing_buffers(value, limit, 2 * expected + _SMALLEST_BUFFER)
-        except UnicodeEncodeError:  # a lone surrogate, for which the codec has a slower way that cannot be stopped
+        except UnicodeEncodeError:  # a lone surrogate. `json_text` takes those, but cannot stop at a limit
             text = json_text.encode(value) if _least_size(value, {}) <= limit else None
     except RecursionError:
         raise too_deep() from None
@@ -80,7 +82,7 @@ def encode_within(value: Any, limit: int, expected: int = 0) -> bytes | None:
 
 
 def check_depth(value: Any) -> None:
-    """For a value that has just been parsed, and so shares nothing."""
+    """Refuse a value that is too deep to record. Size is not limited, so it must share no parts, as after parsing."""
     encode_within(value, 2**62)
 
 
@@ -89,7 +91,7 @@ def too_deep() -> NodeError:
 
 
 def _encode_if_short(value: Any) -> bytes | None:
-    """Most values are, and are spared the levels that probe for depth."""
+    """None unless the text is too short to be deep. Most are, and need no test of their depth."""
     buffer = bytearray(_TOO_SHORT_TO_BE_DEEP)
     try:
         with memoryview(buffer):
@@ -114,7 +116,7 @@ def _encode_in_growing_buffers(value: Any, limit: int, size: int) -> bytes | byt
 
 
 def _least_size(value: Any, known: dict[int, int]) -> int:
-    """A lower bound, in a time that does not grow with sharing."""
+    """A lower bound on the size of its JSON. Shared parts are measured once, so a huge value is still quick."""
     if not isinstance(value, (dict, list)):
         return len(value) + 2 if isinstance(value, str) else 1
     if id(value) not in known:

@@ -1,4 +1,8 @@
-"""One run of one node, as its type sees it: its inputs, the loop over them, and what it may ask of the engine."""
+"""One run of one node, as its type sees it: its inputs, the loop over them, and what it may ask of the engine.
+
+`each` is the loop over items that applies continue-on-fail and lets other executions take turns. Nodes that work on
+whole columns for speed, such as If and Switch, keep a `NodeError` in a failed item's place and pass it to `tolerate`.
+"""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
@@ -111,14 +115,14 @@ class Call:
         """`work(index)` for one item after another, with pauses for other executions. It may be async.
 
         A `NodeError` fails the node at that item or, if the node continues, stands in the place of that item's result.
-        `after` is such a list from an earlier stage: an item that failed there fails here, and `work` is spared it.
+        `after` is such a list from an earlier stage: an item that failed there fails here, without a call of `work`.
         """
         results: list[Any] = []
         turn_ends = monotonic() + TURN_S
         for index in range(self.count):
             try:
                 if after and isinstance(after[index], NodeError):
-                    raise after[index].with_traceback(None)  # items may share it, and each raise adds to that
+                    raise after[index].with_traceback(None)  # items may share one error, whose traceback would grow
                 result = work(index)
                 if type(result) is CoroutineType:
                     results.append(await result)
@@ -183,7 +187,7 @@ class Call:
 
     async def remember(self, key: str, old: str | None, new: str) -> bool:
         """Store `new` unless another execution has replaced `old` meanwhile, and say whether it was stored."""
-        await self.before_effect()  # run again after a crash, the node would meet its own write
+        await self.before_effect()  # a node that is run again after a crash would take its own write for an old one
         return await self._frame.services.memory.swap(self._frame.run, key, old, new)
 
     async def start_child(self, workflow: Definition, node: str, items: Items, *, wait: bool, index: int) -> Run | None:
@@ -193,7 +197,7 @@ class Call:
         return await self.services.children.start(self._frame.run, workflow, node, items, wait=wait, index=index)
 
     def rewrite_sent(self, pair: dict[str, int], fields: Fields) -> None:
-        """Change an input item in its sender's record, for the node in which n8n does so. Pins are left alone."""
+        """Change an input item in its sender's record, as n8n's Compare Datasets does. Pinned data is left alone."""
         recorded = self._frame.step.inputs[pair.get("input", 0)]
         if not any(recorded is pins for pins in self.workflow.pins.values()):
             recorded[pair["item"]] = recorded[pair["item"]] | {"json": fields}
@@ -237,6 +241,7 @@ class Call:
         sent = [job for job in jobs if not isinstance(job, NodeError)]
         if not sent:
             return list(jobs)
+        # What all jobs have in common, such as their options, is sent once.
         shared |= {name: value for name, value in sent[0].items() if all(j.get(name, UNDEFINED) is value for j in sent)}
         varying = [{name: value for name, value in job.items() if name not in shared} for job in sent]
         answers = (

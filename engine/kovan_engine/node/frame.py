@@ -50,7 +50,7 @@ class Frame:
             try:
                 await self._on_effect()
             except Exception as error:
-                self.hook_failure = error  # the loop raises it, whatever the node or user code does next
+                self.hook_failure = error  # user code could catch it, so it is kept for the loop to raise
         if self.hook_failure:
             raise NodeError("The execution's progress could not be stored.")
 
@@ -83,7 +83,7 @@ class Frame:
 
 
 class _WholeContexts(Mapping[str, Any]):
-    """Makes each on demand, because a loop's whole context is as long as its input."""
+    """Nodes' contexts, each built when it is read: that of Loop Over Items holds all the loop's input."""
 
     def __init__(self, workflow: Definition, run: Run) -> None:
         self._workflow, self._run = workflow, run

@@ -76,7 +76,7 @@ class _Host(NodeHost):
         return _PairedView(self.whole, self._frame.workflow.view_graph, self._frame.traces)
 
     async def data(self, params: bytes) -> bytes:
-        self._base64_buffers = False  # only n8n's own runners ask, and they never saw the task's facts
+        self._base64_buffers = False  # only n8n's own runners make this request, and they know no base64 Buffer
         return await super().data(params)
 
     async def before_effect(self) -> None:
@@ -102,7 +102,7 @@ class _Host(NodeHost):
 
 
 class _PairedView(TaskView):
-    """User code can read its input's `pairedItem`, so it is reset when the input is asked for."""
+    """Recorded items keep their sender's `pairedItem`, but code must see its input paired to its own positions."""
 
     def answer(self, query: Any) -> bytes:
         if query == ["input"]:

@@ -116,11 +116,11 @@ def _edge(record: Record, link: Connection, points: dict[str, Point]) -> Edge:
         bend = max((x2 - x1) / 2, 30)
         path = f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}"
         spots = [(_bezier(t, x1, x1 + bend, x2 - bend, x2), _bezier(t, y1, y1, y2, y2)) for t in LABEL_SPOTS]
-        # Only a long edge can pass under a node.
+        # A label must not cover a node. Only a long edge can pass under one, so short ones skip the search.
         others = points.values() if x2 - x1 > COLUMN else ()
         label = next((spot for spot in spots if not any(_covers(node, spot) for node in others)), spots[0])
     else:
-        # Between the two rows if there is room, else under both.
+        # The edge runs back to the left: between the two nodes' rows if there is room, else under both.
         has_room = abs(top2 - top1) > SIZE + RETURN_BELOW + 20
         level = (min if has_room else max)(top1, top2) + SIZE + RETURN_BELOW
         right, left = x1 + 52, x2 - 52

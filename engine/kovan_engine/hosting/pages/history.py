@@ -45,7 +45,7 @@ class History:
             if self.order:
                 self.pauses.append((self.length_ms, gap))
             self._zero += gap
-        # Starts are recorded in whole milliseconds, and many nodes take less.
+        # Starts are recorded in whole milliseconds and many nodes take less, so without `max` their bars would overlap.
         start = max(timing.start_time - self._zero, self.length_ms)
         self.length_ms = start + timing.execution_time
         if timing.execution_status == "error":

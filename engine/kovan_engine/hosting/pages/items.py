@@ -44,7 +44,7 @@ def page_of(port: Port, start: int, size: int) -> ItemPage:
 
 
 def files_of(item: dict[str, Any]) -> list[tuple[str, Descriptor]]:
-    """User code can put anything in `binary`."""
+    """The item's files. User code can put anything in `binary`, so what is no descriptor is skipped."""
     files = item.get("binary")
     return [each for each in files.items() if isinstance(each[1], dict)] if isinstance(files, dict) else []
 

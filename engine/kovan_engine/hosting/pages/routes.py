@@ -64,14 +64,10 @@ class Pages:
 
     def _guarded(self, handle: SignedInHandler) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def guarded(request: web.Request) -> web.Response:
-            # A cookie is signed with a token, so a made-up cookie is a guess at that token.
-            cookie, verify = (
-                request.cookies.get(sessions.COOKIE, ""),
-                partial(sessions.session_of, self._server.config.tokens),
-            )
-            wanted = request.match_info.get("id", "") + (
-                f"?{request.rel_url.raw_query_string}" if request.query else ""
-            )
+            # A cookie is signed with a token, so a made-up one is a guess at that token, and is limited as one.
+            cookie = request.cookies.get(sessions.COOKIE, "")
+            verify = partial(sessions.session_of, self._server.config.tokens)
+            wanted = request.match_info.get("id", "") + _query_suffix(request)
             try:
                 if not (session := await self._access.check(request, cookie, verify)):
                     return await _sign_in_page(request, wanted)
@@ -160,7 +156,11 @@ class Pages:
 
 
 async def _to_list(request: web.Request) -> web.Response:
-    return redirect("executions/" + (f"?{request.rel_url.raw_query_string}" if request.query else ""))
+    return redirect(f"executions/{_query_suffix(request)}")
+
+
+def _query_suffix(request: web.Request) -> str:
+    return f"?{request.rel_url.raw_query_string}" if request.query else ""
 
 
 async def _sign_in_page(request: web.Request, wanted: str, refusal: str | TooManyGuesses = "") -> web.Response:

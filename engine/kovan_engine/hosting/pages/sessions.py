@@ -41,10 +41,10 @@ def cookie_that_ends(request: web.Request) -> str:
 
 
 def is_from_own_page(request: web.Request) -> bool:
-    """A webhook's page is sandboxed, so browsers count it as another site."""
+    """The check against forged forms. A webhook's page fails it too: it is sandboxed, so it counts as another site."""
     if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
-    # Over plain HTTP, browsers send only the origin.
+    # Browsers send no Sec-Fetch-Site over plain HTTP, so Origin has to decide.
     origin = request.headers.get("origin")
     return origin is None or origin.partition("://")[2] in (request.host, request.headers.get("x-forwarded-host"))
 

@@ -59,15 +59,15 @@ class StoredRecords:
         """Raises `NotFound`, also for an execution that is not the tenant's."""
         execution, state = await control.get(execution_id)
         run = restore_run(execution, state)
-        run.status = cast(Status, execution.status)  # the row is ahead of the state when it is claimed or woken
+        run.status = cast(Status, execution.status)  # a claim or a wake-up changes the row, and not the stored state
         workflow = (await self._catalog.version(execution.version)).workflow
         history, redaction = await self._history(execution), await control.redaction_of(execution, run)
         return StoredRecord(self._store, execution, workflow, run, history, redaction)
 
     async def _history(self, execution: Execution) -> History:
-        # A finished one is read afresh, because its last write may have dropped its node runs.
+        # An execution's last write may drop its node runs, so what was cached while it ran is not used afterwards.
         key = (execution.id, execution.finished)
-        # Out of the cache meanwhile, so that no other request adds the same rows.
+        # The loop awaits, so the history leaves the cache meanwhile, or another request could add the same rows.
         history = self._histories.pop(key, None) or History()
         while True:
             rows = await self._store.executions.node_run_summaries(execution.id, len(history.order), ROWS_AT_ONCE)

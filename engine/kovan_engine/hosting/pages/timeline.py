@@ -45,7 +45,7 @@ def _bars(node: NodeHistory, scale: float) -> list[tuple[float, float]]:
     run = 0
     while run < len(node.starts):
         left = node.starts[run] * scale
-        # All the runs that begin under the thinnest bar are passed at once.
+        # A loop can have a million runs. All that start within this bar's least width are skipped in one search.
         last = max(bisect_right(node.starts, (left + THINNEST) / scale) - 1, run)
         right = max((node.starts[last] + node.durations[last]) * scale, left + THINNEST)
         if bars and left - sum(bars[-1]) < 1:

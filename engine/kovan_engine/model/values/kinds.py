@@ -58,7 +58,7 @@ class Duration(ScriptObject):
     """A Luxon `Duration`."""
 
 
-# JSON writes it as null, which `paths.set_key` stores in its place.
+# `new Date(NaN)`. JSON writes it as null, so `paths.set_key` stores null in its place.
 INVALID_DATE: Final = ScriptObject("Invalid Date", "Invalid Date", math.nan)
 
 _TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "number", float: "number", Undefined: "undefined"}
@@ -75,7 +75,7 @@ def is_nullish(value: Any) -> bool:
 
 def truthy(value: Any) -> bool:
     if value:
-        return bool(value == value)  # NaN
+        return bool(value == value)  # NaN is true in Python, and false in JavaScript
     return isinstance(value, (dict, list))
 
 

@@ -94,7 +94,7 @@ def parse_path(code: str) -> PlainPath | None:
 def _step(value: Any, key: str) -> Any:
     if type(value) is ExpressionError:
         return value
-    # Reading from null is an ordinary error, which a template swallows.
+    # Reading from null throws a TypeError, which n8n's templates swallow: the result is undefined.
     if isinstance(value, dict) or is_nullish(value) or key == "length" or is_index(key):
         return member(value, key)
     raise NeedsSandbox
@@ -102,7 +102,7 @@ def _step(value: Any, key: str) -> Any:
 
 def _picker(node: str | None, pick: str) -> Callable[[Scope], Column]:
     def read(scope: Scope) -> Column:
-        # With this setting, items are handed out as their bare fields.
+        # With `binaryMode` combined, expressions see items in another shape, which only the sandbox builds.
         if scope.call.workflow.settings.get("binaryMode") == "combined" or node == "":
             raise NeedsSandbox
         if pick == "item":

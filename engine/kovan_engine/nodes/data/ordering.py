@@ -23,7 +23,8 @@ async def order(call: Call, columns: Sequence[list[Any]], descending: Sequence[b
     directed = list(zip(columns, descending, strict=True))
     if all(map(has_total_order, columns)):
         return await call.compute(lambda: _sorted(directed))
-    # Without a consistent order the result depends on the algorithm, and CPython's changes between versions.
+    # Without a consistent order the result depends on the sorting algorithm, and CPython's changes between versions.
+    # So the sandbox sorts, and gets ranks in place of the values.
     ranked = await call.compute(lambda: [_ranked(column) | {"descending": reverse} for column, reverse in directed])
     positions: list[int] = await call.run_program(_ORDER, ranked, [])
     return positions

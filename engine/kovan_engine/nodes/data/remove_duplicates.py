@@ -60,7 +60,7 @@ class RemoveDuplicates(NodeType):
             return [[{"json": call.received[0][0]["json"], "error": error.record(self.node.name)}]]
 
     async def _distinct(self, call: Call, values: Values) -> Items:
-        # The editor offers the options only with a list of fields.
+        # n8n's editor offers the options only with a list of fields, and n8n ignores them without one.
         has_list, rows = self.parameters["compare"] != "allFields", call.fields
         literal = has_list and values.is_on("options.disableDotNotation")
         names = await call.compute(lambda: self._names(list(map(as_fields, rows)), values, literal=literal))

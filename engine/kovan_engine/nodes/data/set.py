@@ -61,7 +61,7 @@ class Set(NodeType):
         values = await self.evaluate(call)
         converter = Converter(call, values, self.version)
         columns = [await converter.column(position, field) for position, field in enumerate(self._fields)]
-        # An item that is a bare value may fail, and only the slower way can go on after it.
+        # Writing by column is fast, but cannot go on after a failed item. One whose `json` is no object can fail.
         is_safe = not call.continue_on_fail or all(type(item["json"]) is dict for item in call.received[0])
         if is_safe and (by_key := self._by_key(values, columns)) is not None:
             items = await call.compute(lambda: self._write_columns(call, values, by_key))
@@ -130,7 +130,8 @@ class Set(NodeType):
             latest = dict(changes)
             changes = [(name, latest[name]) for name in keys(latest)]
         write = writer(literal=layout.literal)
-        # JSON may bring thousands of whole-number keys, so their places are made in one pass.
+        # JavaScript lists whole-number keys first, so adding one reorders the object. Raw JSON may bring thousands, so
+        # their places are all made in one pass.
         if numbers := {name: None for name, _ in changes if name.isdigit() and comes_first(name)}:
             item["json"] = in_key_order(numbers | item["json"])
         for name, value in changes:
@@ -141,7 +142,7 @@ class Set(NodeType):
         failures = [(field, part) for field, *parts in row for part in parts if isinstance(part, NodeError)]
         if not failures:
             return row
-        # Expressions are evaluated before anything is converted.
+        # n8n evaluates all expressions before it converts any value, so an expression's failure is the one reported.
         failed = [(field, error) for field, error in failures if isinstance(error, ExpressionError)]
         field, error = (failed or failures)[0]
         if failed and self.node.continue_on_fail and field["type"] != "merge" and not 3 <= self.version < 3.3:

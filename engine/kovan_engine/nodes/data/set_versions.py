@@ -78,7 +78,7 @@ def _typed_field(row: Fields) -> Fields:
         raise Unsupported(f"The field type {row['type']!r} is not supported. Use one of: {', '.join(_VALUE_DEFAULTS)}.")
     kind, value = row["type"].removesuffix("Value"), row.get(row["type"], _VALUE_DEFAULTS[row["type"]])
     if kind == "object" and is_template(value):
-        # The plain result only tells a missing object from one that is written out.
+        # The text is parsed as JSON. `result` is the expression's own value, read only to see whether it is null.
         return {"name": row["name"], "type": "json", "value": _json_text(value), "result": value}
     return {"name": row["name"], "type": kind, "value": value}
 

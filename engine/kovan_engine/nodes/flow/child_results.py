@@ -12,7 +12,7 @@ def outputs_of(child: Run, *, all_runs: bool) -> Outputs:
     if child.status != "success":
         error = child.error or {"message": f"The sub-workflow ended as {child.status}"}
         description = error.get("description")
-        if "node" in error and "executionId" not in error:  # else it is a deeper child's, and says so already
+        if "node" in error and "executionId" not in error:  # an error from a deeper child names its node already
             description = f"It failed in node {error['node']['name']!r} of a sub-workflow. {description or ''}".strip()
         raise NodeError(error["message"], description, executionId=child.id)
     node_runs = child.run_data.get(child.last_node or "", [])

@@ -53,7 +53,7 @@ class Clashes:
         if len(merged) < len(under) + len(over):
             for key in under.keys() & over.keys():
                 merged[key] = self._settle(under[key], over[key])
-        # Keys that are numbers come first, so `over` has one only if its first key is one.
+        # JavaScript lists whole-number keys first. `over` is in that order, so its first key shows whether it has any.
         return in_key_order(merged) if next(iter(over), "").isdigit() else merged
 
     def _settle(self, under: Any, over: Any) -> Any:

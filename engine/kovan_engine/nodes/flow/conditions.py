@@ -57,7 +57,11 @@ def cells(values: Values, path: str, indexes: Indexes, default: Any = None) -> l
 
 
 def attempts(work: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
-    """`map`, with each `NodeError` in the place of its result."""
+    """`map`, with each `NodeError` in the place of its result.
+
+    `Call.each` will not do: a condition sees only the items that are still undecided, and its failures must not end
+    the node before the node has put them in item order.
+    """
     results: list[Any] = []
     remaining = map(work, *columns)
     while True:

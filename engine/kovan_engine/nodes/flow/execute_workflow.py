@@ -83,7 +83,7 @@ class ExecuteWorkflow(NodeType):
         """`call.state` holds the calls that were done when a child began to wait."""
         values = await self.evaluate(call)
         items = await call.compute(lambda: [self._input(call, values, index) for index in range(call.count)])
-        # A copy, since the state must stay as it was in case the run is stored and this is done again.
+        # The run may be stored meanwhile and this node run again after a crash, so `call.state` must stay unchanged.
         outputs: Outputs = [list(given) for given in call.state.get("outputs", ())]
         for index in range(call.state.get("index", 0), len(items) if self._per_item else 1):
             try:

@@ -116,7 +116,7 @@ class Merge(NodeType):
         numbers = {f"preferInput{index + 1}": index for index in range(MAX_INPUTS)}
         if (preferred := numbers.get(clashes.rule or "", -1)) >= len(inputs):
             raise NodeError(f"Input {preferred + 1} is preferred, and doesn't exist")
-        # The preferred input is merged once more at the end, and without its suffix.
+        # As in n8n, the preferred input wins by being merged once more at the end, without its suffix.
         return [clashes.combine(*filter(None, row)) for row in rows(*sides, inputs[preferred])]
 
     def _all_pairs(self, _: Call, values: Values, inputs: list[Items]) -> Items:

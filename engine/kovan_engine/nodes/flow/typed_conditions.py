@@ -105,7 +105,7 @@ class TypedCondition:
         self._ready_test = ready.get(self.operation, self.test)
         self._options = f"{group_path}.options"
         self._left, self._right = (f"{group_path}.conditions.{number}.{side}" for side in ("leftValue", "rightValue"))
-        # A single value's right side is still read by the operations that have one, if a file pairs them so.
+        # An export can mark any operation `singleValue`. n8n still reads the right side of those that compare two.
         self._ignores_right = self.single and self.operation in (*_EVERY_TYPE, *_SIZED, "true", "false")
 
     async def outcomes(self, call: Call, values: Values, indexes: Indexes) -> list[Outcome]:

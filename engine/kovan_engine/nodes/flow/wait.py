@@ -52,7 +52,7 @@ class Wait(NodeType):
             webhook = {name: value for name, value in given.items() if value is not UNDEFINED}
             call.suspend(until=_limit(values, call.timezone), webhook=webhook)
             return [call.items]
-        # Kept in the run, so that one that is stored during the sleep does not start it over.
+        # The end is kept in the run, so that an execution which is recovered during the sleep does not start it over.
         if call.state.get("run") != call.run_index:
             is_interval = self.parameters["resume"] == "timeInterval"
             until = _after_interval(values) if is_interval else _moment(values.get("dateTime"), call.timezone)

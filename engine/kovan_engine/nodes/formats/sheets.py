@@ -97,7 +97,7 @@ def _workbook_job(content: bytes, given: Fields) -> Fields:
 
 
 def _check_unpacked_size(content: bytes) -> None:
-    """Only saves time. An archive that lies about its sizes meets the sandbox's limits instead."""
+    """Refuse a huge workbook early. This is no guard: one that lies about its sizes meets the sandbox's limits."""
     with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_MIB << 20:
             raise NodeError(f"The workbook unpacks to over {MAX_UNPACKED_MIB} MiB. Split it, or save it as CSV.")

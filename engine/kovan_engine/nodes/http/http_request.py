@@ -116,7 +116,7 @@ class HttpRequest(NodeType):
             response = await client.send(request, allowance, authentication)
             if response.status == 401 and authentication.token and not refused:
                 return await send(request, refused=authentication)
-            # Never Error is how a workflow reads a redirect's Location, which it must get whole.
+            # Failed responses are redacted. A redirect under Never Error is not: the workflow needs its Location.
             if response.succeeded or (plan.never_error and response.status < 400):
                 call.hide_from_readers(quoted_in(response, secrets))
                 return response
@@ -125,7 +125,7 @@ class HttpRequest(NodeType):
         async def keep(response: Response) -> Items:
             items = await items_of(response, plan, call, index)
             if any(item.get("binary", {}).get(plan.field, {}).get("id") for item in items[:1]):
-                allowance.give_back(len(response.content))  # the file has left the memory
+                allowance.give_back(len(response.content))  # a file with an id is in the store, not in memory
             return items
 
         if self._pagination:

@@ -77,7 +77,8 @@ class Pagination:
             given = parse_qs(urlsplit(request.url).query, keep_blank_values=True)
             request.query = {name: value for name, value in request.query.items() if name not in given}
             if not same_origin(str(parse_url(first.url)), str(parse_url(request.url))):
-                # The server chose this URL, as it does a redirect's, and any typed header or parameter may be a key.
+                # The server chose this URL, and any header or parameter that the author typed may be a secret. So a
+                # change of origin is treated as in a redirect.
                 request.headers, request.query = public_headers(request.headers), {}
         for row in values.get("rows", index):
             if row["value"] is UNDEFINED:

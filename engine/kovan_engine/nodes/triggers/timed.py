@@ -14,7 +14,7 @@ class TimedTrigger(NodeType):
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        # Rules with expressions are checked when the workflow goes live.
+        # Expressions cannot be evaluated here, so rules that hold one are checked when the workflow goes live.
         if not any(marker in str(self.parameters) for marker in ("'=", '"=')):
             try:
                 self.rules(self.parameters, "")

@@ -106,7 +106,7 @@ class CronRule:
 
     def _ticks(self, after: int, zone: tzinfo) -> Iterator[int]:
         ticks = (int(moment.timestamp()) for moment in self._moments(datetime.fromtimestamp(after, zone)))
-        # Started in the second pass of a repeated hour, cron offers the first pass's times.
+        # When clocks go back, an hour repeats. Started in its second pass, cronsim offers the first pass's times.
         return (tick for tick in ticks if tick > after)
 
     def _moments(self, after: datetime) -> Iterator[datetime]:

@@ -21,7 +21,7 @@ def decompress(data: bytes, window_bits: int, dictionary: bytes, longest: int | 
     output, at = bytearray(), 0
     while True:
         decompressor = zlib.decompressobj(window_bits, dictionary)
-        # By pieces, or a file of many small gzip members would be copied once for each.
+        # zlib copies the input that is left after each gzip member, and a file may have many, so it gets small pieces.
         while at < len(data) and not decompressor.eof:
             piece = data[at : at + _PIECE]
             output += _inflate(decompressor, piece, most + 1 - len(output))

@@ -142,7 +142,7 @@ def _compile_commonjs(module_id: str, source: str) -> _Compiled:
 def _compile_es_module(module_id: str, source: str) -> _Compiled:
     imported = {name for names in _IMPORTED_NAMES.findall(source) for name in re.findall(r"[\w$]+", names)}
     wanted = [text for name, (use, text) in _DECLARATIONS.items() if name not in imported and re.search(use, source)]
-    # A declaration is a syntax error in a module that has its own of that name.
+    # Declaring a name twice is a syntax error, so one that the module declares itself must not be declared here.
     for count in range(len(wanted), 0, -1):
         for declarations in itertools.combinations(wanted, count):
             with suppress(HostError):

@@ -11,7 +11,7 @@ from kovan_sandboxes.javascript.host.catalogue import package_name
 
 Way = Literal["require", "import"]
 
-_CONDITIONS = ("node", "node-addons", "module-sync", "default")  # and the way
+_CONDITIONS = ("node", "node-addons", "module-sync", "default")  # of `exports`, besides `require` or `import`
 _EXTENSIONS = (".js", ".json", ".node")
 
 

@@ -81,7 +81,7 @@ class PyodideNames(dict[str, Any]):
 
 
 def _without_empty_parts(static_data: dict[str, Any]) -> json_text.Bytes:
-    """Reading makes an empty part, which is no change."""
+    """Reading static data creates its empty part, which must not count as a change."""
     return to_json({key: part for key, part in static_data.items() if part})
 
 
