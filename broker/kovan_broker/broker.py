@@ -40,9 +40,7 @@ class _Caller:
 
     host: Host
     outcome: asyncio.Future[Outcome]
-    answering: set[CancelScope] = field(
-        default_factory=set
-    )  # one for each call that the host is answering
+    answering: set[CancelScope] = field(default_factory=set)  # one for each call that the host is answering
     log_calls: deque[HostQuestion] | None = None  # log lines that wait to be passed to the host together
 
 

@@ -3,26 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.paths import get_column, writer
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    Items,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Values,
-    as_fields,
-    choice,
-    entries,
-    names_in,
-    options,
-    pairs,
-    to_text,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, Items, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.data.lists import field_not_found, hint_not_found, is_absent, is_lists_before
 
 _WHOLE_ITEMS = {"aggregate": "aggregateAllItemData"}
@@ -31,13 +14,13 @@ _FILE_FACTS = ("mimeType", "fileType", "fileSize", "fileExtension")
 
 class Aggregate(NodeType):
     known = (
-        choice("aggregate", "aggregateIndividualFields", "aggregateAllItemData", late=True),
+        kit.choice("aggregate", "aggregateIndividualFields", "aggregateAllItemData", late=True),
         Parameter("fieldsToAggregate", {"fieldToAggregate": [{}]}, when={"aggregate": "aggregateIndividualFields"}),
         Parameter("destinationFieldName", "data", when=_WHOLE_ITEMS),
-        choice("include", "allFields", "specifiedFields", "allFieldsExcept", late=True, when=_WHOLE_ITEMS),
+        kit.choice("include", "allFields", "specifiedFields", "allFieldsExcept", late=True, when=_WHOLE_ITEMS),
         Parameter("fieldsToInclude", "", when={"include": "specifiedFields"}),
         Parameter("fieldsToExclude", "", when={"include": "allFieldsExcept"}),
-        *options("disableDotNotation", "mergeLists", "keepMissing", "includeBinaries", "keepOnlyUnique"),
+        *kit.options("disableDotNotation", "mergeLists", "keepMissing", "includeBinaries", "keepOnlyUnique"),
     )
     reads_once = True
 
@@ -55,11 +38,13 @@ class Aggregate(NodeType):
 
     def _whole_items(self, call: Call, values: Values) -> Item:
         rows = call.fields
-        sources = pairs(len(rows))
+        sources = kit.pairs(len(rows))
         keeps = self.parameters["include"] == "specifiedFields"
         listed = "fieldsToInclude" if keeps else "fieldsToExclude"
-        if self.parameters["include"] != "allFields" and (names := set(names_in(values.get(listed), listed))):
-            rows = [{key: value for key, value in as_fields(row).items() if (key in names) == keeps} for row in rows]
+        if self.parameters["include"] != "allFields" and (names := set(kit.names_in(values.get(listed), listed))):
+            rows = [
+                {key: value for key, value in kit.as_fields(row).items() if (key in names) == keeps} for row in rows
+            ]
             sources = [pair for pair, row in zip(sources, rows, strict=True) if row]
             rows = [row for row in rows if row]
         return {"json": {values.text("destinationFieldName"): rows}, "pairedItem": sources}
@@ -84,19 +69,19 @@ class Aggregate(NodeType):
         fields: Fields = {}
         for output, collected in lists.items():
             writer(literal=literal)(fields, output, collected)
-        return {"json": fields, "pairedItem": pairs(len(rows))}
+        return {"json": fields, "pairedItem": kit.pairs(len(rows))}
 
 
 def _outputs(collection: Any, *, literal: bool) -> list[tuple[str, str]]:
     """Each field to collect, and the name to put it under."""
-    rows = entries(collection, "fieldToAggregate", fieldToAggregate="", renameField=False, outputFieldName="")
+    rows = kit.entries(collection, "fieldToAggregate", fieldToAggregate="", renameField=False, outputFieldName="")
     if not rows:
         raise NodeError("No fields specified", "Add a field to aggregate.")
     outputs, taken = [], set()
     for row in rows:
         name, renamed = (
-            to_text(row["fieldToAggregate"]),
-            to_text(row["outputFieldName"]) if row["renameField"] else None,
+            kit.to_text(row["fieldToAggregate"]),
+            kit.to_text(row["outputFieldName"]) if row["renameField"] else None,
         )
         if (label := name if renamed is None else renamed) in taken:
             raise NodeError(f"The '{label}' output field is used more than once", "Give each output its own name.")
@@ -124,7 +109,7 @@ def _all_files(sources: Items, *, only_unique: bool) -> Fields:
     repeats: Counter[str] = Counter()
     for source in sources:
         for name, file in (source.get("binary") or {}).items():
-            facts = tuple(to_text(file.get(fact)) for fact in _FILE_FACTS)
+            facts = tuple(kit.to_text(file.get(fact)) for fact in _FILE_FACTS)
             if only_unique and facts in seen:
                 continue
             seen.add(facts)

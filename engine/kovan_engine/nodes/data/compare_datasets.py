@@ -3,29 +3,11 @@
 from functools import partial
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.comparison import deep_equal
 from kovan_engine.model.values.kinds import in_key_order, type_of
 from kovan_engine.model.values.paths import get_path, member, reader, remove, set_key, set_path, unset_path
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    Items,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Values,
-    as_fields,
-    choice,
-    entries,
-    names_in,
-    only,
-    options,
-    to_text,
-    truthy,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, Items, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.flow.matching import Row, RowIndex, fuzzy_equal, rows_of
 
 _RESOLUTIONS = ("includeBoth", "preferInput1", "preferInput2", "mix")
@@ -35,11 +17,11 @@ class CompareDatasets(NodeType):
     versions = (1, 2, 2.1, 2.2, 2.3)
     known = (
         Parameter("mergeByFields", {"values": [{}]}),
-        choice("resolve", "preferInput2", *_RESOLUTIONS, late=True, before=2.1),
-        choice("resolve", *_RESOLUTIONS, late=True),
-        *only(Parameter("preferWhenMix", "input1"), "exceptWhenMix", when={"resolve": "mix"}),
+        kit.choice("resolve", "preferInput2", *_RESOLUTIONS, late=True, before=2.1),
+        kit.choice("resolve", *_RESOLUTIONS, late=True),
+        *kit.only(Parameter("preferWhenMix", "input1"), "exceptWhenMix", when={"resolve": "mix"}),
         "fuzzyCompare",
-        *options("skipFields", "fuzzyCompare", "disableDotNotation", "multipleMatches"),
+        *kit.options("skipFields", "fuzzyCompare", "disableDotNotation", "multipleMatches"),
     )
     reads_once = True
     outputs = 4
@@ -56,20 +38,20 @@ class CompareDatasets(NodeType):
 class _Comparison:
     def __init__(self, version: float, resolution: str, values: Values) -> None:
         self._version, self._resolution, self._values = version, resolution, values
-        rows = entries(values.get("mergeByFields"), "values", field1="", field2="")
-        self._keys = [[to_text(row[side]) for row in rows] for side in ("field1", "field2")]
+        rows = kit.entries(values.get("mergeByFields"), "values", field1="", field2="")
+        self._keys = [[kit.to_text(row[side]) for row in rows] for side in ("field1", "field2")]
         if "" in self._keys[0] + self._keys[1]:
             raise NodeError('You need to define both fields of every pair in "Fields to Match"')
         self._literal = values.is_on("options.disableDotNotation")
         self._fuzzy = int(version) * values.is_on("fuzzyCompare" if version >= 2 else "options.fuzzyCompare")
         self._equal = partial(fuzzy_equal, version=self._fuzzy) if self._fuzzy else deep_equal
-        self._skipped = names_in(values.get("options.skipFields") or "", "Fields to Skip Comparing")
+        self._skipped = kit.names_in(values.get("options.skipFields") or "", "Fields to Skip Comparing")
         if self._literal and (dotted := [name for name in self._skipped if "." in name]):
             raise NodeError(f"Dot notation is disabled, but field to skip comparing '{dotted[0]}' contains dot")
 
     def sort_out(self, first: Items, second: Items) -> Outputs:
         """Only in A, the same, different, and only in B."""
-        first, second = ([item for item in items if as_fields(item["json"])] for items in (first, second))
+        first, second = ([item for item in items if kit.as_fields(item["json"])] for items in (first, second))
         first_rows, second_rows = self._rows(first, 0), self._rows(second, 1)
         index = RowIndex(second_rows, fuzzy=self._fuzzy)
         most = None if self._values.get("options.multipleMatches") == "all" else 1
@@ -115,7 +97,7 @@ class _Comparison:
             return first if self._resolution == "preferInput1" else second
         base, other = (first, second) if self._values.get("preferWhenMix") == "input1" else (second, first)
         fields = base["json"].copy()
-        for name in names_in(self._values.get("exceptWhenMix") or "", "For Everything Except"):
+        for name in kit.names_in(self._values.get("exceptWhenMix") or "", "For Everything Except"):
             value = reader(literal=self._literal)(other["json"], name)
             # n8n reads a dotted name as a path here, but writes it as one key.
             set_key(fields, name, None if value is UNDEFINED and not self._literal else value)
@@ -132,7 +114,9 @@ class _Comparison:
             if is_compared and self._equal(*sides):
                 same |= {} if sides[0] is UNDEFINED else {key: sides[0]}
                 continue
-            sides = [None if side is UNDEFINED or (self._version < 2 and not truthy(side)) else side for side in sides]
+            sides = [
+                None if side is UNDEFINED or (self._version < 2 and not kit.truthy(side)) else side for side in sides
+            ]
             if key in self._skipped:
                 skipped[key] = dict(zip(labels, sides, strict=True))
                 continue

@@ -4,26 +4,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.items import paired_to_position
 from kovan_engine.model.values.comparison import equality_key
 from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.paths import get_column, get_path, set_key, set_path
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Items,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Values,
-    as_fields,
-    choice,
-    names_in,
-    only,
-    options,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Items, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.data.history import LOGICS, History
 from kovan_engine.nodes.data.lists import lists_version
 from kovan_engine.nodes.data.ordering import has_total_order, order
@@ -35,13 +21,13 @@ _TYPE_RANKS = {str: 1, int: 2, float: 2, bool: 3, dict: 4, list: 5}
 class RemoveDuplicates(NodeType):
     versions = (1, 1.1, 2)
     known = (
-        choice("operation", _AMONG_INPUT, _AGAINST_HISTORY, "clearDeduplicationHistory"),
-        choice("compare", "allFields", "allFieldsExcept", "selectedFields", late=True),
-        choice("logic", *LOGICS, when={"operation": _AGAINST_HISTORY}),
-        choice("mode", "cleanDatabase"),
+        kit.choice("operation", _AMONG_INPUT, _AGAINST_HISTORY, "clearDeduplicationHistory"),
+        kit.choice("compare", "allFields", "allFieldsExcept", "selectedFields", late=True),
+        kit.choice("logic", *LOGICS, when={"operation": _AGAINST_HISTORY}),
+        kit.choice("mode", "cleanDatabase"),
         *(Parameter(name, required=name == "dedupeValue", when={"logic": logic}) for logic, name in LOGICS.items()),
-        *only(Parameter("fieldsToExclude", ""), Parameter("fieldsToCompare", ""), once=True),
-        *options("disableDotNotation", "removeOtherFields", "scope", "historySize", once=True),
+        *kit.only(Parameter("fieldsToExclude", ""), Parameter("fieldsToCompare", ""), once=True),
+        *kit.options("disableDotNotation", "removeOtherFields", "scope", "historySize", once=True),
     )
 
     async def run(self, call: Call) -> Outputs:
@@ -63,7 +49,7 @@ class RemoveDuplicates(NodeType):
         # n8n's editor offers the options only with a list of fields, and n8n ignores them without one.
         has_list, rows = self.parameters["compare"] != "allFields", call.fields
         literal = has_list and values.is_on("options.disableDotNotation")
-        names = await call.compute(lambda: self._names(list(map(as_fields, rows)), values, literal=literal))
+        names = await call.compute(lambda: self._names(list(map(kit.as_fields, rows)), values, literal=literal))
         columns = await call.compute(
             lambda: [self._checked(get_column(rows, name, literal=literal), name) for name in names]
         )
@@ -77,7 +63,7 @@ class RemoveDuplicates(NodeType):
         if self.parameters["compare"] == "allFields":
             return list(dict.fromkeys(name for row in rows for name in _leaves(row, "")))
         listed = "fieldsToCompare" if self.parameters["compare"] == "selectedFields" else "fieldsToExclude"
-        if not (names := names_in(values.get(listed), listed)):
+        if not (names := kit.names_in(values.get(listed), listed)):
             purpose = "compare on" if listed == "fieldsToCompare" else "exclude from comparison"
             raise NodeError(f"No fields specified. Please add a field to {purpose}")
         if listed == "fieldsToCompare":

@@ -3,26 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.kinds import in_key_order, keys
 from kovan_engine.model.values.paths import get_path, set_path, unset_path
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Program,
-    Values,
-    copy_of,
-    entries,
-    paired,
-    to_number,
-    to_text,
-    truthy,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, Node, NodeError, NodeType, Outputs, Program, Values
 
 _REPLACE_IN_KEYS = Program(__file__, "replaceInKeys.js")
 Rule = tuple[str, str, str]  # pattern, flags, replacement
@@ -34,11 +18,11 @@ class RenameKeys(NodeType):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         replacement = (self.parameters.get("additionalOptions") or {}).get("regexReplacement")
-        rules = entries(replacement, "replacements", searchRegex="", replaceRegex="", options={})
+        rules = kit.entries(replacement, "replacements", searchRegex="", replaceRegex="", options={})
         self._rule_count = len(rules)
         self.uses_sandbox = bool(rules)
         self.compiled = self.compile(
-            {"keys": entries(self.parameters.get("keys"), "key", currentKey="", newKey=""), "rules": rules}
+            {"keys": kit.entries(self.parameters.get("keys"), "key", currentKey="", newKey=""), "rules": rules}
         )
 
     async def run(self, call: Call) -> Outputs:
@@ -48,15 +32,15 @@ class RenameKeys(NodeType):
         for position in range(self._rule_count):
             rows = await _by_rule(call, values, position, rows)
 
-        return [await call.map_items(lambda i: paired(i, rows[i], received[i].get("binary")), after=rows)]
+        return [await call.map_items(lambda i: kit.paired(i, rows[i], received[i].get("binary")), after=rows)]
 
 
 def _by_paths(item: Item, renames: list[Fields] | NodeError) -> Fields | NodeError:
     if isinstance(renames, NodeError):
         return renames
-    fields = copy_of(item["json"])
+    fields = kit.copy_of(item["json"])
     for rename in renames:
-        old, new = to_text(rename["currentKey"]), to_text(rename["newKey"])
+        old, new = kit.to_text(rename["currentKey"]), kit.to_text(rename["newKey"])
         if old and new and old != new and (value := get_path(item["json"], old)) is not UNDEFINED:
             set_path(fields, new, value)
             unset_path(fields, old)
@@ -73,7 +57,7 @@ async def _by_rule(call: Call, values: Values, position: int, rows: list[Any]) -
         asked.setdefault(rule, {}).update(dict.fromkeys(_keys_within(rows[index], depth)))
     answers = await call.run_program(_REPLACE_IN_KEYS, [[*rule, list(names)] for rule, names in asked.items()], [])
     renamings = {
-        rule: NodeError(answer) if isinstance(answer, str) else dict(zip(names, map(to_text, answer), strict=True))
+        rule: NodeError(answer) if isinstance(answer, str) else dict(zip(names, map(kit.to_text, answer), strict=True))
         for (rule, names), answer in zip(asked.items(), answers, strict=True)
     }
 
@@ -87,9 +71,9 @@ async def _by_rule(call: Call, values: Values, position: int, rows: list[Any]) -
 
 
 def _plan(setting: Fields) -> tuple[Rule, float]:
-    flags = "i" if truthy(setting["options"].get("caseInsensitive")) else ""
-    rule = (to_text(setting["searchRegex"]), flags, to_text(setting["replaceRegex"]))
-    return rule, to_number(setting["options"].get("depth", -1))
+    flags = "i" if kit.truthy(setting["options"].get("caseInsensitive")) else ""
+    rule = (kit.to_text(setting["searchRegex"]), flags, kit.to_text(setting["replaceRegex"]))
+    return rule, kit.to_number(setting["options"].get("depth", -1))
 
 
 def _keys_within(value: Any, depth: float) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.sizes import check_amount
 from kovan_engine.model.values.kinds import comes_first, in_key_order, keys
@@ -19,13 +20,6 @@ from kovan_engine.node import (
     Outputs,
     Parameter,
     Values,
-    choice,
-    copy_of,
-    names_in,
-    options,
-    pairs,
-    to_number,
-    to_text,
 )
 from kovan_engine.nodes.data.set_values import Converter
 from kovan_engine.nodes.data.set_versions import invalid_constants, translate
@@ -37,11 +31,11 @@ _STORED_AS_THEY_ARE = {str, int, float, bool, list, dict, type(None)}
 class Set(NodeType):
     versions = (1, 2, 3, 3.1, 3.2, 3.3, 3.4, 3.5)
     known = (
-        choice("mode", "manual", "raw"),
+        kit.choice("mode", "manual", "raw"),
         *("keepOnlySet", "values.boolean", "values.number", "values.string"),
         *("jsonOutput", "fields", "assignments", "duplicateItem", Parameter("duplicateCount", once=True)),
         *("includeOtherFields", "include", "includeFields", "excludeFields"),
-        *options("dotNotation", "includeBinary", "stripBinary", "ignoreConversionErrors"),
+        *kit.options("dotNotation", "includeBinary", "stripBinary", "ignoreConversionErrors"),
     )
 
     def __init__(self, node: Node) -> None:
@@ -87,7 +81,7 @@ class Set(NodeType):
         for name, column in columns.items():
             for row, value in zip(rows, column, strict=True):
                 row[name] = value
-        items: Items = [{"json": row, "pairedItem": pair} for row, pair in zip(rows, pairs(len(rows)), strict=True)]
+        items: Items = [{"json": row, "pairedItem": pair} for row, pair in zip(rows, kit.pairs(len(rows)), strict=True)]
         if layout.keeps_files:
             for item, source in zip(items, received, strict=True):
                 if "binary" in source:
@@ -123,9 +117,9 @@ class Set(NodeType):
             if field["type"] == "merge":
                 changes += value.items()
             elif field["type"] == "binary":
-                item["binary"] = {**item.get("binary", {}), to_text(name): _file(source, value, index)}
+                item["binary"] = {**item.get("binary", {}), kit.to_text(name): _file(source, value, index)}
             else:
-                changes.append((to_text(name), value))
+                changes.append((kit.to_text(name), value))
         if self.version >= 3:
             latest = dict(changes)
             changes = [(name, latest[name]) for name in keys(latest)]
@@ -163,10 +157,10 @@ class _Layout:
             self.include = values.get("include", index) if values.is_on("includeOtherFields", index) else "none"
         if self.include not in ("all", "none", "selected", "except"):
             raise NodeError(
-                f'The include option "{to_text(self.include)}" is not known', "Use all, selected or except."
+                f'The include option "{kit.to_text(self.include)}" is not known', "Use all, selected or except."
             )
         listed = {"selected": "includeFields", "except": "excludeFields"}.get(self.include)
-        self._names = names_in(values.get(listed, index), listed) if listed else []
+        self._names = kit.names_in(values.get(listed, index), listed) if listed else []
         if 3 <= version < 3.4:
             self.keeps_files = values.is_on("includeBinary", index)
         else:
@@ -181,7 +175,7 @@ class _Layout:
             for name in self._names:
                 write(kept, name if self.literal else name.rpartition(".")[2], read(fields, name))
             return kept
-        kept = copy_of(fields)
+        kept = kit.copy_of(fields)
         for name in self._names:
             remove(kept, name, literal=self.literal)
         return kept
@@ -198,12 +192,12 @@ def _at_item(write: Callable[[int], Item], index: int) -> Item:
 def _file(source: Item, value: Any, index: int) -> Fields:
     if isinstance(value, dict) and "mimeType" in value and ("data" in value or "id" in value):
         return value
-    return descriptor_of(source, to_text(value), index)
+    return descriptor_of(source, kit.to_text(value), index)
 
 
 def _duplicated(items: Items, values: Values) -> Items:
     """The editor's way to make more test items."""
-    copies = to_number(values.get("duplicateCount", 0, 0))
+    copies = kit.to_number(values.get("duplicateCount", 0, 0))
     if not copies >= 1:
         return items
     if copies * len(items) > MAX_DUPLICATES:

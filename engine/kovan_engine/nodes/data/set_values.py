@@ -2,21 +2,11 @@
 
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.conversion import ConversionError, as_string, convert
 from kovan_engine.model.values.kinds import without_dates
 from kovan_engine.model.values.literals import parse_json
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    NodeError,
-    Program,
-    Values,
-    is_nullish,
-    to_number,
-    to_text,
-    truthy,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, NodeError, Program, Values
 
 _REPAIR_JSON = Program(__file__, "repairJson.js")
 _FITS_AS_IT_IS: dict[str, set[type]] = {
@@ -43,7 +33,9 @@ class Converter:
             if field["type"] == "merge":
                 return column
             results = self._values.column(("fields", position, "result"))
-            column = [result if is_nullish(result) else value for value, result in zip(column, results, strict=True)]
+            column = [
+                result if kit.is_nullish(result) else value for value, result in zip(column, results, strict=True)
+            ]
         elif field["type"] in ("any", "binary"):
             return column
         elif not _fits(column, field["type"]):
@@ -62,18 +54,18 @@ class Converter:
         if isinstance(value, NodeError):
             return value
         if kind == "truth":
-            return truthy(value)
+            return kit.truthy(value)
         if kind == "numeric":
-            number = to_number(value) if type(value) is str else value
+            number = kit.to_number(value) if type(value) is str else value
             return number if number == number else value
         try:
-            if not is_nullish(value):
-                return convert(value, kind, name=to_text(name))
+            if not kit.is_nullish(value):
+                return convert(value, kind, name=kit.to_text(name))
             if kind == "string" and self._version == 3.1:
-                raise ConversionError(to_text(name), kind, value)
+                raise ConversionError(kit.to_text(name), kind, value)
             return as_string(value) if kind == "string" and self._version == 3 else None
         except ConversionError as error:
-            if truthy(lenient):
+            if kit.truthy(lenient):
                 return None if value is UNDEFINED else value
             remedy = f"Change the type of '{error.name}', or turn on 'Ignore Type Conversion Errors'."
             return NodeError(f"{error.message} [item {index}]", remedy)

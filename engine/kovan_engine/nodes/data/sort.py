@@ -4,22 +4,9 @@ import random
 import re
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.paths import get_column
-from kovan_engine.node import (
-    Call,
-    Items,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Program,
-    Values,
-    choice,
-    entries,
-    options,
-    to_text,
-)
+from kovan_engine.node import Call, Items, Node, NodeError, NodeType, Outputs, Parameter, Program, Values
 from kovan_engine.nodes.data.lists import field_not_found, is_absent
 from kovan_engine.nodes.data.ordering import order
 
@@ -29,17 +16,17 @@ _SORT = Program(__file__, "sort.js")
 
 class Sort(NodeType):
     known = (
-        choice("type", "simple", "random", "code", late=True),
+        kit.choice("type", "simple", "random", "code", late=True),
         Parameter("sortFieldsUi", when={"type": "simple"}),
         Parameter("code", _EXAMPLE, when={"type": "code"}),
-        *options("disableDotNotation"),
+        *kit.options("disableDotNotation"),
     )
     reads_once = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self._type = self.parameters["type"]
-        fields = entries(self.parameters.get("sortFieldsUi"), "sortField", fieldName="", order="ascending")
+        fields = kit.entries(self.parameters.get("sortFieldsUi"), "sortField", fieldName="", order="ascending")
         if any(field["fieldName"] == "" for field in fields):
             self.missing.append("fieldName")
         self.uses_sandbox = self._type == "code"
@@ -58,7 +45,7 @@ async def _by_fields(call: Call, values: Values) -> Items:
     fields = values.get("sortFieldsUi")
     if not fields:
         raise NodeError("No sorting specified. Please add a field to sort by")
-    names, literal = [to_text(field["fieldName"]) for field in fields], values.is_on("options.disableDotNotation")
+    names, literal = [kit.to_text(field["fieldName"]) for field in fields], values.is_on("options.disableDotNotation")
     columns = await call.compute(lambda: _columns(call, names, literal=literal))
     positions = await order(call, columns, [field["order"] != "ascending" for field in fields])
     items = call.items

@@ -3,25 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.sizes import check_amount
 from kovan_engine.model.values.kinds import in_key_order, keys
 from kovan_engine.model.values.paths import reader, remove, set_key
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    Items,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Values,
-    copy_of,
-    names_in,
-    options,
-    to_text,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, Items, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.data.lists import field_not_found, hint_not_found, is_lists_before
 
 _FILES = "$binary"
@@ -55,7 +41,7 @@ class SplitOut(NodeType):
         # A template may give none of the three, and n8n then keeps each element under its name.
         Parameter("include", "noOtherFields", choices=("noOtherFields", "allOtherFields", "selectedOtherFields")),
         Parameter("fieldsToInclude", ""),
-        *options("disableDotNotation", "destinationFieldName", "includeBinary"),
+        *kit.options("disableDotNotation", "destinationFieldName", "includeBinary"),
     )
 
     async def run(self, call: Call) -> Outputs:
@@ -78,11 +64,11 @@ class SplitOut(NodeType):
         written = values.get("fieldToSplitOut", index)
         destination = values.get("options.destinationFieldName", index) or ""
         if is_lists_before(self.node, 2):
-            sources, destinations = [to_text(written)], [to_text(destination)] if destination else []
+            sources, destinations = [kit.to_text(written)], [kit.to_text(destination)] if destination else []
         else:
             prefix = "" if is_lists_before(self.node, 3) else "$json."
-            sources = [name.removeprefix(prefix) for name in names_in(written, "Fields To Split Out")]
-            destinations = names_in(destination, "Destination Field Name")
+            sources = [name.removeprefix(prefix) for name in kit.names_in(written, "Fields To Split Out")]
+            destinations = kit.names_in(destination, "Destination Field Name")
         if destinations and len(destinations) != len(sources):
             raise NodeError(
                 "If multiple fields to split out are given, the same number of destination fields must be given"
@@ -94,7 +80,7 @@ class SplitOut(NodeType):
             destinations or sources,
             include=include,
             spreads=include == "noOtherFields" and len(sources) == 1 and not destinations,
-            others=names_in(values.get("fieldsToInclude", index), "Fields To Include") if selects else [],
+            others=kit.names_in(values.get("fieldsToInclude", index), "Fields To Include") if selects else [],
             literal=values.is_on("options.disableDotNotation", index),
             keeps_files=values.is_on("options.includeBinary", index),
         )
@@ -150,7 +136,7 @@ class SplitOut(NodeType):
     def _other_fields(self, fields: Fields, plan: _Plan) -> Fields:
         others: Fields = {}
         if plan.include == "allOtherFields":
-            others = copy_of(fields)
+            others = kit.copy_of(fields)
             for name in plan.sources:
                 remove(others, name, literal=plan.literal)
         elif plan.include == "selectedOtherFields":

@@ -7,33 +7,14 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.comparison import equality_key, less
 from kovan_engine.model.values.conversion import as_string
 from kovan_engine.model.values.kinds import in_key_order, keys, type_of
 from kovan_engine.model.values.numbers import is_number, whole
 from kovan_engine.model.values.paths import get_column, set_key
 from kovan_engine.model.values.text import as_double, stringify
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    Items,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Unsupported,
-    Values,
-    entries,
-    is_template,
-    names_in,
-    options,
-    pairs,
-    to_text,
-    truthy,
-)
+from kovan_engine.node import Call, Fields, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.data.lists import hint_not_found, is_absent, is_lists_before, lists_version
 
 _PREFIXES = {
@@ -56,16 +37,16 @@ class Summarize(NodeType):
     known = (
         "fieldsToSummarize",
         Parameter("fieldsToSplitBy", ""),
-        *options("continueIfFieldNotFound", "disableDotNotation", "outputFormat", "skipEmptySplitFields"),
+        *kit.options("continueIfFieldNotFound", "disableDotNotation", "outputFormat", "skipEmptySplitFields"),
     )
     reads_once = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        summaries = entries(self.parameters.get("fieldsToSummarize"), "values", **_ENTRY)
+        summaries = kit.entries(self.parameters.get("fieldsToSummarize"), "values", **_ENTRY)
         for summary in summaries:
-            if not is_template(summary["aggregation"]) and summary["aggregation"] not in _PREFIXES:
-                raise Unsupported(_unknown(summary["aggregation"]))
+            if not kit.is_template(summary["aggregation"]) and summary["aggregation"] not in _PREFIXES:
+                raise kit.Unsupported(_unknown(summary["aggregation"]))
         self.compiled = self.compile(self.parameters | {"fieldsToSummarize": summaries})
 
     async def run(self, call: Call) -> Outputs:
@@ -80,7 +61,7 @@ class _Table:
         self._is_single = values.get("options.outputFormat") == "singleItem"
         self._skips_empty = values.is_on("options.skipEmptySplitFields")
         literal, rows = values.is_on("options.disableDotNotation"), call.fields
-        summaries = [summary | {"field": to_text(summary["field"])} for summary in values.get("fieldsToSummarize")]
+        summaries = [summary | {"field": kit.to_text(summary["field"])} for summary in values.get("fieldsToSummarize")]
         if not any(summary["field"] for summary in summaries):
             raise NodeError("You need to add at least one aggregation to 'Fields to Summarize' with non empty 'Field'")
         is_strict = node.type_version < (2.1 if self._is_lists else 1.1)
@@ -91,17 +72,17 @@ class _Table:
                 if is_strict and not values.is_on("options.continueIfFieldNotFound"):
                     raise NodeError(f"The field '{summary['field']}' does not exist in any items")
                 hint_not_found(call, summary["field"])
-            if (aggregation := to_text(summary["aggregation"])) not in _PREFIXES:
+            if (aggregation := kit.to_text(summary["aggregation"])) not in _PREFIXES:
                 raise NodeError(_unknown(aggregation))
             self._summaries.append((self._key(f"{_PREFIXES[aggregation]}_{summary['field']}"), summary, column))
-        names = names_in(values.get("fieldsToSplitBy"), "Fields to Split By")
+        names = kit.names_in(values.get("fieldsToSplitBy"), "Fields to Split By")
         self._splits = [(self._key(name), get_column(rows, name, literal=literal)) for name in names]
 
     def items(self) -> Items:
         everything = list(range(self._count))
         if self._is_single:
-            return [{"json": self._nested(everything, 0), "pairedItem": pairs(self._count)}]
-        return list(self._flat(everything, 0, pairs(self._count)))
+            return [{"json": self._nested(everything, 0), "pairedItem": kit.pairs(self._count)}]
+        return list(self._flat(everything, 0, kit.pairs(self._count)))
 
     def _key(self, name: str) -> str:
         return name if is_lists_before(self._node, 2) else re.sub(r"[ .]", "_", re.sub(r'[\[\]"]', "", name))
@@ -110,7 +91,7 @@ class _Table:
         if depth == len(self._splits):
             return self._summary(positions)
         groups = self._groups(positions, depth)
-        return in_key_order({to_text(value): self._nested(group, depth + 1) for value, group in groups})
+        return in_key_order({kit.to_text(value): self._nested(group, depth + 1) for value, group in groups})
 
     def _flat(self, positions: list[int], depth: int, sources: list[Any]) -> Iterator[Item]:
         if depth == len(self._splits):
@@ -134,10 +115,10 @@ class _Table:
                 if type_of(value) == "object" and (is_lists or value is not None):
                     value = stringify(value)
                 elif not is_lists and self._node.type_version == 1:
-                    value = to_text(value)
-            if self._skips_empty and not is_number(value) and not truthy(value):
+                    value = kit.to_text(value)
+            if self._skips_empty and not is_number(value) and not kit.truthy(value):
                 continue
-            value = to_text(value) if is_lists else value
+            value = kit.to_text(value) if is_lists else value
             groups.setdefault(equality_key(value), (value, []))[1].append(position)
         return [groups[key] for key in keys(groups)] if is_lists else list(groups.values())
 
@@ -157,18 +138,18 @@ class _Table:
         if aggregation in ("min", "max"):
             only_numbers = is_lists_before(self._node, 3)
             return _extreme(list(filter(is_number if only_numbers else _is_filled, column)), aggregation)
-        if not truthy(summary["includeEmpty"]) or (is_lists and aggregation.startswith("count")):
+        if not kit.truthy(summary["includeEmpty"]) or (is_lists and aggregation.startswith("count")):
             column = list(filter(_is_filled, column))
         if aggregation == "append":
-            return [None if value is UNDEFINED else value for value in column]
+            return [None if value is kit.UNDEFINED else value for value in column]
         if aggregation == "concatenate":
             separator = summary["customSeparator" if summary["separateBy"] == "other" else "separateBy"]
-            return to_text(separator).join(map(as_string, column))
+            return kit.to_text(separator).join(map(as_string, column))
         return len(column) if aggregation == "count" else len(set(map(_identity, column)))
 
 
 def _is_filled(value: Any) -> bool:
-    return value is not None and value is not UNDEFINED and value != ""
+    return value is not None and value is not kit.UNDEFINED and value != ""
 
 
 def _identity(value: Any) -> Hashable:

@@ -2,21 +2,10 @@
 
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.text import stringify
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Items,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    choice,
-    is_nullish,
-    to_number,
-    to_text,
-)
+from kovan_engine.node import UNDEFINED, Call, Items, NodeError, NodeType, Outputs, Parameter
 
 
 class ManualTrigger(NodeType):
@@ -38,7 +27,7 @@ class Limit(NodeType):
 
 def limited(items: Items, most: Any, keep: Any) -> Items:
     """As JavaScript's `slice` takes it: a negative count leaves out that many, and a missing one none."""
-    count = to_number(most)
+    count = kit.to_number(most)
     if most is UNDEFINED or count > len(items):
         return items
     return items[: position(count)] if keep == "firstItems" else items[position(len(items) - count) :]
@@ -50,7 +39,7 @@ def position(number: float) -> int:
 
 class StopAndError(NodeType):
     known = (
-        choice("errorType", "errorMessage", "errorObject", late=True),
+        kit.choice("errorType", "errorMessage", "errorObject", late=True),
         Parameter("errorMessage", "", required=True, when={"errorType": "errorMessage"}),
         Parameter("errorObject", "", when={"errorType": "errorObject"}),
     )
@@ -63,10 +52,10 @@ class StopAndError(NodeType):
         if kind == "errorMessage":
             if isinstance(value, dict):
                 value = value.get("message")
-            raise NodeError("Unknown error" if is_nullish(value) else to_text(value))
-        error = parse_json(to_text(value))
-        if is_nullish(error):
-            raise NodeError(f"The error object is not valid JSON: {to_text(value)}")
+            raise NodeError("Unknown error" if kit.is_nullish(value) else kit.to_text(value))
+        error = parse_json(kit.to_text(value))
+        if kit.is_nullish(error):
+            raise NodeError(f"The error object is not valid JSON: {kit.to_text(value)}")
         fields = error if isinstance(error, dict) else {}
         texts = {key: text for key in ("message", "description", "error") if isinstance(text := fields.get(key), str)}
         message = next(filter(None, texts.values()), f"Error: {stringify(error)}")

@@ -2,28 +2,12 @@
 
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.model.run import Run
 from kovan_engine.model.values.conversion import ConversionError, convert
 from kovan_engine.model.values.literals import parse_json
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Item,
-    Items,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Unsupported,
-    Values,
-    choice,
-    error_item,
-    options,
-    pairs,
-    to_text,
-)
+from kovan_engine.node import UNDEFINED, Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.flow.child_results import extend_outputs, outputs_of, paired_through
 from kovan_engine.nodes.flow.execute_workflow_trigger import TYPE as TRIGGER
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
@@ -41,12 +25,12 @@ class ExecuteWorkflow(NodeType):
     versions = (1, 1.1, 1.2, 1.3, 1.4)
     known = (
         "operation",
-        choice("source", "database", "parameter"),
-        choice("mode", "once", "each"),
+        kit.choice("source", "database", "parameter"),
+        kit.choice("mode", "once", "each"),
         Parameter("workflowJson", "", when={"source": "parameter"}),
         Parameter("workflowId", "", when={"source": "database"}),
         Parameter("workflowInputs", when={"source": "database"}, since=1.2),
-        *options("waitForSubWorkflow"),
+        *kit.options("waitForSubWorkflow"),
     )
     starts_children = True
 
@@ -65,7 +49,7 @@ class ExecuteWorkflow(NodeType):
         self.compiled = self.compile(own | {"fields": self._mapping.get("value") or {}}, first_item)
         self._parsed: tuple[str, Workflow] | None = None
         if self._is_inline and self.compiled.is_constant("reference"):
-            self._check_inline(to_text(reference).removeprefix("="))
+            self._check_inline(kit.to_text(reference).removeprefix("="))
 
     def _check_inline(self, text: str) -> None:
         """What kovan lacks is refused now. Text that is no workflow fails when the node runs, as it does in n8n."""
@@ -73,7 +57,7 @@ class ExecuteWorkflow(NodeType):
             self.uses_sandbox |= Workflow.parse(parse_json(text)).uses_sandbox
         except WorkflowRefused as refused:
             if lacking := [str(refusal) for refusal in refused.refusals if refusal.type]:
-                raise Unsupported(f"its sub-workflow cannot run. {' '.join(lacking)}") from None
+                raise kit.Unsupported(f"its sub-workflow cannot run. {' '.join(lacking)}") from None
 
     async def run(self, call: Call) -> Outputs:
         call.state.clear()
@@ -102,7 +86,7 @@ class ExecuteWorkflow(NodeType):
         if call.state.get("index") == index:
             child, all_runs = await call.services.children.fetch(call.state["child"]), call.state["all_runs"]
         else:
-            workflow = await self._workflow(call, to_text(values.get("reference", index)))
+            workflow = await self._workflow(call, kit.to_text(values.get("reference", index)))
             start, wait = _start_of(workflow), bool(values.get("wait", index))
             started = await call.start_child(workflow, start.name, items, wait=wait, index=index)
             if started is None or not wait:
@@ -124,10 +108,10 @@ class ExecuteWorkflow(NodeType):
         if not self._per_item:
             if not call.continue_on_fail:
                 raise error
-            return [[{"json": {"error": error.message}, "pairedItem": pairs(call.count)}]]
+            return [[{"json": {"error": error.message}, "pairedItem": kit.pairs(call.count)}]]
         # Before 1.3, n8n puts the error of item i on output i.
         skipped = index if self.version < 1.3 else 0
-        return [*([] for _ in range(skipped)), [error_item(call.tolerate(error, index), index)]]
+        return [*([] for _ in range(skipped)), [kit.error_item(call.tolerate(error, index), index)]]
 
     async def _workflow(self, call: Call, reference: str) -> Workflow:
         try:

@@ -4,27 +4,10 @@ from collections.abc import Callable
 from itertools import chain, zip_longest
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.conversion import convert
 from kovan_engine.model.values.text import trim
-from kovan_engine.node import (
-    Call,
-    Filled,
-    Item,
-    Items,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Unsupported,
-    Values,
-    as_fields,
-    choice,
-    entries,
-    only,
-    options,
-    to_text,
-)
+from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Unsupported, Values
 from kovan_engine.nodes.flow.combining import Clashes, check_all_pairs
 from kovan_engine.nodes.flow.merge_by_fields import FieldJoin, join_by_key
 from kovan_engine.nodes.flow.merge_by_sql import DEFAULT_QUERY, join_by_sql
@@ -39,17 +22,21 @@ _JOIN_MODES = ("keepMatches", "keepNonMatches", "keepEverything", "enrichInput1"
 class Merge(NodeType):
     versions = (1, 2, 2.1, 3, 3.1, 3.2)
     known = (
-        choice("mode", "append", "wait", "mergeByIndex", "multiplex", "passThrough", *_BY_KEY, before=2),
-        choice("mode", "append", "combine", "chooseBranch", before=3),
-        choice("mode", "append", "combine", "chooseBranch", "combineBySql"),
-        choice("combinationMode", "mergeByFields", "mergeByPosition", "multiplex", when={"mode": "combine"}, before=3),
-        choice("combineBy", "combineByFields", "combineByPosition", "combineAll", when={"mode": "combine"}, since=3),
-        *only("propertyName1", "propertyName2", required=True, when={"mode": _BY_KEY}),
+        kit.choice("mode", "append", "wait", "mergeByIndex", "multiplex", "passThrough", *_BY_KEY, before=2),
+        kit.choice("mode", "append", "combine", "chooseBranch", before=3),
+        kit.choice("mode", "append", "combine", "chooseBranch", "combineBySql"),
+        kit.choice(
+            "combinationMode", "mergeByFields", "mergeByPosition", "multiplex", when={"mode": "combine"}, before=3
+        ),
+        kit.choice(
+            "combineBy", "combineByFields", "combineByPosition", "combineAll", when={"mode": "combine"}, since=3
+        ),
+        *kit.only("propertyName1", "propertyName2", required=True, when={"mode": _BY_KEY}),
         Parameter("query", DEFAULT_QUERY, required=True, expression=False, when={"mode": "combineBySql"}),
         *("output", "join", "overwrite", "mergeByFields", "fieldsToMatchString", "advanced", "joinMode"),
         *("outputDataFrom", "chooseBranchMode", "numberInputs", "useDataOfInput"),
-        *options("clashHandling", "disableDotNotation", "fuzzyCompare", "includeUnpaired", "multipleMatches"),
-        *options("emptyQueryResult", "queryParameters"),
+        *kit.options("clashHandling", "disableDotNotation", "fuzzyCompare", "includeUnpaired", "multipleMatches"),
+        *kit.options("emptyQueryResult", "queryParameters"),
     )
     reads_once = True
 
@@ -74,7 +61,7 @@ class Merge(NodeType):
             raise Unsupported(f"numberInputs must be a whole number, at most {MAX_INPUTS}, and not an expression.")
         self.uses_sandbox = self._is_sql = way == "combineBySql"
         if self._is_sql:
-            query = Filled(self.parameters["query"].removeprefix("="))
+            query = kit.Filled(self.parameters["query"].removeprefix("="))
             self.compiled = self.compile(self.parameters | {"query": query})
 
     async def run(self, call: Call) -> Outputs:
@@ -85,7 +72,7 @@ class Merge(NodeType):
         if self._method not in (self._append, self._choose, self._wait):
             for item in chain(*inputs):
                 if type(item["json"]) is not dict:
-                    as_fields(item["json"])
+                    kit.as_fields(item["json"])
         multiplies = self._method in (self._multiplex, self._all_pairs, self._by_fields)
         size = len(inputs[0]) * len(inputs[1]) // 10 if multiplies else None
         return [await call.compute(lambda: self._method(call, values, inputs), size)]
@@ -128,11 +115,11 @@ class Merge(NodeType):
 
     def _by_fields(self, call: Call, values: Values, inputs: list[Items]) -> Items:
         if self.version >= 3 and not values.get("advanced"):
-            names = map(trim, to_text(values.get("fieldsToMatchString", default="")).split(","))
+            names = map(trim, kit.to_text(values.get("fieldsToMatchString", default="")).split(","))
             pairs = [(name, name) for name in names]
         else:
-            listed = entries(values.get("mergeByFields", default={"values": [{}]}), "values", field1="", field2="")
-            pairs = [(to_text(pair["field1"]), to_text(pair["field2"])) for pair in listed]
+            listed = kit.entries(values.get("mergeByFields", default={"values": [{}]}), "values", field1="", field2="")
+            pairs = [(kit.to_text(pair["field1"]), kit.to_text(pair["field2"])) for pair in listed]
         mode = values.get("joinMode", default="keepMatches")
         if mode not in _JOIN_MODES:
             raise NodeError(f"joinMode {mode!r} does not exist. Use one of: {', '.join(_JOIN_MODES)}.")
@@ -162,7 +149,7 @@ class Merge(NodeType):
         return [_overlaid(under, over) for under in inputs[0] for over in inputs[1]]
 
     def _by_key(self, _: Call, values: Values, inputs: list[Items]) -> Items:
-        names = (to_text(values.get("propertyName1") or ""), to_text(values.get("propertyName2") or ""))
+        names = (kit.to_text(values.get("propertyName1") or ""), kit.to_text(values.get("propertyName2") or ""))
         return join_by_key(
             inputs[0], inputs[1], self.parameters["mode"], names, values.get("overwrite", default="always")
         )

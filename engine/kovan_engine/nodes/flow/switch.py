@@ -3,25 +3,10 @@
 from operator import itemgetter
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.conversion import ConversionError, convert
 from kovan_engine.model.values.kinds import is_index
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Unsupported,
-    Values,
-    choice,
-    fixed,
-    only,
-    options,
-    to_number,
-    to_text,
-)
+from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType, Outputs, Parameter, Unsupported, Values
 from kovan_engine.nodes.flow.branching import EDITOR_SWITCHES
 from kovan_engine.nodes.flow.conditions import Condition, Indexes, attempts, cells
 from kovan_engine.nodes.flow.typed_conditions import typed_group
@@ -36,10 +21,10 @@ MAX_OUTPUTS = 1000
 class Switch(NodeType):
     versions = (1, 2, 3, 3.1, 3.2, 3.3, 3.4)
     known = (
-        choice("mode", "rules", "expression"),
-        *only("rules", "fallbackOutput", "value1", when={"mode": "rules"}),
-        choice("dataType", "number", "boolean", "dateTime", "string", when={"mode": "rules"}, before=3),
-        *only(
+        kit.choice("mode", "rules", "expression"),
+        *kit.only("rules", "fallbackOutput", "value1", when={"mode": "rules"}),
+        kit.choice("dataType", "number", "boolean", "dateTime", "string", when={"mode": "rules"}, before=3),
+        *kit.only(
             Parameter("output", 0, before=2),
             Parameter("output", "", before=3),
             Parameter("output", "={{}}"),
@@ -47,7 +32,7 @@ class Switch(NodeType):
             Parameter("numberOutputs", 4, since=3),
             when={"mode": "expression"},
         ),
-        *options("fallbackOutput", "renameFallbackOutput", "allMatchingOutputs"),
+        *kit.options("fallbackOutput", "renameFallbackOutput", "allMatchingOutputs"),
         *EDITOR_SWITCHES,
     )
 
@@ -75,7 +60,7 @@ class Switch(NodeType):
             typed_group(self, f"rules.values.{number}.conditions", rule.get("conditions", {}))
             for number, rule in enumerate(rules)
         ]
-        self.outputs = len(rules) + (fixed(self.parameters["options"].get("fallbackOutput")) == "extra")
+        self.outputs = len(rules) + (kit.fixed(self.parameters["options"].get("fallbackOutput")) == "extra")
 
     def _prepare_untyped_rules(self) -> None:
         data_type = self.parameters["dataType"]
@@ -156,7 +141,7 @@ class Switch(NodeType):
         """The messages are n8n's, misspelling and all, because a Switch that continues writes them into items."""
         if isinstance(value, NodeError) or (type(value) is int and 0 <= value < self.outputs):
             return value
-        text, number = to_text(value), to_number(value)
+        text, number = kit.to_text(value), kit.to_number(value)
         if is_index(text) and int(text) < self.outputs:
             return int(text)
         allowed = f"It has to be between 0 and {self.outputs - 1}"

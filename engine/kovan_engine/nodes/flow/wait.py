@@ -5,22 +5,11 @@ import time
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.conversion import convert
 from kovan_engine.model.values.dates import parse_date
 from kovan_engine.model.values.numbers import is_number
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Values,
-    choice,
-    only,
-    options,
-    to_number,
-)
+from kovan_engine.node import UNDEFINED, Call, NodeError, NodeType, Outputs, Parameter, Values
 
 LONGEST_SLEEP_S = 65  # a longer wait is stored, and holds no memory
 _LATEST = 32_503_680_000  # the year 3000, which is n8n's "for ever"
@@ -30,16 +19,18 @@ _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 class Wait(NodeType):
     versions = (1, 1.1)
     known = (
-        choice("resume", "timeInterval", "specificTime", "webhook"),
-        *only(Parameter("amount", 1), Parameter("unit", "hours"), when={"resume": "timeInterval"}, before=1.1),
-        *only(Parameter("amount", 5), Parameter("unit", "seconds"), when={"resume": "timeInterval"}),
+        kit.choice("resume", "timeInterval", "specificTime", "webhook"),
+        *kit.only(Parameter("amount", 1), Parameter("unit", "hours"), when={"resume": "timeInterval"}, before=1.1),
+        *kit.only(Parameter("amount", 5), Parameter("unit", "seconds"), when={"resume": "timeInterval"}),
         Parameter("dateTime", required=True, when={"resume": "specificTime"}),
-        *only(
+        *kit.only(
             *("incomingAuthentication", "httpMethod", "responseCode", "responseMode", "responseData"),
             *("responseBinaryPropertyName", "limitWaitTime", "limitType", "resumeAmount", "resumeUnit"),
             "maxDateAndTime",
-            *options("binaryData", "binaryPropertyName", "ignoreBots", "ipWhitelist", "noResponseBody", "rawBody"),
-            *options("responseData", "responseContentType", "responseHeaders", "responsePropertyName", "webhookSuffix"),
+            *kit.options("binaryData", "binaryPropertyName", "ignoreBots", "ipWhitelist", "noResponseBody", "rawBody"),
+            *kit.options(
+                "responseData", "responseContentType", "responseHeaders", "responsePropertyName", "webhookSuffix"
+            ),
             when={"resume": "webhook"},
         ),
     )
@@ -79,7 +70,7 @@ def _limit(values: Values, zone: str) -> float | None:
         return None
     if values.get("limitType", default="afterTimeInterval") != "afterTimeInterval":
         return _moment(values.get("maxDateAndTime"), zone)
-    amount = to_number(values.get("resumeAmount", default=1))
+    amount = kit.to_number(values.get("resumeAmount", default=1))
     if amount != amount:
         raise NodeError("The limit of the wait is not a number.")
     return min(time.time() + max(amount, 0) * _SECONDS.get(values.get("resumeUnit", default="hours"), 1), _LATEST)

@@ -9,27 +9,11 @@ import secrets
 import uuid
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.kinds import type_of
 from kovan_engine.model.values.numbers import is_number
 from kovan_engine.model.values.paths import set_key
-from kovan_engine.node import (
-    Call,
-    Item,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Values,
-    choice,
-    copy_of,
-    error_item,
-    is_nullish,
-    is_template,
-    only,
-    paired,
-    to_text,
-)
+from kovan_engine.node import Call, Item, Node, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.formats.encodings import encode
 
 MAX_RANDOM_LENGTH = 65_536
@@ -51,10 +35,10 @@ _SECRET_FIELDS = {
 class Crypto(NodeType):
     versions = (1, 2)
     known = (
-        choice("action", *_ACTIONS, late=True, before=2),
-        choice("action", *_ACTIONS, "encrypt", "decrypt", late=True),
-        choice("mode", "symmetric", "asymmetric", late=True, when=_CIPHERS),
-        *only(
+        kit.choice("action", *_ACTIONS, late=True, before=2),
+        kit.choice("action", *_ACTIONS, "encrypt", "decrypt", late=True),
+        kit.choice("mode", "symmetric", "asymmetric", late=True, when=_CIPHERS),
+        *kit.only(
             Parameter("dataPropertyName", "data"),
             Parameter("type", "MD5", choices=_HASHES, when=_DIGESTS, before=2),
             Parameter("type", "SHA256", choices=_HASHES, when=_DIGESTS),
@@ -65,7 +49,7 @@ class Crypto(NodeType):
             Parameter("encoding", "hex", when={"action": ("hash", "hmac", "sign")}),
             Parameter("algorithm", "", when={"action": "sign"}),
             Parameter("cipher", "aes-256-gcm", when={"mode": "symmetric"}),
-            *only(Parameter("encodingType", "uuid"), Parameter("stringLength", 32), when={"action": "generate"}),
+            *kit.only(Parameter("encodingType", "uuid"), Parameter("stringLength", 32), when={"action": "generate"}),
             *(Parameter(name, "", when={"action": action}, before=2) for action, name in _SECRET_PARAMETERS.items()),
             required=True,
         ),
@@ -75,7 +59,7 @@ class Crypto(NodeType):
         super().__init__(node)
         self._action: str = self.parameters["action"]
         self._symmetric = self.parameters.get("mode") == "symmetric"
-        if is_template(self.parameters.get("binaryData")) and "value" in self.missing:
+        if kit.is_template(self.parameters.get("binaryData")) and "value" in self.missing:
             self.missing.remove("value")  # the expression may choose the file
 
     async def run(self, call: Call) -> Outputs:
@@ -88,13 +72,13 @@ class Crypto(NodeType):
             if self._action == "generate":
                 result = _random_text(given["encodingType"], given["stringLength"])
             else:
-                name = to_text(given.get("binaryPropertyName"))
+                name = kit.to_text(given.get("binaryPropertyName"))
                 content = await call.read_file(index, name) if reads_file else _bytes_of(given["value"], "data")
                 secret = _bytes_of(given.get(_SECRET_PARAMETERS.get(self._action), stored_secret), "key")
                 result = await self._transform(content, secret, values, index)
-            fields = copy_of(item["json"])
-            set_key(fields, to_text(given["dataPropertyName"]), result)
-            return paired(index, fields, None if reads_file else item.get("binary"))
+            fields = kit.copy_of(item["json"])
+            set_key(fields, kit.to_text(given["dataPropertyName"]), result)
+            return kit.paired(index, fields, None if reads_file else item.get("binary"))
 
         made: list[Any] = await call.each(work)
         return [[self._failed(each, index) if isinstance(each, NodeError) else each for index, each in enumerate(made)]]
@@ -125,20 +109,20 @@ class Crypto(NodeType):
 
     def _failed(self, error: NodeError, index: int) -> Item:
         if self.version == 1:
-            return error_item(error.message, index)
-        return paired(index, {"error": {"message": error.message, "name": "NodeOperationError", **error.details}})
+            return kit.error_item(error.message, index)
+        return kit.paired(index, {"error": {"message": error.message, "name": "NodeOperationError", **error.details}})
 
 
 def _bytes_of(value: Any, role: str) -> bytes:
     if type(value) is str:
         return encode(value)
-    if is_nullish(value):
-        received = to_text(value)
+    if kit.is_nullish(value):
+        received = kit.to_text(value)
     elif type_of(value) == "object":
         kind = {"dict": "Object", "list": "Array"}.get(type(value).__name__, type(value).__name__)
         received = f"an instance of {kind}"
     else:
-        received = f"type {type_of(value)} ({to_text(value)})"
+        received = f"type {type_of(value)} ({kit.to_text(value)})"
     raise NodeError(
         f'The "{role}" argument must be of type string or an instance of Buffer, TypedArray, or DataView. '
         f"Received {received}",
@@ -169,8 +153,8 @@ def _random_text(kind: Any, length: Any) -> str:
     if kind == "uuid":
         return str(uuid.uuid4())
     if not is_number(length) or not 0 <= length <= MAX_RANDOM_LENGTH:
-        raise NodeError(f"The length must be a number from 0 to {MAX_RANDOM_LENGTH:,}, and is {to_text(length)}.")
+        raise NodeError(f"The length must be a number from 0 to {MAX_RANDOM_LENGTH:,}, and is {kit.to_text(length)}.")
     length = int(length)
     if kind == "ascii":
         return "".join(chr(byte & 0x7F) for byte in secrets.token_bytes(length))
-    return re.sub(r"\W", "", _written(secrets.token_bytes(length + 16), to_text(kind)))[:length]
+    return re.sub(r"\W", "", _written(secrets.token_bytes(length + 16), kit.to_text(kind)))[:length]

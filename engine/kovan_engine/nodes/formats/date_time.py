@@ -2,24 +2,10 @@
 
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.kinds import INVALID_DATE, Date, DateTime
 from kovan_engine.model.values.paths import set_key
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    NodeType,
-    Outputs,
-    Parameter,
-    Program,
-    choice,
-    copy_of,
-    error_item,
-    only,
-    options,
-    paired,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, NodeType, Outputs, Parameter, Program
 
 _SHIFTS = ("addToDate", "subtractFromDate")
 _OUTPUT_FIELDS = {
@@ -38,17 +24,17 @@ def _of(*operations: str, **defaults: Any) -> list[Parameter]:
 
 
 _VERSION_1 = (
-    choice("action", "format", "calculate", late=True),
-    *only(Parameter("value", ""), Parameter("dataPropertyName", "data"), required=True),
+    kit.choice("action", "format", "calculate", late=True),
+    *kit.only(Parameter("value", ""), Parameter("dataPropertyName", "data"), required=True),
     Parameter("custom", False, when={"action": "format"}),
     Parameter("toFormat", "", when={"custom": True}),
     Parameter("toFormat", "MM/DD/YYYY", when={"action": "format"}),
     Parameter("operation", "add", when={"action": "calculate"}),
-    *only(Parameter("duration", 0), Parameter("timeUnit", "days"), when={"action": "calculate"}),
-    *options("fromFormat", "fromTimezone", "toTimezone"),
+    *kit.only(Parameter("duration", 0), Parameter("timeUnit", "days"), when={"action": "calculate"}),
+    *kit.options("fromFormat", "fromTimezone", "toTimezone"),
 )
 _VERSION_2 = (
-    choice("operation", *_OUTPUT_FIELDS),
+    kit.choice("operation", *_OUTPUT_FIELDS),
     *(Parameter("outputFieldName", name, when={"operation": key}) for key, name in _OUTPUT_FIELDS.items()),
     Parameter("magnitude", "", required=True, when={"operation": _SHIFTS}),
     *_of(*_SHIFTS, timeUnit="days", duration=0),
@@ -57,13 +43,13 @@ _VERSION_2 = (
     *_of("roundDate", date="", mode="roundDown", toNearest="month", to="month"),
     *_of("getTimeBetweenDates", startDate="", endDate="", units=["day"]),
     *_of("extractDate", date="", part="month"),
-    *options("includeInputFields", "timezone", "fromFormat", "isoString"),
+    *kit.options("includeInputFields", "timezone", "fromFormat", "isoString"),
 )
 
 
 class DateAndTime(NodeType):
     versions = (1, 2)
-    known = (*only(*_VERSION_1, before=2), *only(*_VERSION_2, since=2))
+    known = (*kit.only(*_VERSION_1, before=2), *kit.only(*_VERSION_2, since=2))
     uses_sandbox = True
 
     async def run(self, call: Call) -> Outputs:
@@ -77,12 +63,12 @@ class DateAndTime(NodeType):
         def finish(index: int) -> Item | None:
             if old and results[index] is UNDEFINED:
                 return None
-            fields = copy_of(received[index]["json"]) if keeps_input else {}
+            fields = kit.copy_of(received[index]["json"]) if keeps_input else {}
             set_key(fields, values.text("dataPropertyName" if old else "outputFieldName", index), results[index])
-            return paired(index, fields, received[index].get("binary") if keeps_input else None)
+            return kit.paired(index, fields, received[index].get("binary") if keeps_input else None)
 
         def failed(message: str, index: int) -> Item:
-            return error_item(message, index) if old else {"json": {"error": message}}
+            return kit.error_item(message, index) if old else {"json": {"error": message}}
 
         results = await call.run_jobs(_MOMENT if old else _LUXON, await call.each(job), zone=call.timezone)
         return [await call.map_items(finish, after=results, failed=failed)]

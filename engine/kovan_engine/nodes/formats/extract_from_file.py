@@ -3,22 +3,9 @@
 import base64
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.paths import set_path
-from kovan_engine.node import (
-    Call,
-    Fields,
-    Item,
-    Node,
-    NodeType,
-    Outputs,
-    Parameter,
-    Program,
-    Values,
-    choice,
-    copy_of,
-    options,
-    paired,
-)
+from kovan_engine.node import Call, Fields, Item, Node, NodeType, Outputs, Parameter, Program, Values
 from kovan_engine.nodes.formats import csv_reading, sheets
 from kovan_engine.nodes.formats.contents import FILE_FIELD, HeldFiles, files_without, parsed, text_in
 from kovan_engine.nodes.formats.encodings import check_encoding, detect
@@ -30,15 +17,15 @@ _PDF = Program(__file__, "pdf.js")
 class ExtractFromFile(NodeType):
     versions = (1, 1.1)
     known = (
-        choice("operation", *sheets.FORMATS, "pdf", *_TEXTS),
+        kit.choice("operation", *sheets.FORMATS, "pdf", *_TEXTS),
         FILE_FIELD,
         Parameter("destinationKey", "data", required=True, when={"operation": _TEXTS}),
-        *options("encoding", "stripBOM", "keepSource", when={"operation": _TEXTS}),
-        *options("joinPages", "maxPages", "password", "keepSource", when={"operation": "pdf"}),
-        *options(*sheets.WORKBOOK_OPTIONS, when={"operation": sheets.WORKBOOKS}),
-        *options(*sheets.ROW_OPTIONS, when={"operation": ("csv", "html")}),
-        *options(*csv_reading.OPTIONS, when={"operation": "csv"}),
-        *options("rawData", when={"operation": ("html", "rtf")}),
+        *kit.options("encoding", "stripBOM", "keepSource", when={"operation": _TEXTS}),
+        *kit.options("joinPages", "maxPages", "password", "keepSource", when={"operation": "pdf"}),
+        *kit.options(*sheets.WORKBOOK_OPTIONS, when={"operation": sheets.WORKBOOKS}),
+        *kit.options(*sheets.ROW_OPTIONS, when={"operation": ("csv", "html")}),
+        *kit.options(*csv_reading.OPTIONS, when={"operation": "csv"}),
+        *kit.options("rawData", when={"operation": ("html", "rtf")}),
     )
 
     def __init__(self, node: Node) -> None:
@@ -61,13 +48,13 @@ class ExtractFromFile(NodeType):
 
         def finish(index: int) -> Item:
             item, keep = call.received[0][index], values.get("options.keepSource", index)
-            fields = copy_of(item["json"]) if keep and keep != "binary" else {}
+            fields = kit.copy_of(item["json"]) if keep and keep != "binary" else {}
             if self._operation == "pdf":
                 fields |= found[index]
             else:
                 set_path(fields, values.text("destinationKey", index), found[index])
             others = files_without(item, values.text("binaryPropertyName", index))
-            return paired(index, fields, item["binary"] if keep in ("binary", "both") else others)
+            return kit.paired(index, fields, item["binary"] if keep in ("binary", "both") else others)
 
         found: list[Any] = await (_read_pdfs(call, values, "options") if self._operation == "pdf" else call.each(read))
         return [await call.map_items(finish, after=found)]
@@ -85,7 +72,9 @@ class ReadPdf(NodeType):
 
     async def run(self, call: Call) -> Outputs:
         found, items = await _read_pdfs(call, await self.evaluate(call), ()), call.received[0]
-        return [await call.map_items(lambda index: paired(index, found[index], items[index]["binary"]), after=found)]
+        return [
+            await call.map_items(lambda index: kit.paired(index, found[index], items[index]["binary"]), after=found)
+        ]
 
 
 async def _read_pdfs(call: Call, values: Values, settings: str | tuple[()]) -> list[Any]:

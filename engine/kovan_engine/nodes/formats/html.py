@@ -3,34 +3,15 @@
 from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.paths import get_path, member
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Filled,
-    Items,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Program,
-    Unsupported,
-    Values,
-    choice,
-    entries,
-    only,
-    options,
-    paired,
-    pairs,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Items, Node, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.formats import html_table
 from kovan_engine.nodes.formats.contents import HeldFiles
 
-_PROGRAM = Program(__file__, "html.js")
+_PROGRAM = kit.Program(__file__, "html.js")
 _EXTRACTION = (
-    choice("sourceData", "json", "binary", late=True),
+    kit.choice("sourceData", "json", "binary", late=True),
     Parameter("dataPropertyName", "data", required=True),
     "extractionValues.values",
 )
@@ -40,10 +21,10 @@ _WANTED = {"key": "", "cssSelector": "", "returnValue": "text", "attribute": "",
 class Html(NodeType):
     versions: ClassVar[Collection[float]] = (1, 1.1, 1.2)
     known: ClassVar[Collection[str | Parameter]] = (
-        choice("operation", "generateHtmlTemplate", "extractHtmlContent", "convertToHtmlTable"),
+        kit.choice("operation", "generateHtmlTemplate", "extractHtmlContent", "convertToHtmlTable"),
         Parameter("html", "", expression=False, when={"operation": "generateHtmlTemplate"}),
-        *only(*_EXTRACTION, *options("trimValues", "cleanUpText"), when={"operation": "extractHtmlContent"}),
-        *options(*html_table.OPTIONS, when={"operation": "convertToHtmlTable"}),
+        *kit.only(*_EXTRACTION, *kit.options("trimValues", "cleanUpText"), when={"operation": "extractHtmlContent"}),
+        *kit.options(*html_table.OPTIONS, when={"operation": "convertToHtmlTable"}),
     )
 
     def __init__(self, node: Node) -> None:
@@ -51,23 +32,25 @@ class Html(NodeType):
         self._operation = self.parameters.get("operation", "extractHtmlContent")
         if self._operation == "generateHtmlTemplate":
             if "html" not in node.parameters:
-                raise Unsupported("html is still the editor's sample page, which exports leave out. Write your own.")
-            self.compiled = self.compile({"html": Filled(self.parameters["html"].removeprefix("="))})
+                raise kit.Unsupported(
+                    "html is still the editor's sample page, which exports leave out. Write your own."
+                )
+            self.compiled = self.compile({"html": kit.Filled(self.parameters["html"].removeprefix("="))})
         elif self._operation == "extractHtmlContent":
             self.uses_sandbox = True
             blank: Fields = {"values": [{}]} if self.version > 1 else {}
-            wanted = entries(node.parameters.get("extractionValues", blank), "values", **_WANTED)
+            wanted = kit.entries(node.parameters.get("extractionValues", blank), "values", **_WANTED)
             for each in wanted:
                 if each["returnValue"] not in ("text", "html", "attribute", "value"):
-                    raise Unsupported(f"returnValue {each['returnValue']!r} is not text, html, attribute or value.")
+                    raise kit.Unsupported(f"returnValue {each['returnValue']!r} is not text, html, attribute or value.")
             self.compiled = self.compile(self.parameters | {"extractionValues": wanted})
 
     async def run(self, call: Call) -> Outputs:
         values = await self.evaluate(call)
         if self._operation == "generateHtmlTemplate":
-            return [await call.map_items(lambda index: paired(index, {"html": values.get("html", index)}))]
+            return [await call.map_items(lambda index: kit.paired(index, {"html": values.get("html", index)}))]
         if self._operation == "convertToHtmlTable":
-            return [[{"json": {"table": await html_table.table_of(call, values)}, "pairedItem": pairs(call.count)}]]
+            return [[{"json": {"table": await html_table.table_of(call, values)}, "pairedItem": kit.pairs(call.count)}]]
         text_style = "laidOut" if self.version >= 1.2 else "joinedIfAny"
         return [await self._extract(call, values, text_style, get_path if self.version > 1 else member)]
 
@@ -87,7 +70,7 @@ class Html(NodeType):
             return {"pages": pages, "wanted": wanted, "options": values.get("options", index)}
 
         found = await call.run_jobs(_PROGRAM, await call.each(job), text=text_style)
-        return await call.map_items(lambda index: [paired(index, fields) for fields in found[index]], after=found)
+        return await call.map_items(lambda index: [kit.paired(index, fields) for fields in found[index]], after=found)
 
 
 class HtmlExtract(Html):

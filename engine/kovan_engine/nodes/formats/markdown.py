@@ -1,21 +1,8 @@
 """Markdown, to and from HTML."""
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.paths import set_path
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Program,
-    choice,
-    copy_of,
-    only,
-    options,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, NodeError, NodeType, Outputs, Parameter, Program
 
 _FROM_HTML = (
     *("blockElements", "bulletMarker", "codeBlockStyle", "codeFence", "emDelimiter", "globalEscape", "ignore"),
@@ -35,9 +22,9 @@ _PROGRAM = Program(__file__, "markdown.js")
 
 class Markdown(NodeType):
     known = (
-        choice("mode", "htmlToMarkdown", "markdownToHtml", late=True),
-        *only(Parameter("html", "", required=True), *options(*_FROM_HTML), when={"mode": "htmlToMarkdown"}),
-        *only(Parameter("markdown", "", required=True), *options(*_TO_HTML), when={"mode": "markdownToHtml"}),
+        kit.choice("mode", "htmlToMarkdown", "markdownToHtml", late=True),
+        *kit.only(Parameter("html", "", required=True), *kit.options(*_FROM_HTML), when={"mode": "htmlToMarkdown"}),
+        *kit.only(Parameter("markdown", "", required=True), *kit.options(*_TO_HTML), when={"mode": "markdownToHtml"}),
         Parameter("destinationKey", "data", required=True),
     )
     uses_sandbox = True
@@ -52,7 +39,7 @@ class Markdown(NodeType):
             return {"options": values.get("options", index)} | ({} if source is UNDEFINED else {name: source})
 
         def finish(index: int) -> Item:
-            fields = copy_of(call.received[0][index]["json"])
+            fields = kit.copy_of(call.received[0][index]["json"])
             set_path(fields, values.text("destinationKey", index), converted[index])
             return {"json": fields}
 

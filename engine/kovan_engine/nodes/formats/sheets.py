@@ -6,23 +6,10 @@ import zipfile
 from contextlib import suppress
 from typing import Any
 
+from kovan_engine import node as kit
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.values.kinds import replace_dates
-from kovan_engine.node import (
-    Call,
-    Fields,
-    Items,
-    NodeError,
-    Parameter,
-    Program,
-    Values,
-    as_fields,
-    error_item,
-    options,
-    paired,
-    pairs,
-    to_text,
-)
+from kovan_engine.node import Call, Fields, Items, NodeError, Parameter, Program, Values
 from kovan_engine.nodes.formats import csv_reading
 from kovan_engine.nodes.formats.contents import HeldFiles
 from kovan_engine.nodes.formats.csv_reading import CsvFile
@@ -40,9 +27,9 @@ _READ, _WRITE, _ODD_CSV = (Program(__file__, name) for name in ("readSheet.js", 
 
 def write_options(format_parameter: str) -> list[Parameter]:
     return [
-        *options("fileName", "headerRow", when={format_parameter: FORMATS}),
-        *options("sheetName", when={format_parameter: WORKBOOKS}),
-        *options("compression", when={format_parameter: ("ods", "xlsx")}),
+        *kit.options("fileName", "headerRow", when={format_parameter: FORMATS}),
+        *kit.options("sheetName", when={format_parameter: WORKBOOKS}),
+        *kit.options("compression", when={format_parameter: ("ods", "xlsx")}),
     ]
 
 
@@ -87,7 +74,7 @@ def _says_csv(descriptor: Fields) -> bool:
 
 
 def _workbook_job(content: bytes, given: Fields) -> Fields:
-    given = given | {name: to_text(given[name]) for name in ("range", "sheetName") if given.get(name)}
+    given = given | {name: kit.to_text(given[name]) for name in ("range", "sheetName") if given.get(name)}
     if content.startswith(b"PK\x03\x04"):
         _check_unpacked_size(content)
     else:
@@ -107,15 +94,15 @@ async def write_table(call: Call, values: Values, file_format: str, stem: str) -
     """One item, whose file holds a row for each item."""
     try:
         given = values.get("options")
-        rows = [replace_dates(as_fields(fields), to_text) for fields in call.fields]
+        rows = [replace_dates(kit.as_fields(fields), kit.to_text) for fields in call.fields]
         [written] = await call.run_jobs(_WRITE, [{"rows": rows, "format": file_format, "options": given}])
         if isinstance(written, NodeError):
             raise written
-        name = to_text(given["fileName"]) if "fileName" in given else f"{stem}.{file_format}"
+        name = kit.to_text(given["fileName"]) if "fileName" in given else f"{stem}.{file_format}"
         file = await call.services.files.write(base64.b64decode(written["file"]), name)
-        item = paired(0, {}, {values.text("binaryPropertyName", 0): file})
+        item = kit.paired(0, {}, {values.text("binaryPropertyName", 0): file})
         if written["marked"]:
             call.hint("formulaAsText", f"{written['marked']} cells looked like formulas, and got an apostrophe first.")
     except NodeError as error:
-        item = error_item(call.tolerate(error, 0), 0)
-    return [item | {"pairedItem": pairs(call.count)}]
+        item = kit.error_item(call.tolerate(error, 0), 0)
+    return [item | {"pairedItem": kit.pairs(call.count)}]

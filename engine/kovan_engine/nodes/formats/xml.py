@@ -1,20 +1,8 @@
 """XML, to and from JSON."""
 
+from kovan_engine import node as kit
 from kovan_engine.model.values.paths import member
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Fields,
-    Item,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Program,
-    choice,
-    options,
-    paired,
-)
+from kovan_engine.node import UNDEFINED, Call, Fields, Item, NodeError, NodeType, Outputs, Parameter, Program
 
 _KEYS = ("attrkey", "charkey")
 _TO_JSON = ("explicitArray", "explicitRoot", "ignoreAttrs", "mergeAttrs", "normalize", "normalizeTags", "trim")
@@ -23,11 +11,11 @@ _PROGRAM = Program(__file__, "xml.js")
 
 class Xml(NodeType):
     known = (
-        choice("mode", "xmlToJson", "jsonToxml", late=True),
+        kit.choice("mode", "xmlToJson", "jsonToxml", late=True),
         Parameter("dataPropertyName", "data", required=True),
-        *options(*_KEYS),
-        *options(*_TO_JSON, when={"mode": "xmlToJson"}),
-        *options("allowSurrogateChars", "cdata", "headless", "rootName", when={"mode": "jsonToxml"}),
+        *kit.options(*_KEYS),
+        *kit.options(*_TO_JSON, when={"mode": "xmlToJson"}),
+        *kit.options("allowSurrogateChars", "cdata", "headless", "rootName", when={"mode": "jsonToxml"}),
     )
     reads_once = True
     uses_sandbox = True
@@ -47,7 +35,7 @@ class Xml(NodeType):
             return {"source": source}
 
         def finish(index: int) -> Item:
-            return {"json": converted[index]} if parses else paired(index, {name: converted[index]})
+            return {"json": converted[index]} if parses else kit.paired(index, {name: converted[index]})
 
         def leave_out(message: str, index: int) -> None:
             call.hint("itemLeftOut", f"Item {index} was left out, as in n8n: {message}")

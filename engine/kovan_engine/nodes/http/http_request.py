@@ -6,25 +6,12 @@ from typing import Any
 
 import anyio
 
+from kovan_engine import node as kit
 from kovan_engine.http.authentication import authenticate
 from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response, status_with_body
 from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.http.urls import parse_url
-from kovan_engine.node import (
-    Call,
-    Item,
-    Items,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Unsupported,
-    Values,
-    choice,
-    error_item,
-    only,
-)
+from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Unsupported, Values
 from kovan_engine.nodes.http import current_versions, old_versions
 from kovan_engine.nodes.http.pagination import Pagination
 from kovan_engine.nodes.http.plan import Plan, Read
@@ -46,12 +33,14 @@ class HttpRequest(NodeType):
     versions = (1, 2, 3, 4, 4.1, 4.2, 4.3, 4.4, 4.5)
     known = (
         Parameter("url", "", required=True),
-        choice("authentication", "none", *_CREDENTIAL_TYPES, before=2),
-        choice("authentication", "none", "genericCredentialType", "predefinedCredentialType"),
-        choice("genericAuthType", "", *_CREDENTIAL_TYPES.values(), when={"authentication": "genericCredentialType"}),
+        kit.choice("authentication", "none", *_CREDENTIAL_TYPES, before=2),
+        kit.choice("authentication", "none", "genericCredentialType", "predefinedCredentialType"),
+        kit.choice(
+            "genericAuthType", "", *_CREDENTIAL_TYPES.values(), when={"authentication": "genericCredentialType"}
+        ),
         Parameter("nodeCredentialType", "", when={"authentication": "predefinedCredentialType"}),
-        *only(*old_versions.PARAMETERS, before=3),
-        *only(*current_versions.PARAMETERS, since=3),
+        *kit.only(*old_versions.PARAMETERS, before=3),
+        *kit.only(*current_versions.PARAMETERS, since=3),
     )
     has_effects = True
 
@@ -144,7 +133,7 @@ class HttpRequest(NodeType):
     def _settled(self, outcome: Items | NodeError, call: Call, index: int) -> Items:
         if not isinstance(outcome, NodeError):
             return outcome
-        item: Item = error_item(call.tolerate(outcome, index), index)
+        item: Item = kit.error_item(call.tolerate(outcome, index), index)
         if isinstance(outcome, RequestFailed):
             item["json"] = {"error": outcome.as_json()} | (
                 {"details": _details(outcome, index)} if self.version >= 4.5 else {}

@@ -6,24 +6,10 @@ from typing import Any
 import msgspec
 
 from kovan_common import json_text
+from kovan_engine import node as kit
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.values.paths import set_path
-from kovan_engine.node import (
-    UNDEFINED,
-    Call,
-    Node,
-    NodeError,
-    NodeType,
-    Outputs,
-    Parameter,
-    Values,
-    choice,
-    only,
-    options,
-    pairs,
-    to_text,
-    truthy,
-)
+from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.triggers.replies import Answer, Reply, file_headers, reply_with
 
 CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait")
@@ -33,7 +19,7 @@ EXAMPLE_JSON = '{"myField": "value"}'
 class RespondToWebhook(NodeType):
     versions = (1, 1.1, 1.2, 1.3, 1.4, 1.5)
     known = (
-        choice(
+        kit.choice(
             "respondWith",
             "firstIncomingItem",
             "allIncomingItems",
@@ -48,9 +34,9 @@ class RespondToWebhook(NodeType):
         Parameter("responseBody", "", when={"respondWith": "text"}),
         Parameter("redirectURL", required=True, when={"respondWith": "redirect"}),
         Parameter("payload", EXAMPLE_JSON, when={"respondWith": "jwt"}),
-        *only("responseDataSource", Parameter("inputFieldName", "data"), when={"respondWith": "binary"}),
+        *kit.only("responseDataSource", Parameter("inputFieldName", "data"), when={"respondWith": "binary"}),
         Parameter("enableResponseOutput", since=1.4),
-        *options("responseCode", "responseHeaders", "responseKey", "enableStreaming"),
+        *kit.options("responseCode", "responseHeaders", "responseKey", "enableStreaming"),
     )
     reads_once = True
 
@@ -66,7 +52,7 @@ class RespondToWebhook(NodeType):
         except NodeError as error:
             if not call.continue_on_fail:
                 raise
-            return [[{"json": {"error": error.message}, "pairedItem": pairs(call.count)}]]
+            return [[{"json": {"error": error.message}, "pairedItem": kit.pairs(call.count)}]]
         return [call.items, [{"json": {"response": response}}]][: self.outputs]
 
     async def _respond(self, call: Call) -> dict[str, Any]:
@@ -96,7 +82,7 @@ class RespondToWebhook(NodeType):
             return values.get("responseBody")
         if self._kind == "json":
             given = values.get("responseBody")
-            return _as_json(given, "Response Body") if truthy(given) else UNDEFINED
+            return _as_json(given, "Response Body") if kit.truthy(given) else UNDEFINED
         if self._kind == "jwt":
             return {"token": _sign(call, _as_json(values.get("payload"), "Payload"))}
         if self._kind in ("redirect", "noData"):
@@ -106,7 +92,7 @@ class RespondToWebhook(NodeType):
         if not (key := values.get("options.responseKey")):
             return body
         wrapped: dict[str, Any] = {}
-        set_path(wrapped, to_text(key), body)
+        set_path(wrapped, kit.to_text(key), body)
         return wrapped
 
     def _streamed(self, call: Call, values: Values, body: Any) -> list[Any]:
@@ -128,11 +114,11 @@ def header_entries(parameter: Any) -> dict[str, str]:
     entries = parameter.get("entries", []) if isinstance(parameter, dict) else []
     if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         raise NodeError("The response headers must be a list of entries, each with a name and a value")
-    return {to_text(entry.get("name", "")).lower(): to_text(entry.get("value", "")) for entry in entries}
+    return {kit.to_text(entry.get("name", "")).lower(): kit.to_text(entry.get("value", "")) for entry in entries}
 
 
 def status_of(value: Any) -> int:
-    text = to_text(value)
+    text = kit.to_text(value)
     if not (text.isdecimal() and len(text) == 3 and int(text) >= 200):
         raise NodeError(f"The response code must be a number from 200 to 999, not {text[:50]!r}")
     return int(text)
