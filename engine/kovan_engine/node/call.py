@@ -110,12 +110,13 @@ class Call:
         return self.services.credentials.for_node(self.node.name, self.node.credentials, kind)
 
     async def each(
-        self, work: Callable[[int], Coroutine[Any, Any, T] | T], *, after: Sequence[Any] = ()
+        self, work: Callable[[int], Coroutine[Any, Any, T] | T], *, after: Sequence[Any] = (), tolerant: bool = True
     ) -> list[T | NodeError]:
         """`work(index)` for one item after another, with pauses for other executions. It may be async.
 
         A `NodeError` fails the node at that item or, if the node continues, stands in the place of that item's result.
         `after` is such a list from an earlier stage: an item that failed there fails here, without a call of `work`.
+        Without `tolerant` the first failure is the whole node's, even if it continues, as in n8n's oldest nodes.
         """
         results: list[Any] = []
         turn_ends = monotonic() + TURN_S
@@ -131,7 +132,7 @@ class Call:
                     if index % _ITEMS_BETWEEN_CLOCK_READS:
                         continue
             except NodeError as error:
-                self.tolerate(error, index)
+                self.tolerate(error, index, tolerant=tolerant)
                 results.append(error)
             if monotonic() > turn_ends:
                 await asyncio.sleep(0)
@@ -144,9 +145,10 @@ class Call:
         *,
         after: Sequence[Any] = (),
         failed: Callable[[str, int], Made] = error_item,
+        tolerant: bool = True,
     ) -> Items:
         """`each`, for work that makes items. `failed(message, index)` makes those that stand for a failed one."""
-        results: list[Any] = await self.each(work, after=after)
+        results: list[Any] = await self.each(work, after=after, tolerant=tolerant)
         if set(map(type, results)) == {dict}:
             return results
         items: Items = []
@@ -158,9 +160,9 @@ class Call:
                 items += made
         return items
 
-    def tolerate(self, error: NodeError, index: int) -> str:
+    def tolerate(self, error: NodeError, index: int, *, tolerant: bool = True) -> str:
         """An item failed. Return the message for its error item if the node continues, else fail the node."""
-        if self.continue_on_fail:
+        if tolerant and self.continue_on_fail:
             return error.message
         if error.item is None:
             error.item = index

@@ -1,6 +1,5 @@
 """Set, which the editor calls Edit Fields."""
 
-from collections.abc import Callable
 from typing import Any
 
 from kovan_engine import node as kit
@@ -103,10 +102,7 @@ class Set(NodeType):
                 call.received[0][index], index, layout, self._without_failures(row) if has_failures else row
             )
 
-        if self.version >= 3:
-            return await call.map_items(write)
-        # The oldest versions have no error items: a failure is the whole node's.
-        return await call.compute(lambda: [_at_item(write, index) for index in range(call.count)])
+        return await call.map_items(write, tolerant=self.version >= 3)
 
     def _item(self, source: Item, index: int, layout: "_Layout", row: list[tuple[Fields, Any, Any]]) -> Item:
         item: Item = {"json": layout.kept_fields(source["json"]), "pairedItem": {"item": index}}
@@ -179,14 +175,6 @@ class _Layout:
         for name in self._names:
             remove(kept, name, literal=self.literal)
         return kept
-
-
-def _at_item(write: Callable[[int], Item], index: int) -> Item:
-    try:
-        return write(index)
-    except NodeError as error:
-        error.item = index
-        raise
 
 
 def _file(source: Item, value: Any, index: int) -> Fields:

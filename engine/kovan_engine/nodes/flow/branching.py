@@ -48,10 +48,7 @@ class If(NodeType):
         if {*map(type, outcomes)} != {bool}:
             for index, outcome in enumerate(outcomes):
                 if isinstance(outcome, NodeError):
-                    if self.version < 2:  # it fails as a whole, even if it is told to continue
-                        outcome.item = index
-                        raise outcome
-                    call.tolerate(outcome, index)
+                    call.tolerate(outcome, index, tolerant=self.version >= 2)
                     outcomes[index] = False
         items = call.items
         failed = [item for item, passed in zip(items, outcomes, strict=True) if not passed]
