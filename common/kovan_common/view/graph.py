@@ -1,7 +1,7 @@
 """Searches over a workflow's connections."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 
@@ -40,18 +40,20 @@ class Graph:
     def downstream(self, name: str) -> set[str]:
         """`name`, and every node that its items can reach."""
         if (found := self._downstream.get(name)) is None:
-            found = self._downstream[name] = _reachable(name, self._children)
+            found = self._downstream[name] = reachable(name, self._children.__getitem__)
         return found
 
     def ancestors(self, name: str) -> set[str]:
         """The nodes that `name` may trace its items to. For an AI tool, those of the nodes that it serves."""
-        return {ancestor for node in _reachable(name, self._served) for ancestor in self.upstream(node)}
+        served = reachable(name, self._served.__getitem__)
+        return {ancestor for node in served for ancestor in self.upstream(node)}
 
 
-def _reachable(start: str, links: Mapping[str, Iterable[str]]) -> set[str]:
+def reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """`start`, and every node that some path leads to from it."""
     found, queue = {start}, [start]
     for name in queue:
-        fresh = set(links.get(name, ())) - found
+        fresh = set(neighbours(name)) - found
         found |= fresh
         queue += fresh
     return found

@@ -1,7 +1,9 @@
 """A workflow's main connections, and the searches that the scheduler makes in them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from kovan_common.view.graph import reachable
 
 
 class Connection(NamedTuple):
@@ -31,14 +33,14 @@ class Graph:
 
     def ancestors(self, name: str) -> set[str]:
         if name not in self._ancestors:
-            self._ancestors[name] = _reachable(name, self.parents)
+            self._ancestors[name] = reachable(name, self.parents) - {name}
         return self._ancestors[name]
 
     def ancestors_avoiding(self, name: str, avoided: str) -> set[str]:
-        return _reachable(name, lambda each: (parent for parent in self.parents(each) if parent != avoided))
+        return reachable(name, lambda each: set(self.parents(each)) - {avoided}) - {name}
 
     def descendants(self, name: str) -> set[str]:
-        return _reachable(name, self.children)
+        return reachable(name, self.children) - {name}
 
     def ancestors_in_order(self, name: str) -> list[str]:
         """Depth first, skipping the current path. Each node's list is built once, and a repeat moves to the end."""
@@ -64,12 +66,3 @@ def _move_to_end(ordered: dict[str, None], names: list[str]) -> None:
     for name in names:
         ordered.pop(name, None)
         ordered[name] = None
-
-
-def _reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    seen, pending = {start}, [start]
-    while pending:
-        fresh = set(neighbours(pending.pop())) - seen
-        seen |= fresh
-        pending.extend(fresh)
-    return seen - {start}

@@ -17,7 +17,7 @@ class Timing(Struct, rename="camel", gc=False):
     execution_status: str
 
 
-class NodeHistory:
+class NodeTimings:
     def __init__(self, name: str) -> None:
         self.name = name
         self.positions = array("l")  # of its runs, among those of all nodes
@@ -31,15 +31,15 @@ class History:
     """It only grows, so a page that follows a running execution reads each node run once."""
 
     def __init__(self) -> None:
-        self.nodes: dict[str, NodeHistory] = {}  # in the order of their first runs
-        self.order: list[NodeHistory] = []
+        self.nodes: dict[str, NodeTimings] = {}  # in the order of their first runs
+        self.order: list[NodeTimings] = []
         self.pauses: list[tuple[float, float]] = []  # where on the timeline, and how long
         self.length_ms = 0.0
         self._zero = 0.0  # the clock's time at the start of the timeline, were there no pauses
 
     def add(self, name: str, timing: Timing, item_counts: Sequence[int]) -> None:
         if not (node := self.nodes.get(name)):
-            node = self.nodes[name] = NodeHistory(name)
+            node = self.nodes[name] = NodeTimings(name)
         gap = timing.start_time - self._zero - self.length_ms
         if gap > PAUSE_MS or not self.order:
             if self.order:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from typing import NamedTuple
 
-from kovan_engine.hosting.pages.history import NodeHistory
+from kovan_engine.hosting.pages.history import NodeTimings
 from kovan_engine.hosting.pages.record import Place, Record
 
 WIDTH = 200
@@ -39,7 +39,7 @@ def timeline_of(record: Record) -> Timeline:
     return Timeline(lanes, pauses, sum(length for _, length in history.pauses))
 
 
-def _bars(node: NodeHistory, scale: float) -> list[tuple[float, float]]:
+def _bars(node: NodeTimings, scale: float) -> list[tuple[float, float]]:
     """The left edge and width of each."""
     bars: list[tuple[float, float]] = []
     run = 0

@@ -1,4 +1,4 @@
-"""Luxon's units and calendar fields, on `datetime`."""
+"""Luxon's units, its calendar fields on `datetime`, and durations in those units."""
 
 import calendar
 from collections.abc import Callable
@@ -11,6 +11,7 @@ MONTHS = {"year": 12, "quarter": 3, "month": 1}
 DAYS = {"week": 7, "day": 1}
 MILLISECONDS = {"hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 UNITS = (*MONTHS, *DAYS, *MILLISECONDS)
+_LENGTHS = MILLISECONDS | {unit: days * 86_400_000 for unit, days in DAYS.items()}
 
 
 def unavailable(what: str) -> str:
@@ -52,3 +53,34 @@ FIELDS: dict[str, Callable[[datetime], Any]] = {
     "zoneName": lambda moment: str(moment.tzinfo),
     "offset": lambda moment: (moment.utcoffset() or timedelta()) // timedelta(minutes=1),
 }
+
+
+class Duration:
+    """What `DateTime.diff` gives."""
+
+    isValid = True
+
+    def __init__(self, amounts: dict[str, float]) -> None:
+        self._amounts = amounts
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "as":  # a keyword, so reached by getattr
+            return self.as_
+        if not name.endswith("s") or name[:-1] not in UNITS:
+            raise AttributeError(unavailable(f"Duration.{name}"))
+        return as_number(self._amounts.get(name[:-1], 0))
+
+    def toObject(self) -> dict[str, float]:
+        return {f"{unit}s": as_number(amount) for unit, amount in self._amounts.items()}
+
+    def as_(self, name: str) -> float:
+        if calendar_units := {unit_named(name), *self._amounts} - _LENGTHS.keys():
+            raise NotImplementedError(unavailable(f"conversion of {min(calendar_units)}s"))
+        total = sum(amount * _LENGTHS[unit] for unit, amount in self._amounts.items())
+        return as_number(total / _LENGTHS[unit_named(name)])
+
+    def toMillis(self) -> float:
+        return self.as_("milliseconds")
+
+    def __str__(self) -> str:
+        raise NotImplementedError(unavailable("text of a Duration"))

@@ -16,11 +16,11 @@ from kovan_sandboxes.python.pyodide.date_units import (
     MILLISECONDS,
     MONTHS,
     UNITS,
+    Duration,
     as_number,
     unavailable,
     unit_named,
 )
-from kovan_sandboxes.python.pyodide.durations import Duration
 
 _FIRST = {"month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0, "millisecond": 0}
 _PARTS = ("year", *_FIRST)
