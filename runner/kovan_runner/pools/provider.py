@@ -134,6 +134,8 @@ class Pools:
     def _pool(self, kind: SandboxKind) -> WarmPool:
         if (pool := self._warm.get(kind)) is None:
             self._close_spare_preloads()
+            for other in self._warm.values():  # a fork server takes about as much memory as a burst's spares
+                other.shrink()
             spares = {"javascript": (1, self._cores), "node": (1, 4), "python": (1, 4) if kind.preload else (2, 32)}
             least, most = spares[kind.language]
             pool = self._warm[kind] = WarmPool(kind, self._start, self._background, least=least, most=most)

@@ -28,7 +28,6 @@ _WARM_UP_S = 120  # the first start may compile the guest
 _RETRY_S = 1
 _UNASKED_RETRY_S = 10
 _REVIEW_S = 15  # spares that were not needed in this time are given up
-_IDLE_S = 5  # a burst is over once no task has come for this long
 _QUIET_S = 0.005
 _RUNTIMES = {"javascript": "wasm", "node": "node", "python": "cpython"}
 
@@ -175,8 +174,6 @@ class WarmPool:
             self._waiting.remove(task)
 
     def housekeep(self, now: float) -> None:
-        if now - self.used_at > _IDLE_S:
-            self.shrink()
         if now - self._reviewed_at > _REVIEW_S:
             self.shrink(self._target - self._fewest + self._least)
             self._reviewed_at, self._fewest = now, self._target
