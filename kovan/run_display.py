@@ -66,7 +66,7 @@ def show_summary(run: Run) -> None:
 def show_json(value: Any) -> None:
     encoded = json_text.encode(value)
     if sys.stdout.isatty():
-        with suppress(msgspec.DecodeError):  # it refuses half of an emoji, which then stays on one line
+        with suppress(msgspec.DecodeError):  # it refuses a lone surrogate: such JSON is shown unindented
             encoded = msgspec.json.format(encoded)
     # A file of its own, so that after `| head` nothing is left for the interpreter to flush at its exit.
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as output:

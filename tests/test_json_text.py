@@ -20,7 +20,7 @@ class Envelope(msgspec.Struct):
 
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(AWKWARD_TEXT, VALUES)
-def test_half_an_emoji_survives_typed_and_raw_parts(name, body):
+def test_a_lone_surrogate_survives_typed_and_raw_parts(name, body):
     document = {"name": name, "body": body}
     envelope = json_text.decode(json.dumps(document).encode(), Envelope)
     assert envelope.name == name

@@ -11,7 +11,7 @@ from kovan.settings.variables import Variables, read_text
 VARIABLE = "N8N_RUNNERS_CONFIG_PATH"
 _DEFAULT_PATH = "/etc/n8n-task-runners.json"
 # Operators copy the image's file and change a line or two. What they left alone yields to a variable.
-_STOCK_VALUES = {"NODE_FUNCTION_ALLOW_BUILTIN": "crypto", "NODE_FUNCTION_ALLOW_EXTERNAL": "moment"}
+_IMAGE_DEFAULTS = {"NODE_FUNCTION_ALLOW_BUILTIN": "crypto", "NODE_FUNCTION_ALLOW_EXTERNAL": "moment"}
 
 
 class _Runner(msgspec.Struct, rename="kebab"):
@@ -40,7 +40,7 @@ class LauncherFile:
         for runner in self._runners:
             for name, value in runner.env_overrides.items() if runner.runner_type in languages else ():
                 own = self._environment.get(name)
-                if value and not (own and value == _STOCK_VALUES.get(name)):
+                if value and not (own and value == _IMAGE_DEFAULTS.get(name)):
                     values[name] = value
                     origins[name] = f"{self.path}, which overrides the environment" if own else self.path
         return Variables(values, origins)

@@ -26,7 +26,7 @@ class _Record:
     needs_node: bool = False
     long_from: float = inf  # the least size of input that made it run long
     wasm_s: float = 0  # how long it had then run in wasm, whether it finished or not
-    patience_s: float = 0  # how long wasm may take, once Node has been found slow too
+    wasm_budget_s: float = 0  # how long wasm may take, once Node has been found slow too
     quick_runs: int = 0
 
 
@@ -48,7 +48,7 @@ class NodeCode:
     def is_long(self, key: int, size: int, wasm_s: float) -> bool:
         if wasm_s <= _LONG_S + size * _S_PER_BYTE:
             return False
-        return key not in self._records or wasm_s > self._records[key].patience_s
+        return key not in self._records or wasm_s > self._records[key].wasm_budget_s
 
     def note_need(self, key: int) -> None:
         self._record(key).needs_node = True
@@ -64,8 +64,8 @@ class NodeCode:
         record.quick_runs = record.quick_runs + 1 if node_s < _LONG_S else 0
         if record.quick_runs >= _QUICK_RUNS_UNTIL_REVIEW:
             del self._records[key]
-        elif not record.patience_s and record.wasm_s < node_s * _NODE_MUST_GAIN <= _LONGEST_TRIAL_S:
-            record.long_from, record.patience_s = inf, node_s * _NODE_MUST_GAIN
+        elif not record.wasm_budget_s and record.wasm_s < node_s * _NODE_MUST_GAIN <= _LONGEST_TRIAL_S:
+            record.long_from, record.wasm_budget_s = inf, node_s * _NODE_MUST_GAIN
 
     def _record(self, key: int) -> _Record:
         record = self._records.pop(key) if key in self._records else _Record()

@@ -57,7 +57,7 @@ def test_per_item_work_keeps_its_order_and_pairing_across_chunks(client):
 
 
 @pytest.mark.parametrize("language", ["javascript", "python"])
-def test_half_an_emoji_survives(client, language):
+def test_a_lone_surrogate_survives(client, language):
     code = "return items" if language == "javascript" else "return _items"
     assert client.run(code, [{"text": "cut \ud83d"}], language=language).rows == [{"text": "cut \ud83d"}]
 

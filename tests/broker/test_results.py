@@ -47,9 +47,9 @@ def test_what_is_not_items_is_refused(result, message):
 
 
 @pytest.mark.parametrize("result", [result for result, _ in ACCEPTED + REFUSED])
-def test_skimming_passes_only_what_the_full_rule_leaves_unchanged(result):
-    skimmed = encoded_items.of_result(Raw(json.dumps(result)))
-    assert skimmed is None or json.loads(json_text.encode(skimmed)) == results.all_items(result, "python")
+def test_the_fast_path_passes_only_what_the_full_rule_leaves_unchanged(result):
+    quick = encoded_items.of_result(Raw(json.dumps(result)))
+    assert quick is None or json.loads(json_text.encode(quick)) == results.all_items(result, "python")
 
 
 @pytest.mark.parametrize("text", ['[{"json": {"a": 1}}]', '[{"a": 1}]', '{"a": 1}', '{"json": {"a": 1}}'])

@@ -5,10 +5,10 @@ from kovan_engine.errors import NodeError
 from kovan_engine.model.run import FORMAT, Run
 from kovan_engine.model.sizes import Allowance, encode_within
 
-WHOLE_AND_HALF = pytest.mark.parametrize("text", ["é😀", "\ud83d"], ids=["whole", "half an emoji"])
+BOTH_KINDS_OF_TEXT = pytest.mark.parametrize("text", ["é😀", "\ud83d"], ids=["well-formed", "lone surrogate"])
 
 
-@WHOLE_AND_HALF
+@BOTH_KINDS_OF_TEXT
 @pytest.mark.parametrize("count", [0, 1, 5000])
 def test_a_value_that_just_fits_is_written_as_usual(text, count):
     value = [{"json": {"text": text, "n": n}} for n in range(count)]
@@ -17,7 +17,7 @@ def test_a_value_that_just_fits_is_written_as_usual(text, count):
     assert encode_within(value, len(usual) - 1) is None
 
 
-@WHOLE_AND_HALF
+@BOTH_KINDS_OF_TEXT
 def test_shared_parts_are_not_written_out_past_the_limit(text):
     value = text
     for _ in range(100):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from kovan.stores import open_store
 from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.executing.jobs import new_job
-from kovan_engine.hosting.queue.leases import LeaseKeeper
+from kovan_engine.hosting.queue.leases import LeaseRenewer
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.workflow import Workflow
 from tests.support.backends import LEASE_S, address_in, new_database, new_queue
@@ -49,14 +49,14 @@ async def test_a_lease_is_renewed_while_the_event_loop_is_busy(tmp_path):
         execution, _ = await store.executions.claim(1, now_ms() + 60_000)
         lost = asyncio.Queue()
         supervisor = SimpleNamespace(leased=lambda: [execution], let_go=lambda _, ids: lost.put_nowait(ids))
-        keeper, started = LeaseKeeper(supervisor, address, 60_000), now_ms()
-        keeper.start()
+        renewer, started = LeaseRenewer(supervisor, address, 60_000), now_ms()
+        renewer.start()
         while now_ms() < started + 2500:
             pass
         assert await store.executions.release_expired(started + 60_500) == []
         await store.executions.cancel(1)
         assert await asyncio.wait_for(lost.get(), 30) == [1]  # the next renewal finds it gone
-        await keeper.stop()
+        await renewer.stop()
 
 
 async def test_a_frozen_worker_loses_its_lease_and_can_no_longer_write(tmp_path, queue, outside):

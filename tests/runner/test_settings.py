@@ -96,7 +96,7 @@ def test_a_misspelt_variable_is_reported_and_one_for_another_program_is_not():
     }
 
 
-def test_the_launchers_file_sets_allow_lists_and_its_stock_values_yield_to_variables(tmp_path):
+def test_the_launchers_file_sets_allow_lists_and_its_default_values_yield_to_variables(tmp_path):
     javascript = {"NODE_FUNCTION_ALLOW_BUILTIN": "crypto,zlib", "NODE_FUNCTION_ALLOW_EXTERNAL": "moment"}
     python = {"N8N_RUNNERS_STDLIB_ALLOW": "", "N8N_RUNNERS_EXTERNAL_ALLOW": "", "N8N_RUNNERS_TASK_TIMEOUT": "5"}
     runners = [

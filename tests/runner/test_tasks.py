@@ -39,7 +39,7 @@ async def test_a_free_slot_has_one_standing_offer(n8n):
         assert n8n.offers["javascript"].qsize() == 10
 
 
-async def test_half_an_emoji_and_large_items_arrive_whole(n8n):
+async def test_a_lone_surrogate_and_large_items_arrive_whole(n8n):
     async with RunnerProcess(n8n):
         for language in LANGUAGES:
             for text in ("\ud83d", "\\\ud83d" * 30_000, 'ç"' * 4_000_000):

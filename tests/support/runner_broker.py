@@ -146,7 +146,7 @@ class N8nBroker:
         message = {"type": f"broker:{kind}", **fields}
         try:
             frame = orjson.dumps(message)
-        except TypeError:  # half an emoji
+        except TypeError:  # a lone surrogate
             frame = json.dumps(message, separators=(",", ":")).encode()
         try:
             await connection.send_frame(frame, WSMsgType.TEXT)

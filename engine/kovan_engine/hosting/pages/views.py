@@ -67,7 +67,7 @@ async def file(tenant: Tenant, execution_id: int, query: dict[str, str]) -> Down
 
 
 def read_query(query: Mapping[str, str], shape: type[T]) -> T:
-    """Forms send empty fields, and links from elsewhere may bring others."""
+    """The query as `shape`. Forms send empty fields and other sites add their own, so both kinds are ignored."""
     known = {field.encode_name for field in msgspec.structs.fields(shape)}  # type: ignore[arg-type]
     given = {key: value for key, value in query.items() if value and key in known}
     return msgspec.convert(given, shape, strict=False)

@@ -13,7 +13,7 @@ from kovan_common.tasks.requester import Language, TaskRequest
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.processes.assignments import Assignment, Deadline, Ledger
-from kovan_engine.hosting.processes.link import Link, LinkClosed
+from kovan_engine.hosting.processes.link import LinkClosed, ProcessLink
 from kovan_engine.hosting.processes.pool import Process
 from kovan_engine.hosting.storage.database import retrying
 from kovan_engine.hosting.storage.executions import LeaseLost
@@ -164,7 +164,7 @@ def _note_stored(assignment: Assignment, execution: Execution) -> None:
 class _TaskHost:
     """Passes what a running task asks on to the process of its execution."""
 
-    def __init__(self, link: Link, number: int) -> None:
+    def __init__(self, link: ProcessLink, number: int) -> None:
         self._link = link
         self._number = number
 

@@ -25,7 +25,7 @@ class LinkClosed(Exception):
     """The process at the other end is gone."""
 
 
-class Link(asyncio.Protocol):
+class ProcessLink(asyncio.Protocol):
     """The other end calls methods of `handler`: coroutines with `call`, and plain ones with `notify`."""
 
     def __init__(self, handler: object, tasks: TaskPool, on_close: Callable[[], None]) -> None:

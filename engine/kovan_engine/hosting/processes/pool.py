@@ -12,7 +12,7 @@ from kovan_common.constants import MIB
 from kovan_common.host import process as kernel
 from kovan_engine.hosting.processes.assignments import Assignment
 from kovan_engine.hosting.processes.limits import Reason, TenantLimits
-from kovan_engine.hosting.processes.link import Link
+from kovan_engine.hosting.processes.link import ProcessLink
 
 # What a process is expected to take before it is measured, and the most with which it is worth keeping for reuse.
 SMALLEST_BYTES = 24 * MIB
@@ -24,7 +24,7 @@ ROOM = 0.75
 class Process:
     """The supervisor's handle on one."""
 
-    link: Link
+    link: ProcessLink
 
     def __init__(self, *, dedicated: bool) -> None:
         self.dedicated = dedicated

@@ -16,7 +16,7 @@ from kovan_common.tasks.errors import CallFailed
 from kovan_common.tasks.node_host import NodeHost
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult, read_answer
 from kovan_engine.hosting.executing.meter import CpuMeter, current_meter
-from kovan_engine.hosting.processes.link import Link
+from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.storage.executions import NO_LIMIT
 from kovan_engine.hosting.storage.records import Execution, NodeRun, Progress, Ready, Submission
 from kovan_engine.nodes.triggers.replies import Reply, Responder
@@ -55,7 +55,7 @@ def current_work() -> Work:
 class RemoteStore:
     """Stands for a `Store`, with every method of its `executions`, `workflows`, `files` and `quotas`."""
 
-    def __init__(self, link: Link, tasks: TaskGroup) -> None:
+    def __init__(self, link: ProcessLink, tasks: TaskGroup) -> None:
         self.tasks = tasks
         self._link = link
         self._turns = asyncio.Semaphore(STORE_CALLS_AT_ONCE)
@@ -121,7 +121,7 @@ class _RemoteExecutions(_RemotePart):
 
 
 class RemoteDispatch:
-    def __init__(self, link: Link, store: RemoteStore) -> None:
+    def __init__(self, link: ProcessLink, store: RemoteStore) -> None:
         self._link = link
         self._store = store
 
@@ -154,7 +154,7 @@ class RemoteDispatch:
 class RemoteRequester:
     """Tasks and results pass through the supervisor's broker as JSON text. What a task asks is answered here."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ProcessLink) -> None:
         self._link = link
         self._numbers = itertools.count()
         self._hosts: dict[int, tuple[Host, CpuMeter]] = {}

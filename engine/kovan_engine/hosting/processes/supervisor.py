@@ -23,7 +23,7 @@ from kovan_engine.hosting.processes.assignments import Assignment, Ledger
 from kovan_engine.hosting.processes.fork_server import ForkServer
 from kovan_engine.hosting.processes.gateway import Common, Gateway, store_progress
 from kovan_engine.hosting.processes.limits import LimitReached, Reason, Stopped, TenantLimits, timeout_verdict
-from kovan_engine.hosting.processes.link import Link, LinkClosed
+from kovan_engine.hosting.processes.link import LinkClosed, ProcessLink
 from kovan_engine.hosting.processes.pool import Pool, Process
 from kovan_engine.hosting.processes.remote import OnlyWrite
 from kovan_engine.hosting.processes.tenant import Errand, ProcessConfig
@@ -260,7 +260,7 @@ class Supervisor:
             pool.forget(process)
 
         process = Process(dedicated=dedicated)
-        process.link = Link(Gateway(pool.tenant, process, self._common), self._answers, ended)
+        process.link = ProcessLink(Gateway(pool.tenant, process, self._common), self._answers, ended)
         services = replace(self.config.new_services(pool.tenant), children=Children())
         process.link.notify("configure", pool.tenant, services, pool.limits, self.config.processes, dedicated)
         self._tasks.start_soon(self._connect, process)

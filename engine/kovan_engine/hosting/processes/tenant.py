@@ -24,7 +24,7 @@ from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.executing.meter import current_meter
 from kovan_engine.hosting.executing.policy import ExecutionPolicy
 from kovan_engine.hosting.processes.limits import Stopped, TenantLimits
-from kovan_engine.hosting.processes.link import Link
+from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.processes.remote import RemoteDispatch, RemoteRequester, RemoteStore, Work
 from kovan_engine.hosting.processes.sampler import InlineExecutor, Sampler
 from kovan_engine.hosting.storage.store import Store
@@ -52,7 +52,9 @@ class ProcessConfig:
 class Tenant:
     """What an errand has at hand."""
 
-    def __init__(self, name: str, services: Services, config: ProcessConfig, link: Link, tasks: TaskGroup) -> None:
+    def __init__(
+        self, name: str, services: Services, config: ProcessConfig, link: ProcessLink, tasks: TaskGroup
+    ) -> None:
         store = RemoteStore(link, tasks)
         self.name = name
         self.services = services
@@ -71,7 +73,7 @@ class _Handler:
 
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
-        self.link = Link(self, TaskPool(tasks), lambda: os._exit(0))
+        self.link = ProcessLink(self, TaskPool(tasks), lambda: os._exit(0))
         self._requester = RemoteRequester(self.link)
         self.answer_task, self.log_of_task = self._requester.answer, self._requester.log
         self._modules = set(sys.modules)

@@ -18,7 +18,7 @@ LONGEST_INTERVAL_S = 1.0
 RENEWALS_PER_LEASE = 5
 
 
-class LeaseKeeper:
+class LeaseRenewer:
     def __init__(self, supervisor: Supervisor, address: PostgresAddress, lease_ms: int) -> None:
         self._supervisor = supervisor
         self._lease_ms = lease_ms

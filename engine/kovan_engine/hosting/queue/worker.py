@@ -16,7 +16,7 @@ from kovan_engine.hosting.executing.metrics import exposition
 from kovan_engine.hosting.processes.supervisor import Supervisor
 from kovan_engine.hosting.queue.client import QueueClient
 from kovan_engine.hosting.queue.consumer import Consumer
-from kovan_engine.hosting.queue.leases import LeaseKeeper
+from kovan_engine.hosting.queue.leases import LeaseRenewer
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
 from kovan_engine.hosting.storage.records import Ready, Submission, now_ms
@@ -48,7 +48,7 @@ class Worker:
         self._queue = queue
         self._runner_ready = runner_ready
         self._supervisor = supervisor
-        self._leases = LeaseKeeper(self._supervisor, config.database, config.lease_ms)
+        self._leases = LeaseRenewer(self._supervisor, config.database, config.lease_ms)
         self._consumers: list[Consumer] = []  # none before and after its working life
 
     @asynccontextmanager
