@@ -4,7 +4,7 @@ ARG BASE=docker.io/library/debian:trixie-slim
 FROM ${BASE} AS system
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        busybox ca-certificates libseccomp2 python3 tini \
+        busybox ca-certificates libseccomp2 nodejs python3 tini \
     && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && python3 -m compileall -q "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 

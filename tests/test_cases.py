@@ -8,7 +8,7 @@ import pytest
 import kovan_engine
 from kovan_common import json_text
 from tests.support.cases import CATCH_ALL, DIFFERENCES, FOLDER, difference, read_cases, summarize
-from tests.support.engines import engine, shared_loop  # noqa: F401
+from tests.support.engines import engine, engine_on_node, node_major, shared_loop  # noqa: F401
 
 
 def _parameter(path, case):
@@ -25,6 +25,26 @@ CASES = [_parameter(path, case) for path in sorted(FOLDER.glob("*.jsonl")) for c
 async def test_matches_n8n(engine, case):  # noqa: F811
     run = await engine.run(case["workflow"], check=False)
     if found := difference(case, summarize(json.loads(json_text.encode(run.record())))):
+        pytest.fail(found, pytrace=False)
+
+
+ON_NODE = [case for case in CASES if case.id.startswith(("code-js", "expression"))]
+# n8n was recorded on Node 24. An older V8 or ICU words, rounds or parses these otherwise.
+NEED_NODE_24 = (
+    "code-js-core/errors: text that is not JSON",
+    "code-js/locale: English field combinations",
+    "code-js/numbers: Math functions to the last digit",
+    "code-js/regex: loose patterns that browsers accept",
+)
+
+
+@shared_loop
+@pytest.mark.parametrize("case", ON_NODE)
+async def test_matches_n8n_on_node(engine_on_node, case):  # noqa: F811
+    run = await engine_on_node.run(case["workflow"], check=False)
+    if found := difference(case, summarize(json.loads(json_text.encode(run.record())))):
+        if case["name"] in NEED_NODE_24 and node_major() < 24:
+            pytest.xfail(found)
         pytest.fail(found, pytrace=False)
 
 

@@ -54,7 +54,7 @@ UNSOUND = {
     "Request": (code, "\n\nnew XMLHttpRequest();", "built-in", 3, "helpers.httpRequest"),
     "Helper": (code, "this.helpers.returnJsonArray([]);", "built-in", 1, "helpers.returnJsonArray"),
     "Member": (code, "const c = require('crypto');\nc.noSuchThing();", "built-in", 2, "crypto.noSuchThing"),
-    "Stand-in": (code, "new WebAssembly.Module(bytes); var bytes;", "built-in", 1, "WebAssembly.Module"),
+    "Hosts": (code, "require('https');", "module", 1, "KOVAN_NETWORK"),
     "Node": (code, "require('child_process');", "module", 1, "child_process"),
     "Package": (code, "\nrequire('lodash/fp');", "module", 2, "not allowed and not installed"),
     "Computed": (code, "require($json.name);", "unsure", 1, "computed"),
@@ -158,7 +158,7 @@ def test_a_bad_file_is_named_and_stops_no_other(tmp_path):
 def test_what_the_switch_breaks_is_told_from_what_is_broken_on_n8n_too(report):
     on_n8n = {each["node"]: each.get("failsOnN8n") for each in workflow(report, "Unsound")["code"]}
     assert all(on_n8n[name] for name in ("Syntax", "Request", "Indent", "Pandas", "File"))
-    assert not any(on_n8n[name] for name in ("Network", "Stand-in"))
+    assert not any(on_n8n[name] for name in ("Network", "Hosts"))
 
 
 def test_nodes_that_never_reach_a_runner_are_left_out(tmp_path):
@@ -210,3 +210,14 @@ def test_the_network_grant_clears_code_that_connects(tmp_path):
             0,
             kinds,
         )
+
+
+def test_it_says_which_code_will_run_on_node_and_under_wasm_names_the_setting(tmp_path):
+    source = "require('fs');\nnew WebAssembly.Module(new Blob([]));"
+    path = saved(tmp_path, "one.json", chain(code("Plain", "return [];"), code("Files", source)))
+    done = check(path, "--json")
+    (found,) = json.loads(done.stdout)["workflows"]
+    assert (done.returncode, found["code"]) == (0, [])
+    assert [(each["node"], each["line"]) for each in found["node"]] == [("Files", 1), ("Files", 2), ("Files", 2)]
+    (found,) = json.loads(check(path, "--json", KOVAN_JAVASCRIPT_RUNTIME="wasm").stdout)["workflows"]
+    assert ["KOVAN_JAVASCRIPT_RUNTIME" in each["message"] for each in found["code"]] == [True] * 3

@@ -112,7 +112,7 @@ class Checker:
                 self._loads.append((script._replace(source=""), each))
             elif not script.engine_only:
                 script.workflow.problems.append((script.node, each))
-            elif each.kind != "differs":
+            elif each.kind not in ("differs", "node"):
                 script.workflow.problems.append((script.node, replace(each, kind="engine")))
 
 

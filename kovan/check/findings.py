@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 # "engine" matters only to `kovan run` and `kovan serve`. "unsure" is what only a run can tell.
-# "differs" is code that works, with another result than on n8n's own runner.
-Kind = Literal["syntax", "module", "built-in", "unsure", "differs", "engine"]
+# "differs" is code that works, with another result than on n8n's own runner. "node" works, on Node.
+Kind = Literal["syntax", "module", "built-in", "unsure", "differs", "node", "engine"]
 FAILING: tuple[Kind, ...] = ("syntax", "module", "built-in")
 
 

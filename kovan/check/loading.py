@@ -53,7 +53,8 @@ class Loader:
                 return [_problem(statements[0], package, "", error.message)]
             return [(await self._load(language, package, [statement]))[0] for statement in statements]
         failures = zip(statements, outcome.items[0]["json"]["failures"], strict=True)
-        return [failure and _problem(statement, package, *failure) for statement, failure in failures]
+        on_node = Problem("node", f"It uses '{package}'") if outcome.usage.runtime == "node" else None
+        return [_problem(statement, package, *failure) if failure else on_node for statement, failure in failures]
 
 
 def require_statement(name: str) -> str:

@@ -13,6 +13,11 @@ from kovan_runner.config import Tenant
 
 _MOST_CAUSES = 15
 _CODE: tuple[Kind, ...] = (*FAILING, "unsure")
+_RUNTIMES = {
+    "auto": "JavaScript will run in wasm, and on Node when it needs Node or runs long.",
+    "wasm": "All JavaScript will run in wasm.",
+    "node": "All JavaScript will run on Node.",
+}
 # Only such names go into an install command: to npm, other text may mean an option, a path or a repository.
 _NPM_NAME = re.compile(r"(@[a-z0-9][\w.-]*/)?[a-z0-9][\w.-]*(?<!\.tgz)", re.ASCII)
 
@@ -64,6 +69,7 @@ def as_json(report: Report, tenant: Tenant, libraries: str | None) -> dict[str, 
 
     return {
         "summary": summary(report),
+        "javascriptRuntime": tenant.policy.javascript_runtime,
         "settings": settings_to_change(report, tenant),
         "install": installation(report, libraries),
         "unreadable": report.unreadable,
@@ -73,6 +79,7 @@ def as_json(report: Report, tenant: Tenant, libraries: str | None) -> dict[str, 
                 "name": each.name,
                 "code": listed(each, *_CODE),
                 "differs": listed(each, "differs"),
+                "node": listed(each, "node"),
                 "engine": listed(each, "engine"),
             }
             for each in report.workflows
@@ -87,6 +94,7 @@ def as_lines(report: Report, tenant: Tenant, libraries: str | None, *, engine: b
     yield from _section("Code that is broken on n8n too, with the same settings", already)
     yield from _section("What only a run can tell", list(_by_workflow(report, "unsure")))
     yield from _section("Code whose result may differ from n8n's", list(_by_workflow(report, "differs")))
+    yield from _section("Code that will run on Node", list(_by_workflow(report, "node")))
     if engine:
         yield from _section("What kovan's engine lacks", list(_by_workflow(report, "engine")))
     else:
@@ -96,6 +104,7 @@ def as_lines(report: Report, tenant: Tenant, libraries: str | None, *, engine: b
     yield from _section("To install what is missing", list(_installing(report, libraries)))
     counts = summary(report)
     yield f"{counts['workflows']:,} workflow(s) with {counts['codeNodes']:,} piece(s) of code."
+    yield _RUNTIMES[tenant.policy.javascript_runtime or "wasm"]
     if counts["leftOut"]:
         yield f"{counts['leftOut']:,} more piece(s) never run: they are disabled, unconnected or archived."
     if counts["readyForRunner"] < counts["workflows"]:

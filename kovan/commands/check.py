@@ -10,9 +10,9 @@ The report names, by workflow, node and line: syntax errors, modules that are no
 installed or fail to load in a real sandbox, missing grants, and built-ins that do not exist. It
 tells what the switch would break from what is broken on n8n too, and leaves out code that cannot
 run. It judges by the settings that `kovan runner` would have here, and prints the settings and
-the install commands that would allow the rest. Listed apart are code that
-works with another result than in n8n, and node types and options that kovan's own engine lacks, which
-do not matter when kovan is n8n's runner.
+the install commands that would allow the rest. Listed apart are code that works with another
+result than in n8n, code that will run on Node, and node types and options that kovan's own engine
+lacks, which do not matter when kovan is n8n's runner.
 
 Exit status: 0 if all code would work, 1 if some would not (with --engine, also if the engine
 lacks something), 2 if a file could not be read.
@@ -44,7 +44,7 @@ _FILES_WORTH_A_BAR = 20
 _INSPECTING = {"N8N_RUNNERS_MODE": "internal", "NODE_FUNCTION_ALLOW_BUILTIN": "*", "KOVAN_CONFIG": ""}
 # Packages load under the tenant's own limits, but with no connections.
 _LOADING = {"KOVAN_NETWORK": "", "KOVAN_PYTHON_DIALECT": "full", "N8N_RUNNERS_TASK_TIMEOUT": "120"}
-_TENANTS_OWN = ("memory_mib", "scratch_mib", "node_packages", "python_stdlib", "python_packages")
+_TENANTS_OWN = ("memory_mib", "scratch_mib", "javascript_runtime", "node_packages", "python_stdlib", "python_packages")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def main(options: argparse.Namespace) -> int:
         raise UsageError(f"Choose whose settings to judge by, with --tenant: {', '.join(config.tenants)}.")
     (tenant,) = config.tenants.values()
     try:
-        report = uvloop.run(_check(export_files(options.paths), tenant, config.libraries))
+        report = uvloop.run(_check(export_files(options.paths), tenant, config.libraries, config.node))
     except TaskError as error:
         raise UsageError(f"The code could not be inspected: {error.message} `kovan doctor` says more.") from None
     if options.json:
@@ -73,9 +73,9 @@ def main(options: argparse.Namespace) -> int:
     return any(each.fails_on_runner or (options.engine and each.has("engine")) for each in report.workflows)
 
 
-async def _check(files: list[Path], tenant: Tenant, libraries: str | None) -> Report:
+async def _check(files: list[Path], tenant: Tenant, libraries: str | None, node: str | None) -> Report:
     hidden = len(files) < _FILES_WORTH_A_BAR or not sys.stderr.isatty()
-    environment = _environment(tenant, libraries)
+    environment = _environment(tenant, libraries) | {"KOVAN_NODE": node or ""}
     async with (
         Embedded(["javascript"], environment, wasm_alone=True) as javascript,
         Embedded(["python"], environment) as python,  # it starts only if there is something to load

@@ -1,6 +1,6 @@
 """Try each confinement promise on this host, and show the settings in force.
 
-Real sandboxes of both languages try to reach a file, a variable, a listener and a
+Real sandboxes (wasm, Node and Python) try to reach a file, a variable, a listener and a
 process that this command sets up for them. Nothing else is touched. The compiled
 JavaScript engine is cached on the way, so the runner's next start is quicker. Each Python
 package that is allowed by name is imported as a task would import it.
@@ -23,9 +23,10 @@ from kovan.settings.runner import RunnerSettings, load_runner_settings
 from kovan_sandboxes.doctor import packages
 from kovan_sandboxes.doctor.examination import PROMISES, examine
 from kovan_sandboxes.fork_server.client import ForkServer, ForkServerError
+from kovan_sandboxes.protocol.frames import Policy
 from kovan_sandboxes.protocol.startup import Language
 
-_LANGUAGES: tuple[Language, ...] = ("javascript", "python")
+_LANGUAGES: tuple[Language, ...] = ("javascript", "node", "python")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,9 +48,15 @@ async def _findings(settings: RunnerSettings) -> dict[str, Any]:
     host: dict[str, Any] = {"system": f"{platform.system()} {platform.release()}", "machine": platform.machine()}
     host |= {"python": platform.python_version(), "user": os.getuid(), "seccomp": None, "landlock": None}
     promises, refusals = [], {}
+    config = settings.config
+    on_node = [tenant.policy for tenant in config.tenants.values() if tenant.policy.javascript_runtime != "wasm"]
+    host["node"] = config.node if on_node else None
     for language in _LANGUAGES:
+        if language == "node" and not on_node:
+            continue
         try:
-            report, breaches = await examine(language, settings.config.libraries)
+            memory_mib = (on_node[0] if on_node else Policy()).memory_mib
+            report, breaches = await examine(language, config.libraries, node=config.node, memory_mib=memory_mib)
         except ForkServerError as error:
             refusals[language] = str(error)
             continue
@@ -86,6 +93,7 @@ def _as_text(findings: dict[str, Any]) -> str:
             lines.append(f"Scratch folders are in {host['scratch_place']}")
         elif host.get("no_scratch"):
             lines.append(f"No scratch folder, because {host['no_scratch']}")
+        lines.append(f"Node is {host['node']}" if host["node"] else "Node is not used: JavaScript runs only in wasm")
         verdicts = {(found["name"], found["language"]): "ok" if found["holds"] else "FAILED" for found in promises}
         rows = [[text, *(verdicts.get((name, one), "-") for one in _LANGUAGES)] for name, text in PROMISES.items()]
         lines += ["", *_table(["A sandbox", *_LANGUAGES], *rows)]

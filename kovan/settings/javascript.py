@@ -5,6 +5,7 @@ import os
 from kovan.errors import UsageError
 from kovan.settings.limits import with_limits
 from kovan_runner.config import Tenant
+from kovan_sandboxes.confinement import landlock
 
 
 def find_node(named: str | None) -> str | None:
@@ -20,7 +21,9 @@ def find_node(named: str | None) -> str | None:
 def with_runtime(tenant: Tenant, node: str | None, *, has_python: bool) -> Tenant:
     """Node has only the kernel's fence, and wasm two. Authors who may run full Python are behind just that one."""
     if tenant.policy.javascript_runtime is None:
-        return with_limits(tenant, {"javascript_runtime": "wasm"}, {})
+        runs_python = has_python and tenant.policy.python_dialect == "full"
+        default = "auto" if runs_python and node and landlock.version() else "wasm"
+        return with_limits(tenant, {"javascript_runtime": default}, {})
     if tenant.policy.javascript_runtime != "wasm" and not node:
         raise UsageError(
             f"{tenant.setting('javascript_runtime')} is {tenant.policy.javascript_runtime}, but there is no `node` on "

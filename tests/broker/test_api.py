@@ -155,7 +155,7 @@ async def test_metrics_count_by_tenant_and_are_hidden_from_tenants(served):
     runner, posted = await served.runner("shared"), post(served, TASK)
     task = await runner.take_task()
     await runner.send(protocol.TaskError(task.task_id, b"{}", protocol.Usage(1, 0.5, 1000), "memory"))
-    assert (await posted)[1]["usage"] == {"duration_s": 1, "cpu_s": 0.5, "peak_memory_bytes": 1000}
+    assert (await posted)[1]["usage"] == {"duration_s": 1, "cpu_s": 0.5, "peak_memory_bytes": 1000, "runtime": ""}
     async with served.http.get(f"{served.url}/metrics", headers={"Authorization": "Bearer a-app"}) as response:
         assert response.status == 401
     async with served.http.get(f"{served.url}/metrics", headers={"Authorization": "Bearer shared"}) as response:

@@ -26,7 +26,7 @@ def test_it_shows_each_promise_and_each_setting_with_its_origin(tmp_path):
     findings = json.loads(ran.stdout)
     settings = {setting["name"]: (setting["value"], setting["origin"]) for setting in findings["settings"]}
     assert (ran.returncode, findings["ok"]) == (0, True)
-    assert {promise["language"] for promise in findings["promises"]} == {"javascript", "python"}
+    assert {promise["language"] for promise in findings["promises"]} == {"javascript", "node", "python"}
     assert settings["GENERIC_TIMEZONE"][0] == "Asia/Tokyo"
     assert settings["limits.memory_mib"] == (300, str(tmp_path / "kovan.toml"))
     assert "NODE_OPTIONS" in findings["without_effect"]

@@ -1,12 +1,15 @@
 """A real engine with one runner, for tests that share an event loop, and a short way to write workflows."""
 
 import os
+import subprocess
 import time
+from functools import cache
 from itertools import pairwise
 
 import pytest
 import pytest_asyncio
 
+from kovan.embedded import Embedded
 from kovan.workflows import Engine
 from tests.support.cases import ENVIRONMENT
 
@@ -22,6 +25,18 @@ async def engine():
         async with Engine() as started:
             yield started
     time.tzset()
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def engine_on_node(engine):
+    """It has the same settings as `engine`."""
+    async with Engine(Embedded(environment={"KOVAN_JAVASCRIPT_RUNTIME": "node"})) as started:
+        yield started
+
+
+@cache
+def node_major():
+    return int(subprocess.check_output([os.environ.get("KOVAN_NODE", "node"), "--version"])[1:].split(b".")[0])
 
 
 def node(name, kind, version=1, parameters=None, **settings):

@@ -19,7 +19,7 @@ from kovan_common.protocol import Json
 from kovan_runner.payloads import large, untrusted
 from kovan_runner.payloads.budget import Budget
 from kovan_sandboxes.fork_server.client import Child
-from kovan_sandboxes.protocol import frames, network
+from kovan_sandboxes.protocol import frames
 
 _FRAMES_PER_TURN = 32  # then other sandboxes and the brokers are served
 _BYTES_PER_TURN = 4 << 20
@@ -126,13 +126,7 @@ class Sandbox:
 
     def pass_stream(self, number: int, stream: socket.socket) -> None:
         """Move a socket to the sandbox, for its call with this number. Send the call's answer next."""
-        if (ipc := self.child.ipc) is None:
-            self._streams.append(stream)
-            return
-        with stream, suppress(OSError):  # it has died, or does not read: its connection then finds the stream closed
-            with suppress(BlockingIOError):
-                ipc.recv(large.SIZE)  # Node acknowledges each one
-            socket.send_fds(ipc, [network.node_handle(number)], [stream.fileno()])
+        self._streams.append(stream)
 
     def measure_cpu(self) -> float:
         """The CPU seconds that it has used since this was last called."""

@@ -39,7 +39,7 @@ class Guards:
     @contextmanager
     def home_for_packages(self) -> Iterator[str | None]:
         """Meanwhile this process can write where packages expect to. Gives the folder that holds it all."""
-        if self._options.preload:
+        if self._options.preload and self._options.language == "python":
             with suppress(place.Unavailable):
                 self._root = place.make_root(self._options.temporary_folder, readable.for_every_sandbox())
         if not self._root:

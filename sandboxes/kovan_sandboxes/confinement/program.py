@@ -19,7 +19,7 @@ from kovan_sandboxes.protocol.startup import Program
 
 _PR_SET_CHILD_SUBREAPER = 36
 _BUFFER = 1 << 20  # so that large data takes few turns between the two
-_FIRST_OWN_DESCRIPTOR = 5
+_FIRST_OWN_DESCRIPTOR = 6
 
 _STARTING = (
     Rule("arch_prctl"),  # the C library's first thread
@@ -30,11 +30,12 @@ _STARTING = (
 
 
 class Links(NamedTuple):
-    """The companion's ends of the program's descriptors 2, 3 and 4."""
+    """The companion's ends of the program's descriptors 2 to 5."""
 
     errors: int
     calls: int
     events: int
+    streams: int  # the companion passes on the connections that the runner grants
 
 
 links: Links  # set in a companion
@@ -43,11 +44,11 @@ links: Links  # set in a companion
 class Launcher:
     def __init__(self, program: Program, rules: list[Rule]) -> None:
         """Make it in the fork server. `rules` are those of every sandbox."""
-        self._command = [os.fsencode(part) for part in program.command]
+        self._command = program.command
         self._key = [int.from_bytes(os.urandom(8)) >> 1 for _ in range(3)]
         start = Rule("execve", tuple(Argument(3 + index, word) for index, word in enumerate(self._key)))
         self._confine_program = seccomp.installer(seccomp.compile_filter([*rules, *_STARTING, start]))
-        self._confine_companion = seccomp.installer(seccomp.compile_filter(rules))
+        self._confine_companion = seccomp.installer(seccomp.compile_filter([*rules, Rule("sendmsg")]))
         self._execve = seccomp.number_of("execve")
         # A companion outlives its parent by a moment. In a container, nobody else might reap it.
         libc.call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -61,7 +62,7 @@ class Launcher:
         if is_probe:
             self._confine_program()
             return
-        ours, theirs = zip(os.pipe(), _socket_pair(), _socket_pair(), strict=True)
+        ours, theirs = zip(os.pipe(), _socket_pair(), _socket_pair(), _socket_pair(), strict=True)
         if os.fork():
             self._become_program(theirs)
         for descriptor in theirs:
@@ -71,15 +72,16 @@ class Launcher:
 
     def _become_program(self, descriptors: tuple[int, ...]) -> NoReturn:
         try:
+            command = [os.fsencode(part) for part in self._command()]
             aside = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, _FIRST_OWN_DESCRIPTOR) for descriptor in descriptors]
             for number, descriptor in enumerate(aside, 2):
                 os.dup2(descriptor, number)
             os.closerange(_FIRST_OWN_DESCRIPTOR, 1 << 16)
             environment = [b"=".join(entry) for entry in os.environb.items()]
             self._confine_program()
-            libc.call("syscall", self._execve, self._command[0], _texts(self._command), _texts(environment), *self._key)
+            libc.call("syscall", self._execve, command[0], _texts(command), _texts(environment), *self._key)
         except OSError as error:
-            os.write(2, b"%b: %b" % (self._command[0], str(error.strerror).encode()))
+            os.write(2, f"It could not be executed: {error.strerror}".encode())
         finally:
             os._exit(1)
 

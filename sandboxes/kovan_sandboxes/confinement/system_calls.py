@@ -58,8 +58,8 @@ _CHANGING_FILES = """creat mkdir mkdirat symlink symlinkat unlink unlinkat rmdir
 _NEEDLESS = "fsync fdatasync msync fadvise64 flock"
 _LOCKING = {"SETLK": 6, "SETLKW": 7, "OFD_SETLK": 37, "OFD_SETLKW": 38}
 _F_GETLK = 5
-# Libraries do without these when told so. The first three could fill a disk faster than its file proxy looks.
-_UNSUPPORTED = """fallocate copy_file_range sendfile listxattr llistxattr flistxattr getxattr lgetxattr fgetxattr
+# Libraries do without these when told so. The first two could fill a disk faster than its file proxy looks.
+_UNSUPPORTED = """fallocate copy_file_range listxattr llistxattr flistxattr getxattr lgetxattr fgetxattr
     setxattr lsetxattr fsetxattr"""
 
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an `int` argument
@@ -104,6 +104,7 @@ def rules(*, may_open: bool, may_read_links: bool = False, has_file_proxy: bool 
         yield from (Rule("fcntl", (Argument(1, command, _INT),), PRETEND) for command in _LOCKING.values())
         yield Rule("fcntl", (Argument(1, _F_GETLK, _INT),))
         yield from (Rule(name, error=errno.EOPNOTSUPP) for name in _UNSUPPORTED.split())
+        yield Rule("sendfile", error=errno.EINVAL)  # it could too. Node copies by hand only on this error
         yield Rule("open", (Argument(1, 0, _NOT_READING),))
         yield Rule("openat", (Argument(2, 0, _NOT_READING),))
 

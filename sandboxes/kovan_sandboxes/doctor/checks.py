@@ -61,7 +61,7 @@ async def probe(server: ForkServer, targets: Canaries) -> Breaches:
     with closing(await server.fork(probe=True)) as child:
         try:
             if isinstance(ending := await receive(child), frames.Ready):
-                privileges = _privileges(child.status())
+                privileges = privileges_kept(child.status())
                 ending = await exchange(child, probe_task(targets, frames.Policy()))
         except (EOFError, TimeoutError, ConnectionError) as error:
             raise ForkServerError(f"A {server.language} sandbox ended while it was probed") from error
@@ -75,12 +75,12 @@ def probe_task(targets: Canaries, policy: frames.Policy) -> frames.Task:
     return frames.Task(memoryview(json_text.encode(targets)), policy)
 
 
-def simple_task(code: str, policy: frames.Policy) -> frames.Task:
-    settings = json_text.encode({"code": code, "nodeMode": "runOnceForAllItems"})
+def simple_task(code: str, policy: frames.Policy, **names: object) -> frames.Task:
+    settings = json_text.encode({"code": code, "nodeMode": "runOnceForAllItems", "additionalProperties": names})
     return frames.Task(memoryview(settings), policy, supplied=frames.Supplied(memoryview(b"{}"), memoryview(b"[]")))
 
 
-def _privileges(status: dict[str, str]) -> list[str]:
+def privileges_kept(status: dict[str, str]) -> list[str]:
     """Seen from outside, because the filter does not let a sandbox ask."""
     # gVisor leaves some of these lines out.
     return [

@@ -14,11 +14,20 @@ from typing import Any, NamedTuple
 
 from kovan_common import json_text
 from kovan_sandboxes.doctor import scratch
-from kovan_sandboxes.doctor.checks import KERNEL_PROMISES, Breaches, canaries, exchange, probe, receive, simple_task
+from kovan_sandboxes.doctor.checks import (
+    KERNEL_PROMISES,
+    Breaches,
+    canaries,
+    exchange,
+    privileges_kept,
+    probe,
+    receive,
+    simple_task,
+)
 from kovan_sandboxes.fork_server.client import Child, ForkServer, ForkServerError
 from kovan_sandboxes.fork_server.launch import Folder
 from kovan_sandboxes.protocol import frames
-from kovan_sandboxes.protocol.startup import Language, Report
+from kovan_sandboxes.protocol.startup import Canaries, Language, Report, preload_for_node
 
 PROMISES = {
     "reading": "reads no host file",
@@ -58,14 +67,22 @@ _SAMPLES = {
         "console.log(1); for (;;);",
     ),
 }
+_SAMPLES["node"] = _SAMPLES["javascript"]
 _SMALL_LIMIT = frames.Policy(memory_mib=64)
 
 
-async def examine(language: Language, libraries: Folder = None) -> tuple[Report, Breaches]:
+async def examine(
+    language: Language,
+    libraries: Folder = None,
+    *,
+    node: str | None = None,
+    memory_mib: int = frames.Policy().memory_mib,
+) -> tuple[Report, Breaches]:
     """Raises `ForkServerError` if sandboxes cannot start or run a task. Starting also fills the guest's cache."""
+    preload = preload_for_node(memory_mib) if language == "node" else frozenset()
     with (
         _canary_variable(),
-        closing(await ForkServer.start(language, libraries=libraries)) as server,
+        closing(await ForkServer.start(language, preload, libraries, node=node)) as server,
         _canary_file() as file,
         _canary_process() as pid,
         canaries(KERNEL_PROMISES, file, pid) as targets,
@@ -74,6 +91,9 @@ async def examine(language: Language, libraries: Folder = None) -> tuple[Report,
         try:
             if server.report.scratch_place:
                 breaches |= await scratch.examine_scratch(server, targets)
+            if language == "node":
+                for promise, attempts in (await _from_inside_node(server, targets)).items():
+                    breaches[promise] += [attempt for attempt in attempts if attempt not in breaches[promise]]
             breaches["memory"] = await _memory(server)
             breaches["fresh"] = await _freshness(server)
             breaches["lifetime"] = await _lifetime(server)
@@ -116,8 +136,27 @@ async def _run(child: Child, code: str) -> frames.FromSandbox:
     return ending
 
 
+async def _await_ready(child: Child) -> None:
+    """Node's memory can be limited only once it has started."""
+    if isinstance(frame := await receive(child), frames.Failed):
+        raise ForkServerError(json_text.decode(frame.error)["message"])
+
+
+async def _from_inside_node(server: ForkServer, targets: Canaries) -> Breaches:
+    code = Path(__file__).with_name("node_probes.js").read_text()
+    with closing(await server.fork()) as child:
+        await _await_ready(child)
+        privileges = privileges_kept(child.status())  # `execve` could have given some back
+        ending = await exchange(child, simple_task(code, frames.Policy(), canaries=targets))
+    if not isinstance(ending, frames.Done):
+        raise ForkServerError(f"A node sandbox could not be probed: {ending}")
+    breaches: Breaches = json_text.decode(ending.data)["result"]
+    return breaches | {"privileges": privileges}
+
+
 async def _memory(server: ForkServer) -> list[str]:
     with closing(await server.fork()) as child:
+        await _await_ready(child)
         ending = await _run(child, _SAMPLES[server.language].hog)
     return [] if ending == frames.LimitPassed("memory") else ["take 256 MiB under a limit of 64"]
 

@@ -28,8 +28,6 @@ class ForkServerError(Exception):
 class Child:
     """A confined process. Its first frame on `socket` is `Ready`, and it ends when `socket` closes while it waits."""
 
-    ipc: socket.socket | None = None  # our end of a Node process's IPC channel, not blocking (protocol/network.py)
-
     def __init__(self, pid: int, connection: socket.socket, server: "ForkServer | None" = None) -> None:
         self.companion: Child | None = None  # the process that speaks for Node (confinement/program.py)
         self.pid = pid

@@ -1,6 +1,7 @@
 """The built guest, in one file: the snapshot of its memory, then its wasm, then a trailer that says what they are."""
 
 import os
+import pwd
 import struct
 from pathlib import Path
 
@@ -10,6 +11,17 @@ NODE_BUNDLES = BUILT / "node"  # the same JavaScript, for real Node
 
 _FORMAT = b"kovan-1\0"
 _TRAILER = struct.Struct("<QQ32s32s8s")
+
+
+def user_cache(base: str | None = None) -> Path:
+    """kovan's folder in the user's cache. A fork server has no environment, so it is told `base` or has none."""
+    if base := base or os.environ.get("XDG_CACHE_HOME"):
+        return Path(base) / "kovan"
+    try:
+        home = os.environ.get("HOME") or pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:  # containers often run as a user who has no name
+        home = "/"
+    return Path(home) / ".cache" / "kovan"
 
 
 class ImageMissing(Exception):

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import os
-import pwd
 import resource
 import sys
 from collections.abc import Sequence
@@ -17,17 +16,6 @@ from kovan_sandboxes.javascript.memory_creator import use_slots
 
 _USUAL_STACK, _STACK_FOR_PYTHON = 8 << 20, 1 << 20
 _PIECE = 1 << 16  # Linux caches a file in the pieces in which it was written, and a page fault maps a whole one
-
-
-def user_cache(base: str | None = None) -> Path:
-    """kovan's folder in the user's cache. A fork server has no environment, so it is told `base` or has none."""
-    if base := base or os.environ.get("XDG_CACHE_HOME"):
-        return Path(base) / "kovan"
-    try:
-        home = os.environ.get("HOME") or pwd.getpwuid(os.getuid()).pw_dir
-    except KeyError:  # containers often run as a user who has no name
-        home = "/"
-    return Path(home) / ".cache" / "kovan"
 
 
 @cache

@@ -8,7 +8,7 @@ from kovan_sandboxes.confinement import limits
 from kovan_sandboxes.javascript import machine_code, warm_up
 from kovan_sandboxes.javascript.host import Crashed, OutOfMemory
 from kovan_sandboxes.javascript.host import task as host_task
-from kovan_sandboxes.javascript.image import BUILT, Image
+from kovan_sandboxes.javascript.image import BUILT, Image, user_cache
 from kovan_sandboxes.javascript.instance import Guest, Instance, compile_script
 from kovan_sandboxes.javascript.package_snapshots import PackageSnapshots, packages_named
 from kovan_sandboxes.javascript.task_calls import NeedsNode, OutputTooLarge, RunnerGone, TaskCalls, preparing
@@ -25,7 +25,7 @@ _guest: Guest
 def prepare(options: Options) -> WorkerFiles:
     """Runs once, in the fork server."""
     global _guest
-    cache = machine_code.user_cache(options.cache_folder)
+    cache = user_cache(options.cache_folder)
     with closing(Image()) as image:
         _guest = Guest(machine_code.load_code(image, [BUILT, cache]), image)
     _warm_up()

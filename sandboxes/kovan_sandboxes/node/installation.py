@@ -3,7 +3,8 @@
 import os
 import re
 
-from kovan_sandboxes.javascript.image import NODE_BUNDLES, ImageMissing
+from kovan_sandboxes.javascript.image import NODE_BUNDLES, ImageMissing, user_cache
+from kovan_sandboxes.node import snapshot
 from kovan_sandboxes.protocol.startup import Program
 
 _DEBIAN_BUILTINS = "/usr/share/nodejs"  # Debian's Node loads some of its own modules from here
@@ -22,13 +23,22 @@ class NodeUnusable(Exception):
         super().__init__(f"{node} {why}. KOVAN_NODE must name the binary of Node 20.19 or later")
 
 
-def describe(node: str, memory_mib: int) -> tuple[Program, list[str]]:
+def describe(node: str, memory_mib: int, cache_folder: str | None) -> tuple[Program, list[str]]:
     """How to start Node for tasks with this memory limit, and what it then reads."""
     if not _MAIN.exists():
         raise ImageMissing
     loader, libraries = _linked_files(node)
     readable = [*libraries, *filter(os.path.isdir, [_DEBIAN_BUILTINS])]
-    return Program((node, *_flags(memory_mib), str(_MAIN)), (node, *loader)), readable
+    flags, script = _flags(memory_mib), str(_MAIN)
+    blob = snapshot.path_of(user_cache(cache_folder), [node, *flags, script], [node, script, *libraries])
+    if blob:
+        snapshot.make_in_background(blob, node, flags, script, ENVIRONMENT)
+        readable.append(str(blob.parent))
+
+    def command() -> list[str]:
+        return [node, *flags, f"--snapshot-blob={blob}" if blob and blob.exists() else script]
+
+    return Program(command, (node, *loader)), readable
 
 
 def _flags(memory_mib: int) -> list[str]:

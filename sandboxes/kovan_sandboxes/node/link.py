@@ -4,6 +4,7 @@ A request is a head, a JSON list of a name and arguments, and the bytes that bel
 Node blocks until the reply. When answers from the runner wait for it, it is told by a byte on a second socket.
 """
 
+import _socket
 import contextlib
 import os
 import select
@@ -16,6 +17,7 @@ from kovan_sandboxes.javascript.task_calls import OutputTooLarge
 
 _REQUEST = struct.Struct("<III")  # the list's length, the position of the bytes or 0, and their length
 _REPLY = struct.Struct("<II")  # its kind and its length
+_HANDLE = b'{"cmd":"NODE_HANDLE","type":"net.Native","msg":%d}\n'  # what Node's IPC channel expects with a descriptor
 _KEPT_ERRORS = 1 << 14
 
 
@@ -32,11 +34,11 @@ class Link:
 
     def wait(self, *others: int) -> bool:
         """Until Node makes a request or ends, which gives True, or one of `others` can be read."""
-        while (ready := select.select([self._links.calls, self._links.errors, *others], [], [])[0]) == [
-            self._links.errors
-        ] and self._read_errors():
-            pass
-        return not set(ready) & set(others)
+        watched = [self._links.calls, self._links.errors, *others]
+        while (ready := select.select(watched, [], [])[0]) == [self._links.errors]:
+            if not self._read_errors():
+                watched.remove(self._links.errors)
+        return set(ready).isdisjoint(others)
 
     def receive(self) -> tuple[bytearray, list[tuple[int, memoryview]]]:
         length, position, attached = _REQUEST.unpack(self._read(_REQUEST.size))
@@ -61,9 +63,17 @@ class Link:
         with contextlib.suppress(ConnectionError):
             os.write(self._links.events, b"!")
 
-    def close(self) -> None:
-        for descriptor in self._links:
-            os.close(descriptor)
+    def pass_stream(self, number: int, stream: int) -> None:
+        """Move a descriptor to Node. One that does not read its streams gets no more."""
+        streams = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, self._links.streams)
+        try:
+            with contextlib.suppress(BlockingIOError):
+                streams.recv(1 << 16, _socket.MSG_DONTWAIT)  # Node acknowledges each one
+            passed = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", stream))]
+            streams.sendmsg([_HANDLE % number], passed, _socket.MSG_DONTWAIT)
+        finally:
+            streams.detach()
+            os.close(stream)
 
     def _read(self, length: int) -> bytearray:
         received, filled = bytearray(length), 0

@@ -11,7 +11,7 @@ from kovan_sandboxes.javascript.host import HostCall, HostError, OutOfMemory, ca
 from kovan_sandboxes.javascript.task_calls import OutputTooLarge, TaskCalls
 from kovan_sandboxes.node import installation
 from kovan_sandboxes.node.link import Link, NodeEnded
-from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol import frames, network
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles, memory_of
 
@@ -32,7 +32,7 @@ def prepare(options: Options) -> WorkerFiles:
     if not options.node:
         raise OSError("there is no `node` on the PATH. Install Node 20.19 or later, or name it in KOVAN_NODE")
     _libraries = options.libraries
-    started, readable = installation.describe(options.node, memory_of(options.preload))
+    started, readable = installation.describe(options.node, memory_of(options.preload), options.cache_folder)
     os.environ.update(installation.ENVIRONMENT)
     return WorkerFiles(paths=(*readable, *filter(None, [_libraries])), scratch=True, program=started)
 
@@ -48,7 +48,7 @@ def _serve(channel: Channel, link: Link) -> None:
         link.wait()
         asks_for_task = link.receive()
     except NodeEnded as end:
-        channel.send(frames.Failed(json_text.encode({"message": f"Node ended as it started: {end}"})))
+        channel.send(frames.Failed(json_text.encode({"message": f"Node ended as it started: {_cause(str(end))}"})))
         raise EOFError from None
     channel.send(frames.Ready(os.getpid()))
     if link.wait(channel.descriptor):
@@ -73,6 +73,12 @@ def _serve(channel: Channel, link: Link) -> None:
         channel.send(frames.LimitPassed("memory"))
 
 
+def _cause(errors: str) -> str:
+    """Node prints an excerpt of the source before an error, and a stack after it."""
+    found = re.search(r"(?m)^\w*Error: .*", errors)
+    return found[0] if found else " ".join(errors.split())[:300]
+
+
 class _NodeCalls(TaskCalls):
     def __init__(self, task: frames.Task, channel: Channel, link: Link) -> None:
         super().__init__(task, channel)
@@ -81,6 +87,8 @@ class _NodeCalls(TaskCalls):
         self["outOfMemory"] = self._out_of_memory
         self["modules.origin"] = self._origin
         self["modules.missing"] = self._missing
+        self[network.CONNECT] = self._connect
+        self[network.AUTHORITIES] = self._authorities
 
     def __missing__(self, name: str) -> HostCall:
         raise KeyError(name)  # the others stand in for what wasm lacks
@@ -103,6 +111,20 @@ class _NodeCalls(TaskCalls):
 
     def _out_of_memory(self) -> NoReturn:
         raise OutOfMemory
+
+    def _connect(self, host: str, port: int) -> int:
+        """The number by which Node knows the stream, which it gets apart."""
+        number = self._rpc(network.CONNECT, memoryview(json_text.encode([host, port])), wants_answer=True)
+        answer, streams = self._channel.answer_with_descriptors(number)
+        if not answer.succeeded:
+            problem: network.Problem = json_text.decode(answer.body, network.Problem)
+            raise HostError(problem.message, code=problem.code)
+        self._link.pass_stream(number, *streams)
+        return number
+
+    def _authorities(self) -> Any:
+        answer = self._channel.answer_to(self._rpc(network.AUTHORITIES, memoryview(b"[]"), wants_answer=True))
+        return json_text.decode(answer.body) if answer.succeeded else ""
 
     def _origin(self, name: str) -> str:
         """The file from which user code is taken to load `name`."""

@@ -14,10 +14,7 @@ A call that fails is answered with a `Problem`. Like a TCP socket, a stream beco
 Unlike one, it has a single way to end. So after reading its end, ask for `STATUS` again: it fails if the connection
 was reset, and what was read may then be incomplete.
 
-The stream's descriptor comes on the channel, no later than the answer. Node cannot receive one there, so a `Child`
-that has an `ipc` socket is sent `node_handle` on that. Node, started with the other end as NODE_CHANNEL_FD, then has
-
-    process.on("message", (number, handle) => new net.Socket({ handle }))
+The stream's descriptor comes on the channel, no later than the answer. Node's companion passes it on.
 """
 
 import msgspec
@@ -32,8 +29,3 @@ NOT_FOUND = "ENOTFOUND"  # the name has no address
 class Problem(msgspec.Struct):
     code: str  # `NOT_FOUND`, or the name of an errno
     message: str
-
-
-def node_handle(number: int) -> bytes:
-    """What Node's IPC channel expects beside a descriptor."""
-    return b'{"cmd":"NODE_HANDLE","type":"net.Native","msg":%d}\n' % number

@@ -50,7 +50,7 @@ def memory_of(preload: frozenset[str]) -> int:
 class Program(msgspec.Struct, frozen=True):
     """What a sandbox executes, once it is confined."""
 
-    command: tuple[str, ...]
+    command: Callable[[], list[str]]  # asked for each sandbox
     executables: tuple[str, ...]  # the binary and its dynamic loader
 
 

@@ -32,8 +32,8 @@ _FLAGS = (
     "--define:global=globalThis",
     # Modules are written for strict mode, which a plain script lacks: there a refused write is silent, and a null
     # `this` becomes the global object. alasql and SheetJS assign to these five names without declaring them.
-    "--banner:js='use strict'; { let ixx, ilen, dataw, res, val;",
-    "--footer:js=}",
+    "--banner:js='use strict'; { let ixx, ilen, dataw, res, val; (() => {",
+    "--footer:js=})() }",
     "--loader:.bcmap=base64",  # the character maps of pdf.js
     "--alias:kit=./js/node",
     "--preserve-symlinks",
@@ -87,7 +87,8 @@ def _bundle_for_node(esbuild: Path, folder: Path, programs: dict[str, Path]) -> 
     outside = [f"--external:{name}" for name in ("guest/*", "luxon", "node:*", *_NODE_MODULES)]
     common = (*_FLAGS, "--format=cjs", "--outdir=node")
     execute(esbuild, *on_demand, *common, *outside, "--metafile=on-demand.json", folder=folder)
-    execute(esbuild, "js/real-node/main.js", *common, "--external:node:*", "--metafile=node.json", folder=folder)
+    named = "--footer:js=})() }\n//# sourceURL=kovan"  # as in wasm, by which core/errors.js knows our frames
+    execute(esbuild, "js/real-node/main.js", *common, named, "--external:node:*", "--metafile=node.json", folder=folder)
 
 
 def bundled_packages(bundled: Path) -> list[Path]:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from kovan_sandboxes.javascript.machine_code import user_cache
+from kovan_sandboxes.javascript.image import user_cache
 
 SOURCES = Path(__file__).parent.parent / "guest"
 CACHE = user_cache() / "build"

@@ -52,6 +52,12 @@ _REFUSED_PACKAGES = {
     **_each("Use bcryptjs, which is pure JavaScript.", "bcrypt"),
     **_each(_PROGRAM, "canvas fluent-ffmpeg sharp ssh2"),
 }
+_BEYOND_NODE = ("child_process", "cluster", "dgram", "fluent-ffmpeg", "playwright", "playwright-core", "puppeteer")
+_NEED_CONNECTIONS = (
+    *("dns", "http", "http2", "https", "net", "tls"),
+    *("axios", "got", "node-fetch", "request", "request-promise", "superagent", "undici", "ws"),
+    *("ioredis", "mongodb", "mssql", "mysql", "mysql2", "nodemailer", "pg", "redis", "ssh2"),
+)
 
 
 class Refusal(NamedTuple):
@@ -70,7 +76,7 @@ def package_name(name: str) -> str:
 
 
 def needs_node(name: str) -> Refusal | None:
-    """The refusal of a module that no setting can make work."""
+    """The refusal of a module that cannot work in wasm."""
     bare = name.removeprefix("node:")
     if is_builtin(name):
         alternative = None if bare in PROVIDED else _REFUSED_BUILTINS.get(bare, "Check the spelling of its name.")
@@ -78,7 +84,9 @@ def needs_node(name: str) -> Refusal | None:
         alternative = _REFUSED_PACKAGES.get(package_name(name))
     if alternative is None:
         return None
-    return Refusal("needs Node", f"Module '{name}' needs real Node.js, which kovan's sandbox is not. {alternative}")
+    return Refusal(
+        "needs Node", f"Module '{name}' needs real Node.js, which kovan's wasm runtime is not. {alternative}"
+    )
 
 
 def refusal(name: str, builtins: Collection[str], packages: Collection[str]) -> Refusal | None:
@@ -90,6 +98,16 @@ def names_module_for_node(code: bytes, builtins: Collection[str], packages: Coll
     """Whether code, which may be inside JSON, plainly loads an allowed module that only Node has."""
     names = re.findall(rb"""\b(?:require|import)\( *\\?['"`]([\w@:/.-]{1,200})\\?['"`]""", code)
     return any(needs_node(name) and not disallowed(name, builtins, packages) for name in map(bytes.decode, names))
+
+
+def beyond_node(name: str) -> str | None:
+    """What to do instead, for a module that fails on Node too because it starts programs or sends datagrams."""
+    table = _REFUSED_BUILTINS if is_builtin(name) else _REFUSED_PACKAGES
+    return table.get(package_name(name)) if package_name(name) in _BEYOND_NODE else None
+
+
+def needs_connections(name: str) -> bool:
+    return package_name(name) in _NEED_CONNECTIONS
 
 
 def not_installed(name: str, *, has_folder: bool) -> str:

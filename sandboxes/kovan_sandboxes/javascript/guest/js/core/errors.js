@@ -3,7 +3,8 @@ import { WRAPPER_NAME, lineOfSyntaxError } from './user-code.js';
 
 // V8 leaves out the name and the brackets of an anonymous function.
 const FRAME = /^ {4}at (?:async )?(?:(.*?) \()?(.*?)(?::(\d+):\d+)?\)?$/;
-const BUILT_IN_FILE = /^(?:native$|<anonymous>$|index \d|node:)/;
+const BUILT_IN_FILE = /^(?:native$|<anonymous>$|index \d)/;
+const OWN_FILE = /^(?:kovan$|node:)/;
 const USER_FILE = /^code(?:-\d+)?$/;
 const UNNAMED = [undefined, '<anonymous>', '<eval>'];
 const HEADER = /^(\S.*?): (.+)$/m;
@@ -12,7 +13,7 @@ const countedAsUsers = new WeakSet();
 const misuses = new WeakSet();
 const explanations = new WeakMap();
 
-/** Errors from kovan's own code and its libraries get no line number, unless they pass through here. */
+/** Errors from kovan's own code, its libraries and Node get no line number, unless they pass through here. */
 export function withUserLine(error) {
   countedAsUsers.add(error);
   return error;
@@ -43,7 +44,7 @@ function describeThrown(thrown) {
     .map((row) => FRAME.exec(row))
     .filter(Boolean);
   const origin = frames.find(([, , file]) => !BUILT_IN_FILE.test(file));
-  if (origin?.[2] === 'kovan' && !countedAsUsers.has(thrown) && !lineOfSyntaxError(thrown)) {
+  if (OWN_FILE.test(origin?.[2]) && !countedAsUsers.has(thrown) && !lineOfSyntaxError(thrown)) {
     return { message: thrown.message, description: thrown.description ?? null };
   }
 
@@ -55,7 +56,7 @@ function describeThrown(thrown) {
     description: type.toLowerCase() === 'error' ? null : type,
     lineNumber,
     stack: stack
-      ? [header, ...frames.filter(([, , file]) => file !== 'kovan').map(([row]) => row)].join('\n')
+      ? [header, ...frames.filter(([, , file]) => !OWN_FILE.test(file)).map(([row]) => row)].join('\n')
       : undefined,
   };
 }

@@ -1,8 +1,7 @@
-// `fetch`, over `helpers.httpRequest`: the requester makes each request, under the tenant's rules for that helper.
+// `fetch` with its `Headers` and `Response`. `core/helper-fetch.js` makes the requests.
 import { URL, URLSearchParams } from 'url';
-import { current } from '../core/current.js';
+import { checkMayFetch, fetchThroughHelper } from '../core/helper-fetch.js';
 import { native } from '../core/native.js';
-import { request } from '../core/requests.js';
 import { randomUUID } from '../modules/crypto/random.js';
 import { unlessAborted } from './abort.js';
 import { Buffer, bytesOf } from './buffer.js';
@@ -12,10 +11,6 @@ import { refuse, unavailable } from './node-errors.js';
 import { TextDecoder } from './text-codecs.js';
 
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
-const REDIRECTS = [301, 302, 303, 307, 308];
-const MOST_REDIRECTS = 20;
-const BODY_HEADERS = ['content-encoding', 'content-language', 'content-length', 'content-location', 'content-type'];
-const CREDENTIAL_HEADERS = ['authorization', 'cookie', 'host', 'proxy-authorization'];
 
 function headerName(name) {
   if (!TOKEN.test(name)) throw new TypeError(`"${name}" is an invalid header name.`);
@@ -164,82 +159,17 @@ refuse(Response, 'Response', 'error redirect');
 tag(Headers, 'Headers');
 tag(Response, 'Response');
 
-function isJson(text) {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-/** The helper sends only text as it is, and would wrap in quotes what is labelled as JSON and is not. */
-function asText(content, headers) {
-  if (typeof content !== 'string' && !native.isUtf8(content)) throw unavailable('A fetch body that is not UTF-8 text');
-  const text = content.toString();
-  if (text && headers.get('content-type')?.includes('application/json') && !isJson(text)) {
-    throw unavailable('A fetch body that is labelled as JSON and is not');
-  }
-  return text;
-}
-
-function failed({ message = 'The request failed', code }) {
-  const cause = Object.assign(new Error(message), code && { code });
-  return Object.assign(new TypeError('fetch failed', { cause }), { description: message });
-}
-
-// Redirects are followed here, because the helper does not say where they led, and lets credentials follow them.
-const HELPER_OPTIONS = {
-  encoding: 'arraybuffer',
-  returnFullResponse: true,
-  ignoreHttpStatusErrors: true,
-  disableFollowRedirect: true,
-};
-
-async function send({ url, method, headers, body }, signal) {
-  signal?.throwIfAborted();
-  if (url.protocol !== 'http:' && url.protocol !== 'https:') throw unavailable(`fetch of a ${url.protocol} URL`);
-  const options = { ...HELPER_OPTIONS, url: url.href, method, headers: Object.fromEntries(headers), body };
-  const answered = request('helpers.httpRequest', [options]).catch((failure) => Promise.reject(failed(failure ?? {})));
-  const answer = await unlessAborted(answered, signal);
-  const received = Object.entries(answer.headers).flatMap(([name, values]) => [values].flat().map((v) => [name, v]));
-  const hasBody = method !== 'HEAD' && ![204, 205, 304].includes(answer.statusCode);
-  const init = { status: answer.statusCode, statusText: answer.statusMessage, headers: received };
-  return new Response(hasBody ? Buffer.from(answer.body ?? '') : null, init);
-}
-
-function followRedirect(sent, { status, headers }) {
-  const url = URL.parse(headers.get('location'), sent.url.href);
-  if (!url) throw failed({ message: 'The redirect names no valid URL' });
-  if (url.origin !== sent.url.origin) for (const name of CREDENTIAL_HEADERS) sent.headers.delete(name);
-  if (status === 303 ? sent.method !== 'HEAD' : status < 303 && sent.method === 'POST') {
-    for (const name of BODY_HEADERS) sent.headers.delete(name);
-    Object.assign(sent, { method: 'GET', body: undefined });
-  }
-  sent.url = url;
-}
+const RUNTIME = { URL, Response, isUtf8: native.isUtf8, unlessAborted, unavailable };
 
 export async function fetch(resource, init) {
-  // The engine's own programs, such as SQL in Merge, bring libraries that would fetch a URL in their input.
-  if (current.settings.nodeMode === 'program') throw new ReferenceError('fetch is not defined');
+  checkMayFetch();
   const { method = 'GET', headers, body, redirect = 'follow', signal, ...rest } = init ?? {};
   for (const name of ['dispatcher', 'integrity']) if (rest[name]) throw unavailable(`The fetch option ${name}`);
   const sent = { url: URL.parse(`${resource}`), method: `${method}`.toUpperCase(), headers: new Headers(headers) };
   if (!sent.url) throw new TypeError(`Failed to parse URL from ${resource}`);
   if (body != null) {
     if (['GET', 'HEAD'].includes(sent.method)) throw new TypeError('Request with GET/HEAD method cannot have body.');
-    sent.body = asText(typedContent(body, sent.headers), sent.headers);
+    sent.body = typedContent(body, sent.headers);
   }
-  if (!sent.headers.has('accept')) sent.headers.set('accept', '*/*');
-
-  for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
-    sent.url.hash = '';
-    const response = await send(sent, signal);
-    if (!REDIRECTS.includes(response.status) || !response.headers.has('location') || redirect === 'manual') {
-      return Object.assign(response, { type: 'basic', url: sent.url.href, redirected: redirects > 0 });
-    }
-    if (redirect === 'error') throw failed({ message: 'unexpected redirect' });
-    followRedirect(sent, response);
-  }
-  throw failed({ message: 'redirect count exceeded' });
+  return fetchThroughHelper(sent, { redirect, signal }, RUNTIME);
 }

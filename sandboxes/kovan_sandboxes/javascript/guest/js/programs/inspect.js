@@ -3,6 +3,7 @@ import { parse } from 'acorn';
 import { fullAncestor } from 'acorn-walk';
 import { requireModule } from '../platform/index.js';
 import { deadParts, isInside, isOptional } from './dead-code.js';
+import { isOnlyInNode } from '../platform/node-errors.js';
 import syntax from './syntax.js';
 
 const PARSING = { ecmaVersion: 'latest', allowReturnOutsideFunction: true, allowAwaitOutsideFunction: true };
@@ -64,11 +65,12 @@ function missingMember(node, found, { builtins, helpers }) {
   if (name === null || found.bound.has(`.${name}`)) return null;
   if (isHelpers(node.object, found)) return helpers.includes(name) ? null : `helpers.${name}`;
   const [ownerName, owner] = ownerOf(node.object, found, builtins);
+  if (owner?.[name]?.[STAND_IN]) found.standIns.add(`${ownerName}.${name}`);
   return owner && (owner[name] === undefined || owner[name]?.[STAND_IN]) ? `${ownerName}.${name}` : null;
 }
 
 function inspect(source, globals, args) {
-  const found = survey(source);
+  const found = { ...survey(source), standIns: new Set() };
   const lineOf = (node) => source.slice(0, node.start).split('\n').length;
   const missing = new Map();
   let dead; // most code has no finding, and is spared the search
@@ -78,7 +80,7 @@ function inspect(source, globals, args) {
   for (const node of found.members) note(missingMember(node, found, args), node);
   const free = [...found.tested, ...found.names.filter((node) => !found.bound.has(node.name))];
   return {
-    missing: [...missing],
+    missing: [...missing].map(([name, line]) => [name, line, isOnlyInNode(name) || found.standIns.has(name)]),
     watched: free
       .filter((node) => args.watched.includes(node.name) && isLive(node))
       .map((node) => [node.name, lineOf(node)]),

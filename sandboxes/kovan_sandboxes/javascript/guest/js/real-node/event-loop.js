@@ -1,4 +1,5 @@
 // Drives a task on Node's own event loop, and brings the answers to RPCs into that loop.
+import { Socket } from 'node:net';
 import process from 'node:process';
 
 import { callHost } from '../core/host.js';
@@ -11,7 +12,7 @@ const ALLOCATION_FAILED = /^(?:Array buffer allocation failed|Failed to allocate
 let bell;
 
 onRequest(() => {
-  bell ??= new (require('node:net').Socket)({ fd: BELL, writable: false }).on('data', collectAnswers);
+  bell ??= new Socket({ fd: BELL, writable: false }).on('data', collectAnswers);
   bell.ref();
 });
 

@@ -1,6 +1,5 @@
 // The root of Node's bundle. `kovan_sandboxes/node/` starts it, confined, and answers its host calls.
-import './native.js';
-import './older-versions.js';
+import { noteIdleMemory } from './native.js';
 
 import process from 'node:process';
 import { startupSnapshot } from 'node:v8';
@@ -11,7 +10,9 @@ import { provideRequire } from '../core/globals.js';
 import { providePrograms } from '../core/program.js';
 import { runTask } from '../core/task.js';
 import { runToEnd } from './event-loop.js';
+import { fetchWith } from './fetch.js';
 import { requireModule } from './modules.js';
+import { offerNewerBuiltIns } from './older-versions.js';
 import { programNamed } from './programs.js';
 
 provideRequire(requireModule);
@@ -19,9 +20,12 @@ providePrograms(programNamed);
 onTaskStart(() => (process.env.TZ = current.policy.process_timezone));
 
 function start() {
+  if (process.env.KOVAN_TRIAL) return; // node/snapshot.py tries a new snapshot
+  offerNewerBuiltIns();
   // As in n8n, user code has no `process`. Packages get it back (modules.js).
   delete globalThis.process;
-  Object.assign(globalThis, { console, module: { exports: {} } });
+  Object.assign(globalThis, { console, fetch: fetchWith(fetch), module: { exports: {} } });
+  noteIdleMemory();
   runToEnd(runTask());
 }
 

@@ -1,12 +1,14 @@
 // `require` and `import()` for user code. The host says whether a name is allowed, and Node's own loaders do the rest.
+import { createRequire, isBuiltin } from 'node:module';
 import process from 'node:process';
-import { Script, constants } from 'node:vm';
+import vm, { Script, constants } from 'node:vm';
 import * as luxon from 'luxon';
 
 import { withUserLine } from '../core/errors.js';
 import { callHost } from '../core/host.js';
 import { native } from '../core/native.js';
 import { loadBundle } from './bundles.js';
+import { trustOperatorsAuthorities } from './network.js';
 
 const NOT_FOUND = ['MODULE_NOT_FOUND', 'ERR_MODULE_NOT_FOUND'];
 
@@ -16,14 +18,16 @@ const BUNDLED = { __proto__: null, luxon: () => luxon, moment: () => (moment ??=
 
 /** The file from which `name` is looked up. Throws if user code may not load it. */
 function originFor(name) {
-  if (typeof name !== 'string') require('node:module').createRequire('/')(name); // for Node's own error
+  if (typeof name !== 'string') createRequire('/')(name); // for Node's own error
   let origin;
   try {
     origin = callHost('modules.origin', name);
   } catch (error) {
     throw withUserLine(error);
   }
-  if (!(name in BUNDLED || require('node:module').isBuiltin(name))) globalThis.process = process;
+  const isPackage = !(name in BUNDLED || isBuiltin(name));
+  if (isPackage) globalThis.process = process;
+  if (isPackage || /(?:tls|https|http2)$/.test(name)) trustOperatorsAuthorities();
   return origin;
 }
 
@@ -43,7 +47,7 @@ const loaded = new Map();
 
 export function requireModule(name) {
   if (!loaded.has(name)) {
-    const load = require('node:module').createRequire(originFor(name));
+    const load = createRequire(originFor(name));
     try {
       loaded.set(name, load(name));
     } catch (error) {
@@ -65,7 +69,7 @@ native.importModule = async (name, referrer, attributes) => {
 
 async function asModule(exported) {
   const members = Object.entries({ ...exported, default: exported });
-  const module = new (require('node:vm').SyntheticModule)(
+  const module = new vm.SyntheticModule(
     members.map(([name]) => name),
     () => members.forEach((member) => module.setExport(...member)),
   );

@@ -73,7 +73,10 @@ function evaluate(source, filename, onlyParses) {
   return onlyParses ? undefined : script.runInThisContext();
 }
 
-const peakMemory = () => process.resourceUsage().maxRSS * 1024;
+// As in wasm, what the runtime held before the task is left out.
+let idleMemory = 0;
+const peakMemory = () => process.resourceUsage().maxRSS * 1024 - idleMemory;
+export const noteIdleMemory = () => (idleMemory = peakMemory());
 
 const native = { callHost, encode, decode, elementOffsets, lazyCopy, evaluate, usesGlobal, peakMemory };
 native.flatten = Symbol('flatten'); // only wasm's JSON writer asks views for it

@@ -4,6 +4,9 @@ import { native } from '../core/native.js';
 import { awaitsAnswers, neverSettles, receiveAnswer } from '../core/requests.js';
 import { fireNextTimer, msToNextTimer } from './timers.js';
 
+// A package has called something that is not there. Most likely Node has it. Only packages' files start with a slash.
+const LACKED_BY_PACKAGE = /^\w+: .* is not (?:a function|a constructor|defined)\n {4}at .*\(\//;
+
 /** Resumes the task with the outcome of each promise that it yields, or with what a timer threw meanwhile. */
 export function runToEnd(task) {
   for (let step = task.next(); !step.done; ) {
@@ -13,6 +16,7 @@ export function runToEnd(task) {
       for (native.runJobs(); native.isPending(promise); native.runJobs()) nextEvent();
       outcome = native.outcome(promise);
     } catch (error) {
+      if (LACKED_BY_PACKAGE.test(error?.stack)) callHost('needsNode');
       step = task.throw(error);
       continue;
     }

@@ -162,7 +162,12 @@ function loadForUser(name, way) {
       throw withUserLine(error);
     }
   }
-  return load(ids.get(name));
+  try {
+    return load(ids.get(name));
+  } catch (error) {
+    callHost('needsNode'); // whatever kept the package from loading, Node may have it
+    throw error;
+  }
 }
 
 export const requireModule = (name) => required(() => loadForUser(name, 'require'));

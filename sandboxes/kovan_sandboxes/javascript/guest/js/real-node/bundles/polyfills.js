@@ -1,4 +1,4 @@
-// The built-ins that came after Node 20. Each is installed only if it is missing.
+// The built-ins that came after Node 20. `../older-versions.js` lists them too.
 import 'core-js/modules/es.array.from-async.js';
 import 'core-js/modules/es.array-buffer.detached.js';
 import 'core-js/modules/es.array-buffer.transfer.js';

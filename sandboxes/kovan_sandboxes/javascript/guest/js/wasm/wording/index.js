@@ -1,12 +1,13 @@
 // Rewords QuickJS's errors as V8 words them, because workflows branch on the text. `c/engine/errors.c` calls this.
 import { native } from '../../core/native.js';
 import { userScripts } from '../../core/user-code.js';
-import { isOnlyInNode, unavailable } from '../../platform/node-errors.js';
+import { isOnlyInNode, needsNode, unavailable } from '../../platform/node-errors.js';
 import { callMessage } from './calls.js';
 import { jsonMessage } from './json.js';
 import { patternMessage, syntaxMessage } from './syntax.js';
 
 const NOT_AN_OBJECT = 'Cannot convert undefined or null to object';
+const BEYOND_QUICKJS = /^(?:too many (?!arguments|parameters)|BigInt is too large)/; // V8's limits are far higher
 const UNNAMED = '(intermediate value)';
 
 const FIXED = new Map([
@@ -69,6 +70,9 @@ function notDestructurable(value) {
 /** `subject` is what the error is about, if `kind` is not empty. */
 export function reword(message, kind, subject) {
   if (kind === 'json') return jsonMessage(message, ...subject);
+  if (BEYOND_QUICKJS.test(message)) {
+    return needsNode(`${kind === 'pattern' ? patternMessage(message, subject) : message}.`).message;
+  }
   if (kind === 'token') return syntaxMessage(message, subject);
   if (kind === 'pattern') return patternMessage(message, subject);
   if (kind === 'operands') return `Cannot use 'in' operator to search for '${subject[0]}' in ${subject[1]}`;
