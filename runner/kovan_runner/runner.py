@@ -243,7 +243,8 @@ class Runner:
         await asyncio.sleep(min(take_tasks_s, finish_s))
         self._leave(at_once=True)
         await asyncio.sleep(max(finish_s - take_tasks_s, 0))
-        for task in reversed(list(self._services.tasks)):  # the waiting ones first, or each would be started in turn
+        # Newest first: ending a running task frees its slot, which would start a waiting one.
+        for task in reversed(list(self._services.tasks)):
             task.fail(failures.shutting_down())
         await asyncio.sleep(_FLUSH_S)
         self._done.set()

@@ -169,7 +169,7 @@ class Connection:
     def connection_lost(self) -> None:
         self._offers.stop()
         tasks, self._tasks = self._tasks, {}
-        for task in reversed(tasks.values()):  # the waiting ones first, or each would be started in turn
+        for task in reversed(tasks.values()):  # newest first, or each freed slot would start a waiting one
             task.abandon("disconnected")
 
     def _info_request(self, _: protocol.InfoRequest) -> None:

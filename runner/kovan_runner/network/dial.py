@@ -40,7 +40,8 @@ async def look_up(host: str, threads: anyio.CapacityLimiter) -> list[str]:
     found = await anyio.to_thread.run_sync(
         partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM), limiter=threads
     )
-    await anyio.lowlevel.checkpoint_if_cancelled()  # a thread cannot be, and nothing may connect after a cancel
+    # A thread cannot be cancelled, so a cancel may have come meanwhile, and nothing may connect after one.
+    await anyio.lowlevel.checkpoint_if_cancelled()
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
 

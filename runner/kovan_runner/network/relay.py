@@ -15,7 +15,7 @@ from kovan_runner.network.dial import SOCKET_BUFFER, Dialed
 from kovan_runner.network.streams import SocketStream
 from kovan_runner.tenants import TenantState
 
-_PAIR_BUFFER = 64 << 10  # Linux doubles this too
+_PAIR_BUFFER = 64 << 10  # of the socket pair to the sandbox. Linux doubles what is asked for
 _CHUNK = 1 << 16
 # The most that a connection holds: four buffers in the kernel, and in each direction a read that is not yet written.
 MEMORY = 4 * (SOCKET_BUFFER + _PAIR_BUFFER) + 2 * _CHUNK

@@ -92,7 +92,7 @@ def read_settings(settings: Json) -> Settings:
     """A task's settings, perhaps without its items and what follows them. Raises `msgspec.DecodeError`."""
     if len(settings) > SIZE and (items := _PYTHON_ITEMS.search(settings)):
         head = bytes(settings[: items.start()]) + b"}"
-        # It does not parse if the key belongs to an inner object.
+        # The `items` that was found may be a key of an inner object. The head then does not parse, and is not used.
         with suppress(msgspec.DecodeError):
             decode_part(head, _WholeHead)
             settings = head

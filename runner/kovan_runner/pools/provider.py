@@ -15,7 +15,7 @@ from kovan_sandboxes.protocol import frames
 _SMALL_CPU_S = 0.005  # too little to have filled much memory
 _MOST_PRELOADS = 4
 _PRELOAD_IDLE_S = 600
-_NODE_IDLE_S = 30  # then its spares go. Each holds about 15 MiB
+_NODE_IDLE_S = 30  # a Node pool that is idle for so long gives up its spares, each of about 15 MiB
 _MOST_WARM_TENANTS = 64
 # After a task a worker drops its instance and makes the next. It has no other reason to use the CPU.
 _IDLE_CPU_S = 0.5

@@ -235,7 +235,7 @@ class WarmPool:
                 self._background.start_soon(self._fork_when_wanted, scope)
 
     async def _fork_when_wanted(self, scope: anyio.CancelScope) -> None:
-        """It lasts as long as the pool: every Python task needs a fork, and an asyncio task for each would show."""
+        """Every Python task needs a fork. An asyncio task for each would slow it, so this one lives with the pool."""
         with scope:
             while await self._fork_wanted.acquire():
                 await self._add_spare()

@@ -63,7 +63,7 @@ class Scheduler:
         task.slot_granted()
 
     def _dispatch_later(self) -> None:
-        """No event marks the moment at which a running task stops being fresh."""
+        """A waiting task may start once a running one is no longer fresh. No event marks that, so a timer does."""
         if self.slots.waiting and self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(FRESH_S, self._timer_fired)
 

@@ -63,7 +63,7 @@ class Slots(Generic[T]):
         return task
 
     def started(self, task: T, tenant: TenantState, *, now: float) -> None:
-        """A task with a slot has its sandbox too. Until then it stays fresh."""
+        """Note that a task with a slot has got its sandbox. It counts as fresh until a moment after this."""
         self.active[tenant].running[task] = now
 
     def release(self, task: T, tenant: TenantState) -> None:

@@ -86,7 +86,7 @@ class Assignment:
         return self._frame
 
     def drop_frame(self) -> None:
-        """No other sandbox will need it, and it may be large."""
+        """Free the frame, which may be large. Call it once the task cannot move to another sandbox."""
         self._frame = None
 
     def result_in_place_of(self, failure: Failure) -> bytes | None:

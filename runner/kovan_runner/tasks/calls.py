@@ -181,7 +181,7 @@ class Calls:
         self.connections.receive(frame)
 
     def _announce_effect(self, answered: Answered) -> None:
-        if self._speaks_n8n:  # which has no such call
+        if self._speaks_n8n:  # n8n has no such call, so there is nothing to wait for
             answered(True, b"null")
         else:
             self._relay(protocol.EFFECT_CALL, b"[]", answered)

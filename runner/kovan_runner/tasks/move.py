@@ -11,7 +11,7 @@ from kovan_runner.tenants import TenantState
 
 @dataclass(eq=False)
 class Move:
-    """What the pools take for a task."""
+    """Stands in for the task before the pools, which give it a sandbox as they would a task."""
 
     kind: SandboxKind
     tenant: TenantState

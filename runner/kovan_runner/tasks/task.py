@@ -318,7 +318,7 @@ class Task:
             self._calls.send_held_lines()
 
     def stay(self) -> None:
-        """It is about to have an effect, or to end."""
+        """Rule out a move to Node, which would run the code again. Call it before an effect, and at the end."""
         if self._may_move:
             self._stop_moving()
             if self._assignment:

@@ -119,7 +119,7 @@ class Executor:
             await self.give_up(execution, f"The execution could not be handled: {error!r}")
         finally:
             self._probation.end(execution)
-            # It may have woken at once, and be held by another task already.
+            # An execution that began to wait may have woken at once, and the entry is then its new task's.
             if self._held.get(execution.id) is scope:
                 del self._held[execution.id]
         return False
@@ -202,7 +202,7 @@ class Executor:
             await self._drop_unsaved_files(job)
 
     async def _drop_unsaved_files(self, job: Job) -> None:
-        """Unless a retry or a sub-workflow may share them: those go when the last of the family is pruned."""
+        """Delete the files of an execution that keeps no items. Those that its family may share are left to pruning."""
         execution, deployed = job.execution, job.deployed
         if (
             execution.family

@@ -17,7 +17,7 @@ HEAVY_AFTER_S = 0.05  # of CPU time
 HEAVY_BYTES = 2 * 2**20  # of a body or of stored items, which take long to decode in a call that nothing can interrupt
 # An execution that mostly waits earns more time, since it hardly holds others up and a process would cost memory.
 _LIGHT_SHARE = 0.005
-# So does a node, since cutting it off would repeat its waiting.
+# A node that mostly waits earns more time too: one that is cut off runs again, and would repeat its waiting.
 _LIGHT_NODE_SHARE = 0.1
 _LONGEST_NODE_S = 1.0
 
@@ -40,7 +40,7 @@ class Metered(Protocol):
 
     @property
     def is_repeatable(self) -> bool:
-        """Whether nobody could tell if it went on from what is stored."""
+        """Whether it could go on from what is stored without repeating anything that others can see."""
 
     def close(self) -> None: ...
 
@@ -72,7 +72,7 @@ class CpuMeter:
         self.is_heavy |= self._cpu_s > HEAVY_AFTER_S + _LIGHT_SHARE * (monotonic() - self._started_at)
 
     def overdue(self) -> Halt | None:
-        """Why it cannot be left to reach its next node."""
+        """Why the execution must be stopped inside its running node, or None if that node may finish."""
         if self.halted or (self._cpu_s > self._cpu_limit_s and self.recorders):
             return self.halted or "cpu"
         allowed_s = min(HEAVY_AFTER_S + _LIGHT_NODE_SHARE * (monotonic() - self._node_started_at), _LONGEST_NODE_S)

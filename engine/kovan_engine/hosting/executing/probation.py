@@ -17,7 +17,7 @@ FIRST_DELAY_S = 0.5
 
 
 def deaths_on_probation(execution: Execution) -> int:
-    """Negative if it is no suspect."""
+    """How many processes died while it was on probation in them. Negative if it is not a suspect."""
     return execution.claims_without_progress - SUSPECT_AT_CLAIM
 
 

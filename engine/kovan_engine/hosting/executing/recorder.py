@@ -107,7 +107,7 @@ class Recorder(Hooks):
     async def workflow_before(self, run: Run) -> None:
         if timeout_s := self.job.deployed.workflow.timeout_s:
             self._timeout_at = anyio.current_time() + timeout_s + 0.05  # just after the loop has noted its timeout
-        if run.static_data_changed:  # kovan 0.1 stored it so
+        if run.static_data_changed:  # a run from kovan 0.1 may carry changes that are not in the table yet
             await self._lock_static_data()
 
     async def node_before(self, run: Run, node: NodeType) -> None:
@@ -214,7 +214,7 @@ class Recorder(Hooks):
             progress = self._progress() if is_saved or execution.parent_id else Progress(b"", self._stored_runs)
             if not is_saved:
                 bare = without_data(run)
-                bare.secrets = run.secrets if execution.parent_id else []  # they are hidden in its result meanwhile
+                bare.secrets = run.secrets if execution.parent_id else []  # to redact the result kept for its parent
                 progress.state, progress.drops_node_runs = bare.dump_state(), True
             progress.drops_results_of_children = execution.finished and self.job.deployed.calls_workflows
             await self._write(progress, follow_ups, flush=False)
@@ -243,8 +243,8 @@ class Recorder(Hooks):
                 await ancestor._unlock_static_data()
             ancestor = ancestor._parent
         if not self.job.execution.fencing_token:
-            await self.checkpoint()  # the lock is void unless its holder is stored
-        # The loop's own timeout waits for hooks.
+            await self.checkpoint()  # a lock counts only while its holder has a row, and this one has none yet
+        # This runs in a hook, which the execution's timeout never interrupts, so the wait needs its own deadline.
         with anyio.CancelScope(deadline=self._timeout_at):
             await self._static_data.lock(on_wait=self.end_probation)
             return
@@ -289,7 +289,7 @@ class Recorder(Hooks):
         else:
             try:
                 ready = await self._shared.store.executions.save(execution, progress, follow_ups, flush=flush)
-            except StorageUnavailable as error:  # nobody has been promised anything yet
+            except StorageUnavailable as error:  # no reply went out yet, so it can be refused
                 log.error("execution_refused", message=f"It cannot be stored: {error}", execution=execution.id)
                 raise LeaseLost from None
         self._stored_runs = progress.first_position + len(progress.node_runs)

@@ -97,7 +97,7 @@ class StaticData:
             self._changed, run.static_data_changed = json_text.encode(run.static_data), False
 
     def unlock(self) -> None:
-        """With the next write."""
+        """Have the execution's next write store the changes and release the lock."""
         self.take_changes()
         self._unlocks, self.locked, self.may_hold = self._unlocks or self.may_hold, False, False
 

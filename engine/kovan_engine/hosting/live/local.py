@@ -104,7 +104,8 @@ class LocalDispatch:
         """Call this every second or so. It notices what `kovan executions` has canceled or added."""
         try:
             await self.abort(await self._supervisor.renew_leases())
-            await self._store.release_expired(now_ms())  # a claim may have got through whose answer did not
+            # A claim can commit though its answer is lost. Nobody then runs that execution, and its lease expires.
+            await self._store.release_expired(now_ms())
         except StorageUnavailable:
             self._written_at = None
             raise

@@ -82,7 +82,7 @@ class Gateway:
     ) -> int:
         """Returns the fencing token."""
         if not (assignment := self._process.assignments.get(number)):
-            raise LeaseLost  # it was on its way when the errand left the process
+            raise LeaseLost  # the errand was taken from the process while this call was on its way
         await store_progress(self._common, assignment, execution, progress, follow_ups, flush=flush, reply=reply)
         return execution.fencing_token
 

@@ -28,7 +28,7 @@ class Process:
 
     def __init__(self, *, dedicated: bool) -> None:
         self.dedicated = dedicated
-        self.pid = 0  # until it has said
+        self.pid = 0  # until the process reports it
         self.pidfd: int | None = None
         self.assignments: dict[int, Assignment] = {}  # by the number that its calls name
         self.used_at = monotonic()
@@ -191,7 +191,7 @@ class Pool:
                 largest.kill(blame if largest.dedicated else "heavy")
 
     def _is_likely_heavy(self, assignment: Assignment) -> bool:
-        """A wrong guess costs a process, so only a few are made at once."""
+        """Guessed from the workflow's last execution. A wrong guess wastes a process, so few are made at once."""
         if assignment.version not in self.heavy_versions:
             return False
         return sum(bool(each.assignments) for each in self.dedicated) < 2 * self._cores

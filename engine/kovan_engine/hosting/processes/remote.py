@@ -126,7 +126,7 @@ class RemoteDispatch:
         self._store = store
 
     def check_room(self, tenant: str) -> None:
-        """The supervisor has done so before it gave the errand."""
+        """Does nothing: the supervisor checks for room before it gives an errand."""
 
     async def submit(self, submission: Submission) -> None:
         await self._store.call("submit", submission)

@@ -55,7 +55,7 @@ class Sampler:
 
 
 def _is_importing(frame: FrameType | None) -> bool:
-    """The first execution that needs a library is no heavier for that than the next."""
+    """An import happens once in a process, so its time is not held against the execution that came first."""
     while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
         frame = frame.f_back
     return frame is not None

@@ -26,7 +26,7 @@ _ACTIVE_S = 2  # for how long after its last errand a tenant counts as having wo
 _BUSY = 0.4  # of a core
 _STARVED = 0.2  # of a core, for `_STARVED_S` on end
 _STARVED_S = 1
-_NO_DEMOTION_S = 30  # after that
+_NO_DEMOTION_S = 30  # once a demoted process has starved
 _NEW_SAMPLE = 0.25  # its weight in a process's utilisation
 
 
@@ -99,7 +99,7 @@ class Watch:
             demand = {tenant: min(len(processes), self._cores) for tenant, processes in computing.items()}
             allowed = self._shares.plan(demand, {pool.tenant: pool.limits.weight for pool in active})
         for tenant, processes in computing.items():
-            # Even a tenant that is alone runs only one dedicated process for each core, or it would starve this one.
+            # Even a sole tenant runs only one dedicated process for each core, or it would starve the supervisor.
             cores, dedicated_cores = allowed.get(tenant, sys.maxsize), self._cores
             for process in sorted(processes, key=lambda each: each.utilisation):
                 may_yield = _is_heavy(process) and not process.holds_turn  # others may be waiting for that turn

@@ -71,7 +71,7 @@ class Jobs:
         for tenant, last_ids in by_tenant.items():
             queue = self._queue(tenant)
             if await queue.getJobState(RECHECK) not in ("waiting", "active"):
-                # If Redis has lost the list that the last one was in, its id is still taken.
+                # BullMQ ignores a job whose id exists, and the last one may, even if Redis lost the list that held it.
                 await queue.remove(RECHECK)
                 await queue.add(RECHECK, {"lastId": max(last_ids)}, {"removeOnComplete": True, "jobId": RECHECK})
 

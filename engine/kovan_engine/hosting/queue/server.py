@@ -141,7 +141,7 @@ class QueueDispatch:
                 messages = await self._queue.replies.receive(self._address)
             except REDIS_FAILURES as error:
                 outage.begins(error)
-                # A stream that went on might lack a part, and nobody could tell.
+                # A failed read may have lost part of a streamed reply. Its caller could not tell, so streams end here.
                 while self._streams:
                     execution_id, node = self._streams.pop()
                     self._callers.deliver(execution_id, node, _lost(execution_id))
