@@ -34,8 +34,8 @@ from bench.tenants.workloads.noisy import MIB, QUIET, QUIET_BODIES, ROWS
 from tests.support.backends import new_queue, shared_postgres
 from tests.support.serving import FINAL, serving
 
-CALL_EVERY_S = {"set": 0.02, "code": 0.05, "1mb": 0.1, "healthz": 0.1}
-IDLE_S = 3
+CALL_EVERY_S = {"set": 0.02, "code": 0.05, "1mb": 0.2, "healthz": 0.1}
+IDLE_S = 4
 SHORTEST_ROW_S = 3
 STORED_MIB = 2048  # the default depends on the disk, and may be more than a benchmark should write
 

@@ -1,6 +1,7 @@
 """Only an execution that takes its process down is given up. Here a process is a task that has the store open."""
 
 import asyncio
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -14,6 +15,7 @@ from kovan_engine.hosting.executing.dispatch import StoreOnly
 from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.executing.jobs import new_job
 from kovan_engine.hosting.executing.meter import CpuMeter, current_meter
+from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.executions import LARGEST_ID
 from kovan_engine.hosting.storage.records import ExecutionFilter
 from kovan_engine.node.services import Services
@@ -57,7 +59,8 @@ class Host:
 
     async def live(self, until):
         """The executions, oldest first, once `until` holds for them all. None if the process was killed."""
-        with anyio.CancelScope() as self.process:
+        # The kill may close a connection under a query, before its cancellation arrives.
+        with anyio.CancelScope() as self.process, suppress(StorageUnavailable):
             async with open_store(self.home, self.address) as store:
                 await store.executions.release_expired(LARGEST_ID)
                 executor = Executor(Core(store, lambda _: Services(requester=self)), Unheard(store.executions))

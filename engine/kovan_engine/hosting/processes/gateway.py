@@ -1,5 +1,6 @@
 """The supervisor's answers to one tenant process's calls. Items pass through as bytes, and are never decoded."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.processes.assignments import Assignment, Deadline, Ledger
 from kovan_engine.hosting.processes.link import LinkClosed, ProcessLink
-from kovan_engine.hosting.processes.pool import Process
+from kovan_engine.hosting.processes.pool import Pool, Process
 from kovan_engine.hosting.storage.database import retrying
 from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.records import Execution, Progress, Ready, Submission
@@ -24,6 +25,7 @@ from kovan_engine.nodes.triggers.replies import Reply, Responder
 _TIMEOUT_GRACE_S = 0.25
 # Code can log faster than a paused process reads. A node run keeps far less than this, so further lines are dropped.
 _MOST_UNREAD_BYTES = 32 * MIB
+_LARGE_WRITES_PER_S = 16 * MIB
 
 
 class Common(NamedTuple):
@@ -37,8 +39,9 @@ class Common(NamedTuple):
 
 
 class Gateway:
-    def __init__(self, tenant: str, process: Process, common: Common) -> None:
-        self._tenant = tenant
+    def __init__(self, pool: Pool, process: Process, common: Common) -> None:
+        self._pool = pool
+        self._tenant = pool.tenant
         self._process = process
         self._common = common
         self._core, self._dispatch, self._ledger = common.core, common.dispatch, common.ledger
@@ -51,6 +54,14 @@ class Gateway:
         if method == "lock_static_data" and result is not None and (holder := self._ledger.holders.get(arguments[2])):
             holder.turns.add(arguments[2])
         return result
+
+    async def wait_to_write(self, size: int) -> None:
+        """SQLite has one writer. While others have work, a tenant's large writes get a small part of its time."""
+        pool, now = self._pool, monotonic()
+        if pool.has_rivals and self._core.store.sqlite_file and not self._process.holds_turn:
+            turn = max(pool.next_large_write_at, now)
+            pool.next_large_write_at = turn + size / _LARGE_WRITES_PER_S
+            await asyncio.sleep(turn - now)
 
     async def submit(self, submission: Submission) -> None:
         if submission.execution.mode == "webhook":  # again: many bodies may have been on their way at once

@@ -36,7 +36,7 @@ class Process:
         self.killed_for: Reason | None = None
         self.paused = self.demoted = self.retiring = False
         self.wants_core = False
-        self.cpu_s = 0.0
+        self.cpu_s = self.tidied_at_cpu_s = 0.0
         self.utilisation = 0.0  # of a core, lately
         self.starved_s = 0.0
         self.memory = 0
@@ -102,6 +102,8 @@ class Pool:
         self.heavy_versions: set[str] = set()  # workflows whose last execution proved heavy
         self.is_crowded = False  # its shared processes have used up its room
         self.machine_is_full = False
+        self.has_rivals = False  # other tenants have work
+        self.next_large_write_at = 0.0
         self._cores = cores
         self._start = start
         self._waiting: deque[tuple[Assignment, int, asyncio.Future[Process]]] = deque()

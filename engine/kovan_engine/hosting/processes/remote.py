@@ -23,6 +23,9 @@ from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 # The supervisor commits together what arrives together, and other tenants wait meanwhile.
 STORE_CALLS_AT_ONCE = 16
+STORE_CALLS_IF_DEMOTED = 4
+# A write of this size holds up other tenants' for several milliseconds.
+LARGE_WRITE_BYTES = 4 * 2**20
 FIRST_PAGE_ROWS, LONGEST_PAGE_ROWS, PAGE_BYTES = 8, 500, 2**20
 
 
@@ -63,6 +66,13 @@ class RemoteStore:
         self.workflows = _RemotePart(self, "workflows")
         self.files = _RemotePart(self, "files")
         self.quotas = _RemotePart(self, "quotas")
+
+    def give_way(self) -> None:
+        self._turns = asyncio.Semaphore(STORE_CALLS_IF_DEMOTED)
+
+    async def wait_to_write(self, progress: Progress) -> None:
+        if (size := len(progress.state) + progress.node_run_bytes) > LARGE_WRITE_BYTES:
+            await self._link.call("wait_to_write", size, cancellable=True)
 
     async def call(self, name: str, *arguments: Any) -> Any:
         async with self._turns:
@@ -107,11 +117,13 @@ class _RemoteExecutions(_RemotePart):
         reply = work.closing_replies.get(execution.id) if execution.status != "running" else None
         if (
             work.ends_with_write
+            and not work.dedicated
             and execution.status == "success"
             and not (execution.fencing_token or execution.parent_id)
         ):
             work.only_write, execution.fencing_token = OnlyWrite(replace(execution), progress, reply), 1
             return []
+        await self._store.wait_to_write(progress)
         execution.fencing_token = await self._store.call(
             "save", work.number, execution, progress, follow_ups, flush, reply
         )
@@ -129,6 +141,7 @@ class RemoteDispatch:
         """Does nothing: the supervisor checks for room before it gives an errand."""
 
     async def submit(self, submission: Submission) -> None:
+        await self._store.wait_to_write(submission.progress)
         await self._store.call("submit", submission)
 
     async def wake(self, ready: Sequence[Ready]) -> None:

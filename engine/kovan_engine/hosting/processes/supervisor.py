@@ -260,7 +260,7 @@ class Supervisor:
             pool.forget(process)
 
         process = Process(dedicated=dedicated)
-        process.link = ProcessLink(Gateway(pool.tenant, process, self._common), self._answers, ended)
+        process.link = ProcessLink(Gateway(pool, process, self._common), self._answers, ended)
         services = replace(self.config.new_services(pool.tenant), children=Children())
         process.link.notify("configure", pool.tenant, services, pool.limits, self.config.processes, dedicated)
         self._tasks.start_soon(self._connect, process)

@@ -30,6 +30,7 @@ from kovan_engine.hosting.processes.sampler import InlineExecutor, Sampler
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.node import registry
 from kovan_engine.node.services import Services
+from kovan_sandboxes.confinement import libc
 
 # Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.
 GC_THRESHOLD = 50_000
@@ -55,7 +56,7 @@ class Tenant:
     def __init__(
         self, name: str, services: Services, config: ProcessConfig, link: ProcessLink, tasks: TaskGroup
     ) -> None:
-        store = RemoteStore(link, tasks)
+        self.remote_store = store = RemoteStore(link, tasks)
         self.name = name
         self.services = services
         self.core = Core(cast(Store, store), lambda _: services, config.policy)
@@ -108,6 +109,15 @@ class _Handler:
         if work.halted:
             raise Stopped(work.halted)
         return work.only_write or result
+
+    def give_way(self) -> None:
+        self._tenant.remote_store.give_way()
+
+    def tidy(self) -> None:
+        """The allocator would keep the memory of the largest burst for good."""
+        gc.collect()
+        with suppress(AttributeError):  # only glibc has it, and needs it
+            libc.call("malloc_trim", 0)
 
     def abort(self, execution_ids: list[int]) -> None:
         self._tenant.executor.abort(execution_ids)

@@ -27,6 +27,7 @@ _BUSY = 0.4  # of a core
 _STARVED = 0.2  # of a core, for `_STARVED_S` on end
 _STARVED_S = 1
 _NO_DEMOTION_S = 30  # once a demoted process has starved
+_TIDY_AFTER_CPU_S = 0.2  # so that giving memory back costs a small part of the time
 _NEW_SAMPLE = 0.25  # its weight in a process's utilisation
 
 
@@ -47,7 +48,8 @@ class Watch:
         active = [pool for pool in pools if any(_is_active(each, now) for each in pool.processes)]
         for pool in active:
             used_s = sum(_measure(process, elapsed_s) for process in pool.processes)
-            if len(active) > 1:  # time that nobody else wanted is free
+            pool.has_rivals = len(active) > 1
+            if pool.has_rivals:  # time that nobody else wanted is free
                 self._shares.charge(pool.tenant, used_s, pool.limits.weight)
             self._enforce_limits(pool, now)
             self._resize(pool)
@@ -102,11 +104,13 @@ class Watch:
             # Even a sole tenant runs only one dedicated process for each core, or it would starve the supervisor.
             cores, dedicated_cores = allowed.get(tenant, sys.maxsize), self._cores
             for process in sorted(processes, key=lambda each: each.utilisation):
-                may_yield = _is_heavy(process) and not process.holds_turn  # others may be waiting for that turn
-                if may_yield and demotes and process.may_be_demoted:
+                is_heavy = _is_heavy(process)
+                must_yield = (is_heavy and cores <= 0) or (process.dedicated and dedicated_cores <= 0)
+                if not process.holds_turn and is_heavy and demotes and process.may_be_demoted:
                     process.demoted = True
                     kernel.demote(process.pid)
-                process.set_paused(may_yield and (cores <= 0 or (process.dedicated and dedicated_cores <= 0)))
+                    process.link.notify("give_way")
+                process.set_paused(must_yield and not process.holds_turn)  # others may be waiting for that turn
                 if not process.paused:
                     cores, dedicated_cores = cores - 1, dedicated_cores - process.dedicated
 
@@ -116,6 +120,9 @@ class Watch:
             is_spare = process.dedicated or process is not pool.shared[0] or len(idle) > MOST_IDLE_PROCESSES
             if process.retiring or now - process.used_at > (SPARE_IDLE_S if is_spare else IDLE_S):
                 process.kill()
+            elif now - process.used_at > TICK_S and process.cpu_s - process.tidied_at_cpu_s > _TIDY_AFTER_CPU_S:
+                process.tidied_at_cpu_s = process.cpu_s
+                process.link.notify("tidy")
 
 
 def _is_active(process: Process, now: float) -> bool:
@@ -123,8 +130,8 @@ def _is_active(process: Process, now: float) -> bool:
 
 
 def _is_heavy(process: Process) -> bool:
-    if process.dedicated:
-        return bool(process.assignments) and process.sole.cpu_s > HEAVY_AFTER_S
+    if process.dedicated:  # one that has run elsewhere has proved it there
+        return bool(process.assignments) and (process.sole.cpu_s > HEAVY_AFTER_S or process.sole.ran_s > 0)
     return process.utilisation > _BUSY
 
 

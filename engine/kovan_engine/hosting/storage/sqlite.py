@@ -39,8 +39,10 @@ from kovan_engine.hosting.storage.sqlite_file import damage_marker
 DATABASE_FILE = "kovan.sqlite"
 # A checkpoint flushes the log, so this also bounds what a power cut takes from commits that asked for no flush.
 CHECKPOINT_INTERVAL_S = 0.5
-# The log starts over only after a checkpoint that no write overtakes. Under steady load the writer must do that one.
-WRITER_CHECKPOINT_PAGES = 16_000
+# The log starts over only after a checkpoint that no write overtakes. So when it is this long, writes wait for one.
+LONGEST_LOG_PAGES = 16_000
+SHORT_CHECKPOINT_PAGES = 1_000
+CHECKPOINTS_TO_CATCH_UP = 4
 SCANS_AT_ONCE = 3
 # How long a write waits while another program holds the write lock, and how often it tries.
 LOCK_WAIT_S = 5
@@ -55,8 +57,8 @@ class _Connection(sqlite3.Connection):
         super().__init__(path, isolation_level=None, check_same_thread=False)
         self._path = path
         self.executescript(
-            f"PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = {WRITER_CHECKPOINT_PAGES};"
-            f"PRAGMA cache_size = -1000; PRAGMA journal_size_limit = {2 * WRITER_CHECKPOINT_PAGES * 4096};"
+            "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
+            f"PRAGMA cache_size = -1000; PRAGMA journal_size_limit = {2 * LONGEST_LOG_PAGES * 4096};"
             # Some builds would overwrite every deleted page with zeros.
             "PRAGMA secure_delete = FAST;"
         )
@@ -94,6 +96,8 @@ class SqliteDatabase:
         self._log_threads = exits.enter_context(ThreadPoolExecutor(2, "sqlite-log"))
         self._writes: asyncio.Queue[_Write] = asyncio.Queue()
         self._flushes: asyncio.Queue[asyncio.Future[None]] = asyncio.Queue()
+        self._may_commit = asyncio.Event()
+        self._may_commit.set()
         for chore in (self._commit_forever, self._flush_forever, self._checkpoint_forever):
             tasks.start_soon(chore)
 
@@ -139,7 +143,9 @@ class SqliteDatabase:
 
     async def _commit_forever(self) -> None:
         while True:
-            await self._commit(await _all_of(self._writes))
+            writes = await _all_of(self._writes)
+            await self._may_commit.wait()
+            await self._commit(writes)
 
     async def _commit(self, writes: list[_Write]) -> None:
         outcomes: list[Any]
@@ -178,12 +184,33 @@ class SqliteDatabase:
                 resolve(flushed, failure)
 
     async def _checkpoint_forever(self) -> None:
+        seen = 0
         while True:
             await asyncio.sleep(CHECKPOINT_INTERVAL_S)
             # On a full disk the log keeps the data, and the next write reports the trouble.
             with suppress(sqlite3.Error):
-                command = "PRAGMA wal_checkpoint(PASSIVE)"
-                await self._loop.run_in_executor(self._log_threads, self._checkpointer.executescript, command)
+                if (pages := await self._checkpoint()) > LONGEST_LOG_PAGES and pages != seen:
+                    await self._restart_log(pages)
+                seen = pages
+
+    async def _restart_log(self, pages: int) -> None:
+        """Most of it is copied while writes go on, so that they wait only for the rest."""
+        for _ in range(CHECKPOINTS_TO_CATCH_UP):
+            before, pages = pages, await self._checkpoint()
+            if pages - before < SHORT_CHECKPOINT_PAGES:
+                break
+        self._may_commit.clear()
+        try:
+            await self._checkpoint()
+        finally:
+            self._may_commit.set()
+
+    async def _checkpoint(self) -> int:
+        """Returns the length of the log in pages."""
+        [(_, pages, _)] = await self._loop.run_in_executor(
+            self._log_threads, lambda: self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        )
+        return int(pages)
 
 
 async def migrate(path: Path) -> None:
