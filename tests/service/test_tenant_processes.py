@@ -13,7 +13,8 @@ import aiohttp
 import psutil
 import pytest
 
-from tests.support.backends import BACKENDS
+from kovan.stores import open_store
+from tests.support.backends import BACKENDS, address_in
 from tests.support.outside import assert_each_ran_once, parent_and_child, parents_by_number
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, eventually, output_of, serving
@@ -127,6 +128,29 @@ async def test_a_heavy_sub_workflow_moves_with_its_parent_and_nothing_is_repeate
             assert dedicated(served) and outside.calls == {"once": number}
             assert output_of(await served.reaches("parent", "success"), "code") == [{"n": number}]
         assert [each["status"] for each in await served.executions()] == ["success"] * 4
+
+
+async def test_a_large_output_is_stored_in_pieces_and_comes_back_whole(tmp_path, backend):
+    make = node("code", "make", jsCode="return [...Array(40_000).keys()].map((n) => ({ n, text: 'é'.repeat(30) }));")
+    link = node("respondToWebhook", respondWith="text", responseBody="={{ $execution.resumeUrl }}", options={})
+    total = node(
+        "code", "total", jsCode="return { total: $('make').all().reduce((sum, { json }) => sum + json.n, 0) };"
+    )
+    steps = [node("wait", "pause", amount=0.2), make, node("limit"), link]
+    resume = node("wait", resume="webhook", responseMode="lastNode", options={})
+    async with serving(
+        tmp_path, [chain("big", webhook("big", "responseNode"), *steps, resume, total)], **backend
+    ) as served:
+        _, url = await served.hook("big")
+        record = await served.reaches("big", "waiting")
+        assert output_of(record, "make") == [{"n": n, "text": "é" * 30} for n in range(40_000)]
+        assert await served.request("GET", url.decode()) == (200, {"total": sum(range(40_000))})
+        async with open_store(served.home, address_in(backend)) as store:
+            [row] = await store.executions.node_run_rows(int(record["id"]), 2, 1)
+            assert row.node == "make" and len(row.ports) < 100
+            assert len(json.loads((await store.executions.node_runs(int(record["id"])))[2].ports)[0]) == 40_000
+            assert await served.api("DELETE", f"executions/{record['id']}") == (200, {"deleted": 1})
+            assert await store.executions.node_run_rows(int(record["id"]), -100, 100) == []
 
 
 async def test_executions_that_fit_alone_are_not_blamed_for_meeting(tmp_path):

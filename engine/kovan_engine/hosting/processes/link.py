@@ -31,6 +31,7 @@ class ProcessLink(asyncio.Protocol):
     def __init__(self, handler: object, tasks: TaskPool, on_close: Callable[[], None]) -> None:
         self.closed = False
         self.heard = False  # set by each message, and cleared by whoever wants to know
+        self.calls = 0  # likewise, of those that cannot be cancelled
         self._handler = handler
         self._tasks = tasks
         self._on_close = on_close
@@ -120,6 +121,7 @@ class ProcessLink(asyncio.Protocol):
             if (answer := self._asked.pop(number, None)) and not answer.done():
                 answer.set_result(content) if kind == _RESULT else answer.set_exception(content)
         elif kind == _CALL:
+            self.calls += 1
             self._tasks.start(self._answer(number, getattr(self._handler, name)(*content)))
         elif kind == _CANCELLABLE_CALL:
             self._cancellable[number] = CancelScope()

@@ -34,7 +34,8 @@ class Process:
         self.used_at = monotonic()
         self.load = 0  # roughly, the errands that want its core now
         self.killed_for: Reason | None = None
-        self.paused = self.demoted = self.retiring = False
+        self.paused = self.demoted = self.retiring = self.gives_way = False
+        self.call_rate = 0.0
         self.wants_core = False
         self.cpu_s = self.tidied_at_cpu_s = 0.0
         self.utilisation = 0.0  # of a core, lately

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -18,12 +18,13 @@ from kovan_common.tasks.requester import Host, TaskRequest, TaskResult, read_ans
 from kovan_engine.hosting.executing.meter import CpuMeter, current_meter
 from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.storage.executions import NO_LIMIT
+from kovan_engine.hosting.storage.pieces import LARGEST_WHOLE_BYTES, Splitter, joined
 from kovan_engine.hosting.storage.records import Execution, NodeRun, Progress, Ready, Submission
 from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 # The supervisor commits together what arrives together, and other tenants wait meanwhile.
 STORE_CALLS_AT_ONCE = 16
-STORE_CALLS_IF_DEMOTED = 4
+STORE_CALLS_WHEN_GIVING_WAY = 2
 # A write of this size holds up other tenants' for several milliseconds.
 LARGE_WRITE_BYTES = 4 * 2**20
 FIRST_PAGE_ROWS, LONGEST_PAGE_ROWS, PAGE_BYTES = 8, 500, 2**20
@@ -47,6 +48,7 @@ class Work(CpuMeter):
         super().__init__(dedicated=dedicated, cpu_limit_s=cpu_limit_s)
         self.number = number
         self.closing_replies: dict[int, tuple[Responder | None, Reply]] = {}
+        self.splitter: Splitter | None = None  # of a write that may have to be tried again
         self.ends_with_write = False
         self.only_write: OnlyWrite | None = None
 
@@ -67,8 +69,8 @@ class RemoteStore:
         self.files = _RemotePart(self, "files")
         self.quotas = _RemotePart(self, "quotas")
 
-    def give_way(self) -> None:
-        self._turns = asyncio.Semaphore(STORE_CALLS_IF_DEMOTED)
+    def give_way(self, must: bool) -> None:
+        self._turns = asyncio.Semaphore(STORE_CALLS_WHEN_GIVING_WAY if must else STORE_CALLS_AT_ONCE)
 
     async def wait_to_write(self, progress: Progress) -> None:
         if (size := len(progress.state) + progress.node_run_bytes) > LARGE_WRITE_BYTES:
@@ -84,7 +86,7 @@ class _RemotePart:
         self._store = store
         self._part = part
 
-    def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
+    def __getattr__(self, method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
         return partial(self._call, method)
 
     async def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
@@ -98,13 +100,13 @@ class _RemoteExecutions(_RemotePart):
         """In pages, so that the supervisor never holds a whole execution. Sizes are guessed from the page before."""
         rows, count = list[NodeRun](), FIRST_PAGE_ROWS
         while (count := min(count, limit - len(rows))) > 0:
-            page: list[NodeRun] = await self._call("node_runs", execution_id, position + len(rows), count)
+            page: list[NodeRun] = await self._call("node_run_rows", execution_id, position + len(rows), count)
             rows += page
             if len(page) < count:
                 break
             row_bytes = max(len(row.summary) + len(row.ports or b"") for row in page)
             count = max(min(PAGE_BYTES // row_bytes, 2 * count, LONGEST_PAGE_ROWS), 1)
-        return rows
+        return await joined(self, execution_id, rows)
 
     async def claim(self, execution_id: int, lease_until: int) -> Any:
         return await self._store.call("claim", current_work().number, execution_id, lease_until)
@@ -123,10 +125,15 @@ class _RemoteExecutions(_RemotePart):
         ):
             work.only_write, execution.fencing_token = OnlyWrite(replace(execution), progress, reply), 1
             return []
+        if execution.fencing_token and progress.node_run_bytes > LARGEST_WHOLE_BYTES and not progress.drops_node_runs:
+            if not (work.splitter and work.splitter.progress is progress):
+                work.splitter = Splitter(execution, progress)
+            progress = await work.splitter.split(self)
         await self._store.wait_to_write(progress)
         execution.fencing_token = await self._store.call(
             "save", work.number, execution, progress, follow_ups, flush, reply
         )
+        work.splitter = None
         if reply:
             del work.closing_replies[execution.id]
         return []

@@ -110,8 +110,8 @@ class _Handler:
             raise Stopped(work.halted)
         return work.only_write or result
 
-    def give_way(self) -> None:
-        self._tenant.remote_store.give_way()
+    def give_way(self, must: bool) -> None:
+        self._tenant.remote_store.give_way(must)
 
     def tidy(self) -> None:
         """The allocator would keep the memory of the largest burst for good."""

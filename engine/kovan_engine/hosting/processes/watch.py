@@ -28,6 +28,7 @@ _STARVED = 0.2  # of a core, for `_STARVED_S` on end
 _STARVED_S = 1
 _NO_DEMOTION_S = 30  # once a demoted process has starved
 _TIDY_AFTER_CPU_S = 0.2  # so that giving memory back costs a small part of the time
+_FLOOD_PER_S = 800
 _NEW_SAMPLE = 0.25  # its weight in a process's utilisation
 
 
@@ -54,6 +55,7 @@ class Watch:
             self._enforce_limits(pool, now)
             self._resize(pool)
             self._rescue_starved(pool, now)
+            _share_store(pool, elapsed_s)
         self._fit_machine(pools)
         self._share_cores(active)
         self._end_idle(pools, now)
@@ -109,7 +111,6 @@ class Watch:
                 if not process.holds_turn and is_heavy and demotes and process.may_be_demoted:
                     process.demoted = True
                     kernel.demote(process.pid)
-                    process.link.notify("give_way")
                 process.set_paused(must_yield and not process.holds_turn)  # others may be waiting for that turn
                 if not process.paused:
                     cores, dedicated_cores = cores - 1, dedicated_cores - process.dedicated
@@ -123,6 +124,17 @@ class Watch:
             elif now - process.used_at > TICK_S and process.cpu_s - process.tidied_at_cpu_s > _TIDY_AFTER_CPU_S:
                 process.tidied_at_cpu_s = process.cpu_s
                 process.link.notify("tidy")
+
+
+def _share_store(pool: Pool, elapsed_s: float) -> None:
+    """The supervisor's time is shared too: a process that floods it with calls gets fewer answered at once."""
+    for process in pool.shared:
+        calls, process.link.calls = process.link.calls, 0
+        process.call_rate += _NEW_SAMPLE * (calls / elapsed_s - process.call_rate)
+        floods = pool.has_rivals and process.call_rate > _FLOOD_PER_S / (10 if process.gives_way else 1)
+        if floods != process.gives_way:
+            process.gives_way = floods
+            process.link.notify("give_way", floods)
 
 
 def _is_active(process: Process, now: float) -> bool:

@@ -24,6 +24,7 @@ from kovan_engine.hosting.storage.database import (
     list_query_name,
     statement,
 )
+from kovan_engine.hosting.storage.pieces import joined
 from kovan_engine.hosting.storage.quotas import REFUSE_ABOVE, usage_of
 from kovan_engine.hosting.storage.records import (
     FINAL_STATUSES,
@@ -190,6 +191,18 @@ class ExecutionStore:
         execution.fencing_token = execution.fencing_token or 1
         return ready
 
+    async def put_piece(self, execution: Execution, content: bytes) -> int:
+        """Store a piece of an output that the next `save` will name, and return its position."""
+        values = {"id": execution.id, "fencing_token": execution.fencing_token, "bytes": len(content)}
+
+        async def work(session: Session) -> list[Row]:
+            is_held = await session("count_piece", values)
+            return is_held and await session("insert_piece", values | {"nothing": b"", "content": content})
+
+        if not (stored := await self._database.write(work)):
+            raise LeaseLost
+        return int(stored[0][0])
+
     async def renew(self, held: Sequence[Execution], lease_until: int) -> list[int]:
         """Extend leases. Returns the ids that are no longer this process's to run."""
         claims = sorted((each.id, each.fencing_token) for each in held)
@@ -277,6 +290,10 @@ class ExecutionStore:
         return [_execution(row) for row in rows]
 
     async def node_runs(self, execution_id: int, position: int = 0, limit: int = NO_LIMIT) -> list[NodeRun]:
+        return await joined(self, execution_id, await self.node_run_rows(execution_id, position, limit))
+
+    async def node_run_rows(self, execution_id: int, position: int, limit: int) -> list[NodeRun]:
+        """As they are stored: see `pieces.py`."""
         values = {"id": execution_id, "position": position, "limit": limit}
         return [NodeRun(*row) for row in await self._database.read("node_runs", values)]
 

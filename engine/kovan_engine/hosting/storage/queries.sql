@@ -71,7 +71,7 @@ SELECT first_try FROM retries WHERE execution_id = :id;
 -- name: retries_of
 -- With the number of node runs that each has completed.
 SELECT number, execution_id, status,
-    (SELECT COUNT(ports) FROM node_runs WHERE node_runs.execution_id = retries.execution_id)
+    (SELECT COUNT(ports) FROM node_runs WHERE node_runs.execution_id = retries.execution_id AND position >= 0)
 FROM retries LEFT JOIN executions ON id = execution_id WHERE first_try = :first_try ORDER BY number;
 
 -- name: number_retry
@@ -122,6 +122,16 @@ SELECT COUNT(*) FROM executions WHERE wake_at < :before;
 -- A write whose commit got through unseen is made again.
 INSERT INTO node_runs (execution_id, position, node, item_counts, summary, ports)
 VALUES (:id, :position, :node, :item_counts, :summary, :ports) ON CONFLICT DO NOTHING;
+
+-- name: count_piece
+UPDATE executions SET node_run_bytes = node_run_bytes + :bytes
+WHERE id = :id AND fencing_token = :fencing_token AND status = 'running' RETURNING id;
+
+-- name: insert_piece
+INSERT INTO node_runs (execution_id, position, node, item_counts, summary, ports) VALUES (
+    :id, (SELECT COALESCE(MIN(position), 0) - 1 FROM node_runs WHERE execution_id = :id AND position < 0),
+    '', :nothing, :nothing, :content
+) RETURNING position;
 
 -- name: drop_node_runs!
 DELETE FROM node_runs WHERE execution_id = :id;

@@ -1,6 +1,6 @@
 """Stores an item once, however many nodes pass it on.
 
-A node run's `ports` is JSON in one of three forms:
+A node run's `ports` is JSON in one of three forms, which `pieces.py` may cut up:
 
     [[item, ...], null, ...]      its outputs in full
     {"same": 3}                   the same outputs as the node run at position 3
