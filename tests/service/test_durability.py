@@ -40,10 +40,20 @@ async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no
                 acknowledged.append(number)
                 await asyncio.sleep(0.01)
 
+    async def some_finish():
+        def finished():
+            return sum(path.endswith("/code") for path in outside.calls)
+
+        enough = finished() + 8
+        while finished() < enough:
+            await asyncio.sleep(0.01)
+
     async with serving(tmp_path, [parent, child]) as served:
-        for _ in range(KILLS):
+        for kill in range(KILLS):
             await served.readiness(served, 200)
             clients = asyncio.gather(*(client() for _ in range(3)))
+            if kill % 5 == 0:  # on a busy host, the other kills all come before an execution can end
+                await some_finish()
             await asyncio.sleep(chance.uniform(0.01, 0.3))
             await served.kill()
             await clients
