@@ -1,6 +1,7 @@
 """The compiled filter, run by a small BPF interpreter, so that arm64's is checked on any machine."""
 
 import errno
+import itertools
 import os
 import struct
 
@@ -98,6 +99,18 @@ def test_each_call_gets_its_verdict(architecture):
         for name, *numbers, arguments, _ in CALLS
     }
     assert found == {call[0]: call[-1] for call in CALLS}
+
+
+@pytest.mark.parametrize("architecture", AUDIT_ARCH)
+def test_a_child_gives_up_all_that_only_its_fork_server_needs(architecture):
+    rules = [*system_calls.rules(may_open=True), *system_calls.forking()]
+    inherited = seccomp.compile_filter(rules, architecture=architecture)
+    own = seccomp.compile_filter(system_calls.withdrawn(), otherwise=0, architecture=architecture)
+    whole, audit = compiled(architecture), AUDIT_ARCH[architecture]
+    values = (0, 1, 15, 22, 17, 0x59616D61, FORK_FLAGS, PTHREAD_FLAGS, os.O_PATH, os.O_PATH | os.O_CLOEXEC)
+    for number, value in itertools.product(range(470), values):
+        found = (verdict(program, audit, number, [value] * 3) for program in (inherited, own))
+        assert min(found) == verdict(whole, audit, number, [value] * 3)  # the kernel takes the stricter
 
 
 @pytest.mark.parametrize(("architecture", "openat"), [("x86_64", 257), ("aarch64", 56)])

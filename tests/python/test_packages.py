@@ -52,6 +52,22 @@ def __getattr__(name):
     return globals().setdefault(name, __import__("os").getpid())""",
     "lazy/charts/__init__.py": _WHERE,
     "lazy/models.py": _WHERE,
+    "lazy/caching.py": _WHERE
+    + "import pathlib\n(cache := pathlib.Path.home() / 'cache').write_text('built')\ncache.chmod(0o600)",
+    "lazy/program.py": _WHERE
+    + """
+import socket, subprocess, sys
+target, done = os.path.join(os.path.dirname(__file__), "../../target"), []
+for name, act in {
+    "read": lambda: open(target).read(), "write": lambda: open(target, "w"), "chmod": lambda: os.chmod(target, 0o600),
+    "run": lambda: subprocess.run([sys.executable, "-V"]), "signal": lambda: os.kill(os.getpid(), 0),
+    "socket": lambda: socket.socketpair(type=socket.SOCK_DGRAM),
+}.items():
+    try:
+        act()
+        done.append(name)
+    except OSError:
+        pass""",
     "lazy/_private.py": "",
     "lazy/tests.py": "",
     "raises.py": "raise RuntimeError('no licence file')",
@@ -127,6 +143,21 @@ import os, lazy.charts
 from lazy import models, resolved_by
 return [lazy.charts.loaded_by, models.loaded_by, resolved_by] == [os.getppid()] * 3"""
     assert await twice(code, "lazy") == [True] * 2
+
+
+async def test_a_module_that_a_task_chose_is_imported_under_confinement(host, tmp_path):
+    (tmp_path / "target").write_text("kept")
+    code = "import os, lazy.program as own\nreturn [own.done, own.loaded_by == os.getppid()]"
+    assert await twice(code, "lazy", host=host) == [[[], not host]] * 2
+    assert (tmp_path / "target").read_text() == "kept"
+
+
+async def test_such_a_module_still_builds_its_cache_once(tmp_path):
+    code = """
+import os, lazy.caching as own, keeps_file
+return [own.loaded_by == os.getppid(), own.cache.read_text(), keeps_file.file.read(2).decode()]"""
+    assert await twice(code, "lazy", "keeps_file") == [[True, "built", "os"]] * 2
+    await until(lambda: not os.listdir(tmp_path / "tmp"))
 
 
 def test_only_public_modules_are_preloaded_and_a_tenants_tasks_come_to_share_a_server():

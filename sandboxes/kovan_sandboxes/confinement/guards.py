@@ -29,6 +29,8 @@ class Guards:
         self._launch: Callable[[bool], None] | None = None
         self._archive = None
         self._root: place.Root | None = None
+        self._home: str | None = None  # of packages, while they load
+        self._hand_out_folders: Callable[[], None] | None = None
         with open("/proc/self/environ") as at_start:
             inherited_variables.update(os.environ, (entry.partition("=")[0] for entry in at_start.read().split("\0")))
         if not self.report.landlock:
@@ -47,7 +49,7 @@ class Guards:
             return
         from kovan_sandboxes.confinement.scratch import template
 
-        template.move_in(self._root.path)
+        self._home = template.move_in(self._root.path)
         try:
             yield self._root.path
         except BaseException:
@@ -86,9 +88,17 @@ class Guards:
             from kovan_sandboxes.confinement.program import Launcher
 
             self._launch = Launcher(files.program, list(rules)).launch
+            limits.note_loaded_size()
         else:
-            self._steps.append(seccomp.installer(seccomp.compile_filter(rules)))
-        limits.note_loaded_size()
+            self._steps.append(seccomp.installer(seccomp.compile_filter(system_calls.withdrawn(), otherwise=0)))
+            install_own_filter = seccomp.installer(seccomp.compile_filter([*rules, *system_calls.forking()]))
+            limits.note_loaded_size()
+            if files.load_confined and not self._archive:
+                self._load_confined(files.load_confined, paths, install_own_filter)
+            else:
+                install_own_filter()
+        if self._hand_out_folders:
+            self._hand_out_folders()
 
     def enter(self, is_probe: bool = False) -> None:
         """Confine this process, a fresh child with one thread. If this raises, it must run nothing."""
@@ -98,6 +108,17 @@ class Guards:
             raise ProcessLookupError("the fork server ended before its child could ask to die with it")
         if self._launch:
             self._launch(is_probe)
+
+    def _load_confined(self, load: Callable[[], None], paths: list[str], install_filter: libc.Prepared) -> None:
+        """A child's domain lies within this one, which must therefore hold its folder and its tables in /proc."""
+        home = self._home if self._hand_out_folders else None
+        landlock.enter(ruleset := _ruleset([*paths, "/proc", *([os.path.dirname(home)] if home else [])]))
+        os.close(ruleset)
+        install_filter()
+        os.chdir(home or "/")
+        load()
+        os.chdir("/")
+        limits.note_loaded_size()
 
     def _step_down_with_scratch(self, paths: list[str], *, is_alone: bool) -> Callable[[], None] | None:
         """Give the step by which a child takes its folder, or else report why there is none."""
@@ -120,6 +141,7 @@ class Guards:
             self.report = replace(self.report, no_scratch=no_scratch)
             return None
         self.report = replace(self.report, scratch_place=os.path.dirname(root.path), scratch_capacity=capacity)
+        self._hand_out_folders = granted.hand_out
         return granted.enter
 
 

@@ -74,6 +74,8 @@ _THREAD_NAME = {"SET": 15, "GET": 16}
 _FUTEX_COMMAND = 0x7F
 _THREAD = 0x00010F00  # CLONE_VM, _FS, _FILES, _SIGHAND and _THREAD
 _THREAD_OPTIONS = 0x007C0000  # CLONE_SYSVSEM, _SETTLS, _PARENT_SETTID, _CHILD_CLEARTID and _DETACHED
+_FORK, _FORK_OPTIONS = 17, 0x01200000  # SIGCHLD alone; CLONE_CHILD_SETTID and _CHILD_CLEARTID
+_CONFINING = {"SET_PDEATHSIG": 1, "SET_SECCOMP": 22, "SET_PTRACER": 0x59616D61}
 _AF_UNIX, _SOCK_STREAM, _SOCK_TYPE = 1, 1, 0xF
 _SOL_SOCKET, _SOCKET_FACTS = 1, {"TYPE": 3, "ERROR": 4, "PROTOCOL": 38}  # others tell of the process at the far end
 _O_PATH, _O_TMPFILE = 0o10000000, 0o20000000
@@ -88,6 +90,20 @@ def held() -> Iterator[Rule]:
     yield from (Rule(name, error=HOLD) for name in _CHANGING_FILES.split())
     for name, position in (("open", 1), ("openat", 2)):
         yield from (Rule(name, (Argument(position, flag, flag),), HOLD) for flag in _WRITING)
+
+
+def forking() -> Iterator[Rule]:
+    """What a fork server needs beyond `rules`, to make a child and for that child to confine itself."""
+    yield from (Rule(name) for name in ("fork", "landlock_add_rule", "landlock_restrict_self"))
+    yield Rule("clone", (Argument(0, _FORK, _EVERY_BIT & ~_FORK_OPTIONS),))
+    yield from (Rule("prctl", (Argument(0, option, _INT),)) for option in _CONFINING.values())
+    for name, position in (("open", 1), ("openat", 2)):
+        yield Rule(name, (Argument(position, _O_PATH, _NOT_READING),))
+
+
+def withdrawn() -> Iterator[Rule]:
+    """A child inherits its fork server's filter, and adds one of these. The kernel compiles a short one sooner."""
+    return (rule._replace(error=errno.EPERM) for rule in forking())
 
 
 def rules(*, may_open: bool, may_read_links: bool = False, has_file_proxy: bool = False) -> Iterator[Rule]:

@@ -91,6 +91,7 @@ def _prepare(options: Options, control: _socket.socket) -> tuple[Callable[[Chann
             control.sendall(json_text.encode(Report(loading=step, loading_in=home)) + b"\n")
 
         files = worker.prepare(replace(options, note_loading=note_loading))
+    home = None  # for later notes: the file proxy will remove it
     guards.build(files or WorkerFiles())
     return worker.serve, guards.enter, guards.report
 

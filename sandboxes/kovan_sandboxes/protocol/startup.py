@@ -61,6 +61,7 @@ class WorkerFiles(msgspec.Struct, frozen=True):
     paths: tuple[str, ...] = ()  # files and folders that it reads
     scratch: bool = False  # whether each of its sandboxes, which must run one task, gets a scratch folder
     program: Program | None = None  # if there is one, the worker's `serve` runs in its companion
+    load_confined: Callable[[], None] | None = None  # called in the fork server, once that is confined itself
 
 
 class Report(msgspec.Struct, frozen=True):

@@ -26,15 +26,14 @@ _HOUSEKEEPING_THREADS = ("jemalloc_bg_thd", "polars-ooc-clea")
 _THREAD_EXIT_S = 0.5
 _MOST_LAZY_NAMES = 300  # a module with more is a catalogue, which would take minutes to load
 
-_generators: list[Any] = []  # of random numbers, which packages seeded by chance
+_generators: dict[int, Any] = {}  # by id: those of random numbers, which packages seeded by chance
 _open_files: list[tuple[int, str, int]] = []  # descriptor, path and position
 
 
 def load(modules: frozenset[str], options: Options, first_uses: Mapping[str, Callable[[], None]]) -> None:
     """Import each module, and then make its first use. Raises `UnfitToFork`."""
-    if not modules:
-        return
-    inherited = _descriptors()
+    inherited = _descriptors().keys() - {descriptor for descriptor, _, _ in _open_files}
+    first_uses = {name: use for name, use in first_uses.items() if name not in sys.modules}
     # Nobody reads warnings here, such as that a package will work without processes.
     show_warning, warnings.showwarning = warnings.showwarning, lambda *_, **__: None
     with _noting_generators():
@@ -77,7 +76,7 @@ def _resolve_lazy_names(module: ModuleType) -> None:
 
 def renew() -> None:
     """In a fresh child: stop sharing random state and positions in files. `random` renews its own."""
-    for generator in _generators:
+    for generator in _generators.values():
         if isinstance(generator, random.Random):
             generator.seed()
         else:
@@ -95,7 +94,7 @@ def _noting_generators() -> Iterator[None]:
 
     def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
         if a is None:
-            _generators.append(self)
+            _generators[id(self)] = self
         real_seed(self, a, version)
 
     random.Random.seed = seed  # type: ignore[method-assign]
@@ -108,7 +107,7 @@ def _noting_generators() -> Iterator[None]:
         # numpy draws 128 bits for a generator that is given no seed.
         made = [each for each in gc.get_objects() if issubclass(type(each), numpy.BitGenerator)]
         by_chance = [each for each in made if _is_huge(getattr(each._seed_seq, "entropy", None))]
-        _generators.extend({numpy.get_bit_generator(), *by_chance})
+        _generators.update((id(each), each) for each in (numpy.get_bit_generator(), *by_chance))
 
 
 def _is_huge(entropy: object) -> bool:
@@ -141,10 +140,10 @@ def _check_shared_memory() -> None:
             raise UnfitToFork("it maps memory that all tasks would share")
 
 
-def _note_open_files(inherited: dict[int, str]) -> None:
+def _note_open_files(inherited: set[int]) -> None:
     roots = tuple(f"{os.path.realpath(path)}/" for path in readable.for_every_sandbox())
     _open_files.clear()
-    if _descriptors().keys() - inherited.keys():
+    if _descriptors().keys() - inherited:
         gc.collect()  # files that nothing refers to
     for descriptor, path in _descriptors().items():
         if descriptor in inherited or path in readable.DEVICES:

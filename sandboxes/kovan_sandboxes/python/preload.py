@@ -1,7 +1,7 @@
 """Picks what a task's fork server loads beforehand: modules of packages, and at most one time zone, as `TZ=name`.
 
-A fork server imports outside any sandbox, so a task has only a narrow choice: the packages that its operator allows,
-and their public modules. The runner makes the choice from the code's text, and imports nothing itself.
+A task can choose only the packages that its operator allows, which a fork server imports unconfined, and their public
+modules, which it imports once it is confined. The runner chooses from the code's text, and imports nothing itself.
 """
 
 import os
@@ -19,7 +19,7 @@ _BRINGS = dict.fromkeys(
 )  # so that naming both needs no further fork server
 # What a package imports only when the code uses a certain word.
 _ON_DEMAND = {"pandas": {b"excel": "openpyxl", b"Excel": "openpyxl", b".plot": "matplotlib.pyplot"}}
-# Such modules may be programs, which act when they are imported.
+# Such modules are often programs, whose import would only delay the fork server.
 _NOT_LIBRARY = re.compile(r"_|test|conftest|setup|example|demo|bench|script|cli$|cmd|command|main$|bin$|tools$")
 _DEEPEST, _MOST_MODULES = 3, 48
 _ZONE = "TZ="

@@ -77,13 +77,22 @@ plt.close()
 }
 
 
+def chosen_by_tasks(preload: frozenset[str]) -> frozenset[str]:
+    """The modules that neither the operator nor kovan has named. Any of them may act when it is imported."""
+    return frozenset(name for name in preload if "." in name and name not in _FIRST_USES)
+
+
+def load(modules: frozenset[str], options: Options) -> None:
+    if modules:
+        first_uses = {name: partial(_run_sample, code, "runOnceForAllItems") for name, code in _FIRST_USES.items()}
+        with environment.for_loading_packages():
+            packages.load(modules, options, first_uses)
+
+
 def warm(preload: frozenset[str], options: Options) -> None:
     for name in _COMMON.split():
         importlib.import_module(name)
-    first_uses = {name: partial(_run_sample, code, "runOnceForAllItems") for name, code in _FIRST_USES.items()}
-    if preload:
-        with environment.for_loading_packages():
-            packages.load(preload, options, first_uses)
+    load(preload, options)
     if "RestrictedPython" in preload:
         importlib.import_module("kovan_sandboxes.python.restricted")
     # The interpreter rewrites a function's bytecode in its first runs, and each child would copy those pages.

@@ -5,6 +5,7 @@ import gc
 import os
 import select
 import signal
+from functools import partial
 
 from kovan_sandboxes.confinement import landlock, limits
 from kovan_sandboxes.protocol import frames
@@ -35,9 +36,14 @@ def prepare(options: Options) -> WorkerFiles:
     modules, zone = zone_apart(options.preload)
     environment.use_zone(zone or options.zone, may_open=True)
     environment.adapt_standard_library()
-    warm_up.warm(modules, options)
+    chosen = warm_up.chosen_by_tasks(modules)
+    warm_up.warm(modules - chosen, options)
     _may_open = bool(landlock.version())
-    return WorkerFiles(packages=("jmespath", *(() if _may_open else with_dependencies(modules))), scratch=True)
+    return WorkerFiles(
+        packages=("jmespath", *(() if _may_open else with_dependencies(modules))),
+        scratch=True,
+        load_confined=partial(warm_up.load, chosen, options) if chosen else None,
+    )
 
 
 def serve(channel: Channel) -> None:

@@ -32,6 +32,9 @@ class Opened(NamedTuple):
     descriptor: int
     close_on_exec: bool
 
+    def close(self) -> None:
+        os.close(self.descriptor)
+
 
 class Caller(NamedTuple):
     """The thread that made a call."""

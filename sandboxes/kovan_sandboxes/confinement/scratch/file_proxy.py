@@ -30,6 +30,7 @@ _OPENING = [seccomp.number_of(name) for name in ("open", "openat", "creat")]
 _STATUS = re.compile(r"\n(Umask|State|Tgid|SigPnd|ShdPnd):\t(.*)")
 _SWEEP_S = 0.5
 _MOST_READY = 32
+_LONGEST_CLAIM = PID.size + 4096
 _FILL_RATE = 8 << 30  # bytes a second; several times what one core can write
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.002, 0.05
 
@@ -55,6 +56,35 @@ class FileProxy:
         self._by_pidfd: dict[int, _User] = {}
         self._events = select.poll()
         self._leases_see_mappings = _leases_see_mappings(root.path)
+
+    def serve_fork_server(self, listener: Listener) -> None:
+        """Until the server says that it has loaded all. What it imports meanwhile may write beneath the root."""
+        folder = Folder(self._root.path, usage := Usage(set))
+        events = select.poll()
+        for descriptor in (listener.descriptor, self._sandboxes.fileno()):
+            events.register(descriptor, select.POLLIN)
+        while self._sandboxes.fileno() not in (ready := dict(events.poll())):
+            if ready[listener.descriptor] & select.POLLIN and (call := listener.receive()):
+                folder.is_writable = True
+                self._answer_fork_server(call, listener, folder)
+                usage.measure()
+        usage.close()
+        self._sandboxes.recv(_LONGEST_CLAIM)
+        if folder.is_writable:
+            self._template = template.Template(self._root.path)
+
+    def _answer_fork_server(self, call: Call, listener: Listener, folder: Folder) -> None:
+        try:
+            with open(f"/proc/{call.thread}/mem", "rb", buffering=0) as memory:
+                caller = Caller(call.thread, memory.fileno(), umask=0o077, may_repeat=False)
+                opened = self._handlers[call.number](folder, caller, *call.arguments)
+            if not opened:
+                listener.answer(call)
+                return
+            with contextlib.closing(opened):
+                listener.answer_with(call, opened.descriptor, close_on_exec=opened.close_on_exec)
+        except OSError as error:
+            listener.answer(call, error=error.errno or errno.EIO)
 
     def run(self, listener: Listener, lifeline: int, *, may_reuse: bool) -> None:
         """Until `lifeline`, a pipe to the fork server, breaks. `may_reuse` lets unused folders serve again."""
@@ -117,7 +147,7 @@ class FileProxy:
     def _read_claims(self) -> None:
         """A sandbox says which folder it took before it is confined, and then closes the socket."""
         with contextlib.suppress(BlockingIOError, ConnectionResetError):
-            while claim := self._sandboxes.recv(PID.size + 4096):
+            while claim := self._sandboxes.recv(_LONGEST_CLAIM):
                 (pid,) = PID.unpack_from(claim)
                 self._discard(self._unused.get(pid, "/"))  # of an earlier process with that id
                 self._unused[pid] = os.fsdecode(claim[PID.size :])
@@ -249,7 +279,7 @@ class _User:
             listener.answer(call, error=error.errno or errno.EIO)
         finally:
             if opened:
-                os.close(opened.descriptor)
+                opened.close()
 
     def _read_limit(self) -> None:
         """The runner sets it as the hard limit on a file's size, which the sandbox cannot raise."""

@@ -28,7 +28,7 @@ _READY = b"ready"
 
 
 class Grant:
-    """Make it while the fork server still has its own limits, and `hold_calls` when it will write no more files."""
+    """Make it while the fork server still has its own limits. Then `hold_calls`, and `hand_out` before any fork."""
 
     def __init__(
         self, root: place.Root, readable: list[str], runner: int, own_tables: list[str], *, is_alone: bool
@@ -76,6 +76,10 @@ class Grant:
         fcntl.fcntl(self._lifeline, _F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
+    def hand_out(self) -> None:
+        """The packages' home is complete. From now on, this process can change no file."""
+        self._socket.send(_READY)
+
     def enter(self) -> None:
         """In a fresh child: take a folder, and the Landlock domain in which it is the only one that can be read."""
         path, passed, _, _ = self._socket.recvmsg(_LONGEST_MESSAGE, _DESCRIPTOR_SPACE)
@@ -107,7 +111,8 @@ def _live_as_file_proxy(
         if proxy := _start_file_proxy(root, readable, server, runner):
             _, passed, _, _ = server.recvmsg(_LONGEST_MESSAGE, _DESCRIPTOR_SPACE)
             if passed:
-                proxy.run(Listener(int.from_bytes(passed[0][2], sys.byteorder)), lifeline, may_reuse=may_reuse)
+                proxy.serve_fork_server(listener := Listener(int.from_bytes(passed[0][2], sys.byteorder)))
+                proxy.run(listener, lifeline, may_reuse=may_reuse)
                 proxy.close()
     except ConnectionError:  # the fork server ended as it started
         pass

@@ -13,10 +13,11 @@ _NAME = "template"
 _MOST_COPIED = 1 << 20  # bytes for each sandbox; further files are links, which it can read or replace
 
 
-def move_in(root: str) -> None:
+def move_in(root: str) -> str:
     os.mkdir(path := os.path.join(root, _NAME))
     os.chdir(path)
     os.environ["HOME"] = os.environ["TMPDIR"] = WORKING_FOLDER
+    return path
 
 
 class Template:
