@@ -3,9 +3,13 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import anyio
 import pytest
 
+from kovan_runner.pools.provider import Pools
+from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_sandboxes.doctor.checks import quick_check
 from kovan_sandboxes.protocol.frames import Policy
 from kovan_sandboxes.python.preload import preload_for
@@ -212,3 +216,18 @@ def test_the_doctor_names_each_package_that_cannot_load(installed):
     assert (
         "The package raises cannot load: no licence file\nThe package sound loads.\nEvery promise holds." in ran.stdout
     )
+
+
+async def test_a_tenant_that_keeps_naming_other_modules_leaves_another_tenants_server_warm():
+    async def never_ready(*_):
+        await anyio.sleep_forever()
+
+    async with anyio.create_task_group() as background:
+        pools = Pools(never_ready, background, 1, worker_idle_s=1)
+        for tenant, module in [("steady", "sound"), *(("restless", f"lazy.{n}") for n in range(9))]:
+            task = SimpleNamespace(kind=SandboxKind("python", frozenset({module})), tenant=SimpleNamespace(name=tenant))
+            pools.acquire(task)
+            pools.withdraw(task)
+        kept = [server.preload for server in pools.statistics()]
+        background.cancel_scope.cancel()
+    assert kept == [("sound",), ("lazy.6",), ("lazy.7",), ("lazy.8",)]

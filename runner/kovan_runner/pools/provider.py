@@ -14,6 +14,7 @@ from kovan_sandboxes.protocol import frames
 
 _SMALL_CPU_S = 0.005  # too little to have filled much memory
 _MOST_PRELOADS = 4
+_OWN_PRELOADS = 2  # a tenant that has so many takes no place from another
 _PRELOAD_IDLE_S = 600
 _NODE_IDLE_S = 30  # a Node pool that is idle for so long gives up its spares, each of about 15 MiB
 _MOST_WARM_TENANTS = 64
@@ -61,7 +62,9 @@ class Pools:
         if idle and idle.workers and idle.policy == task.config.policy:
             task.sandbox_granted(idle.workers.popitem()[0])
         elif not self._closed:
-            self._pool(task.kind).take(task)
+            pool = self._pool(task.kind, task.tenant)
+            pool.tenants.add(task.tenant.name)
+            pool.take(task)
 
     def withdraw(self, task: SandboxUser) -> None:
         if pool := self._warm.get(task.kind):
@@ -131,9 +134,9 @@ class Pools:
         log.warning("worker_retired", tenant=tenant.name, reason="it went on running after its task")
         return True
 
-    def _pool(self, kind: SandboxKind) -> WarmPool:
+    def _pool(self, kind: SandboxKind, tenant: TenantState | None = None) -> WarmPool:
         if (pool := self._warm.get(kind)) is None:
-            self._close_spare_preloads()
+            self._close_spare_preloads({tenant.name} if tenant else set())
             for other in self._warm.values():  # a fork server takes about as much memory as a burst's spares
                 other.shrink()
             spares = {"javascript": (1, self._cores), "node": (1, 4), "python": (1, 4) if kind.preload else (2, 32)}
@@ -141,8 +144,11 @@ class Pools:
             pool = self._warm[kind] = WarmPool(kind, self._start, self._background, least=least, most=most)
         return pool
 
-    def _close_spare_preloads(self) -> None:
+    def _close_spare_preloads(self, asking: set[str]) -> None:
+        """Code chooses its preload, so it must not be able to make other tenants' packages load again and again."""
         preloaded = [pool for pool in self._warm.values() if pool.preload]
-        unused = sorted((pool for pool in preloaded if pool.unused), key=lambda pool: pool.used_at)
+        own = [pool for pool in preloaded if pool.tenants == asking]
+        candidates = own if len(own) >= _OWN_PRELOADS else preloaded
+        unused = sorted((pool for pool in candidates if pool.unused), key=lambda pool: pool.used_at)
         for pool in unused[: max(len(preloaded) + 1 - _MOST_PRELOADS, 0)]:
             self._warm.pop(SandboxKind(pool.language, pool.preload)).close()

@@ -114,6 +114,7 @@ class WarmPool:
         self.language, self.preload = kind
         self._background = background
         self.used_at = monotonic()
+        self.tenants: set[str] = set()  # that have used it
         self.in_use = 0  # sandboxes that have left the pool and would die with its server
         self._start = start
         self._least, self._most = least, most
