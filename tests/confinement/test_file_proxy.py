@@ -6,7 +6,7 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psutil
 import pytest
@@ -116,6 +116,65 @@ os.mkdir("a"); os.open("b", os.O_CREAT | os.O_EXCL); os.rename("b", "c"); os.rmd
 return os.listdir()"""
     with await started("python", _PAUSE_BEFORE_ANSWERS) as server:
         assert (await run_python(server, code)).result == ["c"]
+
+
+_HOLD_UP_MKDIR = """
+import time
+from kovan_sandboxes.confinement.scratch.notifications import Listener
+Listener.answer = lambda *_, **__: time.sleep(600)
+"""
+
+
+async def test_the_limit_holds_while_a_call_is_held_up():
+    code = """
+import os, threading, time
+files = [open(str(n), "wb", buffering=0) for n in range(9)]
+threading.Thread(target=os.mkdir, args=["a"]).start()
+while not os.path.exists("a"): time.sleep(0.01)
+time.sleep(0.1)
+for file in files: file.write(bytes(1 << 20))
+time.sleep(20)"""
+    with await started("python", _HOLD_UP_MKDIR) as server:
+        proxy = proxy_of(server)
+        try:
+            assert (await run_python(server, code, policy={"scratch_mib": 4})).limit == "scratch"
+        finally:
+            proxy.kill()
+
+
+async def test_tasks_that_keep_many_files_open_leave_descriptors_for_others():
+    hoard = """
+import contextlib, time
+files = []
+with contextlib.suppress(OSError):
+    while len(files) < 180: files.append(open(str(len(files)), "w"))
+print()
+time.sleep(600)"""
+    few_descriptors = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))"
+    with await started("python", few_descriptors) as server, ExitStack() as hoarders:
+        for _ in range(4):
+            child = hoarders.enter_context(closing(await server.fork()))
+            await exchange(child, simple_task(hoard, frames.Policy()))
+        assert (await run_python(server, "return open('a', 'w').write('abc')")).result == 3
+
+
+_NO_THREADS = """
+import _thread
+from kovan_sandboxes.confinement.scratch import template
+template.Template.fill = lambda self, folder: open(f"{folder}/cache", "w").close()
+def start_unless_for_removal(function, arguments, start=_thread.start_new_thread):
+    if function.__name__ == "remove":
+        raise RuntimeError("can't start new thread")
+    start(function, arguments)
+_thread.start_new_thread = start_unless_for_removal
+"""
+
+
+async def test_the_proxy_outlasts_a_shortage_of_threads():
+    with await started("python", _NO_THREADS) as server:
+        folder = (await run_python(server, "import os\nreturn os.getcwd()")).result
+        await until(lambda: not os.path.exists(folder))
+        assert (await run_python(server, "return open('a', 'w').write('abc')")).result == 3
 
 
 async def test_a_server_starts_while_many_descriptors_are_in_flight():

@@ -24,6 +24,7 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR = -100, 0x100, 0x200
 _RENAME_NOREPLACE = 1
 _PATH_MAX = 4096
 _TIMES_SIZE = 32
+_MOST_TRIES = 32
 _OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
 _O_TMPFILE = 0o20000000
 
@@ -183,15 +184,12 @@ class Folder:
             _fail(errno.EACCES)
         how = struct.pack("QQQ", flags | os.O_CLOEXEC, mode, _BENEATH)
         top = os.open(self._path, os.O_PATH)
+        resolve = libc.prepare("syscall", _OPENAT2, top, os.fsencode(f".{path[len(self._path) :]}"), how, len(how))
         try:
-            while True:
-                try:
-                    return libc.call(
-                        "syscall", _OPENAT2, top, os.fsencode(f".{path[len(self._path) :]}"), how, len(how)
-                    )
-                except BlockingIOError:  # a rename anywhere on the host, while the kernel followed a `..`
-                    if flags & os.O_NONBLOCK:
-                        raise
+            for _ in range(_MOST_TRIES):
+                with suppress(BlockingIOError):  # a rename anywhere on the host, while the kernel followed a `..`
+                    return resolve()
+            return resolve()
         except OSError as error:
             _fail(errno.EACCES if error.errno == errno.EXDEV else error.errno or errno.EIO)
         finally:

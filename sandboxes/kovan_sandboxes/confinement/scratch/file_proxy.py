@@ -10,6 +10,7 @@ import _thread
 import contextlib
 import errno
 import fcntl
+import math
 import os
 import re
 import resource
@@ -30,6 +31,7 @@ _OPENING = [seccomp.number_of(name) for name in ("open", "openat", "creat")]
 _STATUS = re.compile(r"\n(Umask|State|Tgid|SigPnd|ShdPnd):\t(.*)")
 _SWEEP_S = 0.5
 _MOST_READY = 32
+_MOST_WAITING = 4096  # calls of one sandbox. On older kernels a thread can abandon one and make the next
 _LONGEST_CLAIM = PID.size + 4096
 _FILL_RATE = 8 << 30  # bytes a second; several times what one core can write
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.002, 0.05
@@ -94,15 +96,19 @@ class FileProxy:
         self._events.register(self._sandboxes.fileno(), select.POLLOUT)
         self._events.register(listener.descriptor, select.POLLIN)
         self._events.register(lifeline, 0)
-        sweep_at = 0.0
+        sweep_at = check_at = 0.0
         while True:
-            events = dict(self._events.poll(_SWEEP_S * 1000))
+            events = dict(self._events.poll((_LONGEST_INTERVAL_S if self._users else _SWEEP_S) * 1000))
             if lifeline in events:
                 return
             for pidfd in events.keys() & self._by_pidfd.keys():
                 self._end(self._by_pidfd[pidfd])
             if events.get(listener.descriptor, 0) & select.POLLIN and (call := listener.receive()):
                 self._pass_on(call, listener)
+            if time.monotonic() > check_at:
+                check_at = time.monotonic() + _LONGEST_INTERVAL_S
+                for user in self._users.values():
+                    user.check_if_held_up()
             if (wanted := self._sandboxes.fileno() in events) or time.monotonic() > sweep_at:
                 self._sweep()
                 sweep_at = time.monotonic() + _SWEEP_S / 2
@@ -180,14 +186,21 @@ class FileProxy:
             if path != "/":
                 os.rmdir(path)
         except OSError:  # it has files of the template's or the runner's
-            _thread.start_new_thread(place.remove, (path,))
+            try:
+                _thread.start_new_thread(place.remove, (path,))
+            except RuntimeError:  # some task's threads have reached the container's limit on processes
+                with contextlib.suppress(OSError):
+                    place.remove(path)
 
     def _pass_on(self, call: Call, listener: Listener) -> None:
         try:
             status = _status(call.thread)
             pid = int(status["Tgid"])
             user = self._users.get(pid) or self._begin(pid, call, listener)
-            user.calls.put((call, int(status["Umask"], 8)))
+            if user.calls.qsize() < _MOST_WAITING:
+                user.calls.put((call, int(status["Umask"], 8)))
+            else:
+                listener.answer(call, error=errno.EAGAIN)
         except (OSError, LookupError, RuntimeError):  # it has ended, or is no sandbox, or no thread can be started
             listener.answer(call, error=errno.EACCES)
 
@@ -224,6 +237,7 @@ class _User:
         self._path = path
         self._runner = runner
         self._limit = 0
+        self._busy_since: float | None = None
         self._interrupted: dict[int, tuple[object, ...]] = {}  # by thread: its last call, if that may come again
         self._usage = Usage(set if leases_see_mappings else self._mapped_inodes)
         self._folder = Folder(path, self._usage)
@@ -236,18 +250,35 @@ class _User:
                     if (received := self.calls.get(timeout=self._interval_s())) is None:
                         has_ended = True
                         return
+                    self._busy_since = time.monotonic()
                     self._answer(*received, listener, handlers)
-            with contextlib.suppress(OSError):
-                os.write(self._runner, PID.pack(self.pid | OVERRAN_SCRATCH))
+                    self._busy_since = None
+            self._report_overrun()
         finally:  # also after a fault here: no sandbox may write unwatched
-            with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+            self._busy_since = None
+            self._kill()
             self._usage.close()
             place.remove(self._path)
             while not has_ended:
                 has_ended = self.calls.get() is None
             os.close(self.pidfd)
             os.close(self._memory)
+
+    def check_if_held_up(self) -> None:
+        """For the main thread. An answer can wait long for one thread of the sandbox, while its others write."""
+        is_late = time.monotonic() - (self._busy_since or math.inf) > _LONGEST_INTERVAL_S
+        if is_late and self._usage.watched_size() > self._limit:
+            self._busy_since = None
+            self._report_overrun()
+            self._kill()
+
+    def _report_overrun(self) -> None:
+        with contextlib.suppress(OSError):
+            os.write(self._runner, PID.pack(self.pid | OVERRAN_SCRATCH))
+
+    def _kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
 
     def _is_within_limit(self) -> bool:
         self._usage.measure()
