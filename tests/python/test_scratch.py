@@ -127,3 +127,16 @@ os.chmod("tree", 0)
 os.chmod(".", 0)
 return top"""
     await gone((await python(code)).result)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('/tmp/report.txt', 'w')",
+        "import os\nos.makedirs('/tmp/out', exist_ok=True)",
+        "import sqlite3\nsqlite3.connect('/tmp/rows.db')",
+        "import pandas\npandas.DataFrame().to_csv('/tmp/rows.csv')",
+    ],
+)
+async def test_writing_to_the_hosts_tmp_fails_with_the_remedy(python, code):
+    assert "use a relative path" in (await python(code, policy={"python_packages": ("pandas",)})).error["message"]

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import resource
 from collections.abc import Iterator
 from types import FrameType
@@ -9,6 +10,7 @@ from typing import Any
 
 from kovan_common.view.errors import ViewError
 from kovan_sandboxes.confinement import guards
+from kovan_sandboxes.confinement.scratch import place
 from kovan_sandboxes.python import backports
 from kovan_sandboxes.python.network import calls
 from kovan_sandboxes.python.source import USER_FILES
@@ -110,6 +112,8 @@ def _denial(error: BaseException) -> str | None:
         if getattr(cause, "sqlite_errorname", None) == "SQLITE_CANTOPEN":
             return _files_remedy()
         if not isinstance(cause, OSError) or cause.errno is None:
+            if _blames_hosts_tmp(cause):
+                return _files_remedy()
             continue
         modules = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in _frames(cause)]
         by_module = next((_REMEDY_BY_MODULE[name] for name in modules if name in _REMEDY_BY_MODULE), None)
@@ -117,6 +121,13 @@ def _denial(error: BaseException) -> str | None:
         if cause.errno in _DENIED or (cause.errno == errno.ENOENT and "tempfile" in modules):
             return by_module or (_files_remedy() if cause.filename or "tempfile" in modules else _OTHER)
     return None
+
+
+def _blames_hosts_tmp(error: BaseException) -> bool:
+    """pandas finds no such folder, and native libraries quote the kernel, but neither gives an error number."""
+    text = " ".join(part for part in error.args if type(part) is str)
+    is_refusal = any(words in text for words in (os.strerror(errno.EACCES), "non-existent directory"))
+    return is_refusal and bool(re.search(rf"(?<![\w.])/tmp\b(?!/{place.PREFIX})", text))
 
 
 def _chain(error: BaseException, *, implied: bool) -> Iterator[BaseException]:
