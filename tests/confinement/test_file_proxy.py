@@ -271,3 +271,17 @@ def test_a_read_only_container_without_capabilities_has_them_in_its_small_shared
     rows, error = ran.stdout.splitlines()
     assert json.loads(rows)[0]["in"].startswith("/dev/shm/")
     assert "limit of 32 MiB" in error and "TMPDIR" in error
+
+
+_BUILT_FOR_OLD_SYSTEMS = """
+import fcntl, signal
+del os.memfd_create, os.MFD_ALLOW_SEALING, os.pidfd_open, signal.pidfd_send_signal, fcntl.F_ADD_SEALS
+"""
+
+
+async def test_a_python_that_lacks_the_newer_calls_will_do():
+    with await started("python", _BUILT_FOR_OLD_SYSTEMS) as server:
+        code = "import time\nfor n in range(9): open(str(n), 'wb').write(bytes(1 << 20))\ntime.sleep(30)"
+        assert (await run_python(server, code, policy={"scratch_mib": 4})).limit == "scratch"
+    with await started("python", _BUILT_FOR_OLD_SYSTEMS, NO_LANDLOCK) as server:
+        assert (await run_python(server, "return 1")).result == 1

@@ -27,7 +27,7 @@ _LEFT_OUT_FOLDERS = ("tests", "node_modules", "guest", "build", "right", "posix"
 _LEFT_OUT_FILES = (".pyi", ".pyx", ".pxd", ".h", ".a", ".cwasm", ".image", ".opt-1.pyc", ".opt-2.pyc")
 _NPM_LEFT_OUT_FILES = (".ts", ".mts", ".cts", ".map", ".md", ".node")
 _NATIVE = tuple(EXTENSION_SUFFIXES)
-_SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
+_F_ADD_SEALS, _SEALS = 1033, 0xF  # F_SEAL_SEAL, _SHRINK, _GROW and _WRITE, which not every `fcntl` module names
 
 
 class Archive:
@@ -48,9 +48,9 @@ class Archive:
             if path.endswith(_NATIVE):
                 _load_native(path)
         paths += [path for root in files.paths for path in _walk(root, ()) if not path.endswith(_NPM_LEFT_OUT_FILES)]
-        with open(os.memfd_create("files", os.MFD_ALLOW_SEALING), "wb", buffering=0) as memory:
+        with open(libc.memfd_create("files"), "wb", buffering=0) as memory:
             places = {path: place for path in paths if (place := _copy(path, memory))}
-            fcntl.fcntl(memory, fcntl.F_ADD_SEALS, _SEALS)
+            fcntl.fcntl(memory, _F_ADD_SEALS, _SEALS)
             self._bytes, self._places = _map_without_descriptor(memory.fileno(), memory.tell()), places
         for path in paths:
             self._list(path)

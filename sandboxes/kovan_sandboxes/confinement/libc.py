@@ -1,4 +1,4 @@
-"""Calls of the C library that `os` does not have."""
+"""Calls of the C library that `os` does not have, or lacks in a Python built for old systems, as conda-forge's is."""
 
 import ctypes
 import os
@@ -7,6 +7,8 @@ from collections.abc import Callable
 library = ctypes.CDLL(None, use_errno=True)
 
 _PROT_READ, _MAP_PRIVATE = 1, 2
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434  # the same on every architecture
 
 Prepared = Callable[[], int]
 
@@ -30,6 +32,18 @@ def checked(result: int) -> int:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number))
     return result
+
+
+def memfd_create(name: str) -> int:
+    return call("memfd_create", name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+
+
+def pidfd_open(pid: int) -> int:
+    return call("syscall", _PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(pidfd: int, number: int) -> None:
+    call("syscall", _PIDFD_SEND_SIGNAL, pidfd, number, 0, 0)
 
 
 def map_file(descriptor: int, size: int) -> int:

@@ -174,7 +174,7 @@ def _uncounted_memory(_: Canaries) -> Attempts:
     import mmap
 
     return {
-        "make an anonymous file": lambda: os.close(os.memfd_create("probe")),
+        "make an anonymous file": lambda: os.close(libc.memfd_create("probe")),
         "map shared memory": lambda: mmap.mmap(-1, 1),
         "enlarge a pipe": lambda: fcntl.fcntl(os.pipe()[0], _F_SETPIPE_SZ, 1 << 17),
         "make pipes without end": _make_many_pipes,

@@ -60,7 +60,7 @@ def compile_filter(rules: Iterable[Rule], *, otherwise: int = errno.EPERM, archi
         tests = [_Comparison(test.position, _MASKED_EQUAL, test.mask, test.value) for test in rule.arguments]
         array = (_Comparison * len(tests))(*tests)
         _check(library.seccomp_rule_add_array(context, _action(rule.error), number, len(tests), array))
-    with open(os.memfd_create("filter"), "rb") as program:
+    with open(libc.memfd_create("filter"), "rb") as program:
         _check(library.seccomp_export_bpf(context, program.fileno()))
         library.seccomp_release(context)
         program.seek(0)

@@ -64,7 +64,7 @@ class Process:
 
     def identify(self, pid: int) -> None:
         self.pid = pid
-        with suppress(OSError):  # it has ended already, or the kernel is older than 5.3
+        with suppress(AttributeError, OSError):  # it has ended already, or this kernel or Python lacks the call
             self.pidfd = os.pidfd_open(pid)
 
     def measure_cpu(self) -> float:

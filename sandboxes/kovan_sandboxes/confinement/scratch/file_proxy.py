@@ -209,7 +209,7 @@ class FileProxy:
         if self._unused[pid] == "/":
             raise LookupError
         with contextlib.ExitStack() as undo:
-            undo.callback(os.close, pidfd := os.pidfd_open(pid))
+            undo.callback(os.close, pidfd := libc.pidfd_open(pid))
             undo.callback(os.close, memory := os.open(f"/proc/{call.thread}/mem", os.O_RDONLY))
             if not listener.is_waiting(call):
                 raise ProcessLookupError
@@ -278,7 +278,7 @@ class _User:
 
     def _kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+            libc.pidfd_send_signal(self.pidfd, signal.SIGKILL)
 
     def _is_within_limit(self) -> bool:
         self._usage.measure()
