@@ -126,7 +126,7 @@ async def test_without_seccomp_javascript_may_run_behind_wasm_alone():
 
 
 async def test_a_child_that_cannot_confine_itself_runs_nothing():
-    with await started("python", "seccomp.installer = lambda program: libc.prepare('close', -1)") as server:
+    with await started("python", "landlock.enter = lambda ruleset: libc.call('close', -1)") as server:
         outcome = await run_python(server, "return 'ran'")
     assert outcome.data is None
 
