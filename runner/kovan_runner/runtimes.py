@@ -13,7 +13,8 @@ from math import inf
 
 from kovan_common.constants import MIB
 
-_LONG_S = 0.02
+_LONG_S = 0.035  # nearly all tasks that only reshape data take less
+_QUICK_S = 0.015
 _S_PER_BYTE = 0.02 / MIB  # reading and writing items takes this long in either runtime, so it does not count as long
 _LONGEST_TRIAL_S = 0.25
 _NODE_MUST_GAIN = 1.25  # starting its process is not in a task's own CPU time
@@ -61,7 +62,7 @@ class NodeCode:
         record = self._records.get(key)
         if record is None or record.needs_node:
             return
-        record.quick_runs = record.quick_runs + 1 if node_s < _LONG_S else 0
+        record.quick_runs = record.quick_runs + 1 if node_s < _QUICK_S else 0
         if record.quick_runs >= _QUICK_RUNS_UNTIL_REVIEW:
             del self._records[key]
         elif not record.wasm_budget_s and record.wasm_s < node_s * _NODE_MUST_GAIN <= _LONGEST_TRIAL_S:

@@ -1,11 +1,14 @@
 """Tasks that move from wasm to Node, with a real runner that takes them from n8n's protocol."""
 
+import contextlib
+
+import psutil
 import pytest
 import pytest_asyncio
 
 from tests.support.engines import shared_loop
 from tests.support.runner_broker import N8nBroker
-from tests.support.runner_process import RunnerProcess, is_alive, until
+from tests.support.runner_process import RunnerProcess, until
 
 pytestmark = shared_loop
 
@@ -31,7 +34,11 @@ async def run(n8n, code, items=({"json": {}},), **settings):
 
 
 def node_processes(runner):
-    return [member for member in runner.family() if is_alive(member) and "KOVAN_BUNDLES" in member.environ()]
+    found = []
+    for sandbox in runner.sandboxes():
+        with contextlib.suppress(psutil.Error):
+            found += [sandbox] if "KOVAN_BUNDLES" in sandbox.environ() and sandbox.children() else []
+    return found
 
 
 async def test_ordinary_code_stays_in_wasm_and_starts_no_node(n8n):
@@ -118,6 +125,16 @@ async def test_a_killed_spare_costs_no_task_and_leaves_no_process(n8n):
     spare.kill()
     await until(lambda: not companion.is_running())
     assert (await n8n.run("javascript", f"require('fs'); {WHERE}")).json["node"]
+
+
+async def test_a_task_on_node_outlasts_a_signal_to_the_runners_group(n8n):
+    code = f"require('fs'); console.log(1); await new Promise((resolve) => setTimeout(resolve, 500)); {WHERE}"
+    task = await n8n.submit("javascript", code)
+    await until(lambda: any(name == "logNodeOutput" for name, _ in task.calls))
+    for process in node_processes(n8n.runner):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.terminate()
+    assert (await task).json["node"]
 
 
 async def test_the_deadline_holds_across_the_move():

@@ -139,7 +139,7 @@ class Pools:
             self._close_spare_preloads({tenant.name} if tenant else set())
             for other in self._warm.values():  # a fork server takes about as much memory as a burst's spares
                 other.shrink()
-            spares = {"javascript": (1, self._cores), "node": (1, 4), "python": (1, 4) if kind.preload else (2, 32)}
+            spares = {"javascript": (1, self._cores), "node": (1, 6), "python": (1, 4) if kind.preload else (2, 32)}
             least, most = spares[kind.language]
             pool = self._warm[kind] = WarmPool(kind, self._start, self._background, least=least, most=most)
         return pool

@@ -21,6 +21,8 @@ onTaskStart(() => (process.env.TZ = current.policy.process_timezone));
 
 function start() {
   if (process.env.KOVAN_TRIAL) return; // node/snapshot.py tries a new snapshot
+  // A terminal or a service manager signals the runner's whole group, and tasks must outlast that while it drains.
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
   offerNewerBuiltIns();
   // As in n8n, user code has no `process`. Packages get it back (modules.js).
   delete globalThis.process;
