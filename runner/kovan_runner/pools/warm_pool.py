@@ -29,6 +29,7 @@ _RETRY_S = 1
 _UNASKED_RETRY_S = 10
 _REVIEW_S = 15  # spares that were not needed in this time are given up
 _QUIET_S = 0.005
+_NODE_QUIET_S = 0.25  # starting Node would take the core on which a running task's compiler and collector work
 _RUNTIMES = {"javascript": "wasm", "node": "node", "python": "cpython"}
 
 
@@ -217,7 +218,8 @@ class WarmPool:
     def _refill(self) -> None:
         """A fork takes more CPU than a small task, so while spares last it waits for a gap between tasks."""
         self._refill_timer = None
-        if monotonic() - self.used_at > _QUIET_S:
+        in_the_way = self.language == "node" and self.in_use and self._spares
+        if monotonic() - self.used_at > (_NODE_QUIET_S if in_the_way else _QUIET_S):
             self._fill(min(len(self._spares) + 2, self._target) + len(self._waiting))
         else:
             self._refill_when_quiet()
