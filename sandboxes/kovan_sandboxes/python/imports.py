@@ -21,7 +21,7 @@ class Importer:
     def __init__(self, stdlib: Collection[str], packages: Collection[str]) -> None:
         self._stdlib = stdlib
         self._packages = packages
-        self._imported: dict[tuple[str, Any], ModuleType] = {}  # per-item code repeats its imports for every item
+        self._imported: dict[object, ModuleType] = {}  # per-item code repeats its imports for every item
 
     def allows(self, module: str) -> bool:
         name = module.partition(".")[0]
@@ -32,12 +32,14 @@ class Importer:
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
         """The `__import__` of user code."""
+        if fromlist is None and not level and (module := self._imported.get(name)):
+            return module
         if level:
             raise ImportError("A Code node is in no package, so it cannot import relatively")
         # Native code that a node calls imports through the node's built-ins too. It alone passes a list.
         if type(fromlist) is list and globals is not None and not fromlist:
             return __import__(name, None, None, fromlist)
-        key = name, tuple(fromlist or ())
+        key = (name, tuple(fromlist)) if fromlist else name
         if key not in self._imported:
             self._imported[key] = self.checked(name, __import__, None, None, fromlist)
         return self._imported[key]
