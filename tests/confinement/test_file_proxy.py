@@ -285,3 +285,15 @@ async def test_a_python_that_lacks_the_newer_calls_will_do():
         assert (await run_python(server, code, policy={"scratch_mib": 4})).limit == "scratch"
     with await started("python", _BUILT_FOR_OLD_SYSTEMS, NO_LANDLOCK) as server:
         assert (await run_python(server, "return 1")).result == 1
+
+
+_REPORTS_COLLECTOR = """
+import gc
+from kovan_sandboxes.confinement.scratch import template
+template.Template.fill = lambda self, folder: os.mkdir(f"{folder}/{gc.isenabled()}")
+"""
+
+
+async def test_the_proxy_collects_its_garbage():
+    with await started("python", _REPORTS_COLLECTOR) as server:
+        assert (await run_python(server, "import os\nreturn os.listdir()")).result == ["True"]

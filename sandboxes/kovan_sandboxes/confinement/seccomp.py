@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 from collections.abc import Iterable
+from functools import cache
 
 from kovan_sandboxes.confinement import libc
 from kovan_sandboxes.confinement.system_calls import HOLD, PRETEND, Rule
@@ -43,7 +44,7 @@ def is_available() -> bool:
 
 def compile_filter(rules: Iterable[Rule], *, otherwise: int = errno.EPERM, architecture: str | None = None) -> bytes:
     """Give the BPF program. A call of another architecture, such as a 32-bit one, is never made."""
-    library = ctypes.CDLL("libseccomp.so.2")
+    library = _library()
     library.seccomp_init.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.seccomp_init(_action(otherwise)))
     if architecture:
@@ -85,7 +86,12 @@ def install_with_listener(program: bytes) -> int:
 
 def number_of(name: str) -> int:
     """A call's number on this machine, which is negative if it has none."""
-    return int(ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(name.encode()))
+    return int(_library().seccomp_syscall_resolve_name(name.encode()))
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libseccomp.so.2")
 
 
 def _action(error: int) -> int:

@@ -3,6 +3,7 @@
 import _socket
 import contextlib
 import fcntl
+import gc
 import os
 import re
 import resource
@@ -106,6 +107,8 @@ def _live_as_file_proxy(
         most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent when a sandbox opens a file in the instant of a lease
+        gc.freeze()  # so that collections leave alone the pages that it shares with the fork server
+        gc.enable()
         os.umask(0)
         os.chdir("/")
         if proxy := _start_file_proxy(root, readable, server, runner):
