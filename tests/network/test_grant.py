@@ -219,6 +219,21 @@ async def test_tls_works_on_a_host_without_landlock(granted, tls):
             assert not tenant.runner.statistics().servers[0].landlock
 
 
+async def test_a_package_that_uses_tls_as_it_loads_does_not_cost_tasks_the_authorities(
+    granted, tls, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "early.py").write_text("import ssl\ncontext = ssl.create_default_context()\ncontext.get_ca_certs()")
+    monkeypatch.syspath_prepend(folder)
+    rules = NetworkRules(extra_ca_file=tls.file)
+    with listening(web, tls.context) as host:
+        async with granted("127.0.0.1", network_rules=rules, python_packages=("early",)) as tenant:
+            code = f"""import early, urllib.request
+url = "https://127.0.0.1:{host.port}/a"
+return [urllib.request.urlopen(url, context=each).read().decode() for each in (early.context, None)]"""
+            assert (await tenant.run(code)) == (["a", "a"], None)
+
+
 def proxy(connection, status=200):
     """Plays the host too, which speaks first."""
     head = read_head(connection)

@@ -38,8 +38,11 @@ def adapt(ssl: Any) -> None:
         @wraps(method)
         def loading_first(self: Any, *arguments: Any, **options: Any) -> Any:
             with _loading:
-                bundles = self.verify_mode != ssl.CERT_NONE and vars(self).pop("_awaited_bundles", None)
-                if bundles and (certificates := _certificates(frozenset(bundles))):
+                # In a fork server there is no runner to ask, so the context must load them again in a task.
+                in_task = calls.requester is not None
+                take = vars(self).pop if in_task else vars(self).get
+                bundles = self.verify_mode != ssl.CERT_NONE and take("_awaited_bundles", None)
+                if bundles and (certificates := _certificates(frozenset(bundles), in_task)):
                     load(self, cadata=certificates)
             return method(self, *arguments, **options)
 
@@ -70,9 +73,9 @@ def _is_default_bundle(path: str) -> bool:
 
 
 @cache
-def _certificates(bundles: frozenset[str]) -> str:
+def _certificates(bundles: frozenset[str], in_task: bool) -> str:
     """The runner's and the bundles', each once: most are in both, and parsing them is the slow part."""
-    texts = [calls.call(network.AUTHORITIES) if calls.requester else ""]
+    texts = [calls.call(network.AUTHORITIES) if in_task else ""]
     for path in bundles:
         with open(path, encoding="utf-8") as bundle:
             texts.append(bundle.read())
