@@ -227,7 +227,7 @@ async def test_a_package_that_uses_tls_as_it_loads_does_not_cost_tasks_the_autho
     monkeypatch.syspath_prepend(folder)
     rules = NetworkRules(extra_ca_file=tls.file)
     with listening(web, tls.context) as host:
-        async with granted("127.0.0.1", network_rules=rules, python_packages=("early",)) as tenant:
+        async with granted("127.0.0.1", network_rules=rules, policy=Policy(python_packages=("early",))) as tenant:
             code = f"""import early, urllib.request
 url = "https://127.0.0.1:{host.port}/a"
 return [urllib.request.urlopen(url, context=each).read().decode() for each in (early.context, None)]"""
