@@ -8,15 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kovan.client import *  # noqa: F403
+    from kovan.scripting.call import ScriptResult as ScriptResult
+    from kovan.scripting.sessions import AsyncSession as AsyncSession
+    from kovan.scripting.sessions import Session as Session
     from kovan.workflows import *  # noqa: F403
     from kovan_common.protocol import Usage as Usage
     from kovan_common.tasks.errors import *  # noqa: F403
 
 _HOMES = {
     "kovan.client": "AsyncClient Client Result",
+    "kovan.scripting.call": "ScriptResult",
+    "kovan.scripting.sessions": "AsyncSession Session",
     "kovan.workflows": "Engine Hooks Run Workflow WorkflowFailed WorkflowRefused load_workflow run_workflow",
     "kovan_common.tasks.errors": "BrokerUnavailable CodeFailed InvalidResult InvalidTask LimitExceeded NoRunner "
-    "Overloaded RunnerLost TaskError Unauthorized",
+    "Overloaded RunnerLost SessionLost TaskError Unauthorized",
     "kovan_common.protocol": "Usage",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

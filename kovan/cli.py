@@ -17,6 +17,7 @@ COMMANDS = {
     "backup": "copy the store, with its files, while it is in use",
     "move-store": "move the SQLite store to PostgreSQL",
     "broker": "run the broker alone, for applications that are not the engine",
+    "mcp": "offer scripts and sessions to a model, over MCP",
 }
 EXIT_INTERRUPTED = 130
 

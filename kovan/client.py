@@ -2,6 +2,7 @@
 
 with Client() as client:
     result = client.run("return [{'n': len(_items)}]", [{"id": 1}], language="python")
+    answer = client.execute("6 * n", language="python", inputs={"n": 7}).value
 """
 
 import asyncio
@@ -18,10 +19,16 @@ import msgspec
 import uvloop
 
 from kovan.embedded import Embedded
+from kovan.scripting.backends import InProcess, OverHttp
+from kovan.scripting.call import Backend, Call, ScriptResult, SessionOptions, StepOptions, checked
+from kovan.scripting.sessions import AsyncSession, Session
 from kovan_broker.jobs import TASKS_PATH, encode_job, run_own_job
+from kovan_broker.script_messages import NewSession
+from kovan_broker.scripts import Scripts
 from kovan_common import json_text
 from kovan_common.constants import MIB
 from kovan_common.protocol import Usage
+from kovan_common.scripts import ScriptLanguage
 from kovan_common.tasks import errors
 from kovan_common.tasks.requester import Language
 
@@ -79,13 +86,14 @@ class AsyncClient:
         self._connect = partial(_remote, url, token, tls) if url and token else partial(_embedded, environment)
         self._exits = contextlib.AsyncExitStack()
         self._submit: _Submit | None = None
+        self._scripts: Backend | None = None
 
     async def __aenter__(self) -> Self:
-        self._submit = await self._exits.enter_async_context(self._connect())
+        self._submit, self._scripts = await self._exits.enter_async_context(self._connect())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._submit = None
+        self._submit = self._scripts = None
         await self._exits.aclose()
 
     async def run(
@@ -100,6 +108,26 @@ class AsyncClient:
         if self._submit is None:
             raise RuntimeError("Use the client inside its `async with` block")
         return await self._submit({"language": language, "code": code, **options}, list(items))
+
+    async def execute(
+        self,
+        code: str,
+        *,
+        language: ScriptLanguage = "javascript",
+        subtenant: str | None = None,
+        **options: Unpack[StepOptions],
+    ) -> ScriptResult:
+        """Run `code` as an ordinary script, whose last expression is its value. Raises TaskError."""
+        return await Call(code, options, language=language, subtenant=subtenant).run(self._backend())
+
+    def session(self, *, language: ScriptLanguage = "javascript", **options: Unpack[SessionOptions]) -> AsyncSession:
+        """For `async with`: scripts that share their variables and files."""
+        return AsyncSession(self._backend(), checked({"language": language, **options}, NewSession))
+
+    def _backend(self) -> Backend:
+        if self._scripts is None:
+            raise RuntimeError("Use the client inside its `with` block")
+        return self._scripts
 
 
 class Client:
@@ -145,12 +173,40 @@ class Client:
         **options: Unpack[Options],
     ) -> Result:
         """As `AsyncClient.run`. An interrupt cancels the task."""
+        self._check_usable()
+        # A generator or a database cursor has to be read in the caller's thread.
+        return self._wait(self._client.run(code, list(items), language=language, **options))
+
+    def execute(
+        self,
+        code: str,
+        *,
+        language: ScriptLanguage = "javascript",
+        subtenant: str | None = None,
+        **options: Unpack[StepOptions],
+    ) -> ScriptResult:
+        """As `AsyncClient.execute`. An interrupt cancels the script."""
+        return self._checked_wait(self._client.execute(code, language=language, subtenant=subtenant, **options))
+
+    def session(self, *, language: ScriptLanguage = "javascript", **options: Unpack[SessionOptions]) -> Session:
+        """For `with`: scripts that share their variables and files."""
+        return Session(self._client.session(language=language, **options), self._checked_wait)
+
+    def _check_usable(self) -> None:
         if self._loop is None:
             raise RuntimeError("Use the client inside its `with` block")
         if not self._thread.is_alive():
             raise RuntimeError("A client does not survive a fork. Open one in each process")
-        # A generator or a database cursor has to be read in the caller's thread.
-        return self._wait(self._client.run(code, list(items), language=language, **options))
+        if threading.current_thread() is self._thread:
+            raise RuntimeError("An async tool or `on_output` cannot wait for its own client. Use a plain tool")
+
+    def _checked_wait(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            self._check_usable()
+        except RuntimeError:
+            work.close()
+            raise
+        return self._wait(work)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         assert self._loop
@@ -168,7 +224,7 @@ def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _embedded(environment: Mapping[str, str] | None) -> AsyncIterator[_Submit]:
+async def _embedded(environment: Mapping[str, str] | None) -> AsyncIterator[tuple[_Submit, Backend]]:
     hosted = Embedded(environment={"N8N_RUNNERS_MODE": "internal", **(environment or {})})
     hosted.start_runner()
 
@@ -177,11 +233,11 @@ async def _embedded(environment: Mapping[str, str] | None) -> AsyncIterator[_Sub
         return Result(outcome.items, outcome.logs, outcome.usage)
 
     async with hosted as requester:
-        yield submit
+        yield submit, InProcess(Scripts(hosted.broker))
 
 
 @contextlib.asynccontextmanager
-async def _remote(url: str, token: str, tls: ssl.SSLContext | None) -> AsyncIterator[_Submit]:
+async def _remote(url: str, token: str, tls: ssl.SSLContext | None) -> AsyncIterator[tuple[_Submit, Backend]]:
     import aiohttp
     import yarl
 
@@ -207,7 +263,7 @@ async def _remote(url: str, token: str, tls: ssl.SSLContext | None) -> AsyncIter
         skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
-        yield submit
+        yield submit, OverHttp(url, session)
 
 
 def _read_reply(reply: bytes) -> Result:

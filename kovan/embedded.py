@@ -14,6 +14,7 @@ from kovan.settings.listening import broker_address, listen
 from kovan.settings.variables import Variables
 
 if TYPE_CHECKING:
+    from kovan_broker.broker import Broker
     from kovan_broker.in_process import InProcessBroker
     from kovan_common.tasks.requester import Requester
 
@@ -50,6 +51,11 @@ class Embedded:
     def ready(self) -> bool:
         """Whether a runner is attached and answers."""
         return self._hosted is not None and self._hosted.broker.ready
+
+    @property
+    def broker(self) -> "Broker":
+        assert self._hosted, "the block has not been entered"
+        return self._hosted.broker
 
     @property
     def runner_pid(self) -> int | None:

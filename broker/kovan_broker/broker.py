@@ -12,7 +12,7 @@ from anyio import CancelScope
 from kovan_broker.matching import Answer, Ask, Close, Finish, Matcher, Send, Timeouts
 from kovan_broker.queues import Share, Task
 from kovan_broker.runners import Runner
-from kovan_common import json_text, log, protocol
+from kovan_common import json_text, log, protocol, scripts
 from kovan_common.background import background_tasks
 from kovan_common.tasks import errors
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult, read_answer
@@ -115,6 +115,10 @@ class Broker:
         self.matcher.close(runner, code, reason, now=self._loop.time())
         self._act()
 
+    def end_session(self, session: str) -> None:
+        self.matcher.end_session(session)
+        self._act()
+
     def retire(self, runner: Runner) -> None:
         self.matcher.retire(runner)
         self._act()
@@ -184,7 +188,7 @@ class Broker:
 
     def _start_answering(self, connection: RunnerConnection, task: Task, question: HostQuestion) -> None:
         caller = self._callers[task]
-        is_log = isinstance(question, protocol.Rpc) and question.name == protocol.LOG_CALL
+        is_log = isinstance(question, protocol.Rpc) and question.name in (protocol.LOG_CALL, scripts.EMIT)
         # Starting an asyncio task costs several times more than taking a log line, so consecutive lines share one.
         if is_log and caller.log_calls:
             caller.log_calls.append(question)

@@ -28,6 +28,7 @@ class InProcessBroker:
         self, config: BrokerConfig, listener: socket.socket, running_child: Callable[[], Process] | None
     ) -> None:
         self.broker = Broker(config.shares(), config.timeouts)
+        self.broker.matcher.expects_runner = running_child is not None
         self._config = config
         self._listener = listener
         self._running_child = running_child

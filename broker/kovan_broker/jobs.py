@@ -26,10 +26,11 @@ _Tasks = list[tuple[dict[str, Any], bytes]]  # the settings and the items of eac
 class Job(msgspec.Struct, forbid_unknown_fields=True):
     language: Language
     code: str
-    items: Raw = Raw(b"[{}]")
+    # Factories, because msgspec cannot put a `Raw` default in the OpenAPI document.
+    items: Raw = msgspec.field(default_factory=lambda: Raw(b"[{}]"))
     per_item: bool = False
     continue_on_fail: bool = False
-    variables: Raw = Raw(b"{}")
+    variables: Raw = msgspec.field(default_factory=lambda: Raw(b"{}"))
     timezone: str | None = None
 
 

@@ -72,6 +72,7 @@ class Matcher:
         self.queues = FairQueues()
         self.runners: list[Runner] = []
         self.draining = False
+        self.expects_runner = False  # the broker's own process starts one
         self._timeouts = timeouts
         self._holders: dict[Task, Runner] = {}
         self._actions: list[Action] = []
@@ -90,7 +91,7 @@ class Matcher:
     def submit(self, task: Task, *, now: float) -> None:
         task.submitted_at = now
         task.wait_until = now + self._timeouts.request_s
-        if refusal := self.refusal(task.tenant, task.size):
+        if refusal := self.refusal(task.tenant, task.size) or self._unservable(task):
             self._actions.append(Finish(task, refusal))
         else:
             self.queues.add(task)
@@ -114,6 +115,12 @@ class Matcher:
             self._release(task)
         else:
             self.queues.discard(task)
+
+    def end_session(self, session: str) -> None:
+        for runner in self.runners:
+            if session in runner.sessions:
+                runner.sessions.remove(session)
+                self._actions.append(Send(runner, protocol.TaskCancel(session, "the session has ended")))
 
     def answer(self, task: Task, answer: Answer) -> None:
         if (runner := self._holders.get(task)) and task.id == answer.task_id:
@@ -196,6 +203,8 @@ class Matcher:
         for task in self.queues.waiting():
             if now >= task.wait_until:
                 self._fail(task, self._unmatched(task))
+            elif refusal := self._unservable(task):
+                self._fail(task, refusal)
         for runner in [runner for runner in self.runners if not runner.tasks]:
             if runner.retired:
                 self.close(runner, GOING_AWAY, "its token has changed", now=now)
@@ -266,7 +275,10 @@ class Matcher:
         self._actions.append(Send(runner, protocol.Claim(offer_id, task.id, task.tenant)))
         if runner.is_kovan:
             task.deadline += task.size / SLOWEST_TRANSFER
-            settings = protocol.TaskSettings(task.id, task.settings, task.request.facts, task.request.input)
+            script = task.request.script
+            settings = protocol.TaskSettings(task.id, task.settings, task.request.facts, task.request.input, script)
+            if script and script.session:
+                runner.sessions.add(script.session)
             self._actions.append(Send(runner, settings))
         return True
 
@@ -278,6 +290,8 @@ class Matcher:
 
     def _requeue(self, task: Task) -> None:
         task.claimed_at = None
+        if (script := task.request.script) and script.session and not script.resumes:
+            self.end_session(script.session)  # it will begin on whichever runner takes it next
         if self.draining:
             self._actions.append(Finish(task, _stopping()))
         else:
@@ -293,6 +307,23 @@ class Matcher:
             "Make the code faster, or ask the operator to raise N8N_RUNNERS_TASK_TIMEOUT (`timeout_s` in kovan.toml).",
             limit="time",
         )
+
+    def _unservable(self, task: Task) -> errors.TaskError | None:
+        """A workflow waits for a runner to come, as n8n's would. A script's caller is waiting, and is told at once."""
+        if (script := task.request.script) is None:
+            return None
+        language = task.request.language
+        serving = [r for r in self.runners if r.info and language in r.info.types and r.serves(task.tenant)]
+        if any(runner.can_run(task) for runner in serving):
+            return None
+        if script.resumes:
+            return errors.SessionLost("Its runner has gone away")
+        if self.expects_runner and not any(runner.info for runner in self.runners):
+            return None
+        if serving:
+            return errors.NoRunner("No connected runner can run scripts", "Start `kovan runner`, as new as the broker.")
+        remedy = "Start `kovan runner`, and see its log."
+        return errors.NoRunner(f"No {language} runner is connected for tenant {task.tenant!r}", remedy)
 
     def _unmatched(self, task: Task) -> errors.TaskError:
         language = task.request.language

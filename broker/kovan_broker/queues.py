@@ -1,7 +1,7 @@
 """Tasks that wait for a runner: one bounded queue per tenant, served by weight."""
 
 import math
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -42,6 +42,10 @@ class Task:
         return self.request.settings.get("nodeMode") == "program"
 
     @property
+    def subtenant(self) -> str | None:
+        return self.request.script.subtenant if self.request.script else None
+
+    @property
     def size(self) -> int:
         return len(self.settings) + len(self.request.input)
 
@@ -49,12 +53,16 @@ class Task:
 @dataclass(eq=False, slots=True)
 class TenantQueue:
     share: Share
-    # Tasks that need different runners wait in different lanes, so that none blocks another.
-    lanes: dict[tuple[str, bool], OrderedDict[Task, None]] = field(default_factory=dict)
+    # Tasks that need different runners wait in different lanes, so that none blocks another. So do subtenants.
+    lanes: dict[tuple[object, ...], OrderedDict[Task, None]] = field(default_factory=dict)
     waiting: int = 0
     waiting_bytes: int = 0
     running: int = 0
     turn: float = 0.0  # virtual time: each start adds 1 / weight, and among equals the lowest goes first
+    subtenants: Counter[str | None] = field(default_factory=Counter)  # the running tasks of those that have any
+
+    def rank(self, task: Task) -> tuple[int, float]:
+        return self.subtenants[task.subtenant], task.submitted_at
 
     def has_room(self, size: int) -> bool:
         """An empty queue takes a task of any size."""
@@ -63,7 +71,10 @@ class TenantQueue:
 
 
 class FairQueues:
-    """The next slot goes to the tenant that holds fewest for its weight. Equals take turns, again by weight."""
+    """The next slot goes to the tenant that holds fewest for its weight. Equals take turns, again by weight.
+
+    Within a tenant, it goes to the subtenant that holds fewest. The tenant's own tasks count as one more subtenant.
+    """
 
     def __init__(self) -> None:
         self.tenants: dict[str, TenantQueue] = {}
@@ -92,6 +103,8 @@ class FairQueues:
         if lane is None or task not in lane:
             return
         del lane[task]
+        if not lane and task.request.script:
+            del queue.lanes[_lane_of(task)]
         queue.waiting -= 1
         queue.waiting_bytes -= task.size
         if not queue.waiting:
@@ -103,9 +116,14 @@ class FairQueues:
         self._turn = queue.turn
         queue.turn += 1 / queue.share.weight
         queue.running += 1
+        queue.subtenants[task.subtenant] += 1
 
     def stop(self, task: Task) -> None:
-        self.tenants[task.tenant].running -= 1
+        queue, subtenant = self.tenants[task.tenant], task.subtenant
+        queue.running -= 1
+        queue.subtenants[subtenant] -= 1
+        if subtenant and not queue.subtenants[subtenant]:
+            del queue.subtenants[subtenant]
 
     def candidates(self, tenant: str | None = None) -> Iterator[Task]:
         """The first task of every lane, of one tenant or of all, the most deserving first."""
@@ -114,15 +132,13 @@ class FairQueues:
         else:
             queues = [self._backlogged[tenant]] if tenant in self._backlogged else []
         for queue in queues:
-            yield from sorted((next(iter(lane)) for lane in queue.lanes.values() if lane), key=_age)
+            yield from sorted((next(iter(lane)) for lane in queue.lanes.values() if lane), key=queue.rank)
 
     def waiting(self) -> list[Task]:
         return [task for queue in self._backlogged.values() for lane in queue.lanes.values() for task in lane]
 
 
-def _lane_of(task: Task) -> tuple[str, bool]:
+def _lane_of(task: Task) -> tuple[object, ...]:
+    if script := task.request.script:
+        return task.request.language, script.subtenant, script.resumes and script.session
     return task.request.language, task.is_program
-
-
-def _age(task: Task) -> float:
-    return task.submitted_at

@@ -18,6 +18,7 @@ class Runner:
     slots_held: Counter[str] = field(default_factory=Counter)  # by tenant
     silent_since: float | None = None  # it missed a claim then, and has said nothing since
     retired: bool = False
+    sessions: set[str] = field(default_factory=set)  # those whose sandboxes it has
     offer_count: int = 0
     _chosen: frozenset[str] | None = None  # the tenants that it asked for
     _offers: dict[tuple[str, str | None], deque[tuple[str, float]]] = field(default_factory=dict)
@@ -30,6 +31,11 @@ class Runner:
         return (self.tenants is None or tenant in self.tenants) and (self._chosen is None or tenant in self._chosen)
 
     def can_run(self, task: Task) -> bool:
+        script = task.request.script
+        if script and not (
+            self.info and self.info.runs_scripts and (not script.resumes or script.session in self.sessions)
+        ):
+            return False
         return self.serves(task.tenant) and (self.is_kovan or not task.is_program) and not self.retired
 
     def add_offer(self, offer: TaskOffer, now: float) -> None:

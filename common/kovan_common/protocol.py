@@ -7,7 +7,7 @@ Parts that can be large or hold user text stay encoded JSON in both, and are nev
 from collections.abc import Sequence
 from functools import cache, reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Raw
@@ -41,6 +41,27 @@ class Usage(msgspec.Struct, frozen=True):
     runtime: str = ""  # where it ended: wasm, node or cpython
 
 
+class ScriptLimits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A caller's own limits. One that is above its tenant's has no effect."""
+
+    timeout_s: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | None = None
+    memory_mib: Annotated[int, msgspec.Meta(ge=16, le=1 << 30)] | None = None
+    output_mib: Annotated[int, msgspec.Meta(ge=1, le=1 << 30)] | None = None
+    scratch_mib: Annotated[int, msgspec.Meta(ge=0, le=1 << 30)] | None = None
+    tool_calls: Annotated[int, msgspec.Meta(ge=0, le=1 << 30)] | None = None
+
+
+class ScriptTerms(msgspec.Struct, array_like=True, frozen=True):
+    """What a broker and a runner must know of a script. `scripts.py` has the rest."""
+
+    limits: ScriptLimits = ScriptLimits()
+    subtenant: str | None = None
+    has_files: bool = False
+    session: str | None = None  # a `TaskCancel` with this id ends it while it is idle
+    resumes: bool = False
+    idle_s: float = 0
+
+
 class Message(msgspec.Struct, array_like=True, gc=False):
     pass
 
@@ -49,6 +70,7 @@ class Info(Message, tag="runner:info"):
     name: str
     types: list[str]
     tenants: list[str] | None = None  # the only tenants that this runner serves
+    runs_scripts: bool = False
 
 
 class TaskOffer(Message, tag="runner:taskoffer"):
@@ -123,6 +145,7 @@ class TaskSettings(Message, tag="broker:tasksettings"):
     settings: Json
     facts: Json | None = None
     input: Json | None = None
+    script: ScriptTerms | None = None
 
 
 class TaskCancel(Message, tag="broker:taskcancel"):
@@ -159,7 +182,7 @@ FromBroker = (
     InfoRequest | Registered | Claim | TaskSettings | TaskCancel | DataResponse | NodeTypes | RpcResponse | Drain
 )
 
-_MSGPACK_ONLY = frozenset({"tenant", "tenants", "usage", "limit", "facts", "input"})
+_MSGPACK_ONLY = frozenset({"tenant", "tenants", "usage", "limit", "facts", "input", "script", "runs_scripts"})
 
 Incoming = TypeVar("Incoming")
 

@@ -9,6 +9,7 @@ TaskError
 ├── Overloaded          the tenant's queue is full; nothing ran
 ├── NoRunner            no runner took the task in time; nothing ran
 ├── RunnerLost          the runner went away while the task ran
+├── SessionLost         a session has ended, with its variables and files
 └── BrokerUnavailable   the broker is stopping, or cannot be reached
 """
 
@@ -27,6 +28,10 @@ class TaskError(Exception):
         self.error: dict[str, Any] = {"message": message, "description": description, **details}
         self.usage = Usage()
         self.logs: list[str] = []
+        # What a script gave before it failed.
+        self.stdout = self.stderr = ""
+        self.files: dict[str, bytes] = {}
+        self.images: list[bytes] = []
 
     @classmethod
     def from_object(cls, error: Any) -> Self:
@@ -49,6 +54,12 @@ class TaskError(Exception):
 
 class CodeFailed(TaskError):
     kind = "code_failed"
+
+    @property
+    def type(self) -> str | None:
+        """The class of the exception that a script raised."""
+        name = self.error.get("type")
+        return name if isinstance(name, str) else None
 
     @property
     def line(self) -> int | None:
@@ -94,6 +105,10 @@ class NoRunner(TaskError):
 
 class RunnerLost(TaskError):
     kind = "runner_lost"
+
+
+class SessionLost(TaskError):
+    kind = "session_lost"
 
 
 class BrokerUnavailable(TaskError):

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from kovan_common import json_text
-from kovan_common.protocol import Json, Usage
+from kovan_common.protocol import Json, ScriptTerms, Usage
 from kovan_common.tasks.errors import InvalidResult
 
 Language = Literal["javascript", "python"]
@@ -19,6 +19,7 @@ class TaskRequest:
     input: Json = b"[]"  # this task's items; the chunk alone, if the settings name one
     facts: Json = b"{}"
     decode: bool = True  # if not, `TaskResult.result` is the runner's whole answer, for `read_answer`
+    script: ScriptTerms | None = None
 
 
 class TaskResult(msgspec.Struct, rename="camel"):

@@ -14,6 +14,7 @@ from kovan_runner.brokers.offers import OfferKind, Offers
 from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.payloads import large
 from kovan_runner.tasks import failures
+from kovan_runner.tasks.script import ScriptTask
 from kovan_runner.tasks.task import Outcome, Services, Task
 from kovan_runner.tenants import Tenants
 
@@ -171,13 +172,15 @@ class Connection:
         tasks, self._tasks = self._tasks, {}
         for task in reversed(tasks.values()):  # newest first, or each freed slot would start a waiting one
             task.abandon("disconnected")
+        self._terms.services.pools.sessions.end_all(self)
 
     def _info_request(self, _: protocol.InfoRequest) -> None:
         terms = self._terms
         if self.speaks_n8n and len(terms.tenants) > 1:
             self._drop("it is an n8n, which has one tenant; name it in that tenant's `broker`, not in broker.url")
         else:
-            self.send(protocol.Info("kovan", list(terms.languages), None if terms.any_tenant else list(terms.tenants)))
+            tenants = None if terms.any_tenant else list(terms.tenants)
+            self.send(protocol.Info("kovan", list(terms.languages), tenants, runs_scripts=True))
 
     def _registered(self, _: protocol.Registered) -> None:
         if not self.registered and self.fault is None:
@@ -203,10 +206,10 @@ class Connection:
         self.send()
 
     def _settings(self, settings: protocol.TaskSettings) -> None:
-        if task := self._new_task(settings.task_id):
+        if task := self._new_task(settings.task_id, settings.script):
             task.receive_settings(settings)
 
-    def _new_task(self, task_id: str) -> Task | None:
+    def _new_task(self, task_id: str, script: protocol.ScriptTerms | None = None) -> Task | None:
         if (kind := self._offers.receive_settings(task_id)) is None:
             return None
         terms = self._terms
@@ -214,7 +217,8 @@ class Connection:
         if (tenant := terms.registry.find(name, adopt=terms.any_tenant)) is None:
             self._refuse(task_id, failures.unknown_tenant())
             return None
-        task = self._tasks[task_id] = Task(task_id, kind.language, tenant, self, terms.services)
+        arguments = task_id, kind.language, tenant, self, terms.services
+        task = self._tasks[task_id] = ScriptTask(script, *arguments) if script else Task(*arguments)
         return task
 
     def _data_response(self, response: protocol.DataResponse) -> None:
@@ -229,6 +233,8 @@ class Connection:
     def _cancel(self, cancel: protocol.TaskCancel) -> None:
         if task := self._tasks.pop(cancel.task_id, None):
             task.abandon("cancelled")
+        else:
+            self._terms.services.pools.sessions.end((self, cancel.task_id), "It was closed")
         self.send(*self._offers.receive_cancel(cancel.task_id))
         self._close_if_done()
 

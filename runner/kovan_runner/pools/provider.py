@@ -7,6 +7,7 @@ from anyio.abc import TaskGroup
 from kovan_common import log
 from kovan_common.host import process
 from kovan_runner.pools.sandbox import IdleOwner, Sandbox
+from kovan_runner.pools.sessions import Sessions
 from kovan_runner.pools.warm_pool import SandboxKind, SandboxUser, StartServer, WarmPool
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.tenants import TenantState
@@ -47,6 +48,7 @@ class Pools:
         self._worker_idle_s = worker_idle_s
         self._warm: dict[SandboxKind, WarmPool] = {}
         self._idle: dict[TenantState, _IdleWorkers] = {}
+        self.sessions = Sessions(self._end_session)
 
     @property
     def working(self) -> bool:
@@ -58,7 +60,7 @@ class Pools:
 
     def acquire(self, task: SandboxUser) -> None:
         """Calls `task.sandbox_granted` or `task.sandbox_unavailable`, now or later, unless the task is withdrawn."""
-        idle = self._idle.get(task.tenant) if task.kind.language == "javascript" else None
+        idle = self._idle.get(task.tenant) if task.kind.language == "javascript" and task.shares_worker else None
         if idle and idle.workers and idle.policy == task.config.policy:
             task.sandbox_granted(idle.workers.popitem()[0])
         elif not self._closed:
@@ -74,7 +76,7 @@ class Pools:
         if task.kind.language != "javascript":
             # The code could have forged its last frame, and must not go on running.
             self._warm[task.kind].retire(sandbox, small=task.kind.language == "python" and task.cpu_s < _SMALL_CPU_S)
-        elif reusable and sandbox.reusable and task.config.policy == task.tenant.config.policy:
+        elif reusable and task.shares_worker and sandbox.reusable and task.config.policy == task.tenant.config.policy:
             self._keep_idle(task.tenant, sandbox)
         else:
             sandbox.close()
@@ -85,6 +87,7 @@ class Pools:
     def housekeep(self, *, sole_tenant: TenantState | None) -> None:
         """Call about once a second. The last worker of a runner's `sole_tenant` stays warm however long it is idle."""
         now = monotonic()
+        self.sessions.expire(now=now)
         for tenant, idle in list(self._idle.items()):
             kept = 1 if tenant is sole_tenant else 0
             for worker, idle_since in list(idle.workers.items()):
@@ -110,12 +113,19 @@ class Pools:
 
     def close(self) -> None:
         self._closed = True
+        self.sessions.end_all()
         self.shed()
         for pool in self._warm.values():
             pool.close()
 
     def statistics(self) -> list[ServerStatistics]:
         return [pool.statistics() for pool in self._warm.values()]
+
+    def _end_session(self, kind: SandboxKind, sandbox: Sandbox) -> None:
+        if kind.language == "javascript":
+            sandbox.close()
+        else:
+            self._warm[kind].retire(sandbox, small=False)
 
     def _keep_idle(self, tenant: TenantState, worker: Sandbox) -> None:
         idle = self._idle.get(tenant)

@@ -70,6 +70,7 @@ class Pause(Enum):
     OUT_OF_TURN = auto()
     MEMORY = auto()
     RETIRED = auto()
+    IDLE = auto()  # a session, between its steps
 
 
 class Sandbox:

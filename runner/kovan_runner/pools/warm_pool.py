@@ -51,6 +51,7 @@ class SandboxUser(Protocol):
     tenant: TenantState
     config: Tenant
     cpu_s: float
+    shares_worker: bool  # whether it may use a wasm worker that its tenant's other tasks use
 
     def sandbox_granted(self, sandbox: Sandbox) -> None: ...
     def sandbox_unavailable(self, reason: str) -> None: ...

@@ -51,6 +51,7 @@ class Assignment:
         self._continues = settings.continueOnFail and reads_items
         self._chunk = settings.chunk
         self._frame: frames.Task | None = frames.Task(memoryview(message.settings), policy)
+        self._frame.is_script = message.script is not None
         self._items: Json | None = message.settings
         self.size = len(message.settings)
         if message.facts is not None and message.input is not None:

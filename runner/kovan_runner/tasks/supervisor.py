@@ -91,6 +91,8 @@ class Supervisor:
             older = [task for task in self._services.tasks if task.started_at and task.started_at < began_by]
             sizes = {task: task.sandbox.child.footprint() for task in older if task.sandbox}
             largest = max(sizes, key=sizes.__getitem__, default=None)
+            if self._services.pools.sessions.end_largest(larger_than=sizes[largest] if largest else 0):
+                return None
             if largest and (sizes[largest] >= _SMALLEST_VICTIM or (free < headroom // 4 and len(sizes) > 1)):
                 largest.fail(failures.runner_memory(sizes[largest] // MIB, memory.limit // MIB, memory.setting))
                 return None
@@ -99,5 +101,5 @@ class Supervisor:
     def _memory_of_tasks(self) -> Memory:
         tasks = self._services.tasks if self.memory_mib else {}
         buffered = sum(tenant.buffered for tenant in {task.tenant for task in tasks})
-        used = buffered + sum(task.memory for task in tasks)
+        used = buffered + self._services.pools.sessions.memory + sum(task.memory for task in tasks)
         return Memory(used, (self.memory_mib or 0) * MIB, "runner.memory_mib (KOVAN_RUNNER_MEMORY_MIB)")

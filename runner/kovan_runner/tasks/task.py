@@ -3,7 +3,7 @@
     FETCHING -> QUEUED -> STARTING -> RUNNING -> FINISHING -> ENDED
 
 A limit, a cancel or a lost connection takes it from any state to ENDED, which it reaches exactly once. Other modules
-report events to a task and read its fields. Only this one writes them.
+report events to a task and read its fields. Only this one writes them, and `script.py`, its variant for scripts.
 
 Under `auto`, a task in wasm may *move*: it starts again on Node, with the same slot and deadline. It may do so only
 until it has had an effect, and then it *stays*. `runtimes.py` says when a move pays.
@@ -93,6 +93,7 @@ class Task:
     started_at: float | None = None  # when it got its sandbox
     cpu_s = 0.0
     memory = 0  # bytes, as last measured
+    shares_worker = True
 
     _assignment: Assignment | None = None
     _calls: Calls | None = None
@@ -193,8 +194,7 @@ class Task:
         assert self._assignment
         self.state, self.sandbox = State.RUNNING, sandbox
         sandbox.hand_to(self, self.tenant.outgoing)
-        sandbox.child.allow_scratch(self.config.policy.scratch_mib)
-        sandbox.child.limit_growth(self.config.policy.memory_mib)
+        self._set_limits(sandbox)
         if sandbox.send(self._assignment.frame(), self._assignment.size):
             self.all_sent()
         if not self._may_move:
@@ -202,6 +202,13 @@ class Task:
         if self.started_at is None:
             self.started_at = monotonic()
             self._services.scheduler.slots.started(self, self.tenant, now=self.started_at)
+
+    def _set_limits(self, sandbox: Sandbox) -> None:
+        sandbox.child.allow_scratch(self.config.policy.scratch_mib)
+        sandbox.child.limit_growth(self.config.policy.memory_mib)
+
+    def _new_calls(self) -> Calls:
+        return Calls(self, speaks_n8n=self.connection.speaks_n8n, may_move=self._may_move)
 
     @property
     def accepts_frames(self) -> bool:
@@ -214,7 +221,7 @@ class Task:
         if isinstance(frame, frames.Done | frames.Failed):
             self._finish(frame)
         elif isinstance(frame, frames.Call | frames.DataRequest):
-            self._calls = self._calls or Calls(self, speaks_n8n=self.connection.speaks_n8n, may_move=self._may_move)
+            self._calls = self._calls or self._new_calls()
             self._calls.receive(frame)
             if self._large_check is None:
                 self._free_outgoing(sandbox)
@@ -410,9 +417,12 @@ class Task:
         if not (small := len(text) <= untrusted.INLINE_SIZE):
             # A large result takes a while to check. Meanwhile the code must not run on, nor keep its memory.
             self.measure_cpu()
-            self.sandbox.child.kill()
+            self._stop_code(self.sandbox)
         name = "success" if succeeded else "error"
         self.check(text, b"{", partial(self._conclude, outcome, len(text), name, reusable=small))
+
+    def _stop_code(self, sandbox: Sandbox) -> None:
+        sandbox.child.kill()
 
     def check(self, text: bytes | memoryview, opening: bytes, then: Callable[[], None]) -> None:
         """Call `then` if the sandbox's `text` is JSON that is fit to be sent on, and fail the task if not."""
@@ -492,12 +502,15 @@ class Task:
         self.all_sent()
         if self.sandbox:
             self._free_outgoing(self.sandbox)
-            services.pools.release(self, self.sandbox, reusable=reusable)
+            self._release(self.sandbox, reusable=reusable)
         elif state is State.STARTING:
             services.pools.withdraw(self)
         if state is not State.FETCHING:
             services.scheduler.release(self, self.sandbox)
         self._record(outcome, limit)
+
+    def _release(self, sandbox: Sandbox, *, reusable: bool) -> None:
+        self._services.pools.release(self, sandbox, reusable=reusable)
 
     def _record(self, outcome: str, limit: str | None) -> None:
         tally = self._tally

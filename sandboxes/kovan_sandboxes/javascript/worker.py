@@ -11,6 +11,7 @@ from kovan_sandboxes.javascript.host import task as host_task
 from kovan_sandboxes.javascript.image import BUILT, Image, user_cache
 from kovan_sandboxes.javascript.instance import Guest, Instance, compile_script
 from kovan_sandboxes.javascript.package_snapshots import PackageSnapshots, packages_named
+from kovan_sandboxes.javascript.script_calls import ScriptCalls
 from kovan_sandboxes.javascript.task_calls import NeedsNode, OutputTooLarge, RunnerGone, TaskCalls, preparing
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
@@ -67,6 +68,8 @@ def _warm_up() -> None:
 
 def _run(task: frames.Task, channel: Channel, instance: Instance) -> None:
     calls = TaskCalls(task, channel)
+    if task.is_script:
+        ScriptCalls(calls, task, channel, None)
     ending: frames.Frame
     try:
         instance.run_within(task.policy.memory_mib << 20, calls)

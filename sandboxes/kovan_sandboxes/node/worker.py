@@ -8,12 +8,14 @@ from typing import Any, NoReturn
 from kovan_common import json_text
 from kovan_sandboxes.confinement import landlock, limits, program
 from kovan_sandboxes.javascript.host import HostCall, HostError, OutOfMemory, catalogue
+from kovan_sandboxes.javascript.script_calls import ScriptCalls
 from kovan_sandboxes.javascript.task_calls import OutputTooLarge, TaskCalls
 from kovan_sandboxes.node import installation
 from kovan_sandboxes.node.link import Link, NodeEnded
 from kovan_sandboxes.protocol import frames, network
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles, memory_of
+from kovan_sandboxes.scripts.folder import Folder
 
 # What V8, Node and the C and C++ libraries say as they give up.
 _OUT_OF_MEMORY = re.compile(
@@ -57,6 +59,8 @@ def _serve(channel: Channel, link: Link) -> None:
     limits.limit_growth(task.policy.memory_mib << 20)
     link.longest_list, link.longest_bytes = task.policy.memory_mib * _LIST_BYTES_PER_MIB, task.policy.output_mib << 20
     calls = _NodeCalls(task, channel, link)
+    if task.is_script:
+        ScriptCalls(calls, task, channel, Folder())
     try:
         link.answer(calls, asks_for_task)
         while not calls.has_ended:

@@ -76,6 +76,7 @@ class Task(Frame):
     # In place of `fetched`, when the task starts while n8n is still answering: the request's parameters.
     # The data follows as the `Answer` numbered `FOLLOWING`. `Channel` hides the difference.
     fetching: bytes | None = None
+    is_script: bool = False  # then `settings` is a `kovan_common.scripts.Step`
 
 
 class Answer(Frame):

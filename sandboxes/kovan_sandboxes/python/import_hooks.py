@@ -11,11 +11,16 @@ _adapters: dict[str, Callable[[Any], None]] = {}
 
 def adapt_on_import(adapters: dict[str, Callable[[Any], None]]) -> None:
     """Call it once."""
-    _adapters.update(adapters)
-    for name, adapt in adapters.items():
-        if name in sys.modules:
-            adapt(sys.modules[name])
+    for name, adapter in adapters.items():
+        adapt(name, adapter)
     sys.meta_path.insert(0, _Finder())
+
+
+def adapt(name: str, adapter: Callable[[Any], None]) -> None:
+    """Add one, after `adapt_on_import`."""
+    _adapters[name] = adapter
+    if name in sys.modules:
+        adapter(sys.modules[name])
 
 
 class _Finder:

@@ -6,6 +6,7 @@ Unlike there, NaN becomes null, and the values of numpy and pandas become the nu
 import gc
 import json
 import sys
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -28,10 +29,11 @@ class PairedItem(msgspec.Struct, gc=False):
     pairedItem: Pair
 
 
-def to_json(value: Any, unchecked: Any = None) -> bytes | bytearray:
+def to_json(value: Any, unchecked: Any = None, default: Callable[[Any], Any] | None = None) -> bytes | bytearray:
     """msgspec is several times faster, but has its own spelling for dates, sets, bytes and more.
 
     `unchecked` holds the parts of `value` that could be of such types, if the caller knows that the rest are not.
+    `default` takes the place of `json_value`.
     """
     encoded = bytearray()
     try:
@@ -42,16 +44,17 @@ def to_json(value: Any, unchecked: Any = None) -> bytes | bytearray:
     except (TypeError, ValueError, OverflowError, RecursionError):
         pass
     del encoded
+    default = default or json_value
     try:
-        text = json.dumps(value, default=json_value, separators=(",", ":"))
+        text = json.dumps(value, default=default, separators=(",", ":"))
     except TypeError:  # `default` is not asked about keys
-        text = json.dumps(_with_json_keys(value), default=json_value, separators=(",", ":"))
+        text = json.dumps(_with_json_keys(value), default=default, separators=(",", ":"))
     if "NaN" in text or "Infinity" in text:
         text = json.dumps(json.loads(text, parse_constant=lambda _: None), separators=(",", ":"))
     return text.encode()
 
 
-def json_value(value: Any) -> Any:
+def json_value(value: Any, otherwise: Callable[[Any], Any] = str) -> Any:
     """What stands in JSON for a value of a type that JSON lacks. It imports nothing that the code has not."""
     if type(value) is PairedItem:
         return {"json": value.json, "pairedItem": {"item": value.pairedItem.item}}
@@ -69,7 +72,7 @@ def json_value(value: Any) -> Any:
             return list(value)
         if isinstance(value, pandas.Series | pandas.DataFrame):
             return _table_value(value)
-    return str(value)
+    return otherwise(value)
 
 
 def _table_value(table: Any) -> Any:

@@ -14,6 +14,7 @@ from kovan_sandboxes.protocol.startup import Options, WorkerFiles
 from kovan_sandboxes.python import environment, failures, heap, packages, warm_up
 from kovan_sandboxes.python.network import calls
 from kovan_sandboxes.python.preload import with_dependencies, zone_apart
+from kovan_sandboxes.python.script.steps import Script
 from kovan_sandboxes.python.task import CodeTask
 
 _THREAD_STACK = 1 << 20
@@ -60,7 +61,7 @@ def serve(channel: Channel) -> None:
     limits.limit_growth(limit, may_reserve=bool(task.policy.python_packages))
     environment.use_zone(task.policy.process_timezone, may_open=_may_open)
     try:
-        running = CodeTask(task, channel)
+        running = (Script if task.is_script else CodeTask)(task, channel)
         calls.requester = running.requester
         running.run()
     except MemoryError:

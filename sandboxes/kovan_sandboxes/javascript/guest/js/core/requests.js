@@ -3,12 +3,16 @@ import { callHost } from './host.js';
 import { native } from './native.js';
 
 const awaitedAnswers = new Map();
-let requestHook;
+let requestHook, onAllAnswered, neverSettled;
 
 /** Sends an RPC. A failure is plain data, not an Error. */
-export function request(name, params) {
+export const request = (name, params) => send(name, () => native.encode(params));
+
+export const requestEncoded = (name, json) => send(name, () => json);
+
+function send(name, encode) {
   return new Promise((resolve, reject) => {
-    awaitedAnswers.set(callHost('rpc', name, native.encode(params), true), { resolve, reject });
+    awaitedAnswers.set(callHost('rpc', name, encode(), true), { resolve, reject });
     requestHook?.();
   });
 }
@@ -27,7 +31,16 @@ export const awaitsAnswers = () => awaitedAnswers.size > 0;
 export function receiveAnswer([number, succeeded, data]) {
   awaitedAnswers.get(number)?.[succeeded ? 'resolve' : 'reject'](data ?? undefined);
   awaitedAnswers.delete(number);
+  if (!awaitsAnswers()) onAllAnswered?.();
+}
+
+export async function allAnswered() {
+  while (awaitsAnswers()) await new Promise((resolve) => (onAllAnswered = resolve));
 }
 
 export const neverSettles = () =>
-  new Error('The code waits for a promise that nothing can settle. Make sure that it is resolved or rejected.');
+  (neverSettled = new Error(
+    'The code waits for a promise that nothing can settle. Make sure that it is resolved or rejected.',
+  ));
+
+export const isNeverSettles = (error) => error !== undefined && error === neverSettled;

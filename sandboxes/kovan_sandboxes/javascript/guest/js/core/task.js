@@ -8,11 +8,13 @@ import { describeError } from './errors.js';
 import { callHost } from './host.js';
 import { MODES } from './modes.js';
 import { native } from './native.js';
+import { runScript } from './script/steps.js';
 
 export function* runTask() {
   const [settings, policy] = callHost('task');
   try {
     startTask(settings, policy);
+    if (settings.nodeMode === 'script') return yield* runScript(settings);
     const run = MODES.get(settings.nodeMode);
     if (!run) throw new Error(`The JavaScript sandbox has no mode named "${settings.nodeMode}"`);
     if (!settings.code) throw new Error('No code to execute');

@@ -8,14 +8,17 @@ import { console } from '../core/console.js';
 import { current, onTaskStart } from '../core/current.js';
 import { provideRequire } from '../core/globals.js';
 import { providePrograms } from '../core/program.js';
+import { provideForScripts } from '../core/script/steps.js';
 import { runTask } from '../core/task.js';
 import { runToEnd } from './event-loop.js';
 import { fetchWith } from './fetch.js';
 import { requireModule } from './modules.js';
 import { offerNewerBuiltIns } from './older-versions.js';
 import { programNamed } from './programs.js';
+import * as forScripts from './scripts.js';
 
 provideRequire(requireModule);
+provideForScripts({ ...forScripts, require: requireModule });
 providePrograms(programNamed);
 onTaskStart(() => (process.env.TZ = current.policy.process_timezone));
 

@@ -1,0 +1,1 @@
+"""The client's side of scripts: a call's tools and output, and its way to a broker."""

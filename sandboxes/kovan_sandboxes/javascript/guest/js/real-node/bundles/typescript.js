@@ -1,0 +1,1 @@
+export { stripTypes } from '../../core/script/typescript.js';

@@ -1,0 +1,129 @@
+"""A script's way to its caller: standard output and error, tools, files and figures."""
+
+import _thread
+import binascii
+import builtins
+import codecs
+import contextlib
+import io
+import select
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from kovan_common import json_text, scripts
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.python.requester import Requester
+from kovan_sandboxes.python.script import values
+
+_LOOK_AGAIN_S = 0.02
+_TEXT_PIECE = 1 << 18
+
+
+class ToolError(Exception):
+    """A tool raised an exception. If that was of a built-in class, this is of the same class too."""
+
+    tool: str
+    type: str
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Caller(Requester):
+    def open_streams(self) -> None:
+        """As on a terminal, text leaves at each line's end. So it is seen as it happens, and outlasts a kill."""
+        self._answers: dict[int, frames.Answer] = {}
+        self._streams = [
+            io.TextIOWrapper(io.BufferedWriter(_Stream(self, name)), "utf-8", errors, "\n", line_buffering=True)
+            for name, errors in (("stdout", "strict"), ("stderr", "backslashreplace"))
+        ]
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = self._streams  # type: ignore[misc]
+
+    def flush(self) -> None:
+        for stream in (sys.stdout, sys.stderr, *self._streams):
+            with contextlib.suppress(ValueError, AttributeError):  # the script has closed or replaced it
+                stream.flush()
+
+    def emit(self, arguments: list[str]) -> None:
+        self.send(frames.Call(0, scripts.EMIT, memoryview(json_text.encode(arguments))))
+
+    def end_step(self, ending: frames.Done) -> frames.Task:
+        """Wait for the next step. A thread that this one left waiting for a tool must not read that frame."""
+        with self._turn:
+            self._channel.send(ending)
+            return self._channel.next_task()
+
+    def read(self, name: str, offset: int) -> memoryview:
+        return self.call(scripts.READ, [name, offset]).body
+
+    def show_figures(self, pyplot: Any) -> None:
+        """Make `show()` send figures as PNGs."""
+
+        def show_one(figure: Any, *_: Any, **__: Any) -> None:
+            figure.savefig(image := io.BytesIO(), format="png", bbox_inches="tight")
+            self.emit(["image", binascii.b2a_base64(image.getbuffer(), newline=False).decode()])
+            pyplot.close(figure)
+
+        def show(*_: Any, **__: Any) -> None:
+            for number in pyplot.get_fignums():
+                show_one(pyplot.figure(number))
+
+        pyplot.show, pyplot.Figure.show = show, show_one
+
+    def tool(self, name: str) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            params = memoryview(values.encode([name, arguments, keywords]))
+            self.flush()
+            with self._turn:
+                number = self._channel.new_number()
+                self._channel.send(frames.Call(number, scripts.TOOL, params))
+            answer = self._answer_to(number)
+            if not answer.succeeded:
+                raise _tool_error(name, json_text.decode(answer.body))
+            return values.decode(answer.body)
+
+        call.__name__ = call.__qualname__ = name
+        return call
+
+    def _answer_to(self, number: int) -> frames.Answer:
+        """The channel is free while a thread waits, so that others can print and call tools meanwhile."""
+        while True:
+            with self._turn:
+                while number not in self._answers and (answer := self._channel.next_answer(0)):
+                    self._answers[answer.number] = answer
+                if number in self._answers:
+                    return self._answers.pop(number)
+            # Another thread may read this one's answer first, and nothing then wakes this one.
+            is_alone = not _thread._count()
+            select.select([self._channel.descriptor], [], [], None if is_alone else _LOOK_AGAIN_S)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, caller: Caller, name: str) -> None:
+        self.name = f"<{name}>"
+        self._caller = caller
+        self._stream = name
+        self._unfinished = b""  # the start of a character
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        piece = bytes(data[:_TEXT_PIECE])
+        text, used = codecs.utf_8_decode(whole := self._unfinished + piece, "replace", False)
+        self._unfinished = whole[used:]
+        if text:
+            self._caller.emit([self._stream, text])
+        return len(piece)
+
+
+def _tool_error(tool: str, failure: dict[str, Any]) -> ToolError:
+    name = str(failure.get("type"))
+    error, kind = ToolError(failure["message"]), getattr(builtins, name, None)
+    # The caller's lack of memory must not pass for the script's.
+    if isinstance(kind, type) and issubclass(kind, Exception) and kind not in (Exception, MemoryError):
+        with contextlib.suppress(TypeError):  # it wants more than a message
+            error = type("ToolError", (ToolError, kind), {})(failure["message"])
+    error.tool, error.type = tool, name
+    return error

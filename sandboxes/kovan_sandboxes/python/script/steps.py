@@ -1,0 +1,190 @@
+"""Runs a script's code in a module named `__main__`, which a session keeps from step to step."""
+
+import ast
+import builtins
+import contextlib
+import importlib
+import io
+import linecache
+import os
+import resource
+import sys
+import traceback
+from types import CodeType, ModuleType
+from typing import Any
+
+from kovan_common import json_text
+from kovan_common.bounded_log import shortened
+from kovan_common.scripts import Step
+from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
+from kovan_sandboxes.python import backports, failures, import_hooks
+from kovan_sandboxes.python.imports import Importer
+from kovan_sandboxes.python.script import values
+from kovan_sandboxes.python.script.caller import Caller, ToolError
+from kovan_sandboxes.scripts.folder import Folder
+from kovan_sandboxes.task_data.access import TaskAccess
+
+_FILE_PREFIX = "<script"
+_CO_COROUTINE = 0x80
+_LONGEST_TEXT = 20_000  # of a message or a traceback
+_MOST_CAUSES = 100
+_RETURN_HINT = ". A script's value is its last expression, so leave `return` out"
+_KOVAN = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_BUILTINS = {**vars(builtins), **backports.BUILTINS, "exit": sys.exit, "quit": sys.exit, "ToolError": ToolError}
+_import_module = importlib.import_module
+
+
+class _Importer(Importer):
+    """A module among the script's own files is always allowed."""
+
+    def __init__(self, policy: frames.Policy, folder: str) -> None:
+        super().__init__(policy.python_stdlib, policy.python_packages)
+        self._folder = folder
+
+    def allows(self, module: str) -> bool:
+        if module in ("__main__", "__future__") or super().allows(module):
+            return True
+        path = f"{self._folder}/{module.partition('.')[0]}"
+        if not (os.path.isfile(f"{path}.py") or os.path.isfile(f"{path}/__init__.py")):
+            return False
+        # Only now, or every other import would first look in the folder.
+        if self._folder not in sys.path:
+            sys.path.insert(0, self._folder)
+        importlib.invalidate_caches()
+        return True
+
+    def import_module(self, name: str, package: str | None = None) -> ModuleType:
+        if sys._getframe(1).f_code.co_filename.startswith(_FILE_PREFIX):
+            return self.checked(name, _import_module, package)
+        return _import_module(name, package)
+
+
+class Script:
+    def __init__(self, task: frames.Task, channel: Channel) -> None:
+        self.requester = Caller(TaskAccess(task, channel), channel, task.policy.timezone)
+        self._task = task
+        self._channel = channel
+        self._folder = Folder()
+        self._importer = _Importer(task.policy, self._folder.path)
+        self._main = ModuleType("__main__")
+        self._steps = 0
+        self._loop: Any = None
+
+    def run(self) -> None:
+        """Raises MemoryError at the memory limit. In a session it returns only when the session cannot go on."""
+        self._become_main()
+        while True:
+            step: Step = json_text.decode(self._task.settings, Step)
+            ending = self._run_step(step)
+            if not (step.session and isinstance(ending, frames.Done)):
+                return self.requester.send(ending)
+            self._task = self.requester.end_step(ending)
+
+    def _become_main(self) -> None:
+        _BUILTINS["__import__"] = self._importer.import_statement
+        vars(self._main).update(__builtins__=_BUILTINS, __file__=f"{self._folder.path.rstrip('/')}/script.py")
+        self._replaced_main = sys.modules["__main__"]  # its code is still running
+        sys.modules["__main__"], sys.argv, sys.dont_write_bytecode = self._main, ["script.py"], True
+        importlib.import_module = self._importer.import_module
+        import_hooks.adapt("matplotlib.pyplot", self.requester.show_figures)
+        self.requester.open_streams()
+
+    def _run_step(self, step: Step) -> frames.Frame:
+        self._steps += 1
+        filename = f"{_FILE_PREFIX}>" if self._steps == 1 else f"{_FILE_PREFIX} {self._steps}>"
+        has_begun = False
+        try:
+            for name, size in step.files.items():
+                self._folder.put(name, size, self.requester.read)
+            self._folder.note_files()
+            has_begun = True
+            outcome = values.encode({"value": self._value_of(step, filename)})
+        except BaseException as error:
+            if isinstance(error, MemoryError) or failures.is_out_of_memory(error):
+                self.requester.flush()
+                raise MemoryError from None
+            if failures.is_out_of_scratch(error):
+                self.requester.flush()
+                return frames.LimitPassed("scratch")
+            outcome = json_text.encode({"error": _describe(error, filename)})
+        self._flush_open_files()
+        for piece in self._folder.changes() if has_begun else ():
+            self.requester.emit(piece)
+        return frames.Done(memoryview(outcome), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
+
+    def _value_of(self, step: Step, filename: str) -> Any:
+        code = step.code.removeprefix("\N{BYTE ORDER MARK}")
+        # With no time, `linecache` never looks for the file. Tracebacks, warnings and `inspect` then have the lines.
+        linecache.cache[filename] = len(code), None, io.StringIO(code, None).readlines(), filename
+        vars(self._main).update(values.decode(step.inputs), **{name: self.requester.tool(name) for name in step.tools})
+        value = None
+        try:
+            for part in _compile(code, filename):
+                value = eval(part, vars(self._main))
+                if part.co_flags & _CO_COROUTINE:
+                    value = self._await(value)
+        except SystemExit as exiting:
+            if exiting.code not in (0, None):
+                raise
+            return None
+        return value
+
+    def _await(self, coroutine: Any) -> Any:
+        import asyncio
+
+        self._loop = self._loop or asyncio.new_event_loop()
+        return self._loop.run_until_complete(coroutine)
+
+    def _flush_open_files(self) -> None:
+        """Python does so as it exits, and scripts rely on that."""
+        for value in list(vars(self._main).values()):
+            if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                with contextlib.suppress(ValueError, OSError):
+                    value.flush()
+        self.requester.flush()
+
+
+def _compile(code: str, filename: str) -> list[CodeType]:
+    """The statements, and then the last one apart if it is an expression."""
+    statements = ast.parse(code, filename).body
+    last = statements[-1] if statements else None
+    parts: list[CodeType] = []
+    if not isinstance(last, ast.Expr) or len(statements) > 1:
+        body = ast.Module(statements[:-1] if isinstance(last, ast.Expr) else statements, [])
+        parts.append(compile(body, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+    if isinstance(last, ast.Expr):
+        expression = ast.Expression(last.value)
+        parts.append(compile(expression, filename, "eval", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+    return parts
+
+
+def _describe(error: BaseException, filename: str) -> dict[str, Any]:
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == filename]
+    if isinstance(error, SyntaxError) and error.filename == filename:
+        lines, message = [error.lineno or 1], error.msg + _RETURN_HINT * error.msg.startswith("'return' outside")
+    elif isinstance(error, SystemExit):
+        message = f"The script exited with status {error.code}" if isinstance(error.code, int) else str(error.code)
+    else:
+        message = failures.message_of(error)
+    return {
+        "type": type(error).__name__,
+        "message": shortened(message, _LONGEST_TEXT) or type(error).__name__,
+        "lineNumber": lines[-1] if lines else None,
+        "stack": shortened(_traceback_of(error), _LONGEST_TEXT),
+    }
+
+
+def _traceback_of(error: BaseException) -> str:
+    """Python's own, from the script's first frame on, and without kovan's."""
+    whole = traceback.TracebackException.from_exception(error, lookup_lines=False)
+    waiting = [whole]
+    for _ in range(_MOST_CAUSES):
+        if not waiting:
+            break
+        part = waiting.pop()
+        first = next((at for at, frame in enumerate(part.stack) if frame.filename.startswith(_FILE_PREFIX)), None)
+        shown = part.stack[first:] if first is not None else []
+        part.stack[:] = [frame for frame in shown if not frame.filename.startswith(_KOVAN)]
+        waiting += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
+    return "".join(whole.format())

@@ -1,0 +1,163 @@
+"""A script's tools, files and figures."""
+
+import asyncio
+import os
+import threading
+
+import pytest
+
+from kovan import CodeFailed, InvalidResult, InvalidTask, LimitExceeded
+
+ON_NODE = "import fs from 'node:fs'; "
+PNG = b"\x89PNG\r\n\x1a\n"
+
+
+async def join(first, second=b"", **named):
+    return {"joined": first + second, **named}
+
+
+def refuse(kind):
+    raise {"key": KeyError, "own": type("Declined", (Exception,), {})}[kind]("no")
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "value"),
+    [
+        ("python", "join(b'\\xff', second=b'\\0', n=[1])", {"joined": b"\xff\0", "n": [1]}),
+        ("python", "join(b'a', b'b')['joined'].decode() + upper('é')", "abÉ"),
+        (
+            "javascript",
+            "(await join(Buffer.of(255), Uint8Array.of(0))).joined.toString('hex') + await upper('é')",
+            "ff00É",
+        ),
+        ("javascript", ON_NODE + "await join(Buffer.of(1), Buffer.of(2))", {"joined": b"\1\2"}),
+    ],
+)
+def test_tools_take_and_give_json_and_bytes(client, language, code, value):
+    assert client.execute(code, language=language, tools={"join": join, "upper": str.upper}).value == value
+
+
+def test_a_tools_exception_can_be_caught(client):
+    tools = {"refuse": refuse, "unfit": lambda: {1}}
+    code = """try: refuse('key')
+except KeyError as e: a = e.type
+try: refuse('own')
+except ToolError as e: b = [e.type, str(e)]
+[a, b]"""
+    assert client.execute(code, language="python", tools=tools).value == ["KeyError", ["Declined", "no"]]
+    caught = client.execute("await refuse('own').catch((e) => [e.name, e.type, e.message])", tools=tools)
+    assert caught.value == ["ToolError", "Declined", "no"]
+    for language, code in (("python", "1\nunfit()"), ("javascript", "1\nawait unfit()")):
+        with pytest.raises(CodeFailed, match="type set") as failed:
+            client.execute(code, language=language, tools=tools)
+        assert (failed.value.type, failed.value.line) == ("ToolError", 2)
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "import asyncio\nawait asyncio.gather(*(asyncio.to_thread(meet, n) for n in range(3)))"),
+        ("javascript", "await Promise.all([0, 1, 2].map((n) => meet(n)))"),
+        ("javascript", ON_NODE + "await Promise.all([0, 1, 2].map((n) => meet(n)))"),
+    ],
+)
+def test_calls_overlap(client, language, code):
+    barrier = threading.Barrier(3)
+
+    def meet(n):
+        barrier.wait(60)
+        return n
+
+    assert client.execute(code, language=language, tools={"meet": meet}).value == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("language", "code"), [("python", "while True: note()"), ("javascript", "for (;;) await note()")]
+)
+def test_calls_are_counted(client, language, code):
+    notes = []
+    with pytest.raises(LimitExceeded, match="5 tool calls") as caught:
+        client.execute(code, language=language, tools={"note": lambda: notes.append(1)}, limits={"tool_calls": 5})
+    assert (caught.value.limit, len(notes)) == ("tool_calls", 5)
+
+
+def test_a_tool_runs_once_although_its_script_is_long_enough_to_move_to_node(embedded):
+    notes = []
+    code = "await note(); console.log('once'); for (const end = Date.now() + 600; Date.now() < end; );"
+    result = embedded.execute(code, tools={"note": lambda: notes.append(1)})
+    assert (notes, result.stdout, result.usage.runtime) == ([1], "once\n", "wasm")
+
+
+@pytest.mark.parametrize(("language", "code"), [("python", "slow()"), ("javascript", "await slow()")])
+def test_a_slow_tool_holds_no_core(embedded, language, code):
+    async def slow():
+        await asyncio.sleep(1)
+
+    assert embedded.execute(code, language=language, tools={"slow": slow}).usage.cpu_s < 0.5
+
+
+WRITING = {
+    "python": """import os
+os.mkdir('out')
+never_closed = open('out/é.bin', 'wb')
+never_closed.write(open('in/a.bin', 'rb').read() * 2)
+open('same-size', 'w').write('new'), open('empty', 'w').close()""",
+    "javascript": """import fs from 'node:fs'
+const a = fs.readFileSync('in/a.bin')
+fs.mkdirSync('out'); fs.writeFileSync('out/é.bin', Buffer.concat([a, a]))
+fs.writeFileSync('same-size', 'new'); fs.writeFileSync('empty', '')""",
+}
+
+
+@pytest.mark.parametrize(("language", "code"), WRITING.items(), ids=WRITING)
+def test_files_go_in_and_the_new_and_changed_come_out(client, language, code):
+    content = os.urandom(2_000_000)
+    files = client.execute(code, language=language, files={"in/a.bin": content, "same-size": "old", "b": b""}).files
+    is_whole = files.pop("out/é.bin") == content * 2
+    assert is_whole and files == {"same-size": b"new", "empty": b""}
+
+
+def test_a_script_imports_its_own_modules_and_keeps_its_files_when_it_fails(embedded):
+    with pytest.raises(CodeFailed) as caught:
+        code = "import helper\nopen('a', 'w').write(helper.TEXT)\n1 / 0"
+        embedded.execute(code, language="python", files={"helper.py": "TEXT = 'b'"})
+    assert caught.value.files == {"a": b"b"}
+
+
+@pytest.mark.parametrize("name", ["../a", "/a", "a/../../b", "", ".", "a//b", "a\0", "..\\a", "C:a", "x" * 256, "ok/b"])
+def test_no_name_leaves_the_folder(client, name):
+    with pytest.raises(InvalidTask, match=r"not a path inside|both a file and a folder"):
+        client.execute("1", language="python", files={name: b"", "ok": b""})
+
+
+def test_a_name_that_would_leave_the_callers_folder_is_refused(client):
+    with pytest.raises(InvalidResult, match="could not be saved safely"):
+        client.execute("open('..\\\\a', 'w').close()", language="python")
+
+
+PYTHON_LINKS = """import os
+os.mkdir('real'), open('real/a', 'w').write('kept'), os.symlink('real', 'folder'), os.symlink('real/a', 'file')"""
+NODE_LINKS = """import fs from 'node:fs'
+fs.mkdirSync('real'); fs.writeFileSync('real/a', 'kept')
+fs.symlinkSync('real', 'folder'); fs.symlinkSync('real/a', 'file')"""
+
+
+@pytest.mark.parametrize(
+    ("language", "link", "read"),
+    [
+        ("python", PYTHON_LINKS, "[open(name).read() for name in names]"),
+        ("javascript", NODE_LINKS, "names.map((name) => fs.readFileSync(name, 'utf8'))"),
+    ],
+    ids=["python", "javascript"],
+)
+def test_no_link_is_followed_in_either_direction(embedded, language, link, read):
+    with embedded.session(language=language) as session:
+        assert session.execute(link).files == {"real/a": b"kept"}
+        names = {"names": ["real/a", "folder/a", "file"]}
+        assert session.execute(read, inputs=names, files={"folder/a": "1", "file": "2"}).value == ["kept", "1", "2"]
+
+
+def test_a_shown_figure_comes_back_as_a_png(client):
+    code = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()\nplt.show()\nplt.subplots()[0].show()"
+    result = client.execute(code, language="python")
+    assert ([image[:8] for image in result.images], result.files, result.stderr) == ([PNG, PNG], {}, "")
