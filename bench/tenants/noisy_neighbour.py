@@ -35,6 +35,7 @@ from tests.support.backends import new_queue, shared_postgres
 from tests.support.serving import FINAL, serving
 
 CALL_EVERY_S = {"set": 0.02, "code": 0.05, "1mb": 0.2, "healthz": 0.1}
+PIECE_BYTES = MIB // 8
 IDLE_S = 4
 SHORTEST_ROW_S = 3
 STORED_MIB = 2048  # the default depends on the disk, and may be more than a benchmark should write
@@ -113,9 +114,10 @@ async def make_noise(served, name, body, answers):
     row = ROWS[name]
 
     async def pieces():
-        for start in range(0, len(body) - row.stalls, MIB):
-            yield body[start : min(start + MIB, len(body) - row.stalls)]
-            await asyncio.sleep(0.001)  # this process also times the quiet tenant
+        sent = memoryview(body)[: len(body) - row.stalls]
+        for start in range(0, len(sent), PIECE_BYTES):
+            yield sent[start : start + PIECE_BYTES]
+            await asyncio.sleep(0)  # this process also times the quiet tenant
         if row.stalls:
             await asyncio.Future()
 

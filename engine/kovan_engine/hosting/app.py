@@ -25,7 +25,7 @@ HEADER_BYTES = 16 * 1024  # as much as Node.js takes
 def build_app(server: Server) -> web.Application:
     """It has no middleware, which every webhook call would pay for."""
     config = server.config
-    access, intake = Access(config), Intake(config, server.supervisor.config.limits_of)
+    access, intake = Access(config), Intake(config, server.supervisor)
     app = web.Application()
     app.add_routes(health_routes(server.why_not_ready))
     app.router.add_get("/metrics", partial(serve_metrics, server, access))

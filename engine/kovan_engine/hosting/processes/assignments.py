@@ -51,6 +51,13 @@ class Assignment:
     def is_repeatable(self) -> bool:
         return self.starts_again and not self.has_effect_in_flight
 
+    def timed_out(self, now: float) -> int | None:
+        """The execution that is furthest past its timeout. One that is not stored yet gets to be, to leave a record."""
+        late = [
+            (deadline.at, each) for each, deadline in self.deadlines.items() if deadline.at < now and each in self.held
+        ]
+        return min(late)[1] if late else None
+
     async def writes_done(self) -> None:
         while self.writes:
             await asyncio.sleep(0.001)

@@ -187,7 +187,8 @@ class Pool:
             if idle := next((each for each in self.processes if not each.assignments and each.dedicated), None):
                 idle.kill()
             elif repeatable and largest.memory <= room:
-                victim = max(repeatable, key=lambda each: each.memory)
+                worth_it = max(each.memory for each in repeatable) / 4
+                victim = next(each for each in reversed(repeatable) if each.memory >= worth_it)  # the youngest
                 victim.sole.expected_bytes = min(max(2 * victim.memory, victim.sole.expected_bytes), room)
                 victim.kill("crowded")
             else:

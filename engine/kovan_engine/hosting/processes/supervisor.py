@@ -53,6 +53,7 @@ class Supervisor:
         self._fork_server = fork_server
         self._ledger = Ledger()
         self._pools: dict[str, Pool] = {}
+        self._watch = Watch(self._pools, config.cores, config.machine_bytes)
         self._numbers = itertools.count(1)
         self._modules: set[str] = {errands.__name__}  # those that the fork server is to load
         self._has_processes = asyncio.Event()
@@ -63,7 +64,7 @@ class Supervisor:
         async with background_tasks() as self._tasks:
             self._answers = TaskPool(self._tasks)
             self._common = Common(self._core, dispatch, self._ledger, self._run_at_once, self._modules.update)
-            self._tasks.start_soon(self._watch)
+            self._tasks.start_soon(self._keep_watch)
             try:
                 yield
             finally:
@@ -86,6 +87,10 @@ class Supervisor:
             raise Overloaded(
                 f"Running executions take nearly all of the tenant's memory ({pool.limits.memory_setting})."
             )
+
+    def has_rivals(self, tenant: str) -> bool:
+        """Whether another tenant has work."""
+        return any(other != tenant for other in self._watch.active)
 
     async def ask(self, tenant: str, errand: Errand, *arguments: Any, size: int = 0, heavy: bool = False) -> Any:
         """Have an errand performed that runs no execution. Raises what it raises, or `Overloaded`.
@@ -199,8 +204,7 @@ class Supervisor:
 
     async def _judge(self, assignment: Assignment, reason: Reason) -> bool:
         """End those of its executions that are to blame, and say whether there was blame."""
-        if reason == "timeout" and assignment.deadlines:
-            culprit = min(assignment.deadlines, key=lambda each: assignment.deadlines[each].at)
+        if reason == "timeout" and (culprit := assignment.timed_out(monotonic())):
             verdicts = {culprit: timeout_verdict(assignment.deadlines[culprit].timeout_s)}
         elif verdict := self._pools[assignment.tenant].limits.verdict(reason):
             verdicts = dict.fromkeys([*reversed(assignment.held), assignment.execution_id], verdict)
@@ -231,8 +235,6 @@ class Supervisor:
     def _refusal(self, assignment: Assignment, reason: Reason) -> Overloaded:
         if verdict := self._pools[assignment.tenant].limits.verdict(reason):
             return LimitReached(f"{verdict.error['message']}.".replace("The execution", "The request"))
-        if reason == "timeout":
-            return LimitReached("The request took longer than its workflow's executionTimeout.")
         return Overloaded("The tenant's process ended meanwhile.")
 
     async def _release(self, assignment: Assignment) -> None:
@@ -286,12 +288,11 @@ class Supervisor:
                     return self._fork_server.fork(connection, self._modules)
                 await anyio.sleep(0.005)
 
-    async def _watch(self) -> None:
-        watch = Watch(self._pools, self.config.cores, self.config.machine_bytes)
+    async def _keep_watch(self) -> None:
         while True:
             await self._has_processes.wait()
             await asyncio.sleep(TICK_S)
-            watch.look()
+            self._watch.look()
             if not any(pool.shared or pool.dedicated for pool in self._pools.values()):
                 self._has_processes.clear()
 

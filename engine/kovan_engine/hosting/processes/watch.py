@@ -36,6 +36,7 @@ class Watch:
     """`machine_bytes` is the memory of all tenants together."""
 
     def __init__(self, pools: Mapping[str, Pool], cores: int, machine_bytes: int) -> None:
+        self.active: list[str] = []  # the tenants that have work
         self._pools = pools
         self._cores = cores
         self._machine_bytes = machine_bytes
@@ -47,6 +48,7 @@ class Watch:
         elapsed_s, self._looked_at = max(now - self._looked_at, TICK_S), now
         pools = [pool for pool in self._pools.values() if pool.shared or pool.dedicated]
         active = [pool for pool in pools if any(_is_active(each, now) for each in pool.processes)]
+        self.active = [pool.tenant for pool in active]
         for pool in active:
             used_s = sum(_measure(process, elapsed_s) for process in pool.processes)
             pool.has_rivals = len(active) > 1
@@ -64,7 +66,7 @@ class Watch:
         for process in [each for each in pool.dedicated if each.assignments]:
             if process.sole.cpu_s > pool.limits.cpu_s:
                 process.kill("cpu")
-            elif any(deadline.at < now for deadline in process.sole.deadlines.values()):
+            elif process.sole.timed_out(now):
                 process.kill("timeout")
         pool.shed_memory(pool.limits.memory_bytes, "memory")
         pool.is_crowded = sum(each.memory for each in pool.shared if each.assignments) > ROOM * pool.limits.memory_bytes

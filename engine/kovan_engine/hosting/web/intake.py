@@ -6,6 +6,7 @@ A body is held in the pieces in which it came, and counts against its tenant unt
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from time import monotonic
 from typing import Self
 
 from aiohttp import web
@@ -13,7 +14,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from kovan_common.constants import MIB
 from kovan_engine.hosting.live.server import ServerConfig
-from kovan_engine.hosting.processes.limits import TenantLimits
+from kovan_engine.hosting.processes.supervisor import Supervisor
 from kovan_engine.hosting.web.payloads import DOCUMENT_SETTING
 from kovan_engine.hosting.web.refusals import SizeLimit, refused
 
@@ -23,6 +24,8 @@ RATE_WINDOW_S = 10
 # Bodies up to this size have some room of their own, so that large ones cannot lock them out.
 SMALL_BYTES = 2 * MIB
 ROOM_FOR_SMALL_BYTES = 16 * MIB
+# Bytes a second of one tenant's large bodies while others have work. Even moving bytes can keep the listener busy.
+SHARED_RATE = 64 * MIB
 _BROKEN = (OSError, ValueError, HttpProcessingError, web.RequestPayloadError)
 
 
@@ -46,11 +49,13 @@ class Body:
 
 
 class Intake:
-    def __init__(self, config: ServerConfig, limits_of: Callable[[str], TenantLimits]) -> None:
+    def __init__(self, config: ServerConfig, supervisor: Supervisor) -> None:
         self.document = SizeLimit(config.body_bytes, DOCUMENT_SETTING)  # of a body that will be parsed
         self.upload = SizeLimit(config.upload_bytes, "N8N_FORMDATA_FILE_SIZE_MAX")  # of a form or a file
         self._lowest_rate = config.lowest_body_rate
-        self._limits_of = limits_of
+        self._limits_of = supervisor.config.limits_of
+        self._has_rivals = supervisor.has_rivals
+        self._next_read_at: dict[str, float] = {}
         self._most_of_all = config.all_bodies_bytes
         self._held: Counter[str] = Counter()
         self._held_by_all = 0
@@ -83,11 +88,19 @@ class Intake:
                     if not (piece := await request.content.readany()):
                         return
                     self._add(body, piece, limit)
+                    if body.size > SMALL_BYTES or (request.content_length or 0) > SMALL_BYTES:
+                        await self._give_way(body.tenant, len(piece))
         except TimeoutError:
             slowest = f"{self._lowest_rate / 1024:g} KiB/s (KOVAN_LOWEST_BODY_RATE_KIB)"
             raise refused(408, f"The request body came at under {slowest}, or took over {TIMEOUT_S} s.") from None
         except _BROKEN:
             raise refused(400, "The request body is broken.") from None
+
+    async def _give_way(self, tenant: str, size: int) -> None:
+        if self._has_rivals(tenant):
+            now = monotonic()
+            turn = self._next_read_at[tenant] = max(self._next_read_at.get(tenant, 0), now) + size / SHARED_RATE
+            await asyncio.sleep(turn - now)
 
     def _add(self, body: Body, piece: bytes, limit: SizeLimit) -> None:
         body.pieces.append(piece)
