@@ -147,7 +147,8 @@ async def measure(name, mode, most_s):
         (config := Path(folder, "kovan.toml")).write_text("[tenants.noisy]\n[tenants.quiet]\n")
         variables = {"KOVAN_CONFIG": str(config), "KOVAN_STORED_MIB": str(STORED_MIB)}
         variables |= new_queue() | {"QUEUE_WORKER_LOCK_DURATION": "30000"} if mode == "queue" else {}
-        async with serving(Path(folder), start=False, **variables) as served:
+        unlimited = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))  # no call waits for another
+        async with serving(Path(folder), start=False, **variables) as served, unlimited as served.http:
             served.write(ROWS[name].workflow, "noisy")
             for workflow in QUIET:
                 served.write(workflow, "quiet")

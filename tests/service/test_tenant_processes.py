@@ -5,7 +5,6 @@ import itertools
 import json
 import random
 import re
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -248,7 +247,10 @@ async def test_whichever_process_is_killed_each_execution_ends_once_and_no_effec
             for victim in [fork_server] if turn % 8 == 3 else fork_server.children()[:1]:
                 with suppress(psutil.NoSuchProcess):
                     victim.kill()
+                    await until(lambda victim=victim: not victim.is_running() or victim.status() == "zombie")
             await until(lambda: tenant_processes(served) and all(map(has_fork_server, [served, *served.workers])))
+        spared_from = next(numbers)
+        await until(lambda: sum(number > spared_from for number in acknowledged) >= 5)
         is_over = True
         await clients
 
@@ -260,8 +262,7 @@ async def test_whichever_process_is_killed_each_execution_ends_once_and_no_effec
         assert "internal_error" not in served.log.read_text()
 
     assert_each_ran_once(records, acknowledged, parent, outside)
-    statuses = Counter(record["status"] for record in records.values())
-    assert statuses["success"] > 10
+    assert {record["status"] for number, record in records.items() if number > spared_from} == {"success"}
 
 
 def has_fork_server(command):

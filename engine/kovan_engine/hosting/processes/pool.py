@@ -39,7 +39,7 @@ class Process:
         self.wants_core = False
         self.cpu_s = self.tidied_at_cpu_s = 0.0
         self.utilisation = 0.0  # of a core, lately
-        self.starved_s = 0.0
+        self.busy_s = self.starved_s = 0.0
         self.memory = 0
 
     @property

@@ -24,6 +24,7 @@ SPARE_IDLE_S = 2
 MOST_IDLE_PROCESSES = 8
 _ACTIVE_S = 2  # for how long after its last errand a tenant counts as having work
 _BUSY = 0.4  # of a core
+_BUSY_S = 0.25  # on end, for a shared process to count as heavy. A light tenant has short bursts too
 _STARVED = 0.2  # of a core, for `_STARVED_S` on end
 _STARVED_S = 1
 _NO_DEMOTION_S = 30  # once a demoted process has starved
@@ -146,13 +147,15 @@ def _is_active(process: Process, now: float) -> bool:
 def _is_heavy(process: Process) -> bool:
     if process.dedicated:  # one that has run elsewhere has proved it there
         return bool(process.assignments) and (process.sole.cpu_s > HEAVY_AFTER_S or process.sole.ran_s > 0)
-    return process.utilisation > _BUSY
+    return process.busy_s > _BUSY_S and process.utilisation > _BUSY
 
 
 def _measure(process: Process, elapsed_s: float) -> float:
     """Returns the CPU time that it has used since the last look."""
     used_s = 0.0 if process.paused and process.utilisation < 0.01 else process.measure_cpu()
     process.utilisation += _NEW_SAMPLE * (used_s / elapsed_s - process.utilisation)
+    # Half of `_BUSY`, or a pause, which takes a heavy process just below that, would make it count as light again.
+    process.busy_s = process.busy_s + elapsed_s if process.utilisation > _BUSY / 2 else 0
     if used_s:
         process.memory = kernel.anonymous_memory(process.pid)
     process.wants_core = process.paused or (bool(process.assignments) and kernel.is_runnable(process.pid))
