@@ -116,6 +116,18 @@ async def test_a_timeout_and_a_cancel_stop_the_work_itself(tmp_path, backend):
         await until(lambda: not dedicated(served))
 
 
+async def test_a_stop_does_not_wait_for_a_node_that_computes(tmp_path):
+    async with serving(tmp_path, [joining("endless", COMPARE)], N8N_GRACEFUL_SHUTDOWN_TIMEOUT="0.2") as served:
+        caller = asyncio.create_task(served.hook("endless", alike(20_000)))
+        [process] = await until(lambda: dedicated(served))
+        await eventually(served.executions)
+        served.process.terminate()
+        status, answer = await caller
+        assert status == 503 and "goes on at the next start" in answer["message"]
+        assert await served.process.wait() == 0
+        await until(lambda: not process.is_running() or process.status() == "zombie")
+
+
 async def test_a_heavy_sub_workflow_moves_with_its_parent_and_nothing_is_repeated(tmp_path, backend, outside):
     count = node("code", jsCode="const s = $getWorkflowStaticData('global'); s.n = (s.n ?? 0) + 1; return { n: s.n };")
     restore = node("code", "restore", jsCode="return $('webhook').all();")
