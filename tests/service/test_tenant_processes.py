@@ -141,6 +141,22 @@ async def test_a_heavy_sub_workflow_moves_with_its_parent_and_nothing_is_repeate
         assert [each["status"] for each in await served.executions()] == ["success"] * 4
 
 
+async def test_an_execution_outlives_its_dedicated_process_and_its_caller_is_answered(tmp_path, backend):
+    workflow = chain("large", webhook("large"), node("wait", amount=2), assign(ok=1))
+    async with serving(tmp_path, [workflow], **backend) as served:
+        caller = asyncio.create_task(served.hook("large", {"text": "x" * 3_000_000}))
+
+        async def at_the_wait():
+            return [each for each in await served.executions() if each["lastNode"] == "wait"]
+
+        await eventually(at_the_wait)
+        for process in dedicated(served):
+            process.kill()
+        assert await caller == (200, {"ok": 1})
+        assert "tenant_process_died" in served.log.read_text()
+        assert [each["status"] for each in await served.executions()] == ["success"]
+
+
 async def test_a_large_output_is_stored_in_pieces_and_comes_back_whole(tmp_path, backend):
     make = node("code", "make", jsCode="return [...Array(40_000).keys()].map((n) => ({ n, text: 'é'.repeat(30) }));")
     link = node("respondToWebhook", respondWith="text", responseBody="={{ $execution.resumeUrl }}", options={})
