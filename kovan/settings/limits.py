@@ -107,6 +107,7 @@ def with_limits(tenant: Tenant, values: dict[str, Any], setting_names: dict[str,
     of_policy = {key: value for key, value in values.items() if key in Policy.__struct_fields__}
     changes = {key: value for key, value in values.items() if key not in of_policy}
     changes |= {f"language_{key}": {} for key in ("slots", "timeout_s") if key in values}
+    of_policy |= {"listed_hosts": values["network"]} if "network" in values else {}
     changes["policy"] = msgspec.structs.replace(tenant.policy, **of_policy)
     return msgspec.structs.replace(tenant, **changes, setting_names=tenant.setting_names | setting_names)
 

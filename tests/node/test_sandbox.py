@@ -107,6 +107,12 @@ def test_a_listed_host_is_reached_by_fetch_and_by_its_address(granted, port):
     assert granted.run(code).rows == [{"text": "hi"}]
 
 
+def test_under_auto_fetch_moves_to_node_for_a_listed_host(port):
+    sent = f"fetch('http://localhost:{port}', {{ method: 'POST', body: 'hi' }})"
+    with Client(environment={"KOVAN_NETWORK": f"localhost:{port}"}) as client:
+        assert value(client, f"{sent}.then((got) => got.text())") == "hi"
+
+
 def test_another_port_gets_no_connection(granted):
     with socket.create_server(("127.0.0.1", 0)) as other:
         connect = f"require('net').connect({other.getsockname()[1]}, 'localhost')"

@@ -4,6 +4,7 @@ import pkgutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -51,6 +52,7 @@ class TaskCalls(dict[str, HostCall]):
             failed=self._failed,
             crashed=crash,
             needsNode=self._needs_node,
+            willFetch=self._will_fetch,
         )
 
     def __missing__(self, name: str) -> HostCall:
@@ -99,6 +101,17 @@ class TaskCalls(dict[str, HostCall]):
             if catalogue.names_module_for_node(settings, policy.node_builtins, policy.node_packages):
                 raise NeedsNode
         self._has_had_effect = True
+
+    def _will_fetch(self, host: str, port: str) -> None:
+        """A listed host is reached directly, which takes Node. The helper may not be there, or not reach it."""
+        policy = self._task.policy
+        is_listed = any(
+            fnmatch(name, entry.replace("[", "[[]"))
+            for entry in policy.listed_hosts
+            for name in (host, f"{host}:{port}")
+        )
+        if is_listed and policy.javascript_runtime == "auto" and not self._has_had_effect:
+            raise NeedsNode
 
     def _needs_node(self) -> str:
         """Stops the task, so that it starts again on Node. If it cannot, gives the remedy for the code's error."""

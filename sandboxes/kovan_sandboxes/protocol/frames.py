@@ -51,6 +51,7 @@ class Policy(msgspec.Struct, array_like=True, frozen=True):
     python_packages: tuple[str, ...] = ()
     python_dialect: Literal["full", "restricted"] = "full"
     javascript_runtime: JavaScriptRuntime | None = "wasm"  # None only until the settings have chosen a default
+    listed_hosts: tuple[str, ...] = ()  # the tenant's `network`, which only the runner enforces
     scratch_mib: int = 256  # 0: nothing can be written
 
 

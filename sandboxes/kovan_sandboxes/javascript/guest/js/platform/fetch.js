@@ -1,6 +1,7 @@
 // `fetch` with its `Headers` and `Response`. `core/helper-fetch.js` makes the requests.
 import { URL, URLSearchParams } from 'url';
 import { checkMayFetch, fetchThroughHelper } from '../core/helper-fetch.js';
+import { callHost } from '../core/host.js';
 import { native } from '../core/native.js';
 import { randomUUID } from '../modules/crypto/random.js';
 import { unlessAborted } from './abort.js';
@@ -167,6 +168,7 @@ export async function fetch(resource, init) {
   for (const name of ['dispatcher', 'integrity']) if (rest[name]) throw unavailable(`The fetch option ${name}`);
   const sent = { url: URL.parse(`${resource}`), method: `${method}`.toUpperCase(), headers: new Headers(headers) };
   if (!sent.url) throw new TypeError(`Failed to parse URL from ${resource}`);
+  callHost('willFetch', sent.url.hostname, sent.url.port || (sent.url.protocol === 'https:' ? '443' : '80'));
   if (body != null) {
     if (['GET', 'HEAD'].includes(sent.method)) throw new TypeError('Request with GET/HEAD method cannot have body.');
     sent.body = typedContent(body, sent.headers);
