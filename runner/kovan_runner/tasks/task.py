@@ -252,6 +252,8 @@ class Task:
     def sandbox_ended(self, sandbox: Sandbox) -> None:
         if sandbox.child.overran_scratch():
             self.fail(failures.scratch_limit(self.config, sandbox.child.scratch_limit))
+        elif sandbox.child.was_nearly_full:
+            self.fail(failures.memory_limit(self.config, self._peak_memory))
         else:
             self.fail(failures.crashed(self.config))
 

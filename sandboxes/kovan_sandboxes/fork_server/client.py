@@ -29,6 +29,8 @@ class Child:
     """A confined process. Its first frame on `socket` is `Ready`, and it ends when `socket` closes while it waits."""
 
     def __init__(self, pid: int, connection: socket.socket, server: "ForkServer | None" = None) -> None:
+        self.was_nearly_full = False  # at its last `footprint`. V8 can crash at the memory limit without a word
+        self._nearly_full = 0
         self.companion: Child | None = None  # the process that speaks for Node (confinement/program.py)
         self.pid = pid
         self.scratch_limit = 0  # bytes
@@ -72,6 +74,7 @@ class Child:
             with contextlib.suppress(OSError, KeyError):  # it has ended
                 limit = (int(self.status()["VmData"].split()[0]) << 10) + ((mib + _NODE_OVERHEAD_MIB) << 20)
                 resource.prlimit(self.pid, resource.RLIMIT_DATA, (limit, limit))
+                self._nearly_full = limit - (mib << 20) // 4
 
     def allow_scratch(self, mib: int) -> None:
         """Let it write so much to its scratch folder, if it has one. Call it before the task. It can only be lowered.
@@ -103,6 +106,8 @@ class Child:
             status = self.status()
         except OSError:
             return 0
+        if self._nearly_full and "VmData" in status:
+            self.was_nearly_full = int(status["VmData"].split()[0]) << 10 > self._nearly_full
         kibibytes = sum(int(status.get(name, "0 kB").split()[0]) for name in ("VmRSS", "VmPTE"))
         companion = self.companion.footprint() if self.companion else 0
         return (kibibytes << 10) + max(int(status["Threads"]) - 1, 0) * THREAD_CHARGE + companion

@@ -49,6 +49,20 @@ function checkFitsXls(sheet) {
   }
 }
 
+/** For each cell of an XLS, the library keeps a view of four bytes on a new block of 16 KiB. Copies let the blocks go. */
+function writeXls(book, options) {
+  const { slice } = Buffer.prototype;
+  Buffer.prototype.slice = function (start, end) {
+    const view = slice.call(this, start, end);
+    return this.length === 16385 && start === 0 && end <= 8 ? Buffer.from(view) : view;
+  };
+  try {
+    return write(book, options);
+  } finally {
+    Buffer.prototype.slice = slice;
+  }
+}
+
 export default forEachJob(({ rows, format, options }) => {
   const flat = rows.map((row) => flatten(row, '', {}));
   const sheet = utils.json_to_sheet(flat, { dense: true, skipHeader: options.headerRow === false });
@@ -61,5 +75,6 @@ export default forEachJob(({ rows, format, options }) => {
   if (format === 'csv') {
     return { file: Buffer.from(`\ufeff${write(book, { ...writing, type: 'string' })}`).toString('base64'), marked };
   }
-  return { file: Buffer.from(write(book, { ...writing, type: 'buffer' })).toString('base64'), marked };
+  const bytes = (format === 'xls' ? writeXls : write)(book, { ...writing, type: 'buffer' });
+  return { file: Buffer.from(bytes).toString('base64'), marked };
 });
