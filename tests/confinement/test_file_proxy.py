@@ -7,11 +7,12 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from kovan_sandboxes.confinement.scratch import place
+from kovan_sandboxes.confinement.scratch import fairness, place
 from kovan_sandboxes.confinement.scratch.grant import FILE_PROXY_NAME
 from kovan_sandboxes.doctor import scratch
 from kovan_sandboxes.doctor.checks import exchange, receive, simple_task
@@ -156,6 +157,18 @@ time.sleep(600)"""
             child = hoarders.enter_context(closing(await server.fork()))
             await exchange(child, simple_task(hoard, frames.Policy()))
         assert (await run_python(server, "return open('a', 'w').write('abc')")).result == 3
+
+
+def test_a_heavy_sandbox_rests_only_while_a_light_one_makes_calls(monkeypatch):
+    clock, rests = SimpleNamespace(now=10), []
+    monkeypatch.setattr(fairness, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=rests.append))
+    shares = fairness.Fairness()
+    for light_one_calls, rested in ((False, []), (True, [pytest.approx(0.004)]), (False, [])):
+        clock.now += 1
+        rests.clear()
+        shares.end_step(0.001, 0.002, was_call=light_one_calls)
+        shares.end_step(5, 5.001, was_call=True)
+        assert rests == rested
 
 
 _NO_THREADS = """

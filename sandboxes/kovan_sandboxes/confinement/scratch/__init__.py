@@ -9,6 +9,7 @@ inside the folder and within the limits. A file that the file proxy has opened i
     file_proxy     the file proxy's process: hands out folders, takes calls, and removes what is left
     calls          carries out one sandbox's calls inside its folder
     usage          counts a folder's bytes and files
+    fairness       slows sandboxes that make many calls while others are waiting
     template       what packages built in their home as they loaded, which each folder starts with
     notifications  the kernel's interface for held calls
     place          where the folders are, and their removal

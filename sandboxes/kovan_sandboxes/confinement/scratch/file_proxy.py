@@ -23,6 +23,7 @@ from collections.abc import Callable, Iterable
 from kovan_sandboxes.confinement import landlock, libc, seccomp
 from kovan_sandboxes.confinement.scratch import place, template
 from kovan_sandboxes.confinement.scratch.calls import HANDLERS, Caller, Folder, Opened
+from kovan_sandboxes.confinement.scratch.fairness import Fairness
 from kovan_sandboxes.confinement.scratch.notifications import Call, Listener
 from kovan_sandboxes.confinement.scratch.usage import Usage, can_lease
 from kovan_sandboxes.protocol.startup import OVERRAN_SCRATCH, PID
@@ -57,6 +58,7 @@ class FileProxy:
         self._users: dict[int, _User] = {}  # by process id
         self._by_pidfd: dict[int, _User] = {}
         self._events = select.poll()
+        self._fairness = Fairness()
         self._leases_see_mappings = _leases_see_mappings(root.path)
 
     def serve_fork_server(self, listener: Listener) -> None:
@@ -113,6 +115,7 @@ class FileProxy:
                 self._sweep()
                 sweep_at = time.monotonic() + _SWEEP_S / 2
             if wanted:
+                self._fairness.note_light_work()
                 self._supply()
 
     def close(self) -> None:
@@ -214,7 +217,7 @@ class FileProxy:
             if not listener.is_waiting(call):
                 raise ProcessLookupError
             user = _User(pid, pidfd, memory, self._unused[pid], self._runner, self._leases_see_mappings)
-            _thread.start_new_thread(user.serve, (listener, self._handlers))
+            _thread.start_new_thread(user.serve, (listener, self._handlers, self._fairness))
             undo.pop_all()
         self._forget(self._unused.pop(pid))
         self._users[pid] = self._by_pidfd[pidfd] = user
@@ -242,17 +245,20 @@ class _User:
         self._usage = Usage(set if leases_see_mappings else self._mapped_inodes)
         self._folder = Folder(path, self._usage)
 
-    def serve(self, listener: Listener, handlers: _Handlers) -> None:
-        has_ended = False
+    def serve(self, listener: Listener, handlers: _Handlers, fairness: Fairness) -> None:
+        has_ended, used_s = False, 0.0
         try:
             while self._is_within_limit():
+                received = None
                 with contextlib.suppress(Empty):
                     if (received := self.calls.get(timeout=self._interval_s())) is None:
                         has_ended = True
                         return
-                    self._busy_since = time.monotonic()
+                self._busy_since = time.monotonic()
+                if received:
                     self._answer(*received, listener, handlers)
-                    self._busy_since = None
+                fairness.end_step(used_s, used_s := time.thread_time(), was_call=bool(received))
+                self._busy_since = None
             self._report_overrun()
         finally:  # also after a fault here: no sandbox may write unwatched
             self._busy_since = None
@@ -265,7 +271,7 @@ class _User:
             os.close(self._memory)
 
     def check_if_held_up(self) -> None:
-        """For the main thread. An answer can wait long for one thread of the sandbox, while its others write."""
+        """For the main thread. A step can wait long, for its turn or for one sandbox thread, while others write."""
         is_late = time.monotonic() - (self._busy_since or math.inf) > _LONGEST_INTERVAL_S
         if is_late and self._usage.watched_size() > self._limit:
             self._busy_since = None
