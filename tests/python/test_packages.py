@@ -72,6 +72,7 @@ for name, act in {
         done.append(name)
     except OSError:
         pass""",
+    "lazy/ending.py": "import os\nos._exit(3)",
     "lazy/_private.py": "",
     "lazy/tests.py": "",
     "raises.py": "raise RuntimeError('no licence file')",
@@ -161,6 +162,14 @@ async def test_such_a_module_still_builds_its_cache_once(tmp_path):
 import os, lazy.caching as own, keeps_file
 return [own.loaded_by == os.getppid(), own.cache.read_text(), keeps_file.file.read(2).decode()]"""
     assert await twice(code, "lazy", "keeps_file") == [[True, "built", "os"]] * 2
+    await until(lambda: not os.listdir(tmp_path / "tmp"))
+
+
+async def test_such_a_module_may_end_its_fork_server_and_the_rest_still_work(tmp_path):
+    code = """
+import os, lazy.models  # but not lazy.ending
+return [lazy.models.loaded_by == os.getppid(), open("/proc/self/status").read(4), open("a", "w").write("abc")]"""
+    assert await twice(code, "lazy") == [[True, "Name", 3]] * 2
     await until(lambda: not os.listdir(tmp_path / "tmp"))
 
 
