@@ -66,6 +66,9 @@ class Guards:
         paths += map(landlock.Executable, files.program.executables if files.program else ())
         if self._archive:
             self._archive.fill(files)
+        # Before the file proxy is forked, because each page that this process changes afterwards is held twice.
+        own_filter = self._own_filter(files, has_file_proxy=files.scratch)
+        child_filter = seccomp.compile_filter(system_calls.withdrawn(), otherwise=0)
         if files.scratch:
             take_scratch_folder = self._step_down_with_scratch(paths, is_alone=not files.program)
         else:
@@ -80,18 +83,16 @@ class Guards:
         elif not self._archive:
             ruleset = _ruleset(paths)
             self._steps += [partial(landlock.enter, ruleset), libc.prepare("close", ruleset)]
-        # An npm folder may be made of links, as pnpm's is.
-        rules = system_calls.rules(
-            may_open=not self._archive, may_read_links=bool(files.paths), has_file_proxy=bool(take_scratch_folder)
-        )
+        if files.scratch and not take_scratch_folder:
+            own_filter = self._own_filter(files, has_file_proxy=False)
         if files.program:
             from kovan_sandboxes.confinement.program import Launcher
 
-            self._launch = Launcher(files.program, list(rules)).launch
+            self._launch = Launcher(files.program, self._rules(files, has_file_proxy=bool(take_scratch_folder))).launch
             limits.note_loaded_size()
         else:
-            self._steps.append(seccomp.installer(seccomp.compile_filter(system_calls.withdrawn(), otherwise=0)))
-            install_own_filter = seccomp.installer(seccomp.compile_filter([*rules, *system_calls.forking()]))
+            self._steps.append(seccomp.installer(child_filter))
+            install_own_filter = seccomp.installer(own_filter)
             limits.note_loaded_size()
             if files.load_confined and not self._archive:
                 self._load_confined(files.load_confined, paths, install_own_filter)
@@ -108,6 +109,14 @@ class Guards:
             raise ProcessLookupError("the fork server ended before its child could ask to die with it")
         if self._launch:
             self._launch(is_probe)
+
+    def _rules(self, files: WorkerFiles, *, has_file_proxy: bool) -> list[system_calls.Rule]:
+        may_read_links = bool(files.paths)  # an npm folder may be made of links, as pnpm's is
+        may_open = not self._archive
+        return list(system_calls.rules(may_open=may_open, may_read_links=may_read_links, has_file_proxy=has_file_proxy))
+
+    def _own_filter(self, files: WorkerFiles, *, has_file_proxy: bool) -> bytes:
+        return seccomp.compile_filter([*self._rules(files, has_file_proxy=has_file_proxy), *system_calls.forking()])
 
     def _load_confined(self, load: Callable[[], None], paths: list[str], install_filter: libc.Prepared) -> None:
         """A child's domain lies within this one, which must therefore hold its folder and its tables in /proc."""

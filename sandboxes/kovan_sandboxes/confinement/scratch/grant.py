@@ -39,6 +39,8 @@ class Grant:
         `is_alone` if a sandbox is one process, so that nothing can still read its folder once that has ended.
         """
         self._own_tables = own_tables
+        self._kernel = [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
+        self._filter = seccomp.compile_filter(system_calls.held(), otherwise=0)
         self._socket, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
         theirs.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _SUPPLY_BUFFER)
         self._lifeline, lifeline = os.pipe()
@@ -56,14 +58,14 @@ class Grant:
     def hold_calls(self) -> None:
         """From now on, the file proxy answers this process's and its children's calls. Raises `place.Unavailable`."""
         try:
-            if [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < _OLDEST_KERNEL:
+            if self._kernel < _OLDEST_KERNEL:
                 raise place.Unavailable("it needs Linux 5.14 or later")
             if self._admit_file_proxy:
                 self._admit_file_proxy()
             self._socket.send(_READY)
             if (answer := self._socket.recv(_LONGEST_MESSAGE)) != _READY:
                 raise place.Unavailable(answer.decode() or "its file proxy ended as it started")
-            listener = seccomp.install_with_listener(seccomp.compile_filter(system_calls.held(), otherwise=0))
+            listener = seccomp.install_with_listener(self._filter)
         except (OSError, place.Unavailable) as error:
             self._socket.close()
             os.close(self._lifeline)
