@@ -50,7 +50,8 @@ def _serve(channel: Channel, link: Link) -> None:
         link.wait()
         asks_for_task = link.receive()
     except NodeEnded as end:
-        channel.send(frames.Failed(json_text.encode({"message": f"Node ended as it started: {_cause(str(end))}"})))
+        if cause := _cause(str(end)):  # without one it was killed, as when the runner stops
+            channel.send(frames.Failed(json_text.encode({"message": f"Node ended as it started: {cause}"})))
         raise EOFError from None
     channel.send(frames.Ready(os.getpid()))
     if link.wait(channel.descriptor):
