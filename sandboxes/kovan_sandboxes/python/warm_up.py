@@ -6,11 +6,13 @@ import sys
 from functools import partial
 
 from kovan_common import json_text
+from kovan_common.scripts import Step
 from kovan_common.view.needs import request_params
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options
 from kovan_sandboxes.python import environment, packages
+from kovan_sandboxes.python.script.steps import Script
 from kovan_sandboxes.python.task import MODULE_NAME, CodeTask
 
 # What Code nodes import most. Each costs every start-up and a little of every fork, so the list is short.
@@ -99,6 +101,7 @@ def warm(preload: frozenset[str], options: Options) -> None:
     for _ in range(10):
         for mode, code in _SAMPLES.items():
             _run_sample(code, mode)
+    _rehearse_script()
     fetched = frames.Fetched(request_params(["A", "B"]), memoryview(json_text.encode(_DATA)))
     _run_sample(_OLD_API, "runOnceForAllItems", fetched)
 
@@ -106,6 +109,15 @@ def warm(preload: frozenset[str], options: Options) -> None:
 def claim_pages() -> None:
     """Most of a small task's time goes on copying the pages that it shares with the fork server. Do that now."""
     _run_sample(_TYPICAL, "runOnceForAllItems")
+
+
+def _rehearse_script() -> None:
+    task = frames.Task(memoryview(json_text.encode(Step("n = 1\n[n]", "python"))), frames.Policy(), is_script=True)
+    read_end, write_end = os.pipe()
+    for _ in range(10):
+        Script(task, Channel(write_end)).rehearse()
+    os.close(read_end)
+    os.close(write_end)
 
 
 def _run_sample(code: str, mode: str, fetched: frames.Fetched | None = None) -> None:

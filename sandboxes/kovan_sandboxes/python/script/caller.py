@@ -13,8 +13,10 @@ from typing import Any
 
 from kovan_common import json_text, scripts
 from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.python.requester import Requester
 from kovan_sandboxes.python.script import values
+from kovan_sandboxes.task_data.access import TaskAccess
 
 _LOOK_AGAIN_S = 0.02
 _TEXT_PIECE = 1 << 18
@@ -31,17 +33,17 @@ class ToolError(Exception):
 
 
 class Caller(Requester):
-    def open_streams(self) -> None:
-        """As on a terminal, text leaves at each line's end. So it is seen as it happens, and outlasts a kill."""
+    def __init__(self, task: frames.Task, channel: Channel) -> None:
+        super().__init__(TaskAccess(task, channel), channel, task.policy.timezone)
         self._answers: dict[int, frames.Answer] = {}
-        self._streams = [
+        # As on a terminal, text leaves at each line's end. So it is seen as it happens, and outlasts a kill.
+        self.streams = [
             io.TextIOWrapper(io.BufferedWriter(_Stream(self, name)), "utf-8", errors, "\n", line_buffering=True)
             for name, errors in (("stdout", "strict"), ("stderr", "backslashreplace"))
         ]
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = self._streams  # type: ignore[misc]
 
     def flush(self) -> None:
-        for stream in (sys.stdout, sys.stderr, *self._streams):
+        for stream in (sys.stdout, sys.stderr, *self.streams):
             with contextlib.suppress(ValueError, AttributeError):  # the script has closed or replaced it
                 stream.flush()
 

@@ -23,7 +23,6 @@ from kovan_sandboxes.python.imports import Importer
 from kovan_sandboxes.python.script import values
 from kovan_sandboxes.python.script.caller import Caller, ToolError
 from kovan_sandboxes.scripts.folder import Folder
-from kovan_sandboxes.task_data.access import TaskAccess
 
 _FILE_PREFIX = "<script"
 _CO_COROUTINE = 0x80
@@ -62,9 +61,8 @@ class _Importer(Importer):
 
 class Script:
     def __init__(self, task: frames.Task, channel: Channel) -> None:
-        self.requester = Caller(TaskAccess(task, channel), channel, task.policy.timezone)
+        self.requester = Caller(task, channel)
         self._task = task
-        self._channel = channel
         self._folder = Folder()
         self._importer = _Importer(task.policy, self._folder.path)
         self._main = ModuleType("__main__")
@@ -81,6 +79,11 @@ class Script:
                 return self.requester.send(ending)
             self._task = self.requester.end_step(ending)
 
+    def rehearse(self) -> None:
+        """Run the task's code and change nothing in this process, which is a fork server."""
+        self._folder.path = "/"
+        self.requester.send(self._run_step(json_text.decode(self._task.settings, Step)))
+
     def _become_main(self) -> None:
         _BUILTINS["__import__"] = self._importer.import_statement
         vars(self._main).update(__builtins__=_BUILTINS, __file__=f"{self._folder.path.rstrip('/')}/script.py")
@@ -88,7 +91,7 @@ class Script:
         sys.modules["__main__"], sys.argv, sys.dont_write_bytecode = self._main, ["script.py"], True
         importlib.import_module = self._importer.import_module
         import_hooks.adapt("matplotlib.pyplot", self.requester.show_figures)
-        self.requester.open_streams()
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = self.requester.streams  # type: ignore[misc]
 
     def _run_step(self, step: Step) -> frames.Frame:
         self._steps += 1
