@@ -1,4 +1,4 @@
-# kovan's image, described in docs/image.md. BASE is Debian 12 or later; EXTRAS is empty, pandas, queue or all.
+# kovan's image, described in docs/image.md. BASE is Debian 12 or later; EXTRAS is empty, pandas, queue, mcp or all.
 ARG BASE=docker.io/library/debian:trixie-slim
 
 FROM ${BASE} AS system

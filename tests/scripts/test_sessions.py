@@ -30,6 +30,8 @@ def test_a_python_session_keeps_variables_and_files_and_survives_an_exception(cl
         assert (caught.value.line, caught.value.stdout, "1 / 0" in caught.value.traceback) == (3, "so far\n", True)
         result = session.execute("[total, open('a').read(), twice(n)]", tools={"twice": lambda n: 2 * n})
         assert (result.value, result.stdout, result.files) == ([2, "1", 2], "", {})
+        with pytest.raises(CodeFailed, match="given no tool named 'twice'"):
+            session.execute("twice(1)")
         assert len(session.execute("'x' * (9 << 20)").value) == 9 << 20
         assert session.execute("open('a', 'w').write('2')").files == {"a": b"2"}
 

@@ -51,6 +51,7 @@ class SandboxUser(Protocol):
     tenant: TenantState
     config: Tenant
     cpu_s: float
+    is_script: bool
     shares_worker: bool  # whether it may use a wasm worker that its tenant's other tasks use
 
     def sandbox_granted(self, sandbox: Sandbox) -> None: ...
@@ -134,7 +135,7 @@ class WarmPool:
         self._fork_wanted = asyncio.Semaphore(0)
         self._forkers: list[anyio.CancelScope] = []
         self._refill_timer: asyncio.TimerHandle | None = None
-        self._closed = self._resting = False
+        self._closed = self._resting = self._expects_script = False
 
     @property
     def unused(self) -> bool:
@@ -150,6 +151,7 @@ class WarmPool:
     def take(self, task: SandboxUser) -> None:
         """Start the task on a spare, now or when there is one."""
         self.used_at, self._resting = monotonic(), False
+        self._expects_script = task.is_script and self.language == "python"
         if self._spares:
             self.in_use += 1
             task.sandbox_granted(self._spares.popleft())
@@ -263,6 +265,8 @@ class WarmPool:
             self._waiting.popleft().sandbox_granted(sandbox)
         else:
             self._spares.append(sandbox)
+            if self._expects_script:
+                sandbox.send(frames.ExpectScript(), 0)
         self._refill_when_quiet()
 
     async def _fork(self, attempts: int = 3) -> Sandbox:

@@ -19,6 +19,7 @@ class Move:
     granted: Callable[[Sandbox], None]
     unavailable: Callable[[str], None]
     cpu_s: float = 0
+    is_script: bool = False
     shares_worker: bool = False
 
     def sandbox_granted(self, sandbox: Sandbox) -> None:

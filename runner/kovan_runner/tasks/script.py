@@ -33,6 +33,7 @@ _REMEDIES = {
 
 
 class ScriptTask(Task):
+    is_script = True
     _has_result = False
 
     def __init__(self, terms: protocol.ScriptTerms, *arguments: Any) -> None:

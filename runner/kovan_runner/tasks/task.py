@@ -93,6 +93,7 @@ class Task:
     started_at: float | None = None  # when it got its sandbox
     cpu_s = 0.0
     memory = 0  # bytes, as last measured
+    is_script = False
     shares_worker = True
 
     _assignment: Assignment | None = None

@@ -13,6 +13,7 @@ import msgspec
 from kovan_sandboxes.protocol import frames
 
 _READ_AHEAD = 1 << 14  # one read brings a small frame whole, and touches few fresh pages
+_EXPECT_SCRIPT_SIZE = len(frames.pack(frames.ExpectScript()))  # every task is larger
 _decoder: msgspec.msgpack.Decoder[frames.ToSandbox] = msgspec.msgpack.Decoder(frames.ToSandbox)
 
 
@@ -49,6 +50,13 @@ class Channel:
         if frame.fetching is not None:
             frame.fetched = cast(frames.Fetched, _Following(frame.fetching, self))
         return frame
+
+    def expects_script(self) -> bool:
+        """Wait for the first frame. True if it is `ExpectScript`, and nothing has come after it."""
+        if self.next_size() != _EXPECT_SCRIPT_SIZE:
+            return False
+        self._receive()
+        return not self._unread
 
     def new_number(self) -> int:
         self._last_number += 1

@@ -88,6 +88,10 @@ class Answer(Frame):
     body: memoryview
 
 
+class ExpectScript(Frame):
+    """To a spare Python sandbox: its task will probably be a script, for which it can prepare while it waits."""
+
+
 class Ready(Frame):
     """The process is confined and waits for its first task."""
 
@@ -135,7 +139,7 @@ class NeedsNode(Frame):
     has_stopped: bool  # False after an effect: the code then gets an error, and only its later tasks start on Node
 
 
-ToSandbox = Task | Answer
+ToSandbox = Task | Answer | ExpectScript
 FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode | Preparing
 
 _encoder = msgspec.msgpack.Encoder()

@@ -29,6 +29,7 @@ for row in rows:
     row['label'] = f"{row.get('name').split('@')[0].upper()} {round(row['price'] * 1.2, 2)}"
 return [{'json': row} for row in rows]
 """
+_SCRIPT = "row = {'a': [n * 2 for n in range(3)]}\nf'{sum(row[key][0] for key in row)}'"
 _SAMPLES = {
     "runOnceForAllItems": _TYPICAL,
     "runOnceForEachItem": "class A: pass\nfor n in [1]:\n    print(n, 'a')\nreturn {'json': _item['json']}",
@@ -101,7 +102,7 @@ def warm(preload: frozenset[str], options: Options) -> None:
     for _ in range(10):
         for mode, code in _SAMPLES.items():
             _run_sample(code, mode)
-    _rehearse_script()
+        rehearse_script()
     fetched = frames.Fetched(request_params(["A", "B"]), memoryview(json_text.encode(_DATA)))
     _run_sample(_OLD_API, "runOnceForAllItems", fetched)
 
@@ -111,11 +112,12 @@ def claim_pages() -> None:
     _run_sample(_TYPICAL, "runOnceForAllItems")
 
 
-def _rehearse_script() -> None:
-    task = frames.Task(memoryview(json_text.encode(Step("n = 1\n[n]", "python"))), frames.Policy(), is_script=True)
+def rehearse_script() -> None:
+    """As `claim_pages`, for a script."""
+    task = frames.Task(memoryview(json_text.encode(Step(_SCRIPT, "python"))), frames.Policy(), is_script=True)
     read_end, write_end = os.pipe()
-    for _ in range(10):
-        Script(task, Channel(write_end)).rehearse()
+    Channel(write_end).send(task)
+    Script(Channel(read_end).next_task(), Channel(write_end)).rehearse()
     os.close(read_end)
     os.close(write_end)
 

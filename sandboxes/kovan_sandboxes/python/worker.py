@@ -52,6 +52,8 @@ def serve(channel: Channel) -> None:
     os.write(channel.descriptor, _READY)
     if not select.select([channel.descriptor], [], [], _IDLE_S)[0]:
         warm_up.claim_pages()
+    if channel.expects_script():
+        warm_up.rehearse_script()
     expected = channel.next_size() * _MEMORY_PER_INPUT_BYTE
     heap.reserve(expected)
     task = channel.next_task()

@@ -80,9 +80,10 @@ class Script:
             self._task = self.requester.end_step(ending)
 
     def rehearse(self) -> None:
-        """Run the task's code and change nothing in this process, which is a fork server."""
+        """Run the task's code and leave nothing of it in this process."""
         self._folder.path = "/"
         self.requester.send(self._run_step(json_text.decode(self._task.settings, Step)))
+        del linecache.cache[f"{_FILE_PREFIX}>"]
 
     def _become_main(self) -> None:
         _BUILTINS["__import__"] = self._importer.import_statement
