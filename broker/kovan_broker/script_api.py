@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from kovan_broker import script_messages as messages
 from kovan_broker.script_messages import Event, Failure, OutputEvent, Result, Script, ToolAnswer, read_request
-from kovan_broker.scripts import Caller, Scripts
+from kovan_broker.scripts import Caller, Offload, Scripts
 from kovan_common import json_text
 from kovan_common.background import background_tasks
 from kovan_common.protocol import Json
@@ -32,14 +32,15 @@ class NotAwaited(errors.InvalidTask):
 class ScriptApi:
     """Each handler takes a tenant's request, and raises a `TaskError` for one that gave no output."""
 
-    def __init__(self, scripts: Scripts, body: BodyReader) -> None:
+    def __init__(self, scripts: Scripts, body: BodyReader, offload: Offload) -> None:
+        self._offload = offload
         self._scripts = scripts
         self._body = body
         self._awaited: _Awaited = {}
 
     async def post_script(self, tenant: str, request: web.Request) -> web.StreamResponse:
         async with self._body(tenant, request, True) as body:
-            script = read_request(body, Script)
+            script: Script = await self._offload(tenant, read_request, body, Script)
             if script.stream:
                 return await self._stream(tenant, script, request)
             if script.tools:
@@ -55,7 +56,7 @@ class ScriptApi:
 
     async def post_tool_answer(self, tenant: str, request: web.Request) -> web.Response:
         async with self._body(tenant, request, False) as body:
-            answer = read_request(body, ToolAnswer)
+            answer = await self._offload(tenant, read_request, body, ToolAnswer)
         awaited = self._awaited.pop((tenant, request.match_info["id"]), None)
         if awaited is None or awaited.done():
             raise NotAwaited("No script waits for this tool call", "It has been answered, or its script has ended.")
@@ -64,7 +65,7 @@ class ScriptApi:
 
     async def post_session(self, tenant: str, request: web.Request) -> web.Response:
         async with self._body(tenant, request, False) as body:
-            terms = read_request(body or b"{}", messages.NewSession)
+            terms = await self._offload(tenant, read_request, body or b"{}", messages.NewSession)
         return _json(messages.OpenedSession(self._scripts.open_session(tenant, terms)), 201)
 
     async def delete_session(self, tenant: str, request: web.Request) -> web.Response:

@@ -6,7 +6,9 @@ go to the same one. Whenever the broker cannot be sure that the sandbox is as th
 
 import secrets
 from collections import OrderedDict, defaultdict
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 from typing import Any, Protocol
 
@@ -18,21 +20,20 @@ from kovan_broker import script_messages as messages
 from kovan_broker.broker import Broker
 from kovan_broker.script_messages import NewSession, OutputEvent, Script
 from kovan_common import json_text, protocol, scripts
+from kovan_common.constants import MIB
 from kovan_common.protocol import Json, ScriptLimits, ScriptTerms
 from kovan_common.tasks import errors
 from kovan_common.tasks.requester import TaskRequest, read_answer
 
 MOST_SESSIONS = 1000  # of one tenant
 _MOST_REASONS = 4096
+_LARGEST_EVENT, _LARGEST_ERROR = 16 * MIB, MIB  # as JSON. They are decoded in the broker's loop
 _UNKNOWN = "It was closed or has expired, or the broker has started again since"
 _NOTHING_RAN = (errors.InvalidTask, errors.NoRunner, errors.Overloaded)
 _OF_A_STEP = ("timeout_s", "tool_calls")  # the kernel holds a session to its other limits from its start
-_EVENTS: dict[str, Any] = {
-    "stdout": messages.Stdout,
-    "stderr": messages.Stderr,
-    "file": messages.File,
-    "image": messages.Image,
-}
+
+# `offload(tenant, work, text, *more)` gives `work(text, *more)`, and keeps that off the loop if the text is large.
+Offload = Callable[..., Awaitable[Any]]
 
 
 class Caller(Protocol):
@@ -44,7 +45,17 @@ class Caller(Protocol):
 
 class _Ending(msgspec.Struct):
     value: Raw = Raw(b"null")
-    error: dict[str, Any] | None = None
+    error: Raw = Raw()
+
+
+class _Emitted(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    kind: str
+    content: str
+    name: str = ""
+
+
+async def _at_once(tenant: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    return work(*arguments)
 
 
 @dataclass(eq=False)
@@ -58,8 +69,9 @@ class _Session:
 
 
 class Scripts:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, offload: Offload = _at_once) -> None:
         self._broker = broker
+        self._offload = offload
         self._sessions: defaultdict[str, dict[str, _Session]] = defaultdict(dict)  # by tenant
         self._reasons: OrderedDict[tuple[str, str], str] = OrderedDict()  # why the latest ones ended
 
@@ -141,7 +153,7 @@ class Scripts:
     async def _run(
         self, tenant: str, script: Script, language: scripts.ScriptLanguage, terms: ScriptTerms, caller: Caller
     ) -> tuple[_Ending, protocol.Usage]:
-        host = _Host(script, caller)
+        host = _Host(script, caller, partial(self._offload, tenant, read_answer))
         sizes = {name: len(content) for name, content in host.files.items()}
         inputs = Raw(json_text.encode(script.inputs))
         step = scripts.Step(script.code, language, inputs, script.tools, sizes, bool(terms.session), terms.resumes)
@@ -150,13 +162,14 @@ class Scripts:
         done = await self._broker.run(tenant, request, host)
         if host.failure:
             raise host.failure
-        return read_answer(done.result, _Ending), done.usage
+        return await self._offload(tenant, read_answer, done.result, _Ending), done.usage
 
 
 class _Host:
     """Answers a script's calls, which are untrusted."""
 
-    def __init__(self, script: Script, caller: Caller) -> None:
+    def __init__(self, script: Script, caller: Caller, read: Callable[[bytes, Any], Awaitable[Any]]) -> None:
+        self._read = read
         self.files = {name: _content(name, file) for name, file in script.files.items()}
         self._tools = script.tools
         self._caller = caller
@@ -174,12 +187,12 @@ class _Host:
                 self.failure = failure
                 raise
         elif name == scripts.TOOL:
-            tool, args, kwargs = read_answer(params, tuple[str, Raw, Raw])
+            tool, args, kwargs = await self._read(params, tuple[str, Raw, Raw])
             if tool not in self._tools or bytes([memoryview(args)[0], memoryview(kwargs)[0]]) != b"[{":
                 raise errors.CallFailed(f"This step was given no tool named {tool[:80]!r}", type="NameError")
             return await self._caller.call_tool(tool, args, kwargs)
         elif name == scripts.READ:
-            file, offset = read_answer(params, tuple[str, int])
+            file, offset = await self._read(params, tuple[str, int])
             return memoryview(self.files.get(file, b""))[offset : offset + scripts.PIECE]
         elif name != protocol.EFFECT_CALL:
             raise errors.CallFailed(f"A script cannot call {name[:80]}")
@@ -194,12 +207,22 @@ def _content(name: str, file: bytes | messages.TextFile) -> bytes:
 
 
 def _event_of(params: bytes) -> OutputEvent:
+    if len(params) > _LARGEST_EVENT:  # sandboxes send text and files in pieces
+        raise errors.InvalidResult("A figure is larger than 12 MiB", "Lower its dpi, or save it as a file.")
+    event: OutputEvent
     try:
-        kind, *parts = json_text.decode(params, list[str])
-        if kind in ("file", "image"):
-            parts[0] = msgspec.convert(parts[0], bytes)
-        event: OutputEvent = _EVENTS[kind](*parts)
-    except (ValueError, LookupError, TypeError):
+        match json_text.decode(params, _Emitted):
+            case _Emitted("stdout", text):
+                event = messages.Stdout(text)
+            case _Emitted("stderr", text):
+                event = messages.Stderr(text)
+            case _Emitted("image", data):
+                event = messages.Image(msgspec.convert(data, bytes))
+            case _Emitted("file", data, name):
+                event = messages.File(msgspec.convert(data, bytes), name)
+            case _:
+                raise ValueError
+    except ValueError:
         raise errors.InvalidResult("The script's sandbox sent malformed output") from None
     if isinstance(event, messages.File) and not scripts.is_file_name(event.name):
         problem = f"The script left a file named {event.name[:80]!r}, which could not be saved safely"
@@ -208,9 +231,11 @@ def _event_of(params: bytes) -> OutputEvent:
 
 
 def _result_of(ending: _Ending, usage: protocol.Usage) -> messages.Result:
-    if ending.error is None:
+    if not ending.error:
         return messages.Result(ending.value, usage)
-    failure = errors.CodeFailed.from_object(ending.error)
+    is_short = len(ending.error) <= _LARGEST_ERROR
+    error = read_answer(ending.error) if is_short else {"message": "The script raised an error of more than 1 MiB"}
+    failure = errors.CodeFailed.from_object(error)
     failure.usage = usage
     raise failure
 

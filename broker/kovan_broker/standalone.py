@@ -52,7 +52,8 @@ class StandaloneBroker:
         self._metrics = Metrics()
         self.broker = Broker(config.shares(), config.timeouts, self._metrics.observe)
         self.server = BrokerServer(self.broker, config)
-        scripts = ScriptApi(Scripts(self.broker), self._body)
+        self._offload = Offload()
+        scripts = ScriptApi(Scripts(self.broker, self._offload), self._body, self._offload)
         for method, path, handler in (
             ("POST", TASKS_PATH, self._post_task),
             ("POST", SCRIPTS_PATH, scripts.post_script),
@@ -63,7 +64,6 @@ class StandaloneBroker:
             self.server.app.router.add_route(method, path, partial(self._for_tenant, handler))
         self.server.app.add_routes([web.get(openapi.PATH, _get_openapi), web.get("/metrics", self._get_metrics)])
         self._held_bytes: Counter[str] = Counter()  # by tenant: the bodies of its jobs that have not ended
-        self._offload = Offload()
         self.server.app.on_cleanup.append(self._end_workers)
         self._tasks_guard, self._metrics_guard = Guard(TASKS_PATH), Guard("/metrics")
         self.configure(config)

@@ -23,6 +23,7 @@ from msgspec import Raw
 EMIT, TOOL, READ = "script.emit", "script.tool", "script.read"
 PIECE = 3 << 18  # bytes of a file in one call: 1 MiB as base64
 LONGEST_PATH, LONGEST_NAME = 1024, 255  # bytes
+DEEPEST = 64
 
 ScriptLanguage = Literal["javascript", "typescript", "python"]
 
@@ -46,4 +47,5 @@ def is_file_name(name: str) -> bool:
         return False
     if len(path) > LONGEST_PATH or b"\0" in path or b"\\" in path or (path[:1].isalpha() and path[1:2] == b":"):
         return False
-    return all(part not in (b"", b".", b"..") and len(part) <= LONGEST_NAME for part in path.split(b"/"))
+    parts = path.split(b"/")
+    return len(parts) <= DEEPEST and all(part not in (b"", b".", b"..") and len(part) <= LONGEST_NAME for part in parts)

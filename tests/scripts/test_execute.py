@@ -146,6 +146,7 @@ def test_a_failure_has_its_type_line_traceback_and_output(client, language, code
         ("javascript", "1\nprocess.exit(3)", "Exit", 2, "status 3"),
         ("javascript", "1\nimport pad from 'left-pad'", "Error", 2, "left-pad"),
         ("javascript", ON_NODE + "\nPromise.reject(new Error('unhandled')); 1", "Error", 2, "unhandled"),
+        ("javascript", "throw new Error('x'.repeat(2 << 20))", None, None, "more than 1 MiB"),
         ("typescript", "1\nlet a: = 1", "SyntaxError", 2, "Unexpected token"),
     ],
 )

@@ -37,6 +37,12 @@ def test_tools_take_and_give_json_and_bytes(client, language, code, value):
     assert client.execute(code, language=language, tools={"join": join, "upper": str.upper}).value == value
 
 
+def test_large_arguments_answers_and_values_pass(client):
+    code = "twice('\\ud83d' + text)"
+    result = client.execute(code, language="python", inputs={"text": "x" * (2 << 20)}, tools={"twice": lambda t: t * 2})
+    assert (len(result.value), result.value[:2]) == (2 + (4 << 20), "\ud83dx")
+
+
 def test_a_tools_exception_can_be_caught(client):
     tools = {"refuse": refuse, "unfit": lambda: {1}}
     code = """try: refuse('key')
