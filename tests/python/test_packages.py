@@ -235,6 +235,7 @@ async def test_a_tenant_that_keeps_naming_other_modules_leaves_another_tenants_s
         pools = Pools(never_ready, background, 1, worker_idle_s=1)
         for tenant, module in [("steady", "sound"), *(("restless", f"lazy.{n}") for n in range(9))]:
             task = SimpleNamespace(kind=SandboxKind("python", frozenset({module})), tenant=SimpleNamespace(name=tenant))
+            task.is_script = False
             pools.acquire(task)
             pools.withdraw(task)
         kept = [server.preload for server in pools.statistics()]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from kovan import Client, CodeFailed, InvalidTask, LimitExceeded, SessionLost
+from kovan import Client, CodeFailed, InvalidTask, LimitExceeded, Overloaded, SessionLost
 from kovan_broker.queues import FairQueues, Share, Task
 from kovan_common.protocol import ScriptTerms
 from kovan_common.tasks.requester import TaskRequest
@@ -114,6 +114,27 @@ def test_idle_sessions_hold_no_slot_and_count_against_their_tenants_memory(small
         assert (modest.execute("kept").value, second.execute("len(kept) >> 20").value) == (1, 55)
         with pytest.raises(SessionLost, match="more than 128 MiB"):
             first.execute("len(kept)")
+
+
+def test_a_runner_that_is_short_of_memory_ends_its_largest_session():
+    with Client(environment={"KOVAN_RUNNER_MEMORY_MIB": "250"}) as client, client.session(language="python") as session:
+        session.execute("kept = b'x' * (160 << 20)")
+        pid = session.execute(WHERE).value[0]
+        tools = {"wait": lambda: wait_until(lambda: not psutil.pid_exists(pid))}
+        client.execute("kept = b'x' * (60 << 20)\nwait()", language="python", tools=tools)
+        with pytest.raises(SessionLost, match="neared its memory limit"):
+            session.execute("1")
+
+
+def test_a_tenants_sessions_are_bounded_in_number(embedded):
+    with contextlib.ExitStack() as stack:
+        sessions = [stack.enter_context(embedded.session(language="python")) for _ in range(1000)]
+        with pytest.raises(Overloaded, match="1000 open sessions"):
+            stack.enter_context(embedded.session())
+        for session in sessions[:257]:
+            session.execute("1")
+        with pytest.raises(SessionLost, match="more than 256 idle"):
+            sessions[0].execute("1")
 
 
 def test_a_subtenant_shares_no_wasm_worker(small):

@@ -50,7 +50,7 @@ function describe(thrown, file) {
   const ownLine = Number(frames.find((frame) => frame[2] === file)?.[3]);
   const lineNumber = parsedLine || linesOfImports.get(thrown) || ownLine || (isError && lineOfSyntaxError(thrown));
   const shown = frames.map(([, name, inFile, line]) => {
-    const place = `${inFile === file ? 'script' : 'an earlier step'}:${line}`;
+    const place = `${inFile === (file ?? inFile) ? 'script' : 'an earlier step'}:${line}`;
     return !name || name.endsWith(WRAPPER_NAME) || name === '<anonymous>' ? place : `${name} (${place})`;
   });
   if (!shown.length && lineNumber) shown.push(`script:${lineNumber}`);
