@@ -17,7 +17,12 @@ ROUNDS, PAUSE_S, TOOL_CALLS = 300, 0.005, 100
 TINY = "sum(n * k for k in range(10))"
 CALLING = f"for k in range({TOOL_CALLS}):\n    twice(k)"
 LOOP = "total = 0\nfor k in range(1_000_000):\n    total += k * k % 7\ntotal"
+PRINTING = "for k in range(1000):\n    print(k)"
 TOOLS = {"twice": lambda n: 2 * n}
+
+
+async def twice(n):
+    return 2 * n
 
 
 def kovan_cases(stack):
@@ -26,8 +31,10 @@ def kovan_cases(stack):
     return client, {
         "a fresh script": lambda: client.execute(TINY, language="python", inputs={"n": 7}),
         "a step in a session": lambda: session.execute(TINY, inputs={"n": 7}),
-        "a tool's round trip": lambda: session.execute(CALLING, tools=TOOLS),
+        "a tool's round trip": lambda: client.execute(CALLING, language="python", tools=TOOLS),
+        "an async tool's round trip": lambda: client.execute(CALLING, language="python", tools={"twice": twice}),
         "a loop of a million turns": lambda: client.execute(LOOP, language="python"),
+        "a loop that prints 1,000 lines": lambda: client.execute(PRINTING, language="python"),
     }
 
 
@@ -41,14 +48,12 @@ def monty_cases(stack):
         with pool.checkout() as own:
             own.feed_run(code, **options)
 
-    def calling():  # a session may make only so many calls in its life
-        fresh(CALLING, external_lookup=TOOLS)
-
     return {
         "a fresh script": lambda: fresh(TINY, inputs={"n": 7}),
         "a step in a session": lambda: session.feed_run(TINY, inputs={"n": 7}),
-        "a tool's round trip": calling,
+        "a tool's round trip": lambda: fresh(CALLING, external_lookup=TOOLS),
         "a loop of a million turns": lambda: fresh(LOOP),
+        "a loop that prints 1,000 lines": lambda: fresh(PRINTING, print_callback=lambda *_: None),
     }
 
 
@@ -67,11 +72,12 @@ def main():
         )
         for case in cases:
             rounds = 5 if "loop" in case else 30 if "tool" in case else ROUNDS
-            times = [[milliseconds(racer[case]) for racer in racers.values()] for _ in range(rounds)]
+            entered = {name: racer[case] for name, racer in racers.items() if case in racer}
+            times = [list(map(milliseconds, entered.values())) for _ in range(rounds)]
             medians = [
                 statistics.median(own) / (TOOL_CALLS if "tool" in case else 1) for own in zip(*times, strict=True)
             ]
-            print(f"{case:28}", *(f"{name} {ms:7.2f} ms " for name, ms in zip(racers, medians, strict=True)))
+            print(f"{case:32}", *(f"{name} {ms:7.2f} ms " for name, ms in zip(entered, medians, strict=True)))
         for megabytes in (10, 100):
             files, started = {"in": os.urandom(megabytes * 10**6)}, time.perf_counter()
             result = client.execute("import os\nos.rename('in', 'out')", language="python", files=files)

@@ -56,3 +56,10 @@ def test_short_tasks_stand_back_for_one_tick_when_they_starve_a_demoted_one():
     cores.make_way_for(ACME)
     times = (0, STARVED_S / 2, STARVED_S, STARVED_S + TICK_S)
     assert [cores.plan(loads, now=now)[1] for now in times] == [{}, {}, {"acme": 0}, {}]
+
+
+def test_a_sessions_step_is_kept_from_starving_if_an_earlier_step_was_demoted():
+    cores, loads = Cores(1), {ACME: Load(running=2, waiting=5)}
+    computing(cores, "a", total_s=0, used_s=0)
+    cores.note_demoted("a")
+    assert [cores.plan(loads, now=now)[1] for now in (0, STARVED_S)] == [{}, {"acme": 0}]

@@ -80,7 +80,7 @@ class Sandbox:
         self.cpu_s = 0.0  # of the process's whole life, as last measured
         self._owner = owner
         self._budget: Budget | None = None  # its tenant's, from the first task on
-        self._demoted = False
+        self.demoted = False
         self._pauses: set[Pause] = set()
         self._loop = asyncio.get_running_loop()
         self._descriptor = child.socket.fileno()
@@ -99,7 +99,7 @@ class Sandbox:
     @property
     def reusable(self) -> bool:
         """It runs at full priority, and no part of a frame is on its way in either direction."""
-        return not (self._demoted or self._pauses or self._unread or self._unsent or self._announced)
+        return not (self.demoted or self._pauses or self._unread or self._unsent or self._announced)
 
     def count_stream(self) -> int:
         """Count a stream that is about to be passed, and give the most that the sandbox may not have taken yet."""
@@ -138,7 +138,7 @@ class Sandbox:
         return self.cpu_s - before
 
     def demote(self) -> None:
-        self._demoted = True
+        self.demoted = True
         process.demote(self.child.pid)
         if self.child.companion:
             process.demote(self.child.companion.pid)

@@ -66,6 +66,10 @@ class Cores(Generic[T]):
         usage = self._usage.setdefault(task, _Usage(task, tenant, language))
         usage.recent_s, usage.total_s, usage.wants_core = used_s, total_s, runnable or usage.paused
 
+    def note_demoted(self, task: T) -> None:
+        """For an observed task whose process may have been demoted in an earlier one, as a session's can be."""
+        self._usage[task].demoted = True
+
     def wants_core(self, task: T) -> bool:
         return task in self._usage and self._usage[task].wants_core
 

@@ -56,6 +56,8 @@ class Supervisor:
             return  # it has been asleep, so nothing about it has changed
         runnable = used_s > TICK_S / 4 or process.is_runnable(sandbox.child.pid)
         cores.observe(sandbox, task.tenant, task.kind.language, used_s=used_s, total_s=task.cpu_s, runnable=runnable)
+        if sandbox.demoted:
+            cores.note_demoted(sandbox)
         task.enforce_memory_limit()
 
     async def _guard_memory(self) -> float:
