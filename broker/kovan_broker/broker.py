@@ -137,7 +137,8 @@ class Broker:
         """Refuse new tasks, let running ones go on for the grace period, then close every connection."""
         self.matcher.drain()
         self._act()
-        if running := [caller.outcome for caller in self._callers.values()]:
+        # With no grace the tasks end in this turn of the loop, before a runner that is also stopping can be missed.
+        if grace_s and (running := [caller.outcome for caller in self._callers.values()]):
             await asyncio.wait(running, timeout=grace_s)
         self.matcher.shut_down(now=self._loop.time())
         self._act()

@@ -119,6 +119,8 @@ async def test_killed_spares_and_fork_servers_are_replaced(n8n):
             if member.ppid() == runner.process.pid:
                 member.kill()
         await until(lambda: not any(map(is_alive, family)))
+        # A spare that was forked after `family` was listed dies a moment after its server.
+        await until(lambda: len(runner.events("confined")) == 2 * len(LANGUAGES))
         for language in LANGUAGES:
             assert (await n8n.run(language, ECHO[language])).json == {"n": 1}
 
