@@ -14,6 +14,7 @@ from kovan_runner.brokers.offers import OfferKind, Offers
 from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.payloads import large
 from kovan_runner.tasks import failures
+from kovan_runner.tasks.move import MovableTask
 from kovan_runner.tasks.script import ScriptTask
 from kovan_runner.tasks.task import Outcome, Services, Task
 from kovan_runner.tenants import Tenants
@@ -218,7 +219,8 @@ class Connection:
             self._refuse(task_id, failures.unknown_tenant())
             return None
         arguments = task_id, kind.language, tenant, self, terms.services
-        task = self._tasks[task_id] = ScriptTask(script, *arguments) if script else Task(*arguments)
+        code_task = MovableTask if kind.language == "javascript" else Task
+        task = self._tasks[task_id] = ScriptTask(script, *arguments) if script else code_task(*arguments)
         return task
 
     def _data_response(self, response: protocol.DataResponse) -> None:

@@ -18,7 +18,8 @@ from kovan_runner.pools.sessions import IdleSession
 from kovan_runner.tasks import failures
 from kovan_runner.tasks.calls import Caller, Calls
 from kovan_runner.tasks.failures import Failure
-from kovan_runner.tasks.task import Outcome, State, Task
+from kovan_runner.tasks.move import MovableTask
+from kovan_runner.tasks.task import Outcome, State
 from kovan_sandboxes.protocol import frames, network
 
 _FAILED = b'{"error"'
@@ -32,7 +33,7 @@ _REMEDIES = {
 }
 
 
-class ScriptTask(Task):
+class ScriptTask(MovableTask):
     is_script = True
     _has_result = False
 

@@ -12,6 +12,7 @@ from kovan_common.host.container import Container, Memory, visible_cores
 from kovan_runner.pools.sandbox import Pause, Sandbox
 from kovan_runner.scheduling.cores import TICK_S
 from kovan_runner.tasks import failures
+from kovan_runner.tasks.move import MovableTask
 from kovan_runner.tasks.task import Services, State, Task
 
 _MOST_HEADROOM = 256 * MIB
@@ -47,7 +48,8 @@ class Supervisor:
             task.enforce_deadline(now=now)
             if task.state is not State.ENDED and task.sandbox and now - (task.started_at or now) > TICK_S / 2:
                 self._measure(task, task.sandbox)
-                task.review_runtime(now=now)
+                if isinstance(task, MovableTask):
+                    task.review_runtime(now=now)
         self._services.scheduler.divide_cores(now=now)
 
     def _measure(self, task: Task, sandbox: Sandbox) -> None:

@@ -3,10 +3,8 @@
     FETCHING -> QUEUED -> STARTING -> RUNNING -> FINISHING -> ENDED
 
 A limit, a cancel or a lost connection takes it from any state to ENDED, which it reaches exactly once. Other modules
-report events to a task and read its fields. Only this one writes them, and `script.py`, its variant for scripts.
-
-Under `auto`, a task in wasm may *move*: it starts again on Node, with the same slot and deadline. It may do so only
-until it has had an effect, and then it *stays*. `runtimes.py` says when a move pays.
+report events to a task and read its fields. Only this one and its two variants write them: `move.py` for JavaScript
+that may move to Node, and `script.py` for scripts.
 """
 
 import asyncio
@@ -33,10 +31,9 @@ from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.scheduling.scheduler import Scheduler
 from kovan_runner.statistics import LimitHit
 from kovan_runner.tasks import failures
-from kovan_runner.tasks.assignment import Assignment, node_kind
+from kovan_runner.tasks.assignment import Assignment
 from kovan_runner.tasks.calls import Calls
 from kovan_runner.tasks.failures import Failure
-from kovan_runner.tasks.move import Move
 from kovan_runner.tenants import TenantState
 from kovan_sandboxes.protocol import frames
 
@@ -48,8 +45,6 @@ _ENVELOPE = 1024  # what a frame may add to its payload
 # The kernel holds a sandbox to its task's memory limit. The runner's own check is a second fence, which also counts
 # threads and page tables, and must allow for the runtime that was loaded before the task came.
 _RUNTIME_MEMORY = 256 * MIB
-_LOGS_HELD_S = 0.25
-_MOST_PREPARING_FRAMES = 256  # a worker sends two for each kind of host call, and for a task's packages
 
 Outcome = protocol.TaskDone | protocol.TaskError
 
@@ -103,13 +98,7 @@ class Task:
     _early_result: frames.Done | frames.Failed | None = None
     _large_check: anyio.CancelScope | None = None
     _awaits_drain = False
-    _may_move = False
-    _move: Move | None = None  # while it waits for Node
-    _kept = 0  # bytes of the incoming budget that it holds in case it moves
-    _node_failed = _is_preparing = False
-    _preparing_frames = 0
-    _preparation_s = 0.0  # of its CPU time, which the worker's later tasks will not need
-    _wasm_cpu_s = 0.0  # before it moved
+    _may_move = False  # its code may yet be run again in another sandbox
 
     def __init__(
         self, task_id: str, language: str, tenant: TenantState, connection: BrokerConnection, services: Services
@@ -139,11 +128,12 @@ class Task:
             self.connection.ask(protocol.DataRequest(self.id, _FIRST_REQUEST, assignment.request), 0)
         self._services.tasks[self] = None
         self._services.task_began.set()
-        # A tenant with nothing else to run starts the task at once, so that its code compiles while n8n answers.
-        # Code that has been on Node waits, since the size of its input decides where it runs.
-        waits = self._services.scheduler.busy(self.tenant) or assignment.code_key in self.tenant.node_code
-        if self._buffer(assignment.size) and not (assignment.request and waits):
+        if self._buffer(assignment.size) and not (assignment.request and self._waits_for_input()):
             self._queue()
+
+    def _waits_for_input(self) -> bool:
+        """A tenant with nothing else to run starts the task at once, so that its code compiles while n8n answers."""
+        return self._services.scheduler.busy(self.tenant)
 
     def receive_answer(self, key: str, succeeded: bool, body: Json) -> None:
         """The broker's answer to the first data request, which can come in any state, or to one of the code's calls."""
@@ -157,7 +147,6 @@ class Task:
                 self._finish(self._early_result)
             elif self.state is State.RUNNING:
                 self.answer(frames.FOLLOWING, True, body)
-                self._keep_data()
             elif self._buffer(len(body)) and self.state is State.FETCHING:
                 self._queue()
 
@@ -170,24 +159,11 @@ class Task:
     # STARTING
 
     def slot_granted(self) -> None:
-        assert self._assignment
         self.state = State.STARTING
-        if (key := self._assignment.code_key) is not None:
-            known = self.tenant.node_code
-            if key in known and (known.needs_node(key) or known.expects_long(key, self._assignment.size)):
-                self.kind = node_kind(self.config.policy)
-            else:
-                self._may_move = True
         self._services.pools.acquire(self)
 
     def sandbox_unavailable(self, reason: str) -> None:
-        assert self._assignment
-        key = self._assignment.code_key
-        if key is not None and self.kind.language == "node" and not self.tenant.node_code.needs_node(key):
-            self.kind = self._assignment.kind  # wasm is slower, but it will do
-            self._services.pools.acquire(self)
-        else:
-            self.fail(failures.no_sandbox(reason))
+        self.fail(failures.no_sandbox(reason))
 
     # RUNNING
 
@@ -226,12 +202,6 @@ class Task:
             self._calls.receive(frame)
             if self._large_check is None:
                 self._free_outgoing(sandbox)
-        elif isinstance(frame, frames.NeedsNode):
-            self._needs_node(frame)
-        elif isinstance(frame, frames.Preparing) and self._preparing_frames < _MOST_PREPARING_FRAMES:
-            self._preparing_frames += 1
-            self._is_preparing = frame.spent_s is None
-            self._preparation_s += frame.spent_s or 0
         elif type(frame) is not frames.LimitPassed:
             self.fail(failures.misbehaved("a frame out of turn"))
         elif frame.limit == "time":
@@ -264,6 +234,9 @@ class Task:
         if self.connection.congested and not self._awaits_drain:
             self._awaits_drain = True
             self.connection.when_drained(self._drained)
+
+    def stay(self) -> None:
+        """Called before an effect, and at the end: from now on the code must not be run again. See `move.py`."""
 
     def _drained(self) -> None:
         self._awaits_drain = False
@@ -314,94 +287,6 @@ class Task:
             self.memory += self._calls.connections.memory
         if self.memory > self.config.policy.memory_mib * MIB + _RUNTIME_MEMORY:
             self.fail(failures.memory_limit(self.config, self._peak_memory))
-
-    # RUNNING, in wasm under `auto`
-
-    def review_runtime(self, *, now: float) -> None:
-        """Call after measuring it. A long task asks for Node, and goes on in wasm until that is ready."""
-        if not (self._may_move and self.state is State.RUNNING and self.started_at) or self._move:
-            return
-        if not self._node_failed and self._note_if_long():
-            self._move = Move(node_kind(self.config.policy), self.tenant, self.config, self._move_to, self._no_node)
-            self._services.pools.acquire(self._move)
-        elif self._calls and now - self.started_at > _LOGS_HELD_S:
-            self._calls.send_held_lines()
-
-    def stay(self) -> None:
-        """Rule out a move to Node, which would run the code again. Call it before an effect, and at the end."""
-        if self._may_move:
-            self._stop_moving()
-            if self._assignment:
-                self._assignment.drop_frame()
-            if self._calls:
-                self._calls.send_held_lines()
-
-    def _note_if_long(self) -> bool:
-        assert self._assignment
-        key, size, known = self._assignment.code_key, self._assignment.size, self.tenant.node_code
-        wasm_s = self.cpu_s - self._preparation_s
-        if key is None or self._is_preparing or not known.is_long(key, size, wasm_s):
-            return False
-        known.note_long(key, size, wasm_s)
-        return True
-
-    def _needs_node(self, frame: frames.NeedsNode) -> None:
-        assert self._assignment
-        if self._assignment.code_key is None or self.kind.language != "javascript":
-            self.fail(failures.misbehaved("a frame out of turn"))
-            return
-        self.tenant.node_code.note_need(self._assignment.code_key)
-        if frame.has_stopped and not self._may_move:  # its data was too large to keep
-            self.fail(failures.buffer_limit(self.tenant))
-        elif frame.has_stopped:
-            self._leave_wasm("needed", reusable=True)
-            self._services.pools.acquire(self)
-
-    def _move_to(self, sandbox: Sandbox) -> None:
-        move, self._move = self._move, None
-        assert move
-        if self._large_check:  # a long log line is on its way. The next review asks again
-            self._services.pools.release(move, sandbox, reusable=False)
-            return
-        self.measure_cpu()
-        self._note_if_long()
-        self._leave_wasm("long", reusable=False)
-        self.sandbox_granted(sandbox)
-
-    def _no_node(self, reason: str) -> None:
-        self._move, self._node_failed = None, True
-
-    def _leave_wasm(self, reason: str, *, reusable: bool) -> None:
-        assert self.sandbox
-        self._stop_moving()
-        self.measure_cpu()
-        self._free_outgoing(self.sandbox)
-        self._services.pools.release(self, self.sandbox, reusable=reusable)
-        self._services.scheduler.forget(self.sandbox)
-        self.state, self.sandbox, self.kind = State.STARTING, None, node_kind(self.config.policy)
-        self._wasm_cpu_s = self.cpu_s
-        self._tally.moves[reason] += 1
-        if self._calls:
-            self._calls.start_again()
-
-    def _stop_moving(self) -> None:
-        self._may_move = False
-        if self._move:
-            self._services.pools.withdraw(self._move)
-            self._move = None
-        if self._kept:
-            self.tenant.incoming.give_back(self._kept)
-            self._kept = 0
-
-    def _keep_data(self) -> None:
-        """A move sends the data again, so it stays in the buffer. Half of that is left for tasks that must wait."""
-        if not (self._may_move and self._assignment and self._assignment.size > max(large.SIZE, self._kept)):
-            return
-        budget, more = self.tenant.incoming, self._assignment.size - self._kept
-        if budget.used + more <= budget.limit // 2 and budget.take(more):
-            self._kept += more
-        else:
-            self.stay()
 
     # FINISHING
 
@@ -490,13 +375,7 @@ class Task:
         """Give back all that the task holds."""
         services, state, self.state = self._services, self.state, State.ENDED
         services.tasks.pop(self, None)
-        self._stop_moving()
         self.measure_cpu()
-        if self._assignment and self._assignment.code_key is not None and self.sandbox:
-            if self.kind.language == "javascript":
-                self._note_if_long()
-            elif state is State.FINISHING:
-                self.tenant.node_code.note_node_run(self._assignment.code_key, self.cpu_s - self._wasm_cpu_s)
         if self._calls and self._calls.connections:
             self._calls.connections.end(linger=state is State.FINISHING)
         self._assignment = self._early_result = self._calls = None
@@ -547,7 +426,6 @@ class Task:
         if self._buffered:
             self.tenant.incoming.give_back(self._buffered)
             self._buffered = 0
-        self._keep_data()
 
     def _free_outgoing(self, sandbox: Sandbox) -> None:
         if reserved := sandbox.take_reservation():

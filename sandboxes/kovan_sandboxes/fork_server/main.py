@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from msgspec.structs import replace
@@ -67,7 +68,8 @@ def main(
     try:
         serve, enter, report = _prepare(options, control)
     except Exception as error:
-        control.sendall(json_text.encode(Report(refusal=str(error) or repr(error))) + b"\n")
+        with suppress(ConnectionError):  # the runner may have ended meanwhile
+            control.sendall(json_text.encode(Report(refusal=str(error) or repr(error))) + b"\n")
         os._exit(1)
     _silence_standard_streams(nowhere)
     sys.dont_write_bytecode = True
