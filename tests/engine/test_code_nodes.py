@@ -17,6 +17,12 @@ async def test_logs_and_the_failing_line_are_kept_in_the_node_run(engine):  # no
     assert (node_run["logs"], node_run["error"]["lineNumber"]) == (["'n' {\"a\":1}"], 2)
 
 
+async def test_a_code_node_run_names_its_runtime(engine):  # noqa: F811
+    moved = code("Moved", "require('fs').readdirSync('.'); return items;")
+    run = await engine.run(chain(code("Plain", "return items;"), moved, code("Fails", "null.x;")), check=False)
+    assert [run.run_data[name][0]["runtime"] for name in ("Plain", "Moved", "Fails")] == ["wasm", "node", "wasm"]
+
+
 async def test_logs_are_bounded_and_keep_both_their_ends(engine):  # noqa: F811
     source = "console.log('x'.repeat(50000)); for (let i = 0; i < 1500; i++) console.log(i); return items;"
     logs = (await engine.run(chain(code("Code", source)))).run_data["Code"][0]["logs"]

@@ -1,6 +1,7 @@
 """One execution, in a real browser."""
 
 import json
+import re
 
 from playwright.async_api import expect
 
@@ -80,6 +81,13 @@ async def test_a_python_failure_has_its_line_too(visitor):
     await visitor.open("python")
     await expect(visitor.pane.locator("mark")).to_have_text("b = a / 0")
     await expect(visitor.pane.locator(".logs")).to_contain_text("before")
+
+
+async def test_a_code_node_says_where_it_ran(visitor):
+    await visitor.open("orders")
+    for name in ("Write invoice", "Read orders"):  # the first has failed
+        await visitor.choose(name)
+        await expect(visitor.pane.locator("header")).to_contain_text(re.compile(f"{name}.*on (wasm|Node)", re.DOTALL))
 
 
 async def test_the_item_that_failed_is_in_sight(visitor):

@@ -39,7 +39,7 @@ class Frame:
         self.step = step
         self.node = workflow.nodes[step.entry.node]
         self.received = [items[:1] for items in step.inputs] if self.node.execute_once else step.inputs
-        self.notes: dict[str, Any] = {}  # further keys of the node run: logs, hints, metadata
+        self.notes: dict[str, Any] = {}  # further keys of the node run: logs, runtime, hints, metadata
         self.log: BoundedLog[str] | None = None  # of all the node's tasks
         self.traces = traces
         self.hook_failure: Exception | None = None

@@ -38,14 +38,20 @@ async def run_task(frame: Frame, language: Language, settings: dict[str, Any], i
     requester = frame.services.requester
     if requester is None:
         raise NodeError("This node needs a sandbox, and the engine was given no requester to reach one.")
-    host = _Host(frame, is_program=settings["nodeMode"] == "program")
+    is_program = settings["nodeMode"] == "program"
+    host = _Host(frame, is_program=is_program)
     facts = facts_of(host.whole) | {"base64Buffers": True}
     encoded = await compute(lambda: json_text.encode(items), len(items))
+    runtime = ""  # n8n's own runners name none
     try:
         done = await requester.run(TaskRequest(language, settings, encoded, json_text.encode(facts)), host)
+        runtime = done.usage.runtime
     except TaskError as error:
+        runtime = error.usage.runtime
         raise node_error(error) from None
     finally:
+        if runtime and not is_program:
+            frame.notes["runtime"] = runtime
         if frame.log:
             frame.notes["logs"] = frame.log.lines()
     if done.static_data is not None:

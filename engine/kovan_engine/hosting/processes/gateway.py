@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from kovan_common.constants import MIB
-from kovan_common.protocol import LOG_CALL
+from kovan_common.protocol import LOG_CALL, Usage
 from kovan_common.tasks.errors import CallFailed, NoRunner
 from kovan_common.tasks.requester import Language, TaskRequest
 from kovan_engine.hosting.executing.core import Core
@@ -107,11 +107,12 @@ class Gateway:
 
     async def run_task(
         self, number: int, language: Language, settings: dict[str, Any], items: bytes, facts: bytes
-    ) -> bytes:
+    ) -> tuple[bytes, Usage]:
         if not (requester := self._core.services_of(self._tenant).requester):
             raise NoRunner(f"The tenant {self._tenant!r} no longer exists, so it has no sandbox.")
         request = TaskRequest(language, settings, items, facts, decode=False)
-        return bytes((await requester.run(request, _TaskHost(self._process.link, number))).result)
+        done = await requester.run(request, _TaskHost(self._process.link, number))
+        return bytes(done.result), done.usage
 
     async def _take_over(self, assignment: Assignment, held: Execution) -> tuple[Execution, bytes] | None:
         """It comes from another of our processes, with its lease. No other worker can claim it on the way."""

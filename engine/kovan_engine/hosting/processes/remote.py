@@ -188,10 +188,11 @@ class RemoteRequester:
         self._hosts[number] = host, current_meter.get()
         try:
             parts = request.language, settings, request.input, request.facts
-            encoded = await self._link.call("run_task", number, *parts, cancellable=True)
+            encoded, usage = await self._link.call("run_task", number, *parts, cancellable=True)
         finally:
             del self._hosts[number]
         result: TaskResult = read_answer(encoded, TaskResult) if request.decode else TaskResult(encoded)
+        result.usage = usage
         return result
 
     def answer(self, number: int, name: str | None, params: bytes) -> Awaitable[bytes]:
