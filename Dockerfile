@@ -1,10 +1,14 @@
 # kovan's image, described in docs/image.md. BASE is Debian 12 or later; EXTRAS is empty, pandas, queue, mcp or all.
 ARG BASE=docker.io/library/debian:trixie-slim
+# The major version of n8n's own runner. Debian's Node is older, and gives other results in a few cases.
+ARG NODE=docker.io/library/node:24-trixie-slim
+
+FROM ${NODE} AS node
 
 FROM ${BASE} AS system
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        busybox ca-certificates libseccomp2 nodejs python3 tini \
+        busybox ca-certificates libatomic1 libseccomp2 libstdc++6 python3 tini \
     && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && python3 -m compileall -q "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 
@@ -32,6 +36,10 @@ RUN --mount=type=cache,target=/root/.cache \
 FROM system
 LABEL org.opencontainers.image.title="kovan" \
       org.opencontainers.image.description="Runs untrusted JavaScript and Python for workflow engines"
+COPY --from=node /usr/local/bin/node /usr/local/bin/
+COPY --from=node /usr/local/LICENSE /usr/local/share/doc/node/
+# The build fails here if this Node needs a library that BASE lacks.
+RUN node --version
 COPY --from=build /opt/kovan /opt/kovan
 COPY deploy/image/entrypoint deploy/image/healthcheck /usr/local/bin/
 # The two links serve deployments of n8nio/runners that name its launcher, or probe it with wget.

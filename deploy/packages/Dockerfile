@@ -1,7 +1,8 @@
 # kovan with more packages for Code nodes. Build the image `kovan` first, and then, in this folder:
 #   docker build --tag kovan-with-packages .
 ARG KOVAN=kovan
-ARG NODE=docker.io/library/node:24-slim
+# The Node of kovan's image, so that npm picks native addons that suit it.
+ARG NODE=docker.io/library/node:24-trixie-slim
 
 FROM ${NODE} AS npm
 WORKDIR /opt/libraries

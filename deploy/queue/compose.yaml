@@ -32,6 +32,9 @@ x-kovan: &kovan
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # The default limits of tenants and tasks are parts of this one.
+  mem_limit: 2g
+  pids_limit: 4096
   stop_grace_period: 40s
 
 services:
@@ -45,8 +48,6 @@ services:
     <<: *kovan
     command: [worker]
     deploy: { replicas: 2 }
-    mem_limit: 2g
-    pids_limit: 4096
 
   postgres:
     image: postgres:17

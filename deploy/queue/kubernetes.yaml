@@ -147,7 +147,7 @@ metadata:
 spec:
   scaleTargetRef: { name: kovan-worker }
   minReplicaCount: 1
-  maxReplicaCount: 10 # each takes up to 6 of PostgreSQL's connections
+  maxReplicaCount: 10 # each takes up to 7 of PostgreSQL's connections
   triggers:
     - type: postgresql
       authenticationRef: { name: kovan }

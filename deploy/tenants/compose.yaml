@@ -43,6 +43,7 @@ services:
     environment:
       KOVAN_CONFIG: /etc/kovan/kovan.toml
       # The health port has no TLS, and tenants' workflows have no need to reach it.
+      # For Prometheus, remove this and set KOVAN_PAGE_TOKEN, without which /metrics answers 401.
       KOVAN_HEALTH_HOST: 127.0.0.1
     # The folder, because a mounted file would go stale when an editor replaces it.
     volumes: ["./config:/etc/kovan:ro"]
@@ -51,6 +52,8 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
+    # Scratch folders are in /dev/shm. It has room for `scratch_mib` in every slot, so no tenant fills it for the other.
+    shm_size: 1g
     mem_limit: 4g
     pids_limit: 4096
     stop_grace_period: 65s

@@ -1,6 +1,7 @@
 """The files in deploy/ and examples/ load, as the commands that they start would load them."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -49,6 +50,17 @@ def test_the_tenants_file_names_the_services_and_secrets_of_its_compose_file(tmp
     assert {tenant.broker.url: tenant.broker.token for tenant in tenants} == {
         f"http://{name}:5679": service["secrets"][0]["source"] for name, service in services.items()
     }
+
+
+def build_arguments(dockerfile):
+    return dict(re.findall(r"(?m)^ARG (\w+)=(.*)", dockerfile.read_text()))
+
+
+def test_the_image_and_its_packages_have_one_node_of_the_same_debian():
+    image, packages = build_arguments(ROOT / "Dockerfile"), build_arguments(DEPLOY / "packages/Dockerfile")
+
+    assert image["NODE"] == packages["NODE"]
+    assert image["NODE"].endswith("-" + image["BASE"].partition(":")[2])
 
 
 def test_the_example_runs_both_languages():
