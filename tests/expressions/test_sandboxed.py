@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from kovan.embedded import Embedded
+from kovan.workflows import Engine
 from kovan_engine.execution.loop import execute
 from kovan_engine.model.run import Run
 from kovan_engine.node.services import Services
@@ -107,10 +109,16 @@ async def test_an_expression_that_garbles_the_results_fails_its_node(engine):  #
         ("'a'.match($json.pattern)", "Unterminated group"),
         ("new RegExp('a', 'q')", "flags"),
         ("$evaluateExpression($json.template)", "Unterminated group"),
-        ("2n ** 2000000n > 1n", "too large"),
     ],
 )
-async def test_what_the_sandbox_cannot_compile_or_hold_fails_the_item(engine, code, words):  # noqa: F811
+async def test_what_the_sandbox_cannot_compile_fails_the_item(engine, code, words):  # noqa: F811
     item = {"pattern": "(", "template": "{{ new RegExp($json.pattern) }}"}
     failed = await engine.run(chain(setting("={{ " + code + " }}")), [item], check=False)
     assert words in failed.error["message"]
+
+
+async def test_a_number_that_wasm_cannot_hold_moves_to_node_or_fails_the_item(engine):  # noqa: F811
+    workflow = chain(setting("={{ 2n ** 2000000n > 1n }}"))
+    assert list((await engine.run(workflow)).output[0]["json"].values()) == [True]
+    async with Engine(Embedded(environment={"KOVAN_JAVASCRIPT_RUNTIME": "wasm"})) as in_wasm:
+        assert "too large" in (await in_wasm.run(workflow, check=False)).error["message"]

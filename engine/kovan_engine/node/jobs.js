@@ -1,6 +1,10 @@
 // For the programs that `Call.run_jobs` calls. Each takes `{shared, jobs}`, with one job for each item.
+import { isOutOfMemory } from 'guest/core/errors.js';
 
-const failure = (error) => ({ error: String(error?.message ?? error), remedy: error?.remedy });
+function failure(error) {
+  if (isOutOfMemory(error)) throw error; // so that the task fails with the name of its limit
+  return { error: String(error?.message ?? error), remedy: error?.remedy };
+}
 
 /** A program that answers each job with `{value}`, or with `{error}` if `work` throws. */
 export const forEachJob = (work) => ({ shared, jobs }) =>

@@ -85,3 +85,8 @@ export function misuse(message, description) {
 }
 
 export const isMisuse = (error) => misuses.has(error);
+
+const ALLOCATION_FAILED = /^(?:Array buffer allocation failed|Failed to allocate memory|WebAssembly.*Out of memory)/;
+
+/** Past the memory limit wasm ends the task at once, but V8 throws an ordinary error where a buffer cannot be made. */
+export const isOutOfMemory = (error) => ALLOCATION_FAILED.test(error?.message);

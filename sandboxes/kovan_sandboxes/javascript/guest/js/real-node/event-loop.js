@@ -2,12 +2,12 @@
 import { Socket } from 'node:net';
 import process from 'node:process';
 
+import { isOutOfMemory } from '../core/errors.js';
 import { callHost } from '../core/host.js';
 import { awaitsAnswers, neverSettles, onRequest, receiveAnswer } from '../core/requests.js';
 
 // The host writes a byte here when answers wait. It sends none unasked, since we may be blocked in a host call.
 const BELL = 4;
-const ALLOCATION_FAILED = /^(?:Array buffer allocation failed|Failed to allocate memory|WebAssembly.*Out of memory)/;
 
 let bell;
 
@@ -27,7 +27,7 @@ export function runToEnd(task) {
 
   function resume(succeeded, outcome) {
     // V8 lets code catch this one. Uncaught, it is the memory limit, which continue-on-fail must not word otherwise.
-    if (!succeeded && ALLOCATION_FAILED.test(outcome?.message)) callHost('outOfMemory');
+    if (!succeeded && isOutOfMemory(outcome)) callHost('outOfMemory');
     const { done, value: promise } = succeeded ? task.next(outcome) : task.throw(outcome);
     if (done) return void callHost('task'); // it blocks until the runner ends this process, so nothing runs on
     awaited = promise;
