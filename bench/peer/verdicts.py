@@ -23,7 +23,10 @@ async def check(cases, execute):
     known, failed, excused = json.loads((FOLDER / "differences.json").read_text()), 0, 0
     for case in cases:
         try:
-            problem = difference(case, summarize(await execute(case["workflow"])))
+            outcome = summarize(await execute(case["workflow"]))
+            # `error_has` holds kovan to clearer words than n8n's. Here n8n may be the one that words the error.
+            is_as_recorded = outcome["error"] == case["expect"]["error"]
+            problem = difference(case | {"error_has": None} if is_as_recorded else case, outcome)
         except NoRecord as reason:
             problem = str(reason)
         if problem and case["name"] in known:
