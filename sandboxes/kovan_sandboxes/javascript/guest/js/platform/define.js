@@ -12,3 +12,27 @@ export function define(target, members) {
 export function tag(Class, name) {
   Object.defineProperty(Class.prototype, Symbol.toStringTag, { value: name, configurable: true });
 }
+
+class PairIteration {
+  keys() {
+    return this.entries().map(([name]) => name);
+  }
+
+  values() {
+    return this.entries().map(([, value]) => value);
+  }
+
+  forEach(visit, self) {
+    for (const [name, value] of this) visit.call(self, value, name, this);
+  }
+
+  [Symbol.iterator]() {
+    return this.entries();
+  }
+}
+
+/** Gives a class that has `entries()` the other methods of a Web IDL pair iterator, as its own. */
+export function iterateByEntries({ prototype }) {
+  const { constructor, ...methods } = Object.getOwnPropertyDescriptors(PairIteration.prototype);
+  Object.defineProperties(prototype, methods);
+}

@@ -6,7 +6,7 @@ import { native } from '../core/native.js';
 import { randomUUID } from '../modules/crypto/random.js';
 import { unlessAborted } from './abort.js';
 import { Buffer, bytesOf } from './buffer.js';
-import { tag } from './define.js';
+import { iterateByEntries, tag } from './define.js';
 import { FormData } from './form-data.js';
 import { refuse, unavailable } from './node-errors.js';
 import { TextDecoder } from './text-codecs.js';
@@ -62,23 +62,9 @@ export class Headers {
       for (const value of name === 'set-cookie' ? this.getSetCookie() : [this.get(name)]) yield [name, value];
     }
   }
-
-  keys() {
-    return this.entries().map(([name]) => name);
-  }
-
-  values() {
-    return this.entries().map(([, value]) => value);
-  }
-
-  forEach(visit, self) {
-    for (const [name, value] of this) visit.call(self, value, name, this);
-  }
-
-  [Symbol.iterator]() {
-    return this.entries();
-  }
 }
+
+iterateByEntries(Headers);
 
 function multipart(form) {
   const boundary = `----formdata-${randomUUID()}`;

@@ -1,5 +1,5 @@
 // FormData. Its values are always text, because a Code node has no Blob.
-import { tag } from './define.js';
+import { iterateByEntries, tag } from './define.js';
 
 const text = (value) => `${value}`.toWellFormed();
 
@@ -43,22 +43,7 @@ export class FormData {
   *entries() {
     for (let i = 0; i < this.#entries.length; i++) yield [...this.#entries[i]];
   }
-
-  keys() {
-    return this.entries().map(([name]) => name);
-  }
-
-  values() {
-    return this.entries().map(([, value]) => value);
-  }
-
-  forEach(visit, self) {
-    for (const [name, value] of this) visit.call(self, value, name, this);
-  }
-
-  [Symbol.iterator]() {
-    return this.entries();
-  }
 }
 
+iterateByEntries(FormData);
 tag(FormData, 'FormData');
