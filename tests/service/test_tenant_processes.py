@@ -5,7 +5,7 @@ import itertools
 import json
 import random
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import aiohttp
@@ -236,21 +236,24 @@ async def test_stalled_uploads_take_only_their_tenants_room_and_not_for_long(tmp
         for tenant in "ab":
             served.write(PING, tenant)
         await served.start()
-        reader, writer = await asyncio.open_connection("127.0.0.1", served.port)
-        writer.write(b"POST /webhook/a/ping HTTP/1.1\r\nHost: x\r\nContent-Length: 5000001\r\n\r\n" + bytes(5_000_000))
 
         async def send(tenant, size):
-            return await served.request("POST", f"/webhook/{tenant}/ping", data=bytes(size))
+            return (await served.request("POST", f"/webhook/{tenant}/ping", data=bytes(size)))[0]
 
-        async def is_refused():
-            return "bodies_mib" in (await send("a", 2_200_000))[1].get("message", "")
+        async def answer_to_stalled_upload():
+            reader, writer = await asyncio.open_connection("127.0.0.1", served.port)
+            with closing(writer):
+                writer.write(b"POST /webhook/a/ping HTTP/1.1\r\nHost: x\r\nContent-Length: 5000001\r\n\r\n")
+                writer.write(bytes(5_000_000))
+                return await reader.readuntil(b"}")
 
-        await writer.drain()
-        await eventually(is_refused)
-        assert [(await send("a", 1_000_000))[0], (await send("b", 5_000_000))[0]] == [200, 200]
-        assert b" 408 " in await reader.readline()
-        assert (await send("a", 5_000_000))[0] == 200
-        writer.close()
+        # There is room for one. Whichever brings the byte that passes the limit is refused, and the other stays.
+        answers = asyncio.as_completed([answer_to_stalled_upload(), answer_to_stalled_upload()])
+        refusal = await next(answers)
+        assert b" 503 " in refusal and b"bodies_mib" in refusal
+        assert [await send("a", 1_000_000), await send("b", 5_000_000)] == [200, 200]
+        assert b" 408 " in await next(answers)
+        assert await send("a", 5_000_000) == 200
 
 
 @pytest.mark.parametrize("kind", BACKENDS)
