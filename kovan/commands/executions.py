@@ -50,6 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions.choices["retry"].add_argument(
         "--force", action="store_true", help="even if another retry runs or succeeded"
     )
+    actions.choices["retry"].add_argument(
+        "--current", action="store_true", help="with the current version of the workflow, not the one that failed"
+    )
 
 
 def main(options: argparse.Namespace) -> int:
@@ -75,7 +78,9 @@ async def _perform(options: argparse.Namespace) -> None:
         elif options.action == "delete":
             print(await control.delete(options.id, tree=options.tree))
         else:
-            print(await control.retry(options.id, force=options.force))
+            print(await control.retry(options.id, force=options.force, current=options.current))
+            if not options.current and await control.workflow_has_changed((await control.get(options.id))[0]):
+                print("kovan: This retry runs the original version. --current runs the edited one.", file=sys.stderr)
 
 
 def _positive(text: str) -> int:

@@ -1,17 +1,19 @@
 """Signing in, tenants, the list, and what workflows and other sites cannot do to the pages."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from playwright.async_api import expect
 
-from kovan_engine.hosting.pages import sessions
 from tests.support import served_workflows
 from tests.support.engines import chain, code, node, shared_loop
 from tests.support.served_workflows import webhook
 from tests.support.serving import TOKEN
 from tests.support.shown_workflows import named, with_markup
-from tests.support.visitors import run_until
+from tests.support.visitors import run_until, signed_in
 
 pytestmark = shared_loop
 
@@ -92,19 +94,32 @@ async def test_an_open_page_and_its_session_outlive_a_restart(visitor, served):
     await expect(visitor.page.get_by_role("status")).to_be_empty()
 
 
-async def test_a_session_that_is_altered_or_over_opens_nothing(served, monkeypatch):
-    class Plain:
-        headers = {}
-
-    good = sessions.cookie_for(TOKEN, Plain).partition(";")[0]
-    unknown = sessions.cookie_for("another token", Plain).partition(";")[0]
-    monkeypatch.setattr(sessions, "LIFE_S", -1)
-    over = sessions.cookie_for(TOKEN, Plain).partition(";")[0]
+async def test_a_session_that_is_altered_or_over_opens_nothing(served):
+    over = (await signed_in(served))["cookie"]
+    with closing(sqlite3.connect(served.home / "kovan.sqlite", timeout=30)) as store, store:
+        session_id = over.partition("=")[2].partition(".")[0]
+        assert store.execute("UPDATE page_sessions SET expires_at = 1 WHERE id = ?", [session_id]).rowcount == 1
+    assert (await served.request("GET", "/executions/", headers={"cookie": over}))[0] == 403
+    good = (await signed_in(served))["cookie"]
+    mixed = f"{good.partition('.')[0]}.{over.partition('.')[2]}"
     execution_id = await run_until(served, "fine")
     for path in ("", execution_id, f"{execution_id}/items?port=out0"):
-        cookies = (good, "", over, unknown, good.replace("=1", "=2"), "kovan_session=x.y")
+        cookies = (good, "", over, mixed, "kovan_session=x.y")
         found = [await served.request("GET", f"/executions/{path}", headers={"cookie": each}) for each in cookies]
         assert found[0][0] == 200 and all(status in (403, 429) and b"Sign in" in page for status, page in found[1:])
+
+
+async def test_signing_in_as_another_tenant_ends_the_session_of_the_other_tab(visitor, served):
+    await run_until(served, "theirs", "waiting", tenant="zeta")
+    second = await visitor.page.context.new_page()
+    await second.goto(f"{served.url}/executions/")
+    await visitor.sign_in(token="acme-token")
+    old = await visitor.cookie()
+    await second.get_by_label("API token").fill("zeta-token")
+    await second.keyboard.press("Enter")
+    await expect(visitor.page.get_by_role("rowheader").first).to_contain_text("theirs")
+    await expect(visitor.page.get_by_role("banner")).to_contain_text("Tenant zeta")
+    assert (await served.request("GET", "/executions/", headers=old))[0] == 403
 
 
 async def test_a_tenant_sees_and_changes_only_its_own(visitor, served):

@@ -82,7 +82,8 @@ async def test_a_store_of_release_0_1_opens_whole(tmp_path, database):
 
         assert await counted_bytes(served) > len(CONTENT)
         for record in shown["records"]:
-            assert (await served.api("GET", f"executions/{record['id']}?includeData=true"))[1] == record
+            found = (await served.api("GET", f"executions/{record['id']}?includeData=true"))[1]
+            assert {key: found[key] for key in record} == record
         failed = [record["id"] for record in shown["records"] if record["status"] == "error"]
         assert [(await served.api("POST", f"executions/{each}/retry"))[0] for each in failed] == [409, 409]
         assert await served.hook("count") == (200, {"n": 3})

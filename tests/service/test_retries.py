@@ -26,6 +26,7 @@ async def test_the_api_and_the_command_refuse_a_second_retry_unless_it_is_forced
         status, said = await served.command("executions", "retry", failed)
         assert status == 1 and f"Execution {retry['id']} is a retry of the same work, and has succeeded" in said
         assert outside.calls == {"held": 1}
+        assert (await served.executions(status="error"))[0]["retries"] == [{"id": retry["id"], "status": "success"}]
 
         assert (await served.api("POST", f"executions/{failed}/retry", json={"force": True}))[0] == 201
         await served.reaches("pay", "success")

@@ -41,6 +41,11 @@ class Visitor:
         async with self.page.expect_navigation():
             await self.page.keyboard.press("Enter")
 
+    async def cookie(self):
+        """The headers with which another client could use this session."""
+        [cookie] = await self.page.context.cookies()
+        return {"cookie": f"{cookie['name']}={cookie['value']}"}
+
     async def open(self, workflow_id, *statuses, **given):
         execution_id = await run_until(self.served, workflow_id, *statuses, **given)
         await self.sign_in(execution_id)

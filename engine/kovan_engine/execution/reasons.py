@@ -1,9 +1,11 @@
 """Explains, from a run's record, the behaviour that most often surprises a workflow's author."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Sized
 
 from kovan_engine.model.run import NodeRun, Reason, Run
 from kovan_engine.workflow import Workflow
+
+CONTINUED = "continued"  # the kind of reason that tells of a failure which did not stop the execution
 
 
 def explain(workflow: Workflow, run: Run) -> list[Reason]:
@@ -11,7 +13,9 @@ def explain(workflow: Workflow, run: Run) -> list[Reason]:
     found: dict[tuple[str, str], Reason] = {}
     for name, node_runs in run.run_data.items():
         for index, node_run in enumerate(node_runs):
-            for kind, message in _of_node_run(workflow, run, name, node_run):
+            inputs = run.inputs_of(node_run) if len(node_run["source"]) > 1 else ()
+            outputs = node_run["data"]["main"] if "data" in node_run else None
+            for kind, message in explain_node_run(workflow, name, node_run, inputs, outputs):
                 found.setdefault((name, message), Reason(kind, name, message, index, times=0)).times += 1
     reasons = [*found.values(), *(reason for reason in run.reasons if reason.run is None)]
     if run.status == "success":
@@ -27,24 +31,33 @@ def keep_hints(run: Run, name: str, hints: Iterable[dict[str, str]]) -> None:
             run.reasons.append(reason)
 
 
-def _of_node_run(workflow: Workflow, run: Run, name: str, node_run: NodeRun) -> Iterator[tuple[str, str]]:
+def explain_node_run(
+    workflow: Workflow, name: str, node_run: NodeRun, inputs: Sequence[Sized], outputs: Sequence[Sized | None] | None
+) -> Iterator[tuple[str, str]]:
+    """The kind and message of each reason. `inputs` matter only for a join, and `outputs` is None if it gave none."""
     for hint in node_run.get("hints", ()):
         yield hint["kind"], hint["message"]
     if len(node_run["source"]) > 1:
-        yield from _empty_inputs(workflow, run, name, node_run)
-    if "data" in node_run:
-        outputs = node_run["data"]["main"]
+        yield from _empty_inputs(workflow, name, node_run, inputs)
+    if outputs is not None:
+        if "error" in node_run:
+            yield CONTINUED, "It failed, and the execution went on as its On Error setting says."
+        elif "failedItemCount" in node_run:
+            yield CONTINUED, "It failed on some items, and went on as its On Error setting says."
         links = workflow.graph.outgoing[name]
         if links and not any(link.output < len(outputs) and outputs[link.output] for link in links):
             targets = _listed(link.target for link in links)
             yield "branch-ended", f"It had no items for {targets}, so the branch ended here."
 
 
-def _empty_inputs(workflow: Workflow, run: Run, name: str, node_run: NodeRun) -> Iterator[tuple[str, str]]:
-    for index, (source, items) in enumerate(zip(node_run["source"], run.inputs_of(node_run), strict=False)):
+def _empty_inputs(
+    workflow: Workflow, name: str, node_run: NodeRun, inputs: Sequence[Sized]
+) -> Iterator[tuple[str, str]]:
+    connected = workflow.graph.incoming[name]  # a retry's version may have fewer inputs than the run had
+    for index, (source, items, links) in enumerate(zip(node_run["source"], inputs, connected, strict=False)):
         if items:
             continue
-        feeders = _listed(link.sender for link in workflow.graph.incoming[name][index])
+        feeders = _listed(link.sender for link in links)
         if source:
             cause = f"{source['previousNode']!r} had no items, and execution order v0 delivers an empty list"
         elif feeders:

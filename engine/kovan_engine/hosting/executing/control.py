@@ -9,13 +9,14 @@ from anyio import to_thread
 
 from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
-from kovan_engine.hosting.executing.catalog import Catalog
+from kovan_engine.hosting.executing.catalog import Catalog, Deployed
 from kovan_engine.hosting.executing.dispatch import Dispatch
-from kovan_engine.hosting.executing.jobs import Job, new_job
+from kovan_engine.hosting.executing.jobs import Job, new_job, new_resume_token
+from kovan_engine.hosting.executing.retrying import why_unfit, with_past_nodes
 from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage import retention
 from kovan_engine.hosting.storage.executions import LARGEST_ID, RetryRefused
-from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, NodeRun, Ready, now_ms
+from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, LaterTry, NodeRun, Ready, now_ms
 from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
@@ -47,8 +48,13 @@ class Control:
         wanted.tenant = self.tenant or wanted.tenant
         found = await self._store.executions.search(wanted)
         await self._redact_errors(found)
+        return await self._summaries(found)
+
+    async def _summaries(self, found: list[Execution]) -> list[dict[str, Any]]:
         names = {version: await self._store.workflows.name(version) for version in {each.version for each in found}}
-        return [_summary(each, names[each.version]) for each in found]
+        retriable = [each.id for each in found if each.finished and each.status != "success"]
+        tries = await self._store.executions.later_tries(retriable)
+        return [_summary(each, names[each.version], tries.get(each.id, [])) for each in found]
 
     async def get(self, execution_id: int) -> tuple[Execution, bytes]:
         found = await self._store.executions.get(execution_id) if 0 < execution_id <= LARGEST_ID else None
@@ -60,7 +66,7 @@ class Control:
         """With data it is n8n's record, whose items are JSON as it was stored."""
         execution, state = await self.get(execution_id)
         await self._redact_errors([execution])
-        summary = _summary(execution, await self._store.workflows.name(execution.version))
+        [summary] = await self._summaries([execution])
         if not with_data:
             return summary
         node_runs = await self._store.executions.node_runs(execution_id)
@@ -130,8 +136,13 @@ class Control:
                 await self.cancel(execution_id)
         return await retention.delete(self._store, [execution_id])
 
-    async def retry(self, execution_id: int, *, force: bool = False) -> int:
-        """Start a new execution, on the same version of the workflow, from the node that failed or was cut off."""
+    async def workflow_has_changed(self, execution: Execution) -> bool:
+        """Whether another version of its workflow is served now."""
+        served = await self._store.workflows.live_version(execution.tenant, execution.workflow_id)
+        return served not in (None, execution.version)
+
+    async def retry(self, execution_id: int, *, force: bool = False, current: bool = False) -> int:
+        """Start a new execution from the node that failed or was cut off, on the same version or the `current` one."""
         old, state = await self.get(execution_id)
         if not old.finished or old.status == "success":
             raise Conflict(
@@ -142,9 +153,10 @@ class Control:
         run = (await load_run(self._store.executions, old, state)).retry(str(new_id))
         if not run.stack:
             raise Conflict(f"Execution {execution_id} has no stored node to go on from.")
-        execution = Execution(new_id, old.tenant, old.workflow_id, old.version, "retry", "new", now_ms())
+        deployed = await (self._move_to_current(old, run) if current else self._catalog.version(old.version))
+        execution = Execution(new_id, old.tenant, old.workflow_id, deployed.stored.version, "retry", "new", now_ms())
         execution.retry_of, execution.family = old.id, old.family or old.id
-        job = Job(execution, await self._catalog.version(old.version), run)
+        job = Job(execution, deployed, run)
         try:
             await self._store.executions.add_retry(job.submission(), force=force)
         except RetryRefused as refused:
@@ -152,8 +164,24 @@ class Control:
         await self._dispatch.wake([Ready(new_id, old.tenant)])
         return new_id
 
+    async def _move_to_current(self, old: Execution, run: Run) -> Deployed:
+        remedy = "Retry with the original version, or start a new execution."
+        if not (current := await self._catalog.live(old.tenant, old.workflow_id)):
+            raise Conflict(f"The workflow {old.workflow_id!r} is not served now. {remedy}")
+        if objection := why_unfit(run, current.workflow):
+            raise Conflict(f"{objection} {remedy}")
+        original = json_text.decode((await self._store.workflows.version(old.version)).export)
+        Redaction.of(run, original.get("settings") or {}).pass_on(run)  # what the old version hid stays hidden
+        try:
+            deployed = with_past_nodes(current, run, original)
+        except WorkflowRefused as refused:
+            raise Conflict(f"{refused} {remedy}") from None
+        await self._catalog.add(deployed)
+        run.resume_token = run.resume_token or new_resume_token(deployed)
+        return deployed
 
-def _summary(execution: Execution, workflow_name: str) -> dict[str, Any]:
+
+def _summary(execution: Execution, workflow_name: str, retries: list[LaterTry]) -> dict[str, Any]:
     return {
         "id": str(execution.id),
         "tenant": execution.tenant,
@@ -169,6 +197,7 @@ def _summary(execution: Execution, workflow_name: str) -> dict[str, Any]:
         "lastNode": execution.last_node,
         "error": execution.error,
         "retryOf": execution.retry_of and str(execution.retry_of),
+        "retries": [{"id": str(each.id), "status": each.status} for each in retries],
         "parentId": execution.parent_id and str(execution.parent_id),
     }
 

@@ -29,7 +29,10 @@ def new_job(
     execution = Execution(
         execution_id, stored.tenant, stored.workflow_id, stored.version, mode, "new", now_ms(), **columns
     )
-    token = os.urandom(32).hex() if deployed.webhook_waits else None
     run = Run.start(deployed.workflow, items, node=node, output=output, id=str(execution_id), mode=mode)
-    run.resume_token = token
+    run.resume_token = new_resume_token(deployed)
     return Job(execution, deployed, run)
+
+
+def new_resume_token(deployed: Deployed) -> str | None:
+    return os.urandom(32).hex() if deployed.webhook_waits else None

@@ -94,9 +94,9 @@ class Server:
         tenant = (await control.get(execution_id))[0].tenant
         return await self.supervisor.ask(tenant, errand, execution_id, *arguments, heavy=True)
 
-    async def retry(self, control: Control, execution_id: int, *, force: bool) -> int:
+    async def retry(self, control: Control, execution_id: int, *, force: bool, current: bool) -> int:
         self.dispatch.check_room((await control.get(execution_id))[0].tenant)
-        new_id: int = await self.ask_about(control, execution_id, errands.retry, force)
+        new_id: int = await self.ask_about(control, execution_id, errands.retry, force, current)
         return new_id
 
     @asynccontextmanager

@@ -9,6 +9,7 @@ from kovan_common.page_templates import Look
 from kovan_engine.hosting.pages import canvas, panes, timeline
 from kovan_engine.hosting.pages.links import Links
 from kovan_engine.hosting.pages.record import Place, Record
+from kovan_engine.hosting.storage.records import FINAL_STATUSES
 from kovan_engine.model.run import Reason
 
 LAST_MOMENT_S = 253_402_300_799  # of the year 9999. A Wait node may name a later one.
@@ -47,6 +48,7 @@ _look.templates.filters.update(
 _look.templates.globals.update(
     Place=Place,
     STATUS_NAMES=STATUS_NAMES,
+    FINAL_STATUSES=FINAL_STATUSES,
     NODE_SIZE=canvas.SIZE,
     LANE_WIDTH=timeline.WIDTH,
     PAGE_SIZE=panes.PAGE_SIZE,

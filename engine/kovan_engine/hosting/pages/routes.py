@@ -45,6 +45,7 @@ class Pages:
     def __init__(self, server: Server, access: Access) -> None:
         self._server = server
         self._access = access
+        self._sessions = server.core.store.page_sessions
 
     def routes(self) -> list[web.RouteDef]:
         one = "/executions/{id:[0-9]{1,19}}"
@@ -69,10 +70,13 @@ class Pages:
             verify = partial(sessions.session_of, self._server.config.tokens)
             wanted = request.match_info.get("id", "") + _query_suffix(request)
             try:
-                if not (session := await self._access.check(request, cookie, verify)):
+                session = await self._access.check(request, cookie, verify)
+                if not (session and await self._sessions.is_open(session.id)):
                     return await _sign_in_page(request, wanted)
             except TooManyGuesses as refusal:
                 return await _sign_in_page(request, wanted, refusal)
+            except StorageUnavailable as error:
+                return await page(request, "problem.html", 503, session=None, message=str(error))
             if request.method == "POST" and not (
                 sessions.is_from_own_page(request) and same_secret(await _field(request, "key"), session.form_key)
             ):
@@ -91,13 +95,19 @@ class Pages:
             return await page(request, "problem.html", 403, session=None, message=_FOREIGN_FORM)
         token, wanted = (await _field(request, "token")).strip(), await _field(request, "next")
         try:
-            if not await self._access.check(request, token, self._access.tokens.holder):
+            if not (holder := await self._access.check(request, token, self._access.tokens.holder)):
                 return await _sign_in_page(request, wanted, "This server has no such token.")
+            if replaced := sessions.session_of(self._server.config.tokens, request.cookies.get(sessions.COOKIE, "")):
+                await self._sessions.end(replaced.id)
+            cookie = await sessions.begin(self._sessions, token, holder.tenant, request)
         except TooManyGuesses as refusal:
             return await _sign_in_page(request, wanted, refusal)
-        return redirect(f"./{wanted if _OWN_PAGE.fullmatch(wanted) else ''}", sessions.cookie_for(token, request))
+        except StorageUnavailable as error:
+            return await page(request, "problem.html", 503, session=None, message=str(error))
+        return redirect(f"./{wanted if _OWN_PAGE.fullmatch(wanted) else ''}", cookie)
 
-    async def _sign_out(self, request: web.Request, _: Session) -> web.Response:
+    async def _sign_out(self, request: web.Request, session: Session) -> web.Response:
+        await self._sessions.end(session.id)
         return redirect("./", sessions.cookie_that_ends(request))
 
     async def _list(self, request: web.Request, session: Session) -> web.Response:
@@ -143,11 +153,19 @@ class Pages:
         return redirect(list_url(request))
 
     async def _retry(self, request: web.Request, session: Session) -> web.Response:
-        control, force = self._server.control(session.tenant), bool(await _field(request, "force"))
+        control, execution_id = self._server.control(session.tenant), int(request.match_info["id"])
+        force, version = bool(await _field(request, "force")), await _field(request, "version")
+        execution, _ = await control.get(execution_id)
+        ask = partial(page, request, "retry.html", 409, session=session, execution=execution)
+        # The page may have been drawn before the workflow was edited. An edit that was refused is not live at all.
+        file, _ = self._server.live.workflows.get((execution.tenant, execution.workflow_id), ("", None))
+        problems, has_changed = self._server.live.problems.get(file), await control.workflow_has_changed(execution)
+        if not version and (has_changed or problems):
+            return await ask(refusal=None, has_changed=has_changed, file=file, problems=problems)
         try:
-            new_id = await self._server.retry(control, int(request.match_info["id"]), force=force)
+            new_id = await self._server.retry(control, execution_id, force=force, current=version == "current")
         except RetriedAlready as refusal:
-            return await page(request, "problem.html", 409, session=session, message=str(refusal), can_force=True)
+            return await ask(refusal=str(refusal), version=version or "original")
         return redirect(f"{list_url(request)}{new_id}")
 
     async def _view(self, request: web.Request, session: Session, view: Errand, *arguments: Any) -> Any:

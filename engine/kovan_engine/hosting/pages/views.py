@@ -18,6 +18,7 @@ from kovan_engine.hosting.pages.panes import pane_of
 from kovan_engine.hosting.pages.record import Place, Port, Record
 from kovan_engine.hosting.pages.stored import StoredRecords
 from kovan_engine.hosting.processes.tenant import Tenant
+from kovan_engine.hosting.storage.records import Execution
 
 T = TypeVar("T")
 Index = Annotated[int, Meta(ge=0)]
@@ -46,7 +47,18 @@ async def execution_page(tenant: Tenant, execution_id: int, query: dict[str, str
     notes = notes_of(record)
     pane = await pane_of(record, _place(record, read_query(query, Choice)), notes, starts)
     values = execution_values(record, ServedLinks(record.workflow, execution_id, starts), notes, [pane])
+    values |= await _other_tries(tenant, record.execution)
     return draw("execution.html", policy=None, execution=record.execution, **frame, **values)
+
+
+async def _other_tries(tenant: Tenant, execution: Execution) -> dict[str, Any]:
+    executions = tenant.core.store.executions
+    earlier = await executions.get(execution.retry_of) if execution.retry_of else None
+    return {
+        "retries": (await executions.later_tries([execution.id]))[execution.id],
+        "has_changed": await tenant.control.workflow_has_changed(execution),
+        "is_other_version": earlier and earlier[0].version != execution.version,
+    }
 
 
 async def items(tenant: Tenant, execution_id: int, query: dict[str, str]) -> Download:

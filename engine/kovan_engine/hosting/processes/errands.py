@@ -27,8 +27,8 @@ async def start(tenant: Tenant, workflow_id: str, items_text: bytes, trigger: st
     return await tenant.control.start(tenant.name, workflow_id, None if items is None else as_items(items), trigger)
 
 
-async def retry(tenant: Tenant, execution_id: int, force: bool) -> int:
-    return await tenant.control.retry(execution_id, force=force)
+async def retry(tenant: Tenant, execution_id: int, force: bool, current: bool) -> int:
+    return await tenant.control.retry(execution_id, force=force, current=current)
 
 
 async def record(tenant: Tenant, execution_id: int) -> bytes:

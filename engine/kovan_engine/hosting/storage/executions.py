@@ -30,10 +30,12 @@ from kovan_engine.hosting.storage.records import (
     FINAL_STATUSES,
     Execution,
     ExecutionFilter,
+    LaterTry,
     NodeRun,
     NodeRunSummary,
     Progress,
     Ready,
+    RecentExecution,
     Submission,
     now_ms,
 )
@@ -278,6 +280,34 @@ class ExecutionStore:
     async def get(self, execution_id: int) -> tuple[Execution, bytes] | None:
         """The execution and its state."""
         return _first(await self._database.read("get_execution", {"id": execution_id}))
+
+    async def later_tries(self, execution_ids: Sequence[int]) -> dict[int, list[LaterTry]]:
+        """For each, the retries of the same work that were started after it, oldest first."""
+        found: dict[int, list[LaterTry]] = {each: [] for each in execution_ids}
+        rows = await self._database.scan("later_tries", *({"id": each} for each in found)) if found else []
+        for earlier, *later in rows:
+            found[earlier].append(LaterTry(*later))
+        return found
+
+    async def unfinished_retry(self, execution_id: int) -> tuple[Execution, bytes] | None:
+        """The newest retry that carries on a finished execution's work, and its state."""
+        tries = (await self.later_tries([execution_id]))[execution_id]
+        unfinished = [each.id for each in tries if each.status not in FINAL_STATUSES]
+        return await self.get(unfinished[-1]) if unfinished else None
+
+    async def recent(
+        self, workflows: Sequence[tuple[str, str]], limit: int
+    ) -> dict[tuple[str, str], list[RecentExecution]]:
+        """The newest executions of each workflow, which is given as its tenant and its id."""
+        found: dict[tuple[str, str], list[RecentExecution]] = {each: [] for each in workflows}
+        values = [{"tenant": tenant, "workflow_id": workflow_id, "limit": limit} for tenant, workflow_id in found]
+        for tenant, workflow_id, *row in await self._database.scan("recent_of_workflow", *values) if values else ():
+            found[tenant, workflow_id].append(RecentExecution(*row))
+        return found
+
+    async def small_states(self, execution_ids: Sequence[int], most_bytes: int) -> dict[int, bytes]:
+        values = [{"id": each, "most_bytes": most_bytes} for each in execution_ids]
+        return dict(await self._database.scan("small_state", *values)) if values else {}
 
     async def find_child(self, parent_id: int, parent_call: str) -> tuple[Execution, bytes] | None:
         values = {"parent_id": parent_id, "parent_call": parent_call}

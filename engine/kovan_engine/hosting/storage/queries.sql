@@ -74,6 +74,13 @@ SELECT number, execution_id, status,
     (SELECT COUNT(ports) FROM node_runs WHERE node_runs.execution_id = retries.execution_id AND position >= 0)
 FROM retries LEFT JOIN executions ON id = execution_id WHERE first_try = :first_try ORDER BY number;
 
+-- name: later_tries
+-- The retries of the same work that were started after this execution, which may be a retry itself.
+SELECT CAST(:id AS BIGINT), id, status FROM retries JOIN executions ON id = execution_id
+WHERE first_try = COALESCE((SELECT first_try FROM retries WHERE execution_id = :id), :id)
+    AND number > COALESCE((SELECT number FROM retries WHERE execution_id = :id), 0)
+ORDER BY number;
+
 -- name: number_retry
 INSERT INTO retries (first_try, number, execution_id) VALUES (:first_try, :number, :id)
 ON CONFLICT (first_try, number) DO NOTHING RETURNING number;
@@ -114,6 +121,14 @@ SELECT id, status FROM executions WHERE id = :id AND finished_at IS NOT NULL;
 -- name: count_unfinished
 SELECT tenant, status, COUNT(*), MIN(COALESCE(lease_until, created_at)) FROM executions
 WHERE status IN ('new', 'running', 'waiting') GROUP BY tenant, status;
+
+-- name: recent_of_workflow
+-- `tenant || ''` keeps planners on the index by workflow.
+SELECT tenant, workflow_id, id, status, created_at, finished_at - started_at FROM executions
+WHERE workflow_id = :workflow_id AND tenant || '' = :tenant ORDER BY id DESC LIMIT :limit;
+
+-- name: small_state
+SELECT id, state FROM executions WHERE id = :id AND length(state) <= :most_bytes;
 
 -- name: count_overdue
 SELECT COUNT(*) FROM executions WHERE wake_at < :before;
@@ -206,6 +221,20 @@ ON CONFLICT DO NOTHING RETURNING 1;
 -- name: swap_memory
 UPDATE node_memory SET content = :new
 WHERE tenant = :tenant AND workflow_id = :workflow_id AND name = :name AND content = :old RETURNING 1;
+
+-- name: open_page_session!
+INSERT INTO page_sessions (id, tenant, expires_at) VALUES (:id, :tenant, :expires_at) ON CONFLICT DO NOTHING;
+
+-- name: page_session
+SELECT 1 FROM page_sessions WHERE id = :id AND expires_at > :now;
+
+-- name: end_page_session!
+DELETE FROM page_sessions WHERE id = :id;
+
+-- name: drop_old_page_sessions!
+DELETE FROM page_sessions WHERE expires_at <= :now OR (tenant = :tenant AND id NOT IN (
+    SELECT id FROM page_sessions WHERE tenant = :tenant ORDER BY expires_at DESC LIMIT :kept
+));
 
 -- name: last_tick
 SELECT tick FROM schedule_ticks WHERE schedule = :schedule;

@@ -67,6 +67,18 @@ class Execution(Struct):
         return self.last_node is None and self.retry_of is None and not self.finished
 
 
+class LaterTry(Struct):
+    id: int
+    status: str
+
+
+class RecentExecution(Struct, rename="camel"):
+    id: int
+    status: str
+    created_at: int
+    took_ms: int | None
+
+
 class NodeRunSummary(Struct):
     """A node run without its items. `item_counts` is a JSON list with a number for each output."""
 

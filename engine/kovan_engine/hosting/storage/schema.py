@@ -7,7 +7,7 @@ import asyncio
 import sys
 from asyncio.subprocess import PIPE
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 VERSION_QUERY = "SELECT version_num FROM alembic_version"
 
 

@@ -3,6 +3,7 @@
 from kovan_engine.hosting.storage.database import Database
 from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.files import FileStorage, MeteredStorage
+from kovan_engine.hosting.storage.page_sessions import PageSessions
 from kovan_engine.hosting.storage.quotas import Quotas
 from kovan_engine.hosting.storage.sqlite_file import SqliteFile
 from kovan_engine.hosting.storage.workflows import WorkflowStore
@@ -13,6 +14,7 @@ class Store:
         self.database = database
         self.files = MeteredStorage(files, database)
         self.sqlite_file = sqlite_file
+        self.page_sessions = PageSessions(database)
         self.quotas = Quotas(database)
         # Owns the executions and writes that run beside their callers, so that none outlives the store.
         self.tasks = database.tasks

@@ -64,6 +64,9 @@ class _EncodedStart(Start):
 
 class Retry(_Shape):
     force: Annotated[bool, Meta(description="Even if another retry runs or has succeeded")] = False
+    load_workflow: Annotated[bool, Meta(description="With the current version of the workflow, not the original")] = (
+        False
+    )
 
 
 class Scope(_Shape):
@@ -72,6 +75,11 @@ class Scope(_Shape):
 
 class Deleted(_Shape):
     deleted: Annotated[int, Meta(description="The number of executions")]
+
+
+class LaterTry(_Shape):
+    id: str
+    status: Status
 
 
 class Execution(_Shape):
@@ -89,6 +97,7 @@ class Execution(_Shape):
     last_node: str | None
     error: str | None
     retry_of: str | None
+    retries: Annotated[list[LaterTry], Meta(description="Later retries of the same work, oldest first")]
     parent_id: str | None
     data: Annotated[dict[str, Any], Meta(description="With `includeData`: n8n's record of the node runs")] = {}
     reasons: list[dict[str, Any]] = []
@@ -175,9 +184,9 @@ async def delete_execution(asked: Asked) -> Any:
 
 async def retry_execution(asked: Asked) -> Any:
     """Start a new execution from the node at which this one failed or was cut off"""
-    return await asked.control.show(
-        await asked.server.retry(asked.control, asked.execution_id, force=asked.given.force)
-    )
+    retry: Retry = asked.given
+    new_id = await asked.server.retry(asked.control, asked.execution_id, force=retry.force, current=retry.load_workflow)
+    return await asked.control.show(new_id)
 
 
 async def list_workflows(asked: Asked) -> Any:

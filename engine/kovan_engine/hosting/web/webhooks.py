@@ -140,7 +140,10 @@ class Webhooks:
         ):
             raise Refused(reply_with({"error": "Invalid token"}, 401))
         if execution.finished:
-            raise refused(409, f'The execution "{given_id}" has finished already.')
+            # The link was sent out before the execution was retried, and nobody has the retry's own.
+            if not (found := await self._executions.unfinished_retry(execution.id)):
+                raise refused(409, f'The execution "{given_id}" has finished already.')
+            execution = found[0]
         wanted = execution.id, request.method, "/".join(rest) or appended
         # A call that comes early has the whole run loaded, to evaluate the parameters of the Wait nodes ahead.
         name, parameters = await self._supervisor.ask(

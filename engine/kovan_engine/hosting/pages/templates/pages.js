@@ -70,6 +70,8 @@ async function refresh(asked) {
     if (turn !== latest) return;
     if (response.status >= 500) throw new Error(response.statusText);
     if (!response.ok) return location.reload(); // signed out, or pruned
+    // Tabs share the cookie, so after a sign-in in another tab the answer is another tenant's.
+    if (page.querySelector('main').dataset.session !== main.dataset.session) return location.reload();
     for (const fresh of all('[data-part]', page)) {
       if (fresh.innerHTML === asServed.get(fresh.id)) continue;
       if (asked || !isInUse(byId(fresh.id))) replace(byId(fresh.id), fresh);
