@@ -27,6 +27,7 @@ class Embedded:
     With N8N_RUNNERS_MODE=external there is no child: the broker listens as n8n's does, for runners started elsewhere.
     `environment` lies over this process's own. `wasm_alone` lets JavaScript run on a host without seccomp.
     `tenants` are served beside the default one, with the weights and slots that KOVAN_CONFIG gives them.
+    With `offline` the runner is always a child, and makes no connection for any code.
     """
 
     def __init__(
@@ -36,11 +37,15 @@ class Embedded:
         *,
         tenants: Sequence[str] = (),
         wasm_alone: bool = False,
+        offline: bool = False,
     ) -> None:
         self._environment = {**os.environ, **(environment or {})}
+        if offline:
+            self._environment |= {"N8N_RUNNERS_MODE": "internal", "N8N_RUNNERS_MODE_FILE": ""}
         self._variables = Variables(self._environment)
         self._external = self._variables.choice("N8N_RUNNERS_MODE", "internal", ("internal", "external")) == "external"
         self._arguments = ["--child", *(["--wasm-alone"] if wasm_alone else []), *languages]
+        self._arguments += ["--offline"] if offline else []
         self._tenants = tenants
         self._token = os.urandom(32).hex()
         self._listener: socket.socket | None = None

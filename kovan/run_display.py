@@ -10,11 +10,15 @@ from typing import Any
 import msgspec
 
 from kovan_common import json_text
+from kovan_common.bounded_log import shortened
 from kovan_engine.execution import Hooks
+from kovan_engine.hosting.redaction import Redaction
+from kovan_engine.model import clock
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.node import NodeType
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LONGEST_SHOWN = 2000
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -35,12 +39,15 @@ class Progress(Hooks):
 
     async def workflow_after(self, run: Run) -> None:
         self._set_line("")
-        if run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
-            show_text(f"{run.suspension.node!r} waits until {time.ctime(run.suspension.until)}. Ctrl-C stops the run.")
+        waits = run.suspension
+        if waits and waits.until is not None and waits.webhook is None and clock.current().stopped_at is None:
+            show_text(
+                f"{waits.node!r} waits until {time.ctime(waits.until)}. Stop it with Ctrl-C, or use --skip-waits."
+            )
 
     def _set_line(self, text: str) -> None:
         if self._live:
-            line = _plain(text).replace("\n", " ")[: shutil.get_terminal_size().columns - 1]
+            line = plain(text).replace("\n", " ")[: shutil.get_terminal_size().columns - 1]
             print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
 
@@ -63,6 +70,16 @@ def show_summary(run: Run) -> None:
         show_text(f"{reason.node!r}: {reason.message}" + (f" ({reason.times} times)" if reason.times > 1 else ""))
 
 
+def show_response(response: dict[str, Any], redaction: Redaction) -> None:
+    """What the webhook's caller would get. A long body is cut: `--response` prints it whole."""
+    body = response["body"]
+    lines = [f"{name}: {value}" for name, value in response["headers"].items()]
+    lines += [body if isinstance(body, str) else json_text.encode(body).decode()] if body != "" else []
+    show_text(f"Response {response['status']}")
+    for line in () if redaction.by_policy else lines:
+        show_text(f"  {shortened(redaction.text(line), _LONGEST_SHOWN)}")
+
+
 def show_json(value: Any) -> None:
     encoded = json_text.encode(value)
     if sys.stdout.isatty():
@@ -74,9 +91,9 @@ def show_json(value: Any) -> None:
 
 
 def show_text(text: str) -> None:
-    print(_plain(text), file=sys.stderr)
+    print(plain(text), file=sys.stderr)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Names, logs and errors come from workflows, and must not drive the terminal."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)

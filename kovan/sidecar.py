@@ -23,13 +23,23 @@ _NEED_RESTART = ("libraries", "node", "page_token")
 
 
 def serve(
-    config_path: str | None, languages: tuple[str, ...], tenants: str, *, parent: int | None, wasm_alone: bool
+    config_path: str | None,
+    languages: tuple[str, ...],
+    tenants: str,
+    *,
+    parent: int | None,
+    wasm_alone: bool,
+    offline: bool,
 ) -> int:
     """Run until stopped, and return the exit status. With `parent`, this is that process's quiet child."""
 
     def load() -> RunnerSettings:
         settings = load_runner_settings(
-            config_path, languages=languages, only_tenants=split_names(tenants), child=parent is not None
+            config_path,
+            languages=languages,
+            only_tenants=split_names(tenants),
+            child=parent is not None,
+            offline=offline,
         )
         require_brokers(settings)
         return settings

@@ -6,7 +6,8 @@ print([item["json"] for item in run.output])
 """
 
 import os
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,12 +16,14 @@ from kovan.embedded import Embedded
 from kovan.services import services_of
 from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
+from kovan.stand_ins import parse_with_pins
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, WorkflowRefused
 from kovan_engine.execution import Hooks
 from kovan_engine.execution.loop import execute_through_waits
+from kovan_engine.model.definition import check_shape
 from kovan_engine.model.exports import read_exports
-from kovan_engine.model.items import as_items
+from kovan_engine.model.items import Items, as_items
 from kovan_engine.model.run import Run
 from kovan_engine.node.services import UnstoredChildren
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
@@ -29,7 +32,8 @@ __all__ = ["Engine", "Hooks", "Run", "Workflow", "WorkflowFailed", "WorkflowRefu
 
 WorkflowSource = Workflow | dict[str, Any] | str | os.PathLike[str]
 
-_TRIGGERS_WITH_INPUT = ("n8n-nodes-base.webhook", "n8n-nodes-base.executeWorkflowTrigger", *MANUAL_TRIGGERS)
+_WEBHOOK = "n8n-nodes-base.webhook"
+_TRIGGERS_WITH_INPUT = (_WEBHOOK, "n8n-nodes-base.executeWorkflowTrigger", *MANUAL_TRIGGERS)
 
 
 class WorkflowFailed(Exception):
@@ -73,26 +77,39 @@ class Engine:
         hooks: Hooks | None = None,
         folder: Path | None = None,
         check: bool = True,
+        on_response: Callable[[dict[str, Any]], None] | None = None,
     ) -> Run:
         """Run a workflow, an export or a file to its end, with `items` as the output of the node `trigger`.
 
-        Sub-workflows are looked for in `folder`, by default the file's. Raises `WorkflowRefused` before anything
-        runs and, with `check`, `WorkflowFailed` afterwards.
+        Sub-workflows are looked for in `folder`, by default the file's. If the trigger is a Webhook, `on_response`
+        gets the `status`, `headers` and `body` that its caller would. Raises `WorkflowRefused` before anything runs
+        and, with `check`, `WorkflowFailed` afterwards.
         """
         if isinstance(workflow, str | os.PathLike):
             folder = folder or Path(workflow).parent
             workflow = load_workflow(workflow)
         elif not isinstance(workflow, Workflow):
-            workflow = Workflow.parse(workflow)
-        trigger = trigger or workflow.start_node(MANUAL_TRIGGERS if items is None else _TRIGGERS_WITH_INPUT)
+            workflow = parse_with_pins(workflow)
+        trigger = trigger or usual_trigger(workflow, has_input=items is not None)
         if trigger not in workflow.nodes:
             raise WorkflowRefused(f"The workflow has no node {trigger!r} to start from.")
         run = Run.start(workflow, None if items is None else as_items(items), node=trigger)
-        children = _FolderChildren(workflow, folder)
-        await execute_through_waits(workflow, run, replace(self.services, children=children), hooks)
+        services = replace(self.services, children=_FolderChildren(workflow, folder))
+        caller = None
+        if on_response and workflow.nodes[trigger].type == _WEBHOOK:
+            from kovan.webhook_caller import caller_of
+
+            caller = caller_of(workflow, trigger, services)
+        await execute_through_waits(workflow, run, services, hooks, caller.note_stop if caller else None)
+        if on_response and caller and caller.response:
+            on_response(caller.response)
         if check and run.status != "success":
             raise WorkflowFailed(run)
         return run
+
+
+def usual_trigger(workflow: Workflow, *, has_input: bool) -> str:
+    return workflow.start_node(_TRIGGERS_WITH_INPUT if has_input else MANUAL_TRIGGERS)
 
 
 def run_workflow(workflow: WorkflowSource, items: list[dict[str, Any]] | None = None, **options: Any) -> Run:
@@ -106,33 +123,49 @@ def run_workflow(workflow: WorkflowSource, items: list[dict[str, Any]] | None = 
     return uvloop.run(once())
 
 
-def load_workflow(path: str | os.PathLike[str], name: str | None = None) -> Workflow:
-    """Read and check a workflow. `name`, or an id, chooses among several in one file."""
-    exports = read_exports(Path(path))
+def load_workflow(
+    path: str | os.PathLike[str], name: str | None = None, pins: Mapping[str, Items] | None = None
+) -> Workflow:
+    """Read and check a workflow. `name`, or an id, chooses among several in one file.
+
+    `pins` are pinned data beside the export's own, by node. A pinned node may be of any type.
+    """
+    export = read_export(Path(path), name)
+    if pins:
+        names = {entry.get("name") for entry in check_shape(export).nodes}
+        if unknown := [node for node in pins if node not in names]:
+            raise WorkflowRefused(f"{path} has no node {unknown[0]!r} to pin. Spell its name as the editor shows it.")
+        export = export | {"pinData": {**(export.get("pinData") or {}), **pins}}
+    return parse_with_pins(export)
+
+
+def read_export(path: Path, name: str | None = None) -> dict[str, Any]:
+    exports = read_exports(path)
     chosen = [export for export in exports if name is None or name in (export.get("name"), str(export.get("id")))]
     if len(chosen) != 1:
         listed = ", ".join(f"{export.get('name')!r} (id {export.get('id')})" for export in exports[:20])
         raise WorkflowRefused(f"Choose one workflow of {path} by its name or id (--workflow). It holds: {listed}.")
-    return Workflow.parse(chosen[0])
+    return chosen[0]
+
+
+def find_export(folder: Path, workflow_id: str) -> tuple[Path, dict[str, Any]]:
+    """The file and the export that `kovan serve` would have under this id, if it served the folder."""
+    from kovan_engine.hosting.live.folder import WorkflowFolder
+
+    settings = running_settings(Variables())
+    if found := WorkflowFolder(folder, settings.tenant_tokens, (settings.home, settings.credentials)).find(workflow_id):
+        return found
+    remedy = f"Put its export in {folder.absolute()} or below, or name the folder that holds it with --folder."
+    raise NodeError(f"Workflow {workflow_id!r} does not exist.", remedy)
 
 
 class _FolderChildren(UnstoredChildren[Workflow]):
-    """Finds sub-workflows by id among the exports in a folder."""
-
     def __init__(self, caller: Workflow, folder: Path | None) -> None:
         super().__init__()
         self._folder = folder
         self._found = {caller.id: caller}
 
     async def find(self, workflow_id: str) -> Workflow:
-        if workflow_id not in self._found:
-            self._found[workflow_id] = Workflow.parse(self._export(workflow_id))
-        return self._found[workflow_id]
-
-    def _export(self, workflow_id: str) -> dict[str, Any]:
-        for path in sorted(self._folder.glob("*.json")) if self._folder else ():
-            with suppress(WorkflowRefused):  # any other JSON file may lie there
-                for export in read_exports(path):
-                    if str(export.get("id")) == workflow_id:
-                        return export
-        raise NodeError(f"Workflow {workflow_id!r} does not exist.", "Put its export in the same folder as its caller.")
+        if workflow_id not in self._found and self._folder:
+            self._found[workflow_id] = Workflow.parse(find_export(self._folder, workflow_id)[1])
+        return self._found.get(workflow_id) or await super().find(workflow_id)

@@ -1,5 +1,6 @@
 """A workflow that is ready for any number of runs: an export's definition, with each node built by its type."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,8 +23,8 @@ class Workflow(Definition):
         self.starts_children = any(built.starts_children for built in types.values())
 
     @classmethod
-    def parse(cls, export: Any) -> Self:
-        """Raises `WorkflowRefused`, which lists every node that cannot run and why."""
+    def parse(cls, export: Any, builder: Callable[[Node], NodeType] = build) -> Self:
+        """Raises `WorkflowRefused`, which lists every node that cannot run and why. `builder` may pin nodes."""
         checked = check_shape(export)
         types: dict[str, NodeType] = {}
         refusals: list[Refusal] = []
@@ -34,7 +35,7 @@ class Workflow(Definition):
             try:
                 if name in types:
                     raise WorkflowRefused("another node has the same name. Rename one of them.")
-                types[name] = _build(entry)
+                types[name] = _build(entry, builder)
             except WorkflowRefused as refused:
                 refusals += [Refusal(name, each.cause, entry.get("type")) for each in refused.refusals]
         if refusals := refusals + faults_of(checked):
@@ -72,13 +73,13 @@ class Workflow(Definition):
         return self.types[name].whole_context(history)
 
 
-def _build(entry: dict[str, Any]) -> NodeType:
+def _build(entry: dict[str, Any], builder: Callable[[Node], NodeType]) -> NodeType:
     try:
         node = msgspec.convert({key: value for key, value in entry.items() if value is not None}, Node, strict=False)
     except msgspec.ValidationError as error:
         raise WorkflowRefused(f"it is malformed: {error}.") from None
     try:
-        return build(node)
+        return builder(node)
     except WorkflowRefused:
         if node.disabled:  # it only passes its input on, whatever its type
             return NodeType(node)

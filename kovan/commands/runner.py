@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # For kovan's own commands, which start a runner as their child.
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--wasm-alone", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)
 
 
 def main(options: argparse.Namespace) -> int:
@@ -82,7 +83,9 @@ def main(options: argparse.Namespace) -> int:
 
     from kovan.sidecar import serve
 
-    return serve(options.config, languages, options.tenants, parent=parent, wasm_alone=wasm_alone)
+    return serve(
+        options.config, languages, options.tenants, parent=parent, wasm_alone=wasm_alone, offline=options.offline
+    )
 
 
 def _language(name: str) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kovan.errors import UsageError
 from kovan.settings.javascript import find_node, with_runtime
 from kovan.settings.launcher_file import LauncherFile
-from kovan.settings.limits import LIMITS, broker_url, tenant_from
+from kovan.settings.limits import LIMITS, broker_url, tenant_from, with_limits
 from kovan.settings.network import network_rules
 from kovan.settings.variables import Setting, Variables
 from kovan_common.constants import DEFAULT_TENANT
@@ -45,6 +45,7 @@ def load_runner_settings(
     languages: Sequence[str] = LANGUAGES,
     only_tenants: Sequence[str] = (),
     child: bool = False,
+    offline: bool = False,
     environment: Mapping[str, str] = os.environ,
 ) -> RunnerSettings:
     """Raises UsageError for a bad value. A missing token is left to `require_brokers`, so the doctor needs none."""
@@ -80,6 +81,10 @@ def load_runner_settings(
     fields["node"] = find_node(fields["node"])
     any_tenant = child or not (tenants or only_tenants)
     tenants = _chosen(tenants, only_tenants) if tenants else _alike(base, only_tenants or [DEFAULT_TENANT])
+    if offline:
+        tenants = {
+            name: replace(with_limits(each, {"network": ()}, {}), offline=True) for name, each in tenants.items()
+        }
     has_python = child or "python" in languages  # a command leaves Python out only when its workflow has none
     tenants = {name: with_runtime(tenant, fields["node"], has_python=has_python) for name, tenant in tenants.items()}
     if (shown := variables.in_force[_RUNTIME]).value is None:

@@ -34,6 +34,7 @@ class Tenant(msgspec.Struct, frozen=True, kw_only=True):
     helpers: tuple[str, ...] = ("*",)
     http_hosts: tuple[str, ...] = ("*",)
     network: tuple[str, ...] = ()  # the hosts that its code may connect to
+    offline: bool = False  # in a workflow's test, which refuses every connection whatever is granted
     connections: int = 10_000  # that one task may attempt
     network_rules: NetworkRules = msgspec.field(default_factory=NetworkRules)
     policy: Policy = Policy()

@@ -36,7 +36,8 @@ def test_input_feeds_a_webhook_and_only_json_reaches_standard_output(tmp_path):
     (tmp_path / "input.json").write_text('{"body": {"name": "Ada"}}')
     done = kovan_run(tmp_path, exported, "--input", tmp_path / "input.json")
     assert (done.returncode, json.loads(done.stdout)) == (0, [{"json": {"hello": "Ada"}}])
-    log, header, _, row = done.stderr.splitlines()
+    log, header, _, row, *response = done.stderr.splitlines()
+    assert (response[0], response[-1]) == ("Response 200", '  {"message":"Workflow was started"}')
     assert (log, header.split()[0], row.split()[:3]) == (r"[Greet] 'seen\x1b[2J'", "Node", ["Greet", "1", "1"])
 
 

@@ -18,3 +18,4 @@ class Settings(msgspec.Struct):
     additionalProperties: Raw = Raw()
     items: Raw = Raw()
     query: Raw = Raw()
+    stoppedClock: float | None = None  # kovan's own: the time that a workflow's test has set, in milliseconds

@@ -36,7 +36,7 @@ class _Descendants(Children[Workflow]):
     def __init__(
         self, services: Services, host: UnstoredChildren[Workflow], execute: Execute, tasks: TaskGroup
     ) -> None:
-        self.services = replace(services, children=self)
+        self.services = replace(services, children=self, respond=None)  # the webhook's caller is not a child's
         self._host = host
         self._execute = execute
         self._tasks = tasks
@@ -48,6 +48,7 @@ class _Descendants(Children[Workflow]):
         self, caller: Run, workflow: Workflow, node: str, items: Items, *, wait: bool, index: int = 0
     ) -> Run | None:
         child = Run.start(workflow, items, node=node, id=self._host.new_id(), mode="integrated", depth=caller.depth + 1)
+        self._host.started(workflow, child)
         running = self._tasks.start_soon(self._execute, workflow, child, self.services)
         if not wait:
             return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
@@ -19,6 +20,7 @@ from kovan_engine.execution.outputs import (
 )
 from kovan_engine.execution.reasons import explain, keep_hints
 from kovan_engine.execution.scheduler import EndlessLoop, Scheduler
+from kovan_engine.model import clock
 from kovan_engine.model.items import Outputs, paired_to_position
 from kovan_engine.model.run import Entry, NodeRun, Run, Step
 from kovan_engine.model.sizes import too_deep
@@ -36,20 +38,30 @@ async def execute(workflow: Workflow, run: Run, services: Services, hooks: Hooks
     return await Execution(workflow, run, services, hooks).finish()
 
 
-async def execute_through_waits(workflow: Workflow, run: Run, services: Services, hooks: Hooks | None = None) -> Run:
+async def execute_through_waits(
+    workflow: Workflow,
+    run: Run,
+    services: Services,
+    hooks: Hooks | None = None,
+    on_stop: Callable[[Run], Awaitable[None]] | None = None,
+) -> Run:
     """`execute` for a host with no storage, which sleeps through timed waits.
 
     No webhook call can reach such a host, so a wait for one ends the run as `waiting`, whatever its time limit.
+    `on_stop` is awaited whenever the run waits or has ended, and may resume it.
     """
     # This block ends only when all sub-workflows have, also those that nobody awaits. If each `execute` opened its
     # own, a run could not go on from a wait until they had.
     async with _with_children(workflow, services) as services:
-        await execute(workflow, run, services, hooks)
-        while run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
-            await asyncio.sleep(run.suspension.until - time.time())
-            run.resume()
+        while True:
             await execute(workflow, run, services, hooks)
-    return run
+            if on_stop:
+                await on_stop(run)
+            if run.suspension and run.suspension.until is not None and run.suspension.webhook is None:
+                await clock.sleep(run.suspension.until - clock.now())
+                run.resume()
+            if run.status != "running":
+                return run
 
 
 def _with_children(workflow: Workflow, services: Services) -> AbstractAsyncContextManager[Services]:
@@ -250,7 +262,7 @@ class Execution:
                         return outputs
                 except NodeError:
                     pass
-                await asyncio.sleep(min(5000, node.wait_between_tries or 1000) / 1000)
+                await clock.sleep(min(5000, node.wait_between_tries or 1000) / 1000)
             return await (built.resume(call) if resumed else built.run(call))
         except NodeError:
             raise

@@ -52,7 +52,7 @@ class Transport:
             if authentication and same_origin(authentication.origin, str(url)):
                 signed = authentication.sign(request, redirected=redirects > 0)
             target = parse_url(str(url), query_string(signed.query, signed.array_format)) if signed.query else url
-            response = await self._exchange(signed, target, allowance)
+            response = await self.exchange(signed, target, allowance)
             if not request.max_redirects or not 300 <= response.status < 400 or "location" not in response.headers:
                 return response
             try:
@@ -68,7 +68,8 @@ class Transport:
         for session in self._sessions.values():
             await session.close()
 
-    async def _exchange(self, request: Request, url: URL, allowance: Allowance) -> Response:
+    async def exchange(self, request: Request, url: URL, allowance: Allowance) -> Response:
+        """One hop. Nothing else here touches the network."""
         try:
             async with asyncio.timeout(request.timeout_ms / 1000):
                 answer = await self._start(request, url)

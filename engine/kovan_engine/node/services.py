@@ -48,6 +48,9 @@ class UnstoredChildren(Children[W]):
     def new_id(self) -> str:
         return str(next(self._ids))
 
+    def started(self, workflow: W, run: Run) -> None:
+        """A sub-workflow, at any depth, is about to run."""
+
 
 class NodeMemory:
     """Where a node keeps what it must still know in later executions of its workflow: here, in the run's static data.

@@ -12,6 +12,7 @@ from kovan_common.tasks.requester import Language, TaskRequest
 from kovan_common.view.facts import facts_of
 from kovan_common.view.queries import TaskView
 from kovan_engine.errors import NodeError
+from kovan_engine.model import clock
 from kovan_engine.model.items import Items, paired_to_position
 from kovan_engine.node.frame import Frame, compute
 
@@ -39,6 +40,8 @@ async def run_task(frame: Frame, language: Language, settings: dict[str, Any], i
     if requester is None:
         raise NodeError("This node needs a sandbox, and the engine was given no requester to reach one.")
     is_program = settings["nodeMode"] == "program"
+    if (stopped_at := clock.current().stopped_at) is not None:
+        settings = settings | {"stoppedClock": round(stopped_at * 1000)}
     host = _Host(frame, is_program=is_program)
     facts = facts_of(host.whole) | {"base64Buffers": True}
     encoded = await compute(lambda: json_text.encode(items), len(items))

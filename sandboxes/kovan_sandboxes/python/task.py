@@ -13,7 +13,7 @@ from kovan_common import json_text
 from kovan_common.view.settings import Settings
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
-from kovan_sandboxes.python import backports, failures, fields, heap, partial_input, rewriting, source
+from kovan_sandboxes.python import backports, clock, failures, fields, heap, partial_input, rewriting, source
 from kovan_sandboxes.python.imports import Importer, import_all
 from kovan_sandboxes.python.printing import Console, ErrorStream
 from kovan_sandboxes.python.pyodide.names import PyodideNames
@@ -74,6 +74,8 @@ class CodeTask:
         """Raises MemoryError at the memory limit, which continue-on-fail must not hide."""
         sys.stdout, sys.stderr = self._console, self._stderr
         importlib.import_module = self._checked_import_module
+        if self._settings.stoppedClock is not None:
+            clock.stop_clock(self._settings.stoppedClock)
         try:
             outcome: frames.Frame | None = self._done(self._result())
         except BaseException as error:

@@ -4,15 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from kovan_common import json_text
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.catalog import Deployed
-from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node import Node
-from kovan_engine.nodes.triggers.replies import Reply, Responder, reply_with
-from kovan_engine.nodes.triggers.respond import header_entries, status_of
+from kovan_engine.nodes.triggers.answering import Answering
 from kovan_engine.nodes.triggers.webhook import Webhook
 
 METHODS = ("DELETE", "GET", "HEAD", "PATCH", "POST", "PUT")
@@ -20,40 +17,6 @@ METHODS = ("DELETE", "GET", "HEAD", "PATCH", "POST", "PUT")
 
 class PathTaken(Exception):
     """A workflow cannot go live, because something that it needs for itself is another's."""
-
-
-@dataclass(frozen=True, slots=True)
-class Answering:
-    status: int
-    headers: dict[str, str]
-    # Exactly one of these is set: the reply to give once the call is stored, or how the execution is to reply.
-    at_once: Reply | None
-    responder: str | None
-
-    @classmethod
-    def of(cls, node: str, mode: str, parameters: Mapping[str, Any]) -> Self:
-        """`parameters` are evaluated. Raises `NodeError`."""
-        options = parameters.get("options", {})
-        chosen = options.get("responseCode", {})
-        if not (isinstance(chosen, dict) and isinstance(chosen := chosen.get("values", {}), dict)):
-            raise NodeError(f"The response code of node {node!r} is malformed. Save it again in n8n's editor.")
-        status = status_of(
-            parameters.get("responseCode") or chosen.get("customCode") or chosen.get("responseCode", 200)
-        )
-        headers = header_entries(options.get("responseHeaders"))
-        if mode == "onReceived":
-            usual = UNDEFINED if options.get("noResponseBody") else {"message": "Workflow was started"}
-            return cls(status, headers, reply_with(options.get("responseData") or usual), None)
-        property_name, content_type = (options.get(name) for name in ("responsePropertyName", "responseContentType"))
-        responder = Responder(
-            node,
-            mode,
-            to_text(parameters.get("responseData", "firstEntryJson")),
-            to_text(property_name) if property_name else None,
-            to_text(content_type) if content_type else None,
-            to_text(parameters.get("responseBinaryPropertyName", "data")),
-        )
-        return cls(status, headers, None, json_text.encode(responder).decode())
 
 
 @dataclass(slots=True)

@@ -1,7 +1,9 @@
 """The folder of exports: which files there are, whose they are, and the workflows in them."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Deployed
-from kovan_engine.model.exports import read_exports
+from kovan_engine.model.exports import MAX_FILE_MIB, read_exports
 from kovan_engine.workflow import Workflow
 
 Stamps = dict[str, tuple[int, ...]]
@@ -48,6 +50,31 @@ class WorkflowFolder:
                 self._read(name, file)
         return True
 
+    def find(self, workflow_id: str) -> tuple[Path, dict[str, Any]] | None:
+        """For a host that serves nothing: the file and export that a server's default tenant would have under this id.
+
+        Of several, the active one goes first, and then the first by file name.
+        """
+        found = []
+        # The folder may hold much other JSON, so a file is decoded only if its name or its bytes could give the id.
+        sign = re.sub(r"[^\w-].*", "", workflow_id, flags=re.ASCII | re.DOTALL)
+        spellings = [sign.encode(encoding) for encoding in ("utf-8", "utf-16-le")]
+        for name in sorted(self.scan()):
+            (tenant, stem), path = self._owner_and_stem(name), self._root / name
+            with suppress(WorkflowRefused, OSError):
+                if tenant != DEFAULT_TENANT or not path.is_file() or path.stat().st_size > MAX_FILE_MIB << 20:
+                    continue
+                if workflow_id.startswith(stem) or any(map(path.read_bytes().__contains__, spellings)):
+                    found += [
+                        (path, each) for each in _as_served(read_exports(path), stem) if each["id"] == workflow_id
+                    ]
+        return min(found, key=lambda each: not each[1]["active"], default=None)
+
+    def _owner_and_stem(self, name: str) -> tuple[str, str]:
+        first, _, rest = name.partition(os.sep)
+        tenant = first if rest and first in self._tenants else DEFAULT_TENANT
+        return tenant, os.path.splitext(name if tenant == DEFAULT_TENANT else rest)[0]
+
     def _stamps(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         for folder, subfolders, names in os.walk(self._root):
             visible = (each for each in subfolders if not each.startswith("."))
@@ -62,8 +89,7 @@ class WorkflowFolder:
                     yield os.path.relpath(path, self._root), (status.st_ino, status.st_ctime_ns, status.st_size)
 
     def _read(self, name: str, file: ExportFile) -> None:
-        first, _, rest = name.partition(os.sep)
-        tenant = first if rest and first in self._tenants else DEFAULT_TENANT
+        tenant, stem = self._owner_and_stem(name)
         path = self._root / name
         try:
             if not path.is_file():
@@ -74,16 +100,12 @@ class WorkflowFolder:
         except WorkflowRefused as refused:
             file.problems = [str(refused)]
             return
-        stem = os.path.splitext(name if tenant == DEFAULT_TENANT else rest)[0]
         earlier = {each.stored.workflow_id: each for each in file.workflows}
         file.workflows, file.problems = [], []
-        for number, export in enumerate(map(_as_published, exports), 1):
-            workflow_id = str(export.get("id") or (stem if len(exports) == 1 else f"{stem}-{number}"))
-            is_live = not why_held_back(export)
+        for export in _as_served(exports, stem):
+            workflow_id, is_live = export["id"], export["active"]
             try:
-                workflow = Workflow.parse(
-                    export | {"id": workflow_id, "name": export.get("name") or stem, "active": is_live}
-                )
+                workflow = Workflow.parse(export)
                 file.workflows.append(Deployed.of(tenant, workflow_id, _storable(workflow)))
             except WorkflowRefused as refused:
                 file.problems += [f"{workflow_id}: {each}" if exports[1:] else str(each) for each in refused.refusals]
@@ -101,6 +123,13 @@ def why_held_back(export: dict[str, Any]) -> str | None:
     if not export.get("active", published == export.get("versionId")):
         return 'It is not active. To make it live, set "active": true in the file.'
     return None
+
+
+def _as_served(exports: list[dict[str, Any]], stem: str) -> Iterator[dict[str, Any]]:
+    """A file's workflows. One with no id or name takes the file's path in the folder, which is `stem`."""
+    for number, export in enumerate(map(_as_published, exports), 1):
+        workflow_id = str(export.get("id") or (stem if len(exports) == 1 else f"{stem}-{number}"))
+        yield export | {"id": workflow_id, "name": export.get("name") or stem, "active": not why_held_back(export)}
 
 
 def _as_published(export: dict[str, Any]) -> dict[str, Any]:

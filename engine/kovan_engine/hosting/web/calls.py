@@ -8,7 +8,7 @@ from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.executing.dispatch import addressed
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.executing.node_storage import StoredFiles
-from kovan_engine.hosting.live.endpoints import Answering, Endpoint
+from kovan_engine.hosting.live.endpoints import Endpoint
 from kovan_engine.hosting.live.workflows import evaluate_outside
 from kovan_engine.hosting.processes.remote import current_work
 from kovan_engine.hosting.processes.tenant import Tenant
@@ -19,6 +19,7 @@ from kovan_engine.hosting.web.refusals import Unwanted, refused
 from kovan_engine.model.items import Item
 from kovan_engine.model.values.kinds import truthy
 from kovan_engine.node.expressions.parameters import compile_parameters
+from kovan_engine.nodes.triggers.answering import Answering
 from kovan_engine.nodes.triggers.replies import ResumeCall, reply_with
 from kovan_engine.nodes.triggers.webhook import Webhook
 

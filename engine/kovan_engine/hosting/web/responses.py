@@ -11,7 +11,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from kovan_engine.hosting.executing.dispatch import Inbox
-from kovan_engine.nodes.triggers.replies import Reply
+from kovan_engine.nodes.triggers.replies import JSON, Reply
 
 # Cookies whose name has this are the pages'. A workflow can neither read nor set them.
 OWN_COOKIE_PREFIX = "kovan_"
@@ -20,8 +20,6 @@ SANDBOX = (
     "allow-popups-to-escape-sandbox allow-presentation allow-scripts allow-top-navigation-by-user-activation "
     "allow-top-navigation-to-custom-protocols"
 )
-JSON = "application/json; charset=utf-8"
-_TYPES = {"json": JSON, "empty": JSON, "text": "text/html; charset=utf-8"}
 _RESERVED = frozenset((
     "content-security-policy", "strict-transport-security", "clear-site-data", "service-worker-allowed", "alt-svc",
     "content-length", "transfer-encoding", "connection", "nel", "report-to",
@@ -33,11 +31,7 @@ _VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]*")
 def response_of(reply: Reply, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
     """`status` and `headers` are the Webhook node's. The reply's own come first."""
     allowed = _allowed({**(headers or {}), **reply.headers}) if headers or reply.headers else {}
-    status, kind = reply.status or status, allowed.get("content-type")
-    if kind is None and reply.kind in _TYPES and status not in (204, 304):
-        allowed["content-type"] = _TYPES[reply.kind]
-    elif kind and reply.kind in ("json", "text") and "charset" not in kind.lower():
-        allowed["content-type"] = f"{kind}; charset=utf-8"
+    reply.settle_content_type(allowed, status := reply.status or status)
     allowed["content-security-policy"] = SANDBOX
     return web.Response(body=reply.body, status=status, headers=allowed)
 

@@ -13,7 +13,7 @@ from kovan_common import json_text
 from kovan_common.auth import Guard, TooManyGuesses, same_secret
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded, addressed
-from kovan_engine.hosting.live.endpoints import Answering, Endpoint
+from kovan_engine.hosting.live.endpoints import Endpoint
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.live.workflows import evaluate_outside
 from kovan_engine.hosting.processes.assignments import Assignment
@@ -28,6 +28,7 @@ from kovan_engine.hosting.web.headers import headers_of
 from kovan_engine.hosting.web.intake import Body, Intake
 from kovan_engine.hosting.web.refusals import Refused, Unwanted, refused
 from kovan_engine.hosting.web.responses import response_of, stream
+from kovan_engine.nodes.triggers.answering import Answering
 from kovan_engine.nodes.triggers.replies import Reply, refusal, reply_with
 
 

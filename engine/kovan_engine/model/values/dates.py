@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from kovan_engine.model import clock
 from kovan_engine.model.values.date_parse import date_parse, to_milliseconds
 from kovan_engine.model.values.kinds import Date, DateTime
 from kovan_engine.model.values.text import to_text, trim
@@ -61,7 +62,7 @@ def _moment(parts: dict[str, str | None], zone: tzinfo | None) -> int:
 
 def _day(parts: dict[str, str | None], zone: tzinfo | None) -> date:
     if not (year := parts.get("year")):
-        return datetime.now(zone).date()
+        return datetime.fromtimestamp(clock.now(), zone).date()
     if week := parts.get("week"):
         return date.fromisocalendar(int(year), int(week), int(parts["day"] or 1))
     if ordinal := parts.get("ordinal"):

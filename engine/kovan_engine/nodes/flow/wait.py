@@ -1,11 +1,10 @@
 """Wait: holds the whole execution for a time, until a date, or until its resume URL is called."""
 
-import asyncio
-import time
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from kovan_engine import node as kit
+from kovan_engine.model import clock
 from kovan_engine.model.values.conversion import convert
 from kovan_engine.model.values.dates import parse_date
 from kovan_engine.model.values.numbers import is_number
@@ -48,9 +47,9 @@ class Wait(NodeType):
             is_interval = self.parameters["resume"] == "timeInterval"
             until = _after_interval(values) if is_interval else _moment(values.get("dateTime"), call.timezone)
             call.state.update(run=call.run_index, until=until)
-        remaining = call.state["until"] - time.time()
+        remaining = call.state["until"] - clock.now()
         if remaining < LONGEST_SLEEP_S:
-            await asyncio.sleep(remaining)
+            await clock.sleep(remaining)
         else:
             call.suspend(until=call.state["until"])
         return [call.items]
@@ -62,7 +61,7 @@ def _after_interval(values: Values) -> float:
         raise NodeError(f"Invalid wait unit {unit!r}. Use one of: {', '.join(_SECONDS)}.")
     if not (is_number(amount) and amount >= 0):
         raise NodeError("Invalid wait amount. Give a number that is 0 or greater.")
-    return float(min(time.time() + amount * _SECONDS[unit], _LATEST))
+    return float(min(clock.now() + amount * _SECONDS[unit], _LATEST))
 
 
 def _limit(values: Values, zone: str) -> float | None:
@@ -73,7 +72,7 @@ def _limit(values: Values, zone: str) -> float | None:
     amount = kit.to_number(values.get("resumeAmount", default=1))
     if amount != amount:
         raise NodeError("The limit of the wait is not a number.")
-    return min(time.time() + max(amount, 0) * _SECONDS.get(values.get("resumeUnit", default="hours"), 1), _LATEST)
+    return min(clock.now() + max(amount, 0) * _SECONDS.get(values.get("resumeUnit", default="hours"), 1), _LATEST)
 
 
 def _moment(value: Any, zone: str) -> float:

@@ -11,6 +11,7 @@ from kovan_engine.http.authentication import authenticate
 from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response, status_with_body
 from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.http.urls import parse_url
+from kovan_engine.model import clock
 from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Unsupported, Values
 from kovan_engine.nodes.http import current_versions, old_versions
 from kovan_engine.nodes.http.pagination import Pagination
@@ -78,7 +79,7 @@ class HttpRequest(NodeType):
                         index = waiting.popleft()
                         plan = await self._plan_of(_reader(values, index), self.version, call, index)
                         if pause_s := plan.pause_before_s(index):
-                            await anyio.sleep(pause_s)
+                            await clock.sleep(pause_s)
                     outcomes[index] = await self._fetch(plan, allowance, call, index)
                 except NodeError as error:
                     outcomes[index] = error

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-import anyio
-
 from kovan_common.network.redirects import public_headers, same_origin
 from kovan_engine.http.messages import Request, Response, status_with_body
 from kovan_engine.http.urls import parse_url
+from kovan_engine.model import clock
 from kovan_engine.model.values.text import field_list
 from kovan_engine.node import UNDEFINED, Call, NodeError, Unsupported, Values, to_text, truthy
 from kovan_engine.node.expressions.parameters import compile_parameters
@@ -67,7 +66,7 @@ class Pagination:
             yield response
             if ended:
                 return
-            await anyio.sleep(amount(after.get("interval", index)) / 1000)
+            await clock.sleep(amount(after.get("interval", index)) / 1000)
         raise NodeError(f"The pagination did not end within {_MAX_PAGES:,} pages", "Check when it ends.")
 
     def _next_request(self, first: Request, values: Values, index: int) -> Request:

@@ -13,6 +13,9 @@ from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.paths import get_path
 from kovan_engine.workflow import Workflow
 
+JSON = "application/json; charset=utf-8"
+_TYPES = {"json": JSON, "empty": JSON, "text": "text/html; charset=utf-8"}
+
 
 class Reply(Struct):
     body: bytes = b""
@@ -20,6 +23,14 @@ class Reply(Struct):
     kind: Literal["json", "text", "bytes", "empty", "chunk"] = "empty"
     status: int | None = None  # None for the one that the Webhook node sets
     headers: dict[str, str] = {}
+
+    def settle_content_type(self, headers: dict[str, str], status: int) -> None:
+        """Complete the `headers` with which it is sent."""
+        kind = headers.get("content-type")
+        if kind is None and self.kind in _TYPES and status not in (204, 304):
+            headers["content-type"] = _TYPES[self.kind]
+        elif kind and self.kind in ("json", "text") and "charset" not in kind.lower():
+            headers["content-type"] = f"{kind}; charset=utf-8"
 
 
 class Answer(Struct):

@@ -1,12 +1,12 @@
 """Respond to Webhook."""
 
-import time
 from typing import Any
 
 import msgspec
 
 from kovan_common import json_text
 from kovan_engine import node as kit
+from kovan_engine.model import clock
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.values.paths import set_path
 from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType, Outputs, Parameter, Values
@@ -137,6 +137,6 @@ def _sign(call: Call, claims: Any) -> str:
     key = call.credential("jwtAuth").data
     secret = key.get("secret" if key.get("keyType", "passphrase") == "passphrase" else "privateKey", "")
     try:
-        return jwt.encode(claims | {"iat": claims.get("iat", int(time.time()))}, secret, key.get("algorithm", "HS256"))
+        return jwt.encode(claims | {"iat": claims.get("iat", int(clock.now()))}, secret, key.get("algorithm", "HS256"))
     except (jwt.PyJWTError, ValueError, TypeError, NotImplementedError):
         raise NodeError("Error signing JWT token", "Check the payload, the key and its algorithm.") from None

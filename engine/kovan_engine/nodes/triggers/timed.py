@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from kovan_engine.model import clock
 from kovan_engine.node import Call, Node, NodeType, Outputs, Unsupported
 from kovan_engine.nodes.triggers import timetable
 
@@ -30,7 +31,7 @@ class TimedTrigger(NodeType):
 
     async def run(self, call: Call) -> Outputs:
         if call.mode != "trigger" and call.fields == [{}]:
-            return [[{"json": self.item_at(datetime.now(ZoneInfo(call.timezone)))}]]
+            return [[{"json": self.item_at(datetime.fromtimestamp(clock.now(), ZoneInfo(call.timezone)))}]]
         return [call.items]
 
 

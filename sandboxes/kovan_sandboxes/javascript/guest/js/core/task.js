@@ -2,6 +2,7 @@
 //
 // A runtime provides `native` (native.js), `require` (globals.js) and the programs (program.js), and drives `runTask`.
 // That is a generator, which yields each promise that it waits for: wasm waits by blocking, and Node cannot.
+import { stopClock } from './clock.js';
 import { startTask } from './current.js';
 import { withStoredData } from './data/stored.js';
 import { describeError } from './errors.js';
@@ -14,6 +15,7 @@ export function* runTask() {
   const [settings, policy] = callHost('task');
   try {
     startTask(settings, policy);
+    if (settings.stoppedClock !== undefined) stopClock(settings.stoppedClock);
     if (settings.nodeMode === 'script') return yield* runScript(settings);
     const run = MODES.get(settings.nodeMode);
     if (!run) throw new Error(`The JavaScript sandbox has no mode named "${settings.nodeMode}"`);
