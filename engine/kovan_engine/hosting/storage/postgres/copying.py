@@ -29,8 +29,9 @@ async def copy_from_sqlite(home: Path, target: PostgresDatabase) -> dict[str, in
         async with target.connection() as connection, connection.transaction():
             await connection.execute(NO_TIMEOUTS)
             await _require_empty(connection)
-            await connection.execute(f"TRUNCATE tenant_usage, {', '.join(tables)}")
+            await connection.execute("TRUNCATE tenant_usage")
             for table in tables:
+                await connection.execute(f"TRUNCATE {table}")  # only now: a trigger of an earlier table may fill it
                 rows = source.execute(f"SELECT * FROM {table}")
                 columns = [column[0] for column in rows.description]
                 copied[table] = await _copy(connection, table, columns, rows)
@@ -67,7 +68,7 @@ def _tables_of(store: sqlite3.Connection) -> list[str]:
 
 
 async def _require_empty(connection: asyncpg.Connection) -> None:
-    for table in ("executions", "static_data", "node_memory", "files"):
+    for table in ("executions", "static_data", "node_memory", "files", "data_tables"):
         if await connection.fetchval(f"SELECT EXISTS (SELECT FROM {table})"):
             raise NotEmpty(table)
 

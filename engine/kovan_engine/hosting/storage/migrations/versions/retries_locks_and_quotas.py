@@ -6,6 +6,8 @@ import sqlalchemy as sql
 from alembic import op
 from sqlalchemy import BigInteger, Column, Text
 
+from kovan_engine.hosting.storage.migrations.counting import keep_counting
+
 revision = "2"
 down_revision = "1"
 
@@ -46,8 +48,8 @@ def upgrade() -> None:
     _let_finished_executions_lose_items(on_postgresql)
     _create_quota_tables()
     _count_what_is_stored(on_postgresql)
-    for table in COUNTED:
-        _keep_counting(table, on_postgresql)
+    for table, terms in COUNTED.items():
+        keep_counting(table, *terms)
     if on_postgresql:
         # By default, a fifth of a table must be dead before its space is reused or given back.
         soon = "autovacuum_vacuum_scale_factor = 0.02, toast.autovacuum_vacuum_scale_factor = 0.02"
@@ -105,28 +107,6 @@ def _count_what_is_stored(on_postgresql: bool) -> None:
         f"INSERT INTO tenant_usage SELECT tenant, 0, SUM(bytes), SUM(backlog) FROM ({rows}) AS rows GROUP BY tenant"
     )
     op.execute(f"INSERT INTO quotas SELECT tenant, {2**62}, {2**62} FROM tenant_usage")  # until now, no limit
-
-
-def _keep_counting(table: str, on_postgresql: bool) -> None:
-    size, backlog, columns = COUNTED[table]
-    events = {"INSERT": {"NEW": "+"}, f"UPDATE OF {columns}": {"NEW": "+", "OLD": "-"}, "DELETE": {"OLD": "-"}}
-    for event, signs in events.items():
-        name = f"count_{event.split()[0].lower()}_on_{table}"
-        changes = (
-            "".join(f" {sign} ({term.format(row=row)})" for row, sign in signs.items()) for term in (size, backlog)
-        )
-        add = f"""INSERT INTO tenant_usage (tenant, writer, bytes, backlog)
-            VALUES ({next(iter(signs))}.tenant, {"pg_backend_pid()" if on_postgresql else 0}, {", ".join(changes)})
-            ON CONFLICT (tenant, writer) DO UPDATE
-            SET bytes = tenant_usage.bytes + excluded.bytes, backlog = tenant_usage.backlog + excluded.backlog;"""
-        action = f"BEGIN {add} END"
-        if on_postgresql:
-            op.execute(
-                f"""CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
-                AS $$ BEGIN {add} RETURN NULL; END $$"""
-            )
-            action = f"EXECUTE FUNCTION {name}()"
-        op.execute(f"CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW {action}")
 
 
 def _count(name: str) -> Column[int]:
