@@ -1,7 +1,6 @@
 """The one HTTP client of a tenant. It loads aiohttp at its first request, so other workflows start sooner."""
 
-import asyncio
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,15 +11,6 @@ if TYPE_CHECKING:
     from kovan_engine.http.transport import Transport
 
 
-@dataclass(slots=True)
-class Token:
-    """An OAuth2 access token. Those who need one while it is being fetched wait at its lock."""
-
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    value: str | None = None
-    until: float = 0
-
-
 class HttpClient:
     """`public_only` refuses private and loopback addresses, whatever the operator's rules allow."""
 
@@ -28,7 +18,6 @@ class HttpClient:
         rules = rules or NetworkRules()
         self._rules = replace(rules, addresses=replace(rules.addresses, public_only=True)) if public_only else rules
         self._response_mib = response_mib
-        self.tokens: dict[str, Token] = {}
 
     def allowance(self) -> Allowance:
         return Allowance(self._response_mib)

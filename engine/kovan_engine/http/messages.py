@@ -1,6 +1,6 @@
 """A request as a workflow describes it, and the response or the failure that it gets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -65,6 +65,7 @@ class Authentication:
     digest: tuple[str, str] | None = None  # user and password
     token: str | None = None  # from OAuth2, so it can be renewed
     secrets: tuple[str, ...] = ()
+    signature: Callable[[Request], str] | None = None  # makes the Authorization header from the rest of the request
 
     def sign(self, request: Request, *, redirected: bool) -> Request:
         headers = request.headers_without(*map(str.lower, self.headers)) | dict(self.headers)
@@ -73,6 +74,8 @@ class Authentication:
             signed.query = request.query | dict(self.query)
         if self.body and (isinstance(request.body, dict) or (request.body is UNDEFINED and not redirected)):
             signed.body = {**(request.body if isinstance(request.body, dict) else {}), **self.body}
+        if self.signature:
+            signed.headers = signed.headers_without("authorization") | {"Authorization": self.signature(signed)}
         return signed
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from kovan_engine.errors import NodeError
 from kovan_engine.http.messages import Response
+from kovan_engine.model.values.text import to_text
 
 HIDDEN = "**hidden**"
 SHORTEST_SECRET = 4  # anything shorter is also part of ordinary words
@@ -50,6 +51,15 @@ def quoted_in(response: Response, secrets: Iterable[str]) -> set[str]:
             if spellings := re.findall(_any_spelling_of(word), text):
                 found |= {word, *spellings}
     return found
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Every text and number in a JSON value."""
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(inner)
+    elif value not in (None, True, False):
+        yield to_text(value)
 
 
 def _words(secrets: Iterable[str]) -> set[str]:

@@ -26,6 +26,7 @@ _CREDENTIAL_TYPES = {
     "digestAuth": "httpDigestAuth",
     "headerAuth": "httpHeaderAuth",
     "queryAuth": "httpQueryAuth",
+    "oAuth1": "oAuth1Api",
     "oAuth2": "oAuth2Api",
 }
 
@@ -101,7 +102,9 @@ class HttpRequest(NodeType):
         async def send(request: Request, refused: Authentication | None = None) -> Response:
             if not credential:
                 return await client.send(request, allowance)
-            authentication = await authenticate(client, credential, parse_url(plan.request.url), refused)
+            authentication = await authenticate(
+                client, call.services.credentials, credential, parse_url(plan.request.url), refused
+            )
             secrets.update(authentication.secrets)
             response = await client.send(request, allowance, authentication)
             if response.status == 401 and authentication.token and not refused:

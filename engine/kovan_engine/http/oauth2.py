@@ -1,0 +1,177 @@
+"""Getting and refreshing OAuth2 tokens (RFC 6749), with the requests that n8n sends to the same token servers.
+
+*Token data* is a token server's response, as n8n keeps it in a credential's `oauthTokenData`. The credential holds the
+first. Later ones are the credential's renewed fields, and take its place.
+"""
+
+import math
+import time
+from typing import Any
+from urllib.parse import parse_qsl
+
+from kovan_engine.errors import NodeError
+from kovan_engine.http.client import HttpClient
+from kovan_engine.http.messages import FORM, Request, Response
+from kovan_engine.http.redaction import Redactor, texts_in
+from kovan_engine.model.credentials import TOKEN_DATA, Credential, Credentials, NotConnected
+from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.text import to_text
+
+_EXPIRES_AT = "n8n_expires_at"  # in milliseconds, as text
+_RENEW_EARLY_S = 30
+_ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+
+
+async def token_data(
+    client: HttpClient,
+    credentials: Credentials,
+    credential: Credential,
+    refused: str | None = None,
+    *,
+    secret_in_body: bool = False,
+) -> dict[str, Any]:
+    """The token data to use now. `refused` is an access token that a server has just turned down.
+
+    With `secret_in_body`, a refresh carries the client's id and secret in its body too.
+    """
+    for_client = credential.data.get("grantType") == "clientCredentials"
+    renewed = await credentials.current(credential)
+    held = _token_data_in(credential.data | renewed)
+    if not held and not for_client:
+        raise NotConnected(credential)
+    is_usable = bool(held) and held.get("access_token") != "" and (refused is None or refused not in texts_in(held))
+    # Only a token that was fetched here is renewed ahead of time. An imported one is tried first, as n8n would.
+    is_due = TOKEN_DATA in renewed and (for_client or _refresh_token(held)) and _left_s(held) < _margin_s(held)
+    if is_usable and not is_due:
+        return held
+
+    async def renew(stored: dict[str, Any]) -> dict[str, Any]:
+        old = _token_data_in(credential.data | stored)
+        grant = _client_grant(credential, old) if for_client else _refresh_grant(credential, old, secret_in_body)
+        return {TOKEN_DATA: _with_expiry(old | await _ask(client, credential, grant))}
+
+    try:
+        return _token_data_in(credential.data | await credentials.renewed(credential, renewed, renew))
+    except NodeError:
+        if is_usable and _left_s(held) > 0:
+            return held
+        raise
+
+
+def _token_data_in(fields: dict[str, Any]) -> dict[str, Any]:
+    found = fields.get(TOKEN_DATA)
+    found = parse_json(found) if isinstance(found, str) else found
+    return found if isinstance(found, dict) else {}
+
+
+def _refresh_token(token: dict[str, Any]) -> Any:
+    return token.get("refresh_token") or token.get("refreshToken")
+
+
+def _with_expiry(token: dict[str, Any]) -> dict[str, Any]:
+    lifetime_s = to_number(token.get("expires_in"))
+    if not 0 < lifetime_s < math.inf:
+        return {name: value for name, value in token.items() if name != _EXPIRES_AT}
+    return token | {_EXPIRES_AT: str(int((time.time() + lifetime_s) * 1000))}
+
+
+def _left_s(token: dict[str, Any]) -> float:
+    return to_number(token.get(_EXPIRES_AT, math.inf)) / 1000 - time.time()
+
+
+def _margin_s(token: dict[str, Any]) -> float:
+    return min(_RENEW_EARLY_S, to_number(token.get("expires_in")) / 2)
+
+
+def _client_grant(credential: Credential, old: dict[str, Any]) -> dict[str, Any]:
+    more = credential.data.get("additionalBodyProperties") or {}
+    more = parse_json(more) if isinstance(more, str) else more
+    grant = {"grant_type": "client_credentials", **(more if isinstance(more, dict) else {})}
+    scope = " ".join(to_text(credential.data.get("scope") or "").split())
+    return grant | _resource(credential, old) | ({"scope": scope} if scope else {})
+
+
+def _refresh_grant(credential: Credential, old: dict[str, Any], secret_in_body: bool) -> dict[str, Any]:
+    data = credential.data
+    if not (refresh_token := _refresh_token(old)):
+        raise _must_reconnect(credential, "Its access token was refused, and it has no refresh token.")
+    grant = {"refresh_token": refresh_token, "grant_type": "refresh_token", **_resource(credential, old)}
+    if secret_in_body:
+        grant["client_id"] = data.get("clientId", "")
+        if data.get("grantType", "authorizationCode") == "authorizationCode" and not _has_certificate(credential):
+            grant["client_secret"] = data.get("clientSecret", "")
+    return grant
+
+
+def _resource(credential: Credential, token: dict[str, Any]) -> dict[str, Any]:
+    """The API that the token is for (RFC 8707)."""
+    resource = token.get("resource") or credential.data.get("resource") or credential.data.get("resourceUrl")
+    return {"resource": resource} if resource else {}
+
+
+def _has_certificate(credential: Credential) -> bool:
+    return credential.data.get("clientCredentialType") == "certificate"
+
+
+def _token_request(credential: Credential, grant: dict[str, Any]) -> Request:
+    """The grant, with the client's proof of who it is."""
+    from kovan_engine.http.wire import basic
+
+    data, headers = credential.data, {"Accept": f"application/json, {FORM}"}
+    url, client_id, secret = (to_text(data.get(name) or "") for name in ("accessTokenUrl", "clientId", "clientSecret"))
+    if not url:
+        raise NodeError(f"The credential {credential.name!r} has no accessTokenUrl", "Add it to its data.")
+    proof = {"client_id": client_id}
+    if _has_certificate(credential):
+        from kovan_engine.http.certificates import client_assertion
+
+        proof |= {"client_assertion_type": _ASSERTION_TYPE, "client_assertion": client_assertion(credential)}
+    elif secret and data.get("authentication") == "body":
+        proof["client_secret"] = secret
+    elif secret or grant["grant_type"] == "client_credentials":
+        proof, headers["Authorization"] = {}, basic(client_id, secret)
+    return Request(
+        method="POST",
+        url=url,
+        headers=headers,
+        body=grant | proof,
+        body_kind="form",
+        array_format="repeat",
+        max_redirects=0,
+        verify_tls=not data.get("ignoreSSLIssues"),
+    )
+
+
+async def _ask(client: HttpClient, credential: Credential, grant: dict[str, Any]) -> dict[str, Any]:
+    if credential.data.get("jweEnabled") is True:
+        raise NodeError(f"The credential {credential.name!r} uses encrypted tokens (jweEnabled), which kovan lacks")
+    request = _token_request(credential, grant)
+    response = await client.send(request)
+    granted = _fields_of(response)
+    # Some servers, such as GitHub's and Slack's, refuse with status 200.
+    if response.succeeded and granted and (granted.get("access_token") or not granted.get("error")):
+        return granted
+    public = ("grant_type", "scope", "resource", "redirect_uri", "client_id")
+    sent = [value for name, value in request.body.items() if name not in public]
+    answer = ": ".join(to_text(granted[name])[:300] for name in ("error", "error_description") if granted.get(name))
+    if granted.get("error") == "invalid_grant" and grant["grant_type"] == "refresh_token":
+        error = _must_reconnect(credential, f"The token server refused its refresh token ({answer}).")
+    else:
+        error = NodeError(
+            f"The token server gave no token for the credential {credential.name!r} (status {response.status})",
+            f"{answer and f'It said {answer!r}. '}Check its clientId, clientSecret, scope and accessTokenUrl.",
+        )
+    Redactor(texts_in([sent, credential.data.get("clientSecret"), request.header("authorization")])).error(error)
+    raise error
+
+
+def _fields_of(response: Response) -> dict[str, Any]:
+    fields = dict(parse_qsl(response.text())) if response.content_type.startswith(FORM) else response.json()
+    return fields if isinstance(fields, dict) else {}
+
+
+def _must_reconnect(credential: Credential, cause: str) -> NodeError:
+    """Error workflows look for this message, so it keeps n8n's form."""
+    message = f'The credential "{credential.name}" needs to be reconnected.'
+    return NodeError(message, f"{cause} Run `kovan credentials connect` for it.")
