@@ -67,9 +67,8 @@ async def _run(
 ) -> None:
     config, loop = settings.config, asyncio.get_running_loop()
     loop.set_exception_handler(lambda _, context: log.internal_error(context.get("exception")))
-    runner = Runner(
-        config, partial(start_checked_server, libraries=config.libraries, wasm_alone=wasm_alone, node=config.node)
-    )
+    start = partial(start_checked_server, libraries=config.libraries, integrations=config.integrations)
+    runner = Runner(config, partial(start, wasm_alone=wasm_alone, node=config.node))
     loop.add_signal_handler(signal.SIGHUP, _reload, runner, load)
     if parent is None:
         for number in (signal.SIGTERM, signal.SIGINT):

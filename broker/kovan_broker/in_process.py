@@ -8,9 +8,11 @@ from functools import partial
 
 from kovan_broker.broker import Broker, TenantRequester
 from kovan_broker.config import BrokerConfig
+from kovan_broker.residents import Residents
 from kovan_common import log
 from kovan_common.background import background_tasks
-from kovan_common.tasks.errors import NoRunner
+from kovan_common.residents import JOB_MODE
+from kovan_common.tasks.errors import BrokerUnavailable, NoRunner
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult
 
 FIRST_BACKOFF_S = 0.05
@@ -33,13 +35,18 @@ class InProcessBroker:
         self._listener = listener
         self._running_child = running_child
         self._child: Process | None = None
+        self._residents: Residents | None = None
         self._life: asyncio.Task[None] | None = None
         self._started, self._closing = asyncio.Event(), asyncio.Event()
 
     async def run(self, tenant: str, request: TaskRequest, host: Host) -> TaskResult:
         if not self.broker.matcher.draining:
             await self.start()
-        return await self.broker.run(tenant, request, host)
+        if request.settings.get("nodeMode") != JOB_MODE:
+            return await self.broker.run(tenant, request, host)
+        if self._residents is None or self._closing.is_set():
+            raise BrokerUnavailable("The broker is stopping")
+        return await self._residents.run(tenant, request, host)
 
     def requester(self, tenant: str) -> TenantRequester:
         if tenant not in self._config.tenants:
@@ -73,6 +80,7 @@ class InProcessBroker:
             async with background_tasks() as tasks:
                 if self._running_child:
                     tasks.start_soon(self._supervise, self._running_child)
+                self._residents = Residents(self.broker, tasks)
                 self._started.set()
                 await self._closing.wait()
             # A runner takes a closing socket for a fault, so it is told to stop before the server closes.

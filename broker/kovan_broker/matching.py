@@ -1,6 +1,7 @@
 """Matches tasks to runners' offers. A state machine: it takes events and the time, and gives actions."""
 
 import itertools
+import math
 import secrets
 from dataclasses import dataclass
 
@@ -230,7 +231,7 @@ class Matcher:
                     return
                 self._actions.append(Send(runner, protocol.TaskSettings(task.id, _settings_for_n8n(task))))
             task.accepted = True
-            task.deadline = now + self.queues.tenants[task.tenant].share.timeout_s
+            task.deadline = math.inf if task.is_resident else now + self.queues.tenants[task.tenant].share.timeout_s
         if isinstance(message, protocol.TaskDone | protocol.TaskError):
             self._release(task)
             self._actions.append(Finish(task, message))
@@ -270,13 +271,17 @@ class Matcher:
         task.id, task.claimed_at = next(self._ids), now
         task.deadline = now + self._timeouts.accept_s
         runner.tasks[task.id] = task
-        runner.slots_held[task.tenant] += 1
+        if task.is_resident:
+            self.queues.stop(task)
+        else:
+            runner.slots_held[task.tenant] += 1
         self._holders[task] = runner
         self._actions.append(Send(runner, protocol.Claim(offer_id, task.id, task.tenant)))
         if runner.is_kovan:
             task.deadline += task.size / SLOWEST_TRANSFER
             script = task.request.script
             settings = protocol.TaskSettings(task.id, task.settings, task.request.facts, task.request.input, script)
+            settings.resident = task.request.resident
             if script and script.session:
                 runner.sessions.add(script.session)
             self._actions.append(Send(runner, settings))
@@ -285,8 +290,9 @@ class Matcher:
     def _release(self, task: Task) -> None:
         runner = self._holders.pop(task)
         del runner.tasks[task.id]
-        runner.slots_held[task.tenant] -= 1
-        self.queues.stop(task)
+        if not task.is_resident:
+            runner.slots_held[task.tenant] -= 1
+            self.queues.stop(task)
 
     def _requeue(self, task: Task) -> None:
         task.claimed_at = None

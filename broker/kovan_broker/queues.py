@@ -38,8 +38,13 @@ class Task:
 
     @property
     def is_program(self) -> bool:
-        """Programs are the engine's own JavaScript, which only kovan's runners have."""
-        return self.request.settings.get("nodeMode") == "program"
+        """Programs and residents are the engine's own JavaScript, which only kovan's runners have."""
+        return self.request.settings.get("nodeMode") == "program" or self.is_resident
+
+    @property
+    def is_resident(self) -> bool:
+        """It needs a free slot to start, but holds none, and has no deadline."""
+        return self.request.resident is not None
 
     @property
     def subtenant(self) -> str | None:

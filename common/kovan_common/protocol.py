@@ -146,6 +146,7 @@ class TaskSettings(Message, tag="broker:tasksettings"):
     facts: Json | None = None
     input: Json | None = None
     script: ScriptTerms | None = None
+    resident: str | None = None  # the packages, if the task is a resident (`residents.py`)
 
 
 class TaskCancel(Message, tag="broker:taskcancel"):
@@ -182,7 +183,9 @@ FromBroker = (
     InfoRequest | Registered | Claim | TaskSettings | TaskCancel | DataResponse | NodeTypes | RpcResponse | Drain
 )
 
-_MSGPACK_ONLY = frozenset({"tenant", "tenants", "usage", "limit", "facts", "input", "script", "runs_scripts"})
+_MSGPACK_ONLY = frozenset(
+    {"tenant", "tenants", "usage", "limit", "facts", "input", "script", "runs_scripts", "resident"}
+)
 
 Incoming = TypeVar("Incoming")
 

@@ -11,6 +11,7 @@ from kovan.settings.javascript import find_node, with_runtime
 from kovan.settings.launcher_file import LauncherFile
 from kovan.settings.limits import LIMITS, broker_url, tenant_from, with_limits
 from kovan.settings.network import network_rules
+from kovan.settings.service import integrations_of
 from kovan.settings.variables import Setting, Variables
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_runner.config import LANGUAGES, Broker, RunnerConfig, Tenant
@@ -145,6 +146,7 @@ def _runner_fields(variables: Variables) -> dict[str, Any]:
         "health_host": variables.text("KOVAN_HEALTH_HOST", default.health_host),
         "log_level": variables.choice("N8N_RUNNERS_LAUNCHER_LOG_LEVEL", default.log_level, _LOG_LEVELS),
         "libraries": libraries and os.path.abspath(libraries),
+        "integrations": str(integrations_of(variables)),
         "node": variables.text("KOVAN_NODE", None),
         "slots": variables.integer("KOVAN_RUNNER_SLOTS", default.slots, minimum=1),
         "memory_mib": variables.integer("KOVAN_RUNNER_MEMORY_MIB", None, minimum=64),

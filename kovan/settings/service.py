@@ -29,6 +29,7 @@ class RunningSettings:
 
     home: Path
     credentials: Path
+    integrations: Path  # the folder that holds their node_modules
     tenant_tokens: dict[str, str | None] = field(repr=False)  # every tenant but the default one
     variables: dict[str, dict[str, Any]] = field(repr=False)  # each tenant's $vars
     base_url: str | None
@@ -60,6 +61,10 @@ def home_of(variables: Variables) -> Path:
     return variables.read("KOVAN_HOME", usual, Path).expanduser().absolute()
 
 
+def integrations_of(variables: Variables) -> Path:
+    return variables.read("KOVAN_INTEGRATIONS", home_of(variables) / "integrations", Path).expanduser().absolute()
+
+
 def in_queue_mode(variables: Variables) -> bool:
     return variables.choice("EXECUTIONS_MODE", "regular", ("regular", "queue")) == "queue"
 
@@ -73,6 +78,7 @@ def running_settings(variables: Variables) -> RunningSettings:
     return RunningSettings(
         home=home,
         credentials=variables.read("KOVAN_CREDENTIALS_DIR", home / "credentials", Path),
+        integrations=integrations_of(variables),
         tenant_tokens=tenant_tokens,
         variables={
             tenant: variables.read(f"KOVAN_VARS{_suffix_of(tenant)}", {}, _vars, secret=True)

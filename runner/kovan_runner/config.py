@@ -63,6 +63,7 @@ class RunnerConfig(msgspec.Struct, frozen=True, kw_only=True):
     grace_s: float = 30  # after SIGTERM: how long tasks are still taken
     shutdown_s: float = 60  # after SIGTERM: when those that still run are ended
     libraries: str | None = None
+    integrations: str | None = None  # the folder that holds their node_modules
     node: str | None = None  # the path of its binary, if there is one
     health_host: str = ""  # all addresses
     health_port: int | None = 5680

@@ -20,6 +20,7 @@ class TaskRequest:
     facts: Json = b"{}"
     decode: bool = True  # if not, `TaskResult.result` is the runner's whole answer, for `read_answer`
     script: ScriptTerms | None = None
+    resident: str | None = None  # the packages, if the task is a resident (`kovan_common/residents.py`)
 
 
 class TaskResult(msgspec.Struct, rename="camel"):

@@ -15,6 +15,7 @@ from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.payloads import large
 from kovan_runner.tasks import failures
 from kovan_runner.tasks.move import MovableTask
+from kovan_runner.tasks.resident import ResidentTask
 from kovan_runner.tasks.script import ScriptTask
 from kovan_runner.tasks.task import Outcome, Services, Task
 from kovan_runner.tenants import Tenants
@@ -115,6 +116,9 @@ class Connection:
         self._leaving = self.ended_in_order = True
         if at_once or not self.registered:
             self._offers.stop()
+            for task in self._tasks.values():
+                if isinstance(task, ResidentTask):
+                    task.retire()
         self._close_if_done()
 
     def housekeep(self) -> None:
@@ -207,10 +211,12 @@ class Connection:
         self.send()
 
     def _settings(self, settings: protocol.TaskSettings) -> None:
-        if task := self._new_task(settings.task_id, settings.script):
+        if task := self._new_task(settings.task_id, settings.script, settings.resident):
             task.receive_settings(settings)
 
-    def _new_task(self, task_id: str, script: protocol.ScriptTerms | None = None) -> Task | None:
+    def _new_task(
+        self, task_id: str, script: protocol.ScriptTerms | None = None, resident: str | None = None
+    ) -> Task | None:
         if (kind := self._offers.receive_settings(task_id)) is None:
             return None
         terms = self._terms
@@ -219,6 +225,10 @@ class Connection:
             self._refuse(task_id, failures.unknown_tenant())
             return None
         arguments = task_id, kind.language, tenant, self, terms.services
+        if resident is not None:
+            self.send(*self._offers.finish(task_id))
+            self._tasks[task_id] = ResidentTask(resident, *arguments)
+            return self._tasks[task_id]
         code_task = MovableTask if kind.language == "javascript" else Task
         task = self._tasks[task_id] = ScriptTask(script, *arguments) if script else code_task(*arguments)
         return task
@@ -246,7 +256,7 @@ class Connection:
         self._close_if_done()
 
     def _close_if_done(self) -> None:
-        if self._leaving and not self._offers.open and not len(self._offers):
+        if self._leaving and not self._offers.open and not (len(self._offers) or self._tasks):
             self.socket.close()
 
     def _drop(self, fault: str) -> None:

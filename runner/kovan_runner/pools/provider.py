@@ -12,6 +12,7 @@ from kovan_runner.pools.warm_pool import SandboxKind, SandboxUser, StartServer, 
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.tenants import TenantState
 from kovan_sandboxes.protocol import frames
+from kovan_sandboxes.protocol.startup import RESIDENT
 
 _SMALL_CPU_S = 0.005  # too little to have filled much memory
 _MOST_PRELOADS = 4
@@ -150,7 +151,7 @@ class Pools:
             for other in self._warm.values():  # a fork server takes about as much memory as a burst's spares
                 other.shrink()
             spares = {"javascript": (1, self._cores), "node": (1, 6), "python": (1, 4) if kind.preload else (2, 32)}
-            least, most = spares[kind.language]
+            least, most = (0, 0) if RESIDENT in kind.preload else spares[kind.language]
             pool = self._warm[kind] = WarmPool(kind, self._start, self._background, least=least, most=most)
         return pool
 

@@ -26,7 +26,7 @@ _BYTES_PER_TURN = 4 << 20
 _LEAST_QUEUED = 512  # what the kernel counts for a write to a local socket, however short
 _MAP_FROM = 4 << 20  # a mapping costs nothing until it is filled, whatever size a sandbox announces
 # The start of a `Done`, or of a `Call` with a short name. Decoding any other huge frame would copy it.
-_ONE_PAYLOAD = re.compile(rb"\x93\xa4Done|\x94\xa4Call(?:[\x00-\x7f]|\xcc.|\xcd..|\xce....)[\xa0-\xbf]", re.DOTALL)
+_ONE_PAYLOAD = re.compile(rb"\x93\xa4Done|\x94\xa4Call(?:[\x00-\x7f]|\xcc.|\xcd..|\xce....)[\xa0-\xbf\xd9]", re.DOTALL)
 _decode = msgspec.msgpack.Decoder(frames.FromSandbox).decode
 
 

@@ -20,7 +20,7 @@ from kovan_runner.tenants import TenantState
 from kovan_sandboxes.doctor.checks import quick_check
 from kovan_sandboxes.fork_server.client import ForkServer, ForkServerError
 from kovan_sandboxes.protocol import frames
-from kovan_sandboxes.protocol.startup import Language
+from kovan_sandboxes.protocol.startup import RESIDENT, Language
 
 StartServer = Callable[[str, frozenset[str]], Awaitable[ForkServer]]
 
@@ -65,9 +65,11 @@ async def start_checked_server(
     libraries: str | None = None,
     wasm_alone: bool = False,
     node: str | None = None,
+    integrations: str | None = None,
 ) -> ForkServer:
     """Start a fork server, and try its confinement from inside. Raises ForkServerError if that does not hold."""
-    server = await ForkServer.start(cast(Language, language), preload, libraries, wasm_alone=wasm_alone, node=node)
+    folder = integrations if RESIDENT in preload else libraries
+    server = await ForkServer.start(cast(Language, language), preload, folder, wasm_alone=wasm_alone, node=node)
     try:
         await quick_check(server)
     except BaseException:

@@ -73,6 +73,9 @@ class Cores(Generic[T]):
     def wants_core(self, task: T) -> bool:
         return task in self._usage and self._usage[task].wants_core
 
+    def computing_tenants(self) -> list[TenantState]:
+        return [usage.tenant for usage in self._usage.values() if usage.wants_core]
+
     def make_way_for(self, tenant: TenantState | None) -> list[tuple[T, Action]]:
         """Demote the long tasks, because a task of this tenant wants a core."""
         actions = []

@@ -48,15 +48,19 @@ class Scheduler:
         self._dispatch_later()
 
     def charge(self, tenant: TenantState, cpu_s: float) -> None:
-        if len(self.slots.active) > 1:  # time that nobody else wanted is free
+        if len(self.slots.active) > 1 or len(self._contenders()) > 1:  # time that nobody else wanted is free
             self.cores.shares.charge(tenant.name, cpu_s, tenant.config.weight)
 
     def divide_cores(self, *, now: float) -> None:
         """Call on each tick, after `cores` has observed the running tasks."""
-        loads = {tenant: self.slots.load(tenant) for tenant in self.slots.active}
+        loads = {tenant: self.slots.load(tenant) for tenant in self._contenders()}
         actions, self.slots.cores_allowed = self.cores.plan(loads, now=now)
         _apply(actions)
         self.dispatch()
+
+    def _contenders(self) -> dict[TenantState, None]:
+        """A resident can want a core although its tenant holds no slot."""
+        return dict.fromkeys([*self.slots.active, *self.cores.computing_tenants()])
 
     def _admit(self, task: SlotUser) -> None:
         _apply(self.cores.make_way_for(task.tenant))

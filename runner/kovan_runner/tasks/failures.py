@@ -15,9 +15,11 @@ class Failure(NamedTuple):
     limit: str | None = None
     # Continue-on-fail covers what the task's own code brought about, and nothing that went wrong around it.
     continuable: bool = False
+    job: int | None = None  # which of a resident's jobs was the cause, if that is known. 0 is none of them
 
     def error(self) -> bytes:
-        return json_text.encode({"message": self.message, "description": self.description})
+        blame = {} if self.job is None else {"job": self.job}
+        return json_text.encode({"message": self.message, "description": self.description, **blame})
 
     def result(self, item_indexes: range | None) -> bytes:
         """What continue-on-fail makes of it: one error item, or one for each input item."""
@@ -84,6 +86,15 @@ def crashed(tenant: Tenant) -> Failure:
         "It crashed or was killed, most often because the host or container ran out of memory. "
         f"A task may use {tenant.policy.memory_mib} MiB ({tenant.setting('memory_mib')}).",
     )
+
+
+def integration_hung(tenant: Tenant, timeout_s: float) -> Failure:
+    what = f"The integration hung: its code ran for {timeout_s:g} s without a break, which is its time limit"
+    return _over_limit("time", what, "Look for an endless loop, give it fewer items", tenant.setting("timeout_s"))
+
+
+def integration_crashed(last_words: str) -> Failure:
+    return Failure("The integration's process crashed or was killed.", last_words[:1000] or None)
 
 
 def misbehaved(how: str) -> Failure:

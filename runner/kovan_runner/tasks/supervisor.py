@@ -4,6 +4,7 @@ It looks at intervals, and only while there are tasks, so a short task sets no t
 """
 
 import asyncio
+from contextlib import suppress
 from time import monotonic
 
 from kovan_common.constants import MIB
@@ -41,6 +42,13 @@ class Supervisor:
                     tick_due_at = now + TICK_S
                 if now >= guard_due_at:
                     guard_due_at = now + await self._guard_memory()
+                if (
+                    services.tasks
+                    and not services.task_began.is_set()
+                    and all(t.rests(now=now) for t in services.tasks)
+                ):
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(services.task_began.wait(), max(guard_due_at - monotonic(), 0.001))
                 await asyncio.sleep(max(min(tick_due_at, guard_due_at) - monotonic(), 0.001))
 
     def _tick(self, now: float) -> None:
@@ -57,7 +65,8 @@ class Supervisor:
         if not used_s and task.memory and not cores.wants_core(sandbox):
             return  # it has been asleep, so nothing about it has changed
         runnable = used_s > TICK_S / 4 or process.is_runnable(sandbox.child.pid)
-        cores.observe(sandbox, task.tenant, task.kind.language, used_s=used_s, total_s=task.cpu_s, runnable=runnable)
+        total_s = task.cpu_s if task.holds_slot else 0  # a resident does many short jobs, and must never be demoted
+        cores.observe(sandbox, task.tenant, task.kind.language, used_s=used_s, total_s=total_s, runnable=runnable)
         if sandbox.demoted:
             cores.note_demoted(sandbox)
         task.enforce_memory_limit()

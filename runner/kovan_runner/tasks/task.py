@@ -3,8 +3,8 @@
     FETCHING -> QUEUED -> STARTING -> RUNNING -> FINISHING -> ENDED
 
 A limit, a cancel or a lost connection takes it from any state to ENDED, which it reaches exactly once. Other modules
-report events to a task and read its fields. Only this one and its two variants write them: `move.py` for JavaScript
-that may move to Node, and `script.py` for scripts.
+report events to a task and read its fields. Only this one and its variants write them: `move.py` for JavaScript
+that may move to Node, `script.py` for scripts, and `resident.py` for the process of integration packages.
 """
 
 import asyncio
@@ -90,6 +90,7 @@ class Task:
     memory = 0  # bytes, as last measured
     is_script = False
     shares_worker = True
+    holds_slot = True
 
     _assignment: Assignment | None = None
     _calls: Calls | None = None
@@ -178,7 +179,8 @@ class Task:
             self._assignment.drop_frame()
         if self.started_at is None:
             self.started_at = monotonic()
-            self._services.scheduler.slots.started(self, self.tenant, now=self.started_at)
+            if self.holds_slot:
+                self._services.scheduler.slots.started(self, self.tenant, now=self.started_at)
 
     def _set_limits(self, sandbox: Sandbox) -> None:
         sandbox.child.allow_scratch(self.config.policy.scratch_mib)
@@ -279,6 +281,10 @@ class Task:
         self._tally.cpu_s += used_s
         self._services.scheduler.charge(self.tenant, used_s)
         return used_s
+
+    def rests(self, *, now: float) -> bool:
+        """Whether it has long used no CPU, so that it need not be measured often."""
+        return False
 
     def enforce_memory_limit(self) -> None:
         self.memory = self.sandbox.child.footprint() if self.sandbox else 0
@@ -387,8 +393,10 @@ class Task:
             self._release(self.sandbox, reusable=reusable)
         elif state is State.STARTING:
             services.pools.withdraw(self)
-        if state is not State.FETCHING:
+        if self.holds_slot and state is not State.FETCHING:
             services.scheduler.release(self, self.sandbox)
+        elif self.sandbox:
+            services.scheduler.forget(self.sandbox)
         self._record(outcome, limit)
 
     def _release(self, sandbox: Sandbox, *, reusable: bool) -> None:

@@ -5,6 +5,7 @@ companion (`confinement/program.py`) answers them, so the task view and the fram
 
     worker        the fork server's preparation, and the companion's life
     link          host calls over a socket
+    resident      what the long-lived process of integration packages needs besides
     snapshot      makes it start sooner
     installation  the Node binary, the files that it needs and how it is started
 """

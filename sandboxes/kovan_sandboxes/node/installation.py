@@ -10,6 +10,7 @@ from kovan_sandboxes.protocol.startup import Program
 _DEBIAN_BUILTINS = "/usr/share/nodejs"  # Debian's Node loads some of its own modules from here
 _MOST_YOUNG_MIB = 16
 _MAIN = NODE_BUNDLES / "main.js"
+_RESIDENT = NODE_BUNDLES / "resident.js"
 
 ENVIRONMENT = {
     "KOVAN_BUNDLES": str(NODE_BUNDLES),
@@ -23,13 +24,17 @@ class NodeUnusable(Exception):
         super().__init__(f"{node} {why}. KOVAN_NODE must name the binary of Node 20.19 or later")
 
 
-def describe(node: str, memory_mib: int, cache_folder: str | None) -> tuple[Program, list[str]]:
+def describe(
+    node: str, memory_mib: int, cache_folder: str | None, *, is_resident: bool = False
+) -> tuple[Program, list[str]]:
     """How to start Node for tasks with this memory limit, and what it then reads."""
     if not _MAIN.exists():
         raise ImageMissing
     loader, libraries = _linked_files(node)
     readable = [*libraries, *filter(os.path.isdir, [_DEBIAN_BUILTINS])]
     flags, script = _flags(memory_mib), str(_MAIN)
+    if is_resident:  # it starts too seldom for a snapshot to pay
+        return Program(lambda: [node, *flags, str(_RESIDENT)], (node, *loader)), readable
     blob = snapshot.path_of(user_cache(cache_folder), [node, *flags, script], [node, script, *libraries])
     if blob:
         snapshot.make_in_background(blob, node, flags, script, ENVIRONMENT)

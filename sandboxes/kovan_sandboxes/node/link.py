@@ -21,6 +21,9 @@ _HANDLE = b'{"cmd":"NODE_HANDLE","type":"net.Native","msg":%d}\n'  # what Node's
 _KEPT_ERRORS = 1 << 14
 
 
+Request = tuple[bytearray, list[tuple[int, memoryview]]]
+
+
 class NodeEnded(Exception):
     """Its text is the end of what Node wrote to standard error."""
 
@@ -30,17 +33,23 @@ class Link:
         self.longest_list = self.longest_bytes = 1 << 16
         self._links = links
         self._errors = b""
+        self._open_errors = [links.errors]
         os.set_blocking(links.errors, False)
 
     def wait(self, *others: int) -> bool:
         """Until Node makes a request or ends, which gives True, or one of `others` can be read."""
-        watched = [self._links.calls, self._links.errors, *others]
-        while (ready := select.select(watched, [], [])[0]) == [self._links.errors]:
-            if not self._read_errors():
-                watched.remove(self._links.errors)
+        while (ready := self.ready(*others, timeout_s=None)) == [self._links.errors]:
+            pass
         return set(ready).isdisjoint(others)
 
-    def receive(self) -> tuple[bytearray, list[tuple[int, memoryview]]]:
+    def ready(self, *others: int, timeout_s: float | None) -> list[int]:
+        """Those of `others` and of the descriptor of Node's requests that can be read. It may give none early."""
+        ready = select.select([self._links.calls, *others, *self._open_errors], [], [], timeout_s)[0]
+        if self._links.errors in ready and not self._read_errors():
+            self._open_errors.clear()
+        return ready
+
+    def receive(self) -> Request:
         length, position, attached = _REQUEST.unpack(self._read(_REQUEST.size))
         if length > self.longest_list:
             raise OutOfMemory
@@ -49,7 +58,7 @@ class Link:
         encoded = self._read(length)
         return encoded, [(position, memoryview(self._read(attached)))] if position else []
 
-    def answer(self, calls: Mapping[str, HostCall], request: tuple[bytearray, list[tuple[int, memoryview]]]) -> None:
+    def answer(self, calls: Mapping[str, HostCall], request: Request) -> None:
         kind, reply = reply_to(calls, *request)
         unsent = [memoryview(_REPLY.pack(kind, len(reply))), memoryview(reply)]
         with contextlib.suppress(ConnectionError):  # the next read says why

@@ -3,6 +3,8 @@
 import os
 import re
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from kovan_common import json_text
@@ -11,10 +13,11 @@ from kovan_sandboxes.javascript.host import HostCall, HostError, OutOfMemory, ca
 from kovan_sandboxes.javascript.script_calls import ScriptCalls
 from kovan_sandboxes.javascript.task_calls import OutputTooLarge, TaskCalls
 from kovan_sandboxes.node import installation
-from kovan_sandboxes.node.link import Link, NodeEnded
+from kovan_sandboxes.node.link import Link, NodeEnded, Request
+from kovan_sandboxes.node.resident import Hung, Resident
 from kovan_sandboxes.protocol import frames, network
 from kovan_sandboxes.protocol.channel import Channel
-from kovan_sandboxes.protocol.startup import Options, WorkerFiles, memory_of
+from kovan_sandboxes.protocol.startup import RESIDENT, Options, WorkerFiles, memory_of
 from kovan_sandboxes.scripts.folder import Folder
 
 # What V8, Node and the C and C++ libraries say as they give up.
@@ -24,17 +27,24 @@ _OUT_OF_MEMORY = re.compile(
 _LIST_BYTES_PER_MIB = 1 << 15  # JSON takes up to 32 times its size once decoded
 
 _libraries: str | None = None
+_is_resident = False
 
 
 def prepare(options: Options) -> WorkerFiles:
     """Runs once, in the fork server."""
-    global _libraries
+    global _libraries, _is_resident
+    _is_resident = RESIDENT in options.preload
     if not landlock.version():
-        raise OSError("Node needs Landlock, which this host lacks. Set javascript_runtime to wasm")
+        remedy = "Integrations need Linux 5.13 or later" if _is_resident else "Set javascript_runtime to wasm"
+        raise OSError(f"Node needs Landlock, which this host lacks. {remedy}")
+    if _is_resident and not os.path.isdir(options.libraries or ""):
+        raise OSError(f"the integrations' folder {options.libraries} is missing. Name it in KOVAN_INTEGRATIONS")
     if not options.node:
         raise OSError("there is no `node` on the PATH. Install Node 20.19 or later, or name it in KOVAN_NODE")
     _libraries = options.libraries
-    started, readable = installation.describe(options.node, memory_of(options.preload), options.cache_folder)
+    started, readable = installation.describe(
+        options.node, memory_of(options.preload), options.cache_folder, is_resident=_is_resident
+    )
     os.environ.update(installation.ENVIRONMENT)
     return WorkerFiles(paths=(*readable, *filter(None, [_libraries])), scratch=True, program=started)
 
@@ -62,12 +72,11 @@ def _serve(channel: Channel, link: Link) -> None:
     calls = _NodeCalls(task, channel, link)
     if task.is_script:
         ScriptCalls(calls, task, channel, Folder())
+    if _is_resident:
+        _serve_resident(Resident(calls, task, channel, link, _libraries), calls, channel, link, asks_for_task)
+        return
     try:
-        link.answer(calls, asks_for_task)
-        while not calls.has_ended:
-            calls.take_answers()
-            if link.wait(channel.descriptor):
-                link.answer(calls, link.receive())
+        _answer_calls(calls, link, asks_for_task, partial(link.wait, channel.descriptor))
     except (OutOfMemory, MemoryError):
         channel.send(frames.LimitPassed("memory"))
     except OutputTooLarge:
@@ -76,6 +85,27 @@ def _serve(channel: Channel, link: Link) -> None:
         if not _OUT_OF_MEMORY.search(str(end)):
             raise EOFError from None  # the runner knows more of why a sandbox was killed
         channel.send(frames.LimitPassed("memory"))
+
+
+def _serve_resident(resident: Resident, calls: "_NodeCalls", channel: Channel, link: Link, first: Request) -> None:
+    try:
+        _answer_calls(calls, link, first, partial(resident.wait, channel.descriptor))
+    except Hung:
+        channel.send(resident.ended("hang"))
+    except (OutOfMemory, MemoryError):
+        channel.send(resident.ended("memory"))
+    except OutputTooLarge:
+        channel.send(frames.LimitPassed("output"))
+    except NodeEnded as end:
+        channel.send(resident.ended("memory" if _OUT_OF_MEMORY.search(str(end)) else "crash", _cause(str(end))))
+
+
+def _answer_calls(calls: "_NodeCalls", link: Link, first: Request, wait: Callable[[], bool]) -> None:
+    link.answer(calls, first)
+    while not calls.has_ended:
+        calls.take_answers()
+        if wait():
+            link.answer(calls, link.receive())
 
 
 def _cause(errors: str) -> str:

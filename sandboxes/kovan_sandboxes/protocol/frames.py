@@ -139,8 +139,16 @@ class NeedsNode(Frame):
     has_stopped: bool  # False after an effect: the code then gets an error, and only its later tasks start on Node
 
 
+class ResidentEnded(Frame):
+    """From a resident's companion: Node has hung or died."""
+
+    cause: Literal["hang", "memory", "crash"]
+    job: int | None  # the one whose code ran last
+    last_words: str = ""
+
+
 ToSandbox = Task | Answer | ExpectScript
-FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode | Preparing
+FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode | Preparing | ResidentEnded
 
 _encoder = msgspec.msgpack.Encoder()
 

@@ -15,6 +15,7 @@ PID = struct.Struct("i")
 OVERRAN_SCRATCH = 1 << 30  # added to a process id, and sent unasked, just before that sandbox is killed
 
 
+RESIDENT = "integrations"  # in a preload of Node
 GIVEN_UP = "-"  # in a preload, before a step of loading that ended an earlier fork server
 
 
@@ -42,8 +43,13 @@ def preload_for_node(memory_mib: int) -> frozenset[str]:
     return frozenset({f"{memory_mib} MiB"})
 
 
+def preload_for_resident(memory_mib: int) -> frozenset[str]:
+    """Residents have fork servers of their own, whose `libraries` are the integrations."""
+    return preload_for_node(memory_mib) | {RESIDENT}
+
+
 def memory_of(preload: frozenset[str]) -> int:
-    (limit,) = preload
+    (limit,) = preload - {RESIDENT}
     return int(limit.removesuffix(" MiB"))
 
 

@@ -54,6 +54,7 @@ def bundle() -> Path:
     packages = node_modules()
     scripts = {path.relative_to(_SCRIPTS): path for path in sorted(_SCRIPTS.rglob("*")) if path.is_file()}
     scripts |= {path.relative_to(_ENGINE): path for path in sorted(_ENGINE.glob("node*/**/*.js"))}
+    scripts |= {path.relative_to(_ENGINE): path for path in sorted(_ENGINE.glob("integrations/js/**/*.js"))}
 
     def join(folder: Path) -> None:
         # In a copy, imports can find only the packages of the lock file.
@@ -89,6 +90,11 @@ def _bundle_for_node(esbuild: Path, folder: Path, programs: dict[str, Path]) -> 
     execute(esbuild, *on_demand, *common, *outside, "--metafile=on-demand.json", folder=folder)
     named = "--footer:js=})() }\n//# sourceURL=kovan"  # as in wasm, by which core/errors.js knows our frames
     execute(esbuild, "js/real-node/main.js", *common, named, "--external:node:*", "--metafile=node.json", folder=folder)
+    # These two run beside integration packages, which need Node as it is.
+    plain = ("--bundle", "--platform=node", "--charset=utf8", "--log-level=error", "--preserve-symlinks")
+    resident = ("resident=js/real-node/resident.js", "integrations=js/integrations/js/main.js")
+    outputs = ("--format=cjs", "--outdir=node", "--metafile=resident.json", "--banner:js='use strict';")
+    execute(esbuild, *resident, *plain, *outputs, folder=folder)
 
 
 def bundled_packages(bundled: Path) -> list[Path]:
@@ -105,6 +111,7 @@ def _programs(scripts: dict[Path, Path]) -> dict[str, Path]:
     programs: dict[str, Path] = {}
     for name, script in scripts.items():
         may_be_program = name.parts[0] == "programs" or script.is_relative_to(_ENGINE)
+        may_be_program &= name.parts[0] != "integrations"
         if may_be_program and re.search(rb"^export default", script.read_bytes(), re.MULTILINE):
             if name.stem in programs:
                 raise BuildFailed(f"The programs {programs[name.stem]} and {name} have the same name. Rename one.")

@@ -15,6 +15,12 @@ const TLS_OPTIONS = 'ca cert ciphers crl ecdhCurve key maxVersion minVersion pfx
 const awaitedStreams = new Map();
 const namesOfAddresses = new Map(); // the runner wants the name, also from code that has looked it up first
 let channel;
+let announce;
+
+/** `hook` gives a promise, for which each connection waits. */
+export function beforeConnecting(hook) {
+  announce = hook;
+}
 
 function streamFor(number) {
   if (!channel) {
@@ -37,6 +43,7 @@ const described = (address) => ({ address, family: net.isIP(address) });
 
 /** Gives the peer's address once the socket's handle is connected to it. */
 async function attach(socket, host, port) {
+  if (announce) await announce();
   const number = callHost('network.connect', namesOfAddresses.get(host) ?? host, port);
   const stream = await streamFor(number);
   const tcp = socket._handle?._parent ?? socket._handle; // a TLS handle wraps it

@@ -1,0 +1,187 @@
+// The root of a resident's bundle: it takes jobs, and has the engine's `perform` run them side by side.
+// `kovan_common/residents.py` has its calls.
+import './native.js';
+import './event-loop.js';
+import './older-versions.js';
+
+import { AsyncLocalStorage, createHook } from 'node:async_hooks';
+import { writeSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import net from 'node:net';
+import process from 'node:process';
+import { format } from 'node:util';
+
+import { callHost } from '../core/host.js';
+import { native } from '../core/native.js';
+import { notify, request, requestEncoded } from '../core/requests.js';
+import { beforeConnecting, trustOperatorsAuthorities } from './network.js';
+
+const BELL = 4; // `kovan_sandboxes/node/resident.py` reads from it which job is running
+const LONGEST_LINE = 1 << 16;
+
+const [, policy] = callHost('task');
+const { folder, beatMs, outputMib } = callHost('resident.terms');
+const running = new Map();
+const context = new AsyncLocalStorage(); // holds the job that the running code descends from, which may have ended
+let announcedSending; // until the next job starts
+
+class Job {
+  #aborter = new AbortController();
+  #announcedEffect;
+
+  constructor(number) {
+    this.number = number;
+    running.set(number, this);
+  }
+
+  get hasEnded() {
+    return !running.has(this.number);
+  }
+
+  async run(described, items) {
+    const link = {
+      folder,
+      items,
+      signal: this.#aborter.signal,
+      call: async (name, params = []) => requestEncoded(this.#tagged(name), bounded(params)),
+      callSync: (name, params = []) => {
+        const [succeeded, data] = callHost('resident.await', this.#tagged(name), bounded(params));
+        if (!succeeded) throw data;
+        return data ?? undefined;
+      },
+    };
+    try {
+      noteRunning();
+      this.#end('resident.done', bounded([{ result: await integrations().perform(described, link) }]));
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  fail(error) {
+    this.#end('resident.failed', encodedError(error));
+  }
+
+  abort() {
+    running.delete(this.number);
+    context.run(this, () => (noteRunning(), this.#aborter.abort()));
+  }
+
+  log(text) {
+    if (!this.hasEnded) notify(this.#tagged('logNodeOutput'), [text.slice(0, LONGEST_LINE)]);
+  }
+
+  announceEffect() {
+    if (!this.hasEnded) return (this.#announcedEffect ??= request(this.#tagged('kovan.effect'), []));
+  }
+
+  #tagged(name) {
+    return `${this.number}:${name}`;
+  }
+
+  #end(name, encoded) {
+    if (running.delete(this.number)) callHost('rpc', this.#tagged(name), encoded, false);
+  }
+}
+
+let loaded;
+const integrations = () => (loaded ??= createRequire(`${process.env.KOVAN_BUNDLES}/`)('./integrations.js'));
+
+/** The host would end the whole process for a message past the limit. */
+function bounded(params) {
+  const encoded = native.encode(params);
+  if (encoded.length <= outputMib * 2 ** 20) return encoded;
+  throw new RangeError(
+    `The node's data is past the output limit of ${outputMib} MiB. Return less at a time, or ask the operator to raise output_mib.`,
+  );
+}
+
+function encodedError(error) {
+  const isObject = typeof error === 'object' && error !== null;
+  const message = typeof error?.message === 'string' ? error.message : format(error);
+  const plain = { message: message.slice(0, LONGEST_LINE), name: error?.name, stack: error?.stack };
+  try {
+    return bounded([{ ...(isObject ? error : {}), ...plain, toJSON: undefined }]);
+  } catch {
+    return bounded([{ message: plain.message }]); // its members are circular, or too large
+  }
+}
+
+let noted;
+
+function noteRunning() {
+  const job = context.getStore();
+  if (!job || job === noted) return;
+  try {
+    writeSync(BELL, new BigUint64Array([BigInt(job.number)]));
+    noted = job;
+  } catch {
+    // The socket is full. The next callback tries again.
+  }
+}
+
+/** The process may be in any state after this, so later jobs get a new one. */
+function failRunningJob(error) {
+  const job = context.getStore();
+  if (!job || job.hasEnded) return;
+  notify('resident.retire', []);
+  job.fail(error);
+}
+
+/** A driver's pool may write for one job in a callback of another, so none that is running may be repeated later. */
+function announceSending() {
+  announcedSending ??= request('resident.willSend', []);
+  return Promise.all([announcedSending, context.getStore()?.announceEffect()]).catch(({ message }) => {
+    throw Object.assign(new Error(`Nothing was sent: ${message}`), { code: 'ECONNABORTED' });
+  });
+}
+
+function watchSockets() {
+  beforeConnecting(announceSending);
+  // A job may also use a connection that an earlier one left open. A stream begins no write before the last has ended.
+  const write = net.Socket.prototype._writeGeneric;
+  const announced = new WeakMap(); // for each job, the `announcedSending` that has been answered
+  net.Socket.prototype._writeGeneric = function (...values) {
+    const job = context.getStore() ?? context;
+    if (this._isStdio || (announcedSending && announced.get(job) === announcedSending)) return write.apply(this, values);
+    const [announcing, sending] = [announceSending(), announcedSending];
+    announcing.then(() => (announced.set(job, sending), write.apply(this, values))).catch(values.at(-1));
+  };
+}
+
+function watchProcess() {
+  // A terminal or a service manager signals the runner's whole group, and jobs must outlast that while it drains.
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
+  process.on('uncaughtException', (error) =>
+    failRunningJob({ message: `The integration threw an uncaught error: ${error?.message ?? error}`, stack: error?.stack }),
+  );
+  // Libraries leave these behind in ordinary use.
+  process.on('unhandledRejection', (reason) => console.error('Unhandled rejection:', reason?.message ?? reason));
+  process.exit = (status) => {
+    const error = new Error(`The integration called process.exit(${status ?? ''})`);
+    failRunningJob(error);
+    throw error;
+  };
+  for (const name of ['log', 'info', 'warn', 'error']) {
+    console[name] = (...values) => context.getStore()?.log(format(...values));
+  }
+  createHook({ before: noteRunning }).enable();
+  setInterval(() => callHost('resident.beat'), beatMs);
+}
+
+function receive([number, ...start]) {
+  if (!start.length) return running.get(number)?.abort();
+  const job = new Job(number);
+  announcedSending = undefined;
+  context.run(job, () => job.run(...start));
+}
+
+async function takeJobs() {
+  for (;;) (await request('resident.next', [])).forEach(receive);
+}
+
+process.env.TZ = policy.process_timezone;
+trustOperatorsAuthorities();
+watchSockets();
+watchProcess();
+takeJobs();
