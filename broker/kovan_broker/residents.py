@@ -21,7 +21,7 @@ from kovan_common.tasks import errors
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult, read_answer
 
 IDLE_S = 600
-MOST_PER_TENANT = 16
+MOST_PER_TENANT = 32
 _MOST_REPEATS = 3  # so that a job which kills processes without getting the blame does not go round for ever
 _BATCH_BYTES = 4 * MIB
 # Making these twice changes nothing outside the job.
@@ -54,7 +54,7 @@ class Residents:
     def __init__(self, broker: Broker, tasks: TaskGroup) -> None:
         self._broker = broker
         self._tasks = tasks
-        self._by_tenant: dict[str, dict[str, _Resident]] = {}  # and by packages, the least recently used first
+        self._by_tenant: dict[str, list[_Resident]] = {}  # the least recently used first
 
     async def run(self, tenant: str, request: TaskRequest, host: Host) -> TaskResult:
         for repeats_left in reversed(range(_MOST_REPEATS + 1)):
@@ -66,26 +66,28 @@ class Residents:
         return result
 
     def _resident(self, tenant: str, packages: str) -> "_Resident":
-        own = self._by_tenant.setdefault(tenant, {})
-        if (resident := own.pop(packages, None)) is None or not resident.takes_jobs:
+        own = self._by_tenant.setdefault(tenant, [])
+        if resident := next((each for each in reversed(own) if each.takes_jobs and each.packages == packages), None):
+            own.remove(resident)
+        else:
             _make_room(own)
             resident = _Resident(tenant, packages)
             self._tasks.start_soon(resident.live, self._broker)
-        own[packages] = resident
+        own.append(resident)
         return resident
 
 
-def _make_room(own: dict[str, "_Resident"]) -> None:
-    for packages in [packages for packages, resident in own.items() if not resident.takes_jobs]:
-        del own[packages]
+def _make_room(own: list["_Resident"]) -> None:
+    own[:] = [resident for resident in own if resident.takes_jobs or resident.jobs]
     if len(own) < MOST_PER_TENANT:
         return
-    if (idle := next((packages for packages, resident in own.items() if not resident.jobs), None)) is None:
+    if (idle := next((resident for resident in own if not resident.jobs), None)) is None:
         raise errors.Overloaded(
             f"The tenant has {MOST_PER_TENANT} integration processes at work, which is the most",
             "Use fewer packages at the same time.",
         )
-    own.pop(idle).retire()
+    own.remove(idle)
+    idle.retire()
 
 
 class _Resident:
@@ -95,7 +97,7 @@ class _Resident:
         self.takes_jobs = True
         self.jobs: dict[int, _Job] = {}
         self._tenant = tenant
-        self._packages = packages
+        self.packages = packages
         self._loop = asyncio.get_running_loop()
         self._life = CancelScope()
         self._numbers = count(1)
@@ -106,14 +108,14 @@ class _Resident:
 
     async def live(self, broker: Broker) -> None:
         failure: errors.TaskError = errors.BrokerUnavailable("The broker is stopping")
-        request = TaskRequest("javascript", {"nodeMode": "resident", "code": ""}, resident=self._packages)
+        request = TaskRequest("javascript", {"nodeMode": "resident", "code": ""}, resident=self.packages)
         try:
             with self._life:
                 await broker.run(self._tenant, request, self)
                 failure = errors.InvalidResult("The integration's process ended without a reason")
         except errors.TaskError as error:
             failure = error
-            log.warning("integration_stopped", tenant=self._tenant, packages=self._packages, reason=error.message)
+            log.warning("integration_stopped", tenant=self._tenant, packages=self.packages, reason=error.message)
         finally:
             self.takes_jobs = False
             self._has_news.set()

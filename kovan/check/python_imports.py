@@ -9,8 +9,8 @@ from importlib.machinery import PathFinder
 
 from kovan.check.findings import Load, Problem
 from kovan.check.live_python import Import, LiveCode
+from kovan_common.network.addresses import host_allowed
 from kovan_runner.config import Tenant
-from kovan_runner.helpers.egress import host_allowed
 from kovan_sandboxes.confinement.readable import package_folders
 from kovan_sandboxes.python.imports import Importer
 

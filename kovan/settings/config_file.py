@@ -5,12 +5,13 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
 
 from kovan.errors import UsageError
-from kovan.settings.limits import LIMITS, Parse, broker_url, text, with_limits
+from kovan.settings.limits import LIMITS, Parse, broker_url, hosts, text, with_limits
 from kovan.settings.variables import HIDDEN, Setting, number, read_text
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_runner.config import Broker, Tenant
@@ -90,7 +91,9 @@ class _Reader:
 
     def read(self, document: dict[str, Any], base: Tenant) -> ConfigFile:
         for key in document:
-            self._check_known("", key, ("limits", "tenants", "broker", "runner"))
+            self._check_known("", key, ("limits", "tenants", "broker", "runner", "integrations"))
+        rules = replace(base.network_rules, package_hosts=self._package_hosts(document.get("integrations", {})))
+        base = msgspec.structs.replace(base, network_rules=rules)
         values = self._fields("limits", document.get("limits", {}), _LIMITS | QUOTAS)
         usual_quotas = _take_quotas(values)
         limits = with_limits(base, values, {key: f"limits.{key}" for key in values})
@@ -107,6 +110,11 @@ class _Reader:
         served = (DEFAULT_TENANT, *(name for name, tenant in tenants.items() if not tenant.broker))
         quotas = {name: usual_quotas | self._quotas.get(name, {}) for name in served}
         return ConfigFile(limits, tenants, broker.get("url"), broker_token, runner, self._in_force, quotas)
+
+    def _package_hosts(self, table: object) -> dict[str, tuple[str, ...]]:
+        tables = self._table("integrations", table).items()
+        found = {name: self._fields(f'integrations."{name}"', each, {"hosts": hosts}) for name, each in tables}
+        return {name: values["hosts"] for name, values in found.items() if values}
 
     def _tenant(self, name: str, table: object, limits: Tenant) -> Tenant:
         place, faults_before = f"tenants.{name}", len(self.faults)

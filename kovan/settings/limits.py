@@ -64,7 +64,7 @@ def _helpers(value: object) -> tuple[str, ...]:
         raise ValueError(f"a list out of *, {', '.join(HELPERS)}") from None
 
 
-def _hosts(value: object) -> tuple[str, ...]:
+def hosts(value: object) -> tuple[str, ...]:
     return tuple(map(host_pattern, names(value)))
 
 
@@ -92,8 +92,8 @@ LIMITS = {
     "python_packages": Limit("N8N_RUNNERS_EXTERNAL_ALLOW", names),
     "python_dialect": Limit("KOVAN_PYTHON_DIALECT", lambda value: one_of(str(value), ("full", "restricted"))),
     "helpers": Limit("KOVAN_HELPERS", _helpers),
-    "http_hosts": Limit("KOVAN_HTTP_HOSTS", _hosts),
-    "network": Limit("KOVAN_NETWORK", _hosts),
+    "http_hosts": Limit("KOVAN_HTTP_HOSTS", hosts),
+    "network": Limit("KOVAN_NETWORK", hosts),
     "connections": Limit("KOVAN_CONNECTIONS", number(1, 1_000_000)),
 }
 

@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -88,11 +88,21 @@ def running_settings(variables: Variables) -> RunningSettings:
         waiting_prefix=_waiting_prefix(variables),
         timezone=variables.read("GENERIC_TIMEZONE", "America/New_York", time_zone),
         environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else public,
-        network=network_rules(variables),
+        network=_network_rules(variables),
         http_response_mib=variables.integer("KOVAN_HTTP_RESPONSE_MIB", 512, minimum=1),
         slots=slots if slots > 0 else 2**31,
         grace_s=variables.number("N8N_GRACEFUL_SHUTDOWN_TIMEOUT", 30),
     )
+
+
+def _network_rules(variables: Variables) -> NetworkRules:
+    rules = network_rules(variables)
+    if not (path := variables.text("KOVAN_CONFIG", None)):
+        return rules
+    from kovan.settings.config_file import load_config_file
+
+    file = load_config_file(path, requester_tokens=False)
+    return replace(rules, package_hosts=file.limits.network_rules.package_hosts)
 
 
 def serving_settings(variables: Variables) -> ServingSettings:

@@ -28,6 +28,7 @@ class TenantState:
         self.outgoing = Budget(0)  # from a sandbox, until the broker has
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by language
         self.traffic = Traffic()
+        self.open_in_residents = 0  # connections, of those that `traffic` counts
         self.preloads: History = {}
         self.node_code = NodeCode()
         self._largest_buffer = largest_buffer

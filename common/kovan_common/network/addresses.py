@@ -4,6 +4,7 @@ A name can resolve to anything, and differently each time. So the caller asks `f
 then asks the policy that it got to `check` the very address that each socket is about to connect to.
 """
 
+import re
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
@@ -67,6 +68,13 @@ def host_matches(host: str, patterns: tuple[str, ...] | list[str]) -> bool:
     host = host.lower().rstrip(".")
     names = (pattern.lower().rstrip(".") for pattern in patterns)
     return any(host.endswith(name[1:]) if name.startswith("*.") else host == name for name in names)
+
+
+def host_allowed(host: str, port: int | None, patterns: tuple[str, ...]) -> bool:
+    """A pattern without a port allows every port. Given no port, it is enough that the host is allowed on some."""
+    if port is None:
+        return host_matches(host, [re.sub(r":\d+$", "", pattern) for pattern in patterns])
+    return host_matches(host, [pattern.removesuffix(f":{port}") for pattern in patterns])
 
 
 def _unwrapped(target: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:

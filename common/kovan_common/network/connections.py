@@ -3,13 +3,13 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from kovan_common import log
-from kovan_common.network.addresses import AddressPolicy
+from kovan_common.network.addresses import AddressPolicy, AddressRefused, host_allowed
 
 _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
 
@@ -19,6 +19,17 @@ class NetworkRules:
     addresses: AddressPolicy = field(default_factory=AddressPolicy)
     proxy_variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # a proxy's URL may hold a password
     extra_ca_file: str | None = None
+    # By integration package, the only hosts that it may reach. The entry `*` is for packages that have none.
+    package_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def check_packages(self, packages: Iterable[str], host: str, port: int | None) -> None:
+        """Raises `AddressRefused` unless each may reach the host: packages in one process can act for each other."""
+        for package in packages:
+            entry = package if package in self.package_hosts else "*"
+            hosts = self.package_hosts.get(entry, ("*",))
+            if "*" not in hosts and not host_allowed(f"[{host}]" if ":" in host else host, port, hosts):
+                remedy = f'Ask the operator to add it to integrations."{entry}".hosts in kovan.toml.'
+                raise AddressRefused(f"a host that the package {package} may not reach", remedy)
 
     def proxy_for(self, scheme: str, host: str, port: int) -> str | None:
         """The proxy's URL, by n8n's reading of the variables, which differs from curl's and from Python's."""

@@ -42,6 +42,7 @@ class Request:
     verify_tls: bool = True
     proxy: str | None = None
     digest: tuple[str, str] | None = None
+    packages: tuple[str, ...] = ()  # the integration packages for which it is made. Each hop must be allowed to them
 
     def header(self, name: str) -> Any:
         return next((value for key, value in self.headers.items() if key.lower() == name), None)

@@ -87,7 +87,7 @@ class Transport:
 
     async def _start(self, request: Request, url: URL) -> aiohttp.ClientResponse:
         headers, body = await encode_request(request)
-        proxy, policy = await self._route(url, request.proxy)
+        proxy, policy = await self._route(url, request.proxy, request.packages)
         return await self._session(policy).request(
             request.method,
             url,
@@ -100,9 +100,12 @@ class Transport:
             timeout=aiohttp.ClientTimeout(sock_read=request.timeout_ms / 1000),
         )
 
-    async def _route(self, url: URL, own_proxy: str | None) -> tuple[URL | None, AddressPolicy]:
+    async def _route(
+        self, url: URL, own_proxy: str | None, packages: tuple[str, ...]
+    ) -> tuple[URL | None, AddressPolicy]:
         """The proxy, if any, and the policy for the address that the socket will connect to."""
         host, port = url.raw_host or "", url.port or 0
+        self._rules.check_packages(packages, host, port)
         policy = self._rules.addresses.for_host(host)
         # Not aiohttp's `trust_env`, which would also hand the host's .netrc to every workflow.
         if not (written := own_proxy or self._rules.proxy_for(url.scheme, host, port)):
@@ -113,6 +116,8 @@ class Transport:
             for *_, address in await asyncio.get_running_loop().getaddrinfo(host, port):
                 policy.check(str(address[0]))
         proxy = parse_url(written, what="proxy URL")
+        if own_proxy:
+            self._rules.check_packages(packages, proxy.raw_host or "", proxy.port)
         # The operator's proxy is usually on a private address. One that a workflow names is checked as any host is.
         return proxy, self._rules.addresses.for_host(proxy.raw_host or "") if own_proxy else AddressPolicy()
 

@@ -3,7 +3,6 @@
 import re
 
 from kovan_common import json_text
-from kovan_common.network.addresses import host_matches
 from kovan_runner.config import Tenant
 from kovan_sandboxes.protocol.frames import HELPERS
 
@@ -34,8 +33,3 @@ def host_pattern(written: str) -> str:
     if not re.fullmatch(_HOST_PATTERN, written.lower()):
         raise ValueError('a list of hosts without scheme or path, such as "api.example.com", "*.example.com:8443"')
     return written.lower()
-
-
-def host_allowed(host: str, port: int, patterns: tuple[str, ...]) -> bool:
-    """A pattern without a port allows every port."""
-    return host_matches(host, [pattern.removesuffix(f":{port}") for pattern in patterns])

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw
 
 from kovan_common import json_text
+from kovan_common.network.addresses import host_allowed
 from kovan_common.network.redirects import DEFAULT_REDIRECTS, MAX_REDIRECTS, next_hop
 from kovan_common.protocol import Json
 from kovan_runner.config import Tenant
@@ -119,7 +120,7 @@ class CheckedRequest:
         except (ValueError, KeyError):
             raise _Refused("The URL is not a valid http or https address.") from None
         authority = host if parts.port is None else f"{host}:{port}"
-        if not egress.host_allowed(host, port, self._tenant.http_hosts):
+        if not host_allowed(host, port, self._tenant.http_hosts):
             what = "A redirect to" if self._redirects else "A request to"
             setting = self._tenant.setting("http_hosts")
             raise _Refused(f"{what} {authority[:300]} is not allowed. Ask the operator to add the host to {setting}.")

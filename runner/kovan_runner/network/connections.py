@@ -6,11 +6,12 @@ It is imported at a task's first such call. The arguments come from the sandbox,
 import errno
 import resource
 import socket
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import anyio
 import msgspec
@@ -18,12 +19,14 @@ import msgspec
 from kovan_common import json_text, log
 from kovan_common.protocol import Json
 from kovan_runner.network import relay
-from kovan_runner.network.destinations import Destination, destination
+from kovan_runner.network.destinations import Destination, destination, destination_of_packages
 from kovan_runner.network.dial import Dialed, dial, look_up
 from kovan_runner.network.owner import Owner
 from kovan_sandboxes.protocol import frames, network
 
 MOST_OPEN = 128  # of one task. aiohttp and httpx open up to 100
+MOST_OPEN_IN_RESIDENT = 512
+_MOST_REMEMBERED = 4096  # closed connections whose status can still be asked for
 LINGER_S = 10  # after a task has returned, for a host to take what it wrote last
 _LARGEST_CALL = 2048
 
@@ -47,6 +50,9 @@ class Connections:
         self._effect_answered: anyio.Event | None = None
         self._effect_recorded = False
         self._attempts = 0
+        self._is_resident = task.packages is not None
+        self._most_open = MOST_OPEN_IN_RESIDENT if self._is_resident else MOST_OPEN
+        self._closed: deque[int] = deque()
         self._open: dict[int, _Connection] = {}  # these two by the number of the `CONNECT` call
         self._statuses: dict[int, str | OSError] = {}
         self._questions: set[anyio.CancelScope] = set()
@@ -58,15 +64,17 @@ class Connections:
         return len(self._open) * relay.MEMORY
 
     def receive(self, call: frames.Call) -> None:
-        number, config = call.number, self._task.config
+        number = call.number
         try:
             if call.name == network.CONNECT:
-                self._connect(number, destination(config, *_arguments(call, tuple[str, _Port])))
+                self._connect(number, self._destination(*_arguments(call, tuple[str, _Port])))
             elif call.name == network.STATUS:
                 self._ask_status(number, *_arguments(call, tuple[int]))
             elif call.name == network.LOOK_UP:
                 (host,) = _arguments(call, tuple[str])
-                self._answer_later(number, partial(self._look_up, destination(config, host, None)))
+                self._answer_later(number, partial(self._look_up, self._destination(host, None)))
+            elif call.name == network.RECORDS:
+                self._ask_records(number, *_arguments(call, tuple[Literal["SRV", "TXT"], str]))
             elif call.name == network.AUTHORITIES:
                 self._answer_later(number, self._authorities)
             else:
@@ -87,13 +95,19 @@ class Connections:
             else:
                 connection.scope.cancel()
 
+    def _destination(self, host: str, port: int | None) -> Destination:
+        if (packages := self._task.packages) is None:
+            return destination(self._task.config, host, port)
+        return destination_of_packages(self._task.config, packages, host, port)
+
     def _connect(self, number: int, to: Destination) -> None:
         self._count_attempt()
         if not number or number in self._open or number in self._statuses:
             raise OSError(errno.EINVAL, "The call needs a number of its own.")
-        if len(self._open) >= MOST_OPEN:
-            raise OSError(errno.EMFILE, f"A task may have {MOST_OPEN} connections open. Close some, or use a pool.")
-        if self._traffic.open >= MOST_OPEN * self._task.config.slots:
+        if len(self._open) >= (most := self._most_open):
+            raise OSError(errno.EMFILE, f"A task may have {most} connections open. Close some, or use a pool.")
+        open_in_tasks = self._traffic.open - self._task.tenant.open_in_residents
+        if not self._is_resident and open_in_tasks >= MOST_OPEN * self._task.config.slots:
             raise OSError(errno.EMFILE, "Too many connections of earlier tasks are still sending. Try again later.")
         connection = _Connection(relay.Relay(self._task.tenant))
         stream = connection.relay.sandbox_end
@@ -104,6 +118,7 @@ class Connections:
             raise OSError(errno.ENFILE, "The runner is short of descriptors. Ask the operator to raise `ulimit -n`.")
         self._open[number] = connection
         self._traffic.open += 1
+        self._task.tenant.open_in_residents += self._is_resident
         self._task.background.start_soon(self._live, number, connection, to)
         self._task.pass_stream(number, stream)
         self._answer(number, None)
@@ -136,6 +151,10 @@ class Connections:
             connection.relay.close()
             del self._open[number]
             self._traffic.open -= 1
+            self._task.tenant.open_in_residents -= self._is_resident
+            self._closed.append(number)
+            if len(self._closed) > _MOST_REMEMBERED:
+                self._statuses.pop(self._closed.popleft(), None)
 
     async def _attempt(self, connection: _Connection, to: Destination) -> Dialed | OSError:
         """It has no time limit of its own: the code sets one, and closes its stream when that has passed."""
@@ -200,15 +219,25 @@ class Connections:
         self._count_attempt()
         return to.permitted(await look_up(to.host, self._task.tenant.resolver_threads))
 
+    def _ask_records(self, number: int, kind: str, name: str) -> None:
+        from kovan_runner.network import records  # its DNS library is slow to import, and seldom needed
+
+        service, host = records.split_service(name)
+        to = self._destination(host, None)
+        self._count_attempt()
+        self._answer_later(
+            number, partial(records.look_up_records, kind, service, to, self._task.tenant.resolver_threads)
+        )
+
     async def _authorities(self) -> str:
         config, threads = self._task.config, self._task.tenant.resolver_threads
-        if not config.network:
+        if not (config.network or self._is_resident):
             return ""
         return await anyio.to_thread.run_sync(lambda: config.network_rules.authorities, limiter=threads)
 
     def _answer_later(self, number: int, find: Callable[[], Awaitable[object]]) -> None:
-        if len(self._questions) >= MOST_OPEN:
-            raise OSError(errno.EMFILE, f"A task may look up {MOST_OPEN} names at once.")
+        if len(self._questions) >= self._most_open:
+            raise OSError(errno.EMFILE, f"A task may look up {self._most_open} names at once.")
         scope = anyio.CancelScope()
 
         async def answer() -> None:

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
-from kovan_common.network.addresses import AddressPolicy, AddressRefused, host_matches
+from kovan_common.constants import DEFAULT_TENANT
+from kovan_common.network.addresses import AddressPolicy, AddressRefused, host_allowed
 from kovan_runner.config import Tenant
-from kovan_runner.helpers.egress import host_allowed
 
 _LONGEST_NAME = 253
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
@@ -23,7 +23,7 @@ class Destination:
     port: int | None  # None when only the name is looked up
     is_named: bool  # by an entry other than `*`
     addresses: AddressPolicy
-    setting: str
+    setting: str | None  # of the list that allowed it, if one did
 
     def __str__(self) -> str:
         return authority(self.host, self.port)
@@ -39,7 +39,7 @@ class Destination:
                 reason = f"{self} is {refusal}. {refusal.remedy}"
         if permitted:
             return permitted
-        if self.addresses.public_only:
+        if self.addresses.public_only and self.setting:
             reason = (
                 f"{self} is not at a public address, and an entry with * in {self.setting} allows no other. "
                 "Ask the operator to list the host by its full name."
@@ -56,8 +56,6 @@ def destination(tenant: Tenant, written: str, port: int | None) -> Destination:
     listed = authority(host, None)
 
     def among(entries: list[str]) -> bool:
-        if port is None:
-            return host_matches(listed, [re.sub(r":\d+$", "", entry) for entry in entries])
         return host_allowed(listed, port, tuple(entries))
 
     is_named = among([entry for entry in tenant.network if entry != "*"])
@@ -70,6 +68,17 @@ def destination(tenant: Tenant, written: str, port: int | None) -> Destination:
     # Anyone can get a name under many a domain, and point it at the operator's own network.
     in_full = among([entry for entry in tenant.network if "*" not in entry])
     return Destination(host, port, is_named, replace(addresses, public_only=not in_full), setting)
+
+
+def destination_of_packages(tenant: Tenant, packages: tuple[str, ...], written: str, port: int | None) -> Destination:
+    """Integrations reach what their tenant's HTTP Request node may, unless the operator has narrowed that."""
+    host, rules = _canonical(written), tenant.network_rules
+    try:
+        rules.check_packages(packages, host, port)
+        addresses = rules.addresses.for_host(host)
+    except AddressRefused as refusal:
+        raise refused(f"{authority(host, port)} is {refusal}. {refusal.remedy}") from None
+    return Destination(host, port, True, replace(addresses, public_only=tenant.name != DEFAULT_TENANT), None)
 
 
 def authority(host: str, port: int | None) -> str:

@@ -55,7 +55,8 @@ async def dial(to: Destination, rules: NetworkRules, threads: anyio.CapacityLimi
     if not to.is_named:  # a proxy that was given the name could find a private address for it
         return await _tunnel(proxy, to.permitted(await look_up(to.host, threads))[0], to.port, rules, threads)
     with suppress(socket.gaierror):  # in some networks only the proxy can resolve it
-        to.permitted(await look_up(to.host, threads))
+        for address in await look_up(to.host, threads):  # the proxy may choose any of them
+            to.permitted([address])
     return await _tunnel(proxy, to.host, to.port, rules, threads)
 
 

@@ -15,6 +15,7 @@ class Owner(Protocol):
 
     config: Tenant
     tenant: TenantState
+    packages: tuple[str, ...] | None  # those of a resident
 
     @property
     def background(self) -> TaskGroup: ...

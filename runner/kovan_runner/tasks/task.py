@@ -91,6 +91,7 @@ class Task:
     is_script = False
     shares_worker = True
     holds_slot = True
+    packages: tuple[str, ...] | None = None
 
     _assignment: Assignment | None = None
     _calls: Calls | None = None

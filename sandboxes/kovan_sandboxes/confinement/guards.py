@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kovan_sandboxes.confinement import landlock, libc, limits, readable, seccomp, system_calls
 from kovan_sandboxes.confinement.scratch import place
-from kovan_sandboxes.protocol.startup import Options, Report, WorkerFiles
+from kovan_sandboxes.protocol.startup import RESIDENT, Options, Report, WorkerFiles
 
 # What the fork server had before it loaded anything, which should be nothing. Workers and packages set others later.
 inherited_variables: set[str] = set()
@@ -75,7 +75,8 @@ class Guards:
             take_scratch_folder = None
             _step_down()
         # Only now, because a process can send no descriptor while its user has more than this limit in flight.
-        limits.set_inherited_limits()
+        is_resident = RESIDENT in self._options.preload
+        limits.set_inherited_limits(limits.MAX_RESIDENT_DESCRIPTORS if is_resident else limits.MAX_DESCRIPTORS)
         # In this order: the filter comes last, and denies the calls that would undo the others.
         self._steps = [limits.dying_with_parent()]
         if take_scratch_folder:

@@ -10,6 +10,7 @@ from kovan_sandboxes.confinement import libc
 # Pipes and socket pairs hold kernel memory, about 256 KiB each at most, that no other limit counts.
 # This leaves 64 beside the most connections that a task may have open.
 MAX_DESCRIPTORS = 192
+MAX_RESIDENT_DESCRIPTORS = 640  # a resident serves many jobs, and may have more connections
 _RESERVABLE = 64 << 30
 
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
@@ -30,11 +31,11 @@ def dying_with_parent() -> libc.Prepared:
     return libc.prepare("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
-def set_inherited_limits() -> None:
+def set_inherited_limits(descriptors: int = MAX_DESCRIPTORS) -> None:
     # A core file would put a task's data on the disk. Unlike 0, a limit of 1 also stops dumps to a helper program.
     core = 1 if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
     resource.setrlimit(resource.RLIMIT_CORE, (core, core))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_DESCRIPTORS, MAX_DESCRIPTORS))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
 
 
 def raise_oom_score() -> None:

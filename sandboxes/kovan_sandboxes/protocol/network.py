@@ -8,6 +8,7 @@ bytes between the other end and the host. So there is nothing that it could aim 
 | `CONNECT`     | `[host, port]` | At once: `null`, and the stream. The runner then starts to connect                  |
 | `STATUS`      | `[number]`     | Once the attempt is over: the peer's address. `number` is that of the `CONNECT`     |
 | `LOOK_UP`     | `[host]`       | The addresses of a listed name. `CONNECT` still wants the name                      |
+| `RECORDS`     | `[kind, name]` | The `SRV` or `TXT` records of a listed name, in Node's form                         |
 | `AUTHORITIES` | `[]`           | The certificates that TLS should trust, as one PEM text                             |
 
 A call that fails is answered with a `Problem`. Like a TCP socket, a stream becomes writable when the attempt is over.
@@ -21,6 +22,7 @@ import msgspec
 
 PREFIX = "network."
 CONNECT, STATUS, LOOK_UP, AUTHORITIES = "network.connect", "network.status", "network.lookUp", "network.authorities"
+RECORDS = "network.records"
 
 REFUSED = "EACCES"  # by the operator's settings
 NOT_FOUND = "ENOTFOUND"  # the name has no address

@@ -15,7 +15,7 @@ PID = struct.Struct("i")
 OVERRAN_SCRATCH = 1 << 30  # added to a process id, and sent unasked, just before that sandbox is killed
 
 
-RESIDENT = "integrations"  # in a preload of Node
+RESIDENT = "integration packages"  # in a preload of Node. No Python package can have this name
 GIVEN_UP = "-"  # in a preload, before a step of loading that ended an earlier fork server
 
 

@@ -110,7 +110,23 @@ async function addressesOf(hostname, family) {
 }
 
 const resolver = (family) => async (hostname) => (await addressesOf(hostname, family)).map(({ address }) => address);
-const RESOLVERS = { resolve4: resolver(4), resolve6: resolver(6) };
+const recordsOf = (kind) => (hostname) =>
+  request('network.records', [kind, hostname]).catch((problem) => {
+    throw systemError(problem, `query${kind}`, { hostname });
+  });
+const BY_KIND = { __proto__: null, A: resolver(4), AAAA: resolver(6), SRV: recordsOf('SRV'), TXT: recordsOf('TXT') };
+
+async function resolve(hostname, kind) {
+  const ofKind = BY_KIND[typeof kind === 'string' ? kind : 'A'];
+  if (ofKind) return ofKind(hostname);
+  const message = 'A sandbox can look up only A, AAAA, SRV and TXT records.';
+  throw systemError({ code: 'ENOTIMP', message }, `query${kind}`, { hostname });
+}
+
+const RESOLVERS = { resolve, resolve4: BY_KIND.A, resolve6: BY_KIND.AAAA };
+for (const kind of ['Any', 'Caa', 'Cname', 'Mx', 'Naptr', 'Ns', 'Ptr', 'Soa', 'Srv', 'Txt']) {
+  RESOLVERS[`resolve${kind}`] = (hostname) => resolve(hostname, kind.toUpperCase());
+}
 
 dns.promises.lookup = async (hostname, options) => {
   const found = await addressesOf(hostname, options?.family ?? (typeof options === 'number' ? options : 0));
@@ -121,10 +137,10 @@ dns.lookup = (hostname, options, callback = options) =>
     .lookup(hostname, options)
     .then((found) => (options.all ? callback(null, found) : callback(null, found.address, found.family)), callback);
 dns.lookup[Symbol.for('nodejs.util.promisify.custom')] = dns.promises.lookup;
-for (const [name, resolve] of Object.entries(RESOLVERS)) {
-  dns.promises[name] = dns.promises.Resolver.prototype[name] = resolve;
+for (const [name, find] of Object.entries(RESOLVERS)) {
+  dns.promises[name] = dns.promises.Resolver.prototype[name] = find;
   dns[name] = dns.Resolver.prototype[name] = (hostname, options, callback = options) =>
-    void resolve(hostname).then((found) => callback(null, found), callback);
+    void find(hostname, options).then((found) => callback(null, found), callback);
 }
 
 let isTrusting = false;

@@ -17,6 +17,7 @@ import { notify, request, requestEncoded } from '../core/requests.js';
 import { beforeConnecting, trustOperatorsAuthorities } from './network.js';
 
 const BELL = 4; // `kovan_sandboxes/node/resident.py` reads from it which job is running
+const MOST_CONNECTIONS = 50_000; // each leaves behind the handle that its stream came in, which cannot be closed
 const LONGEST_LINE = 1 << 16;
 
 const [, policy] = callHost('task');
@@ -137,7 +138,11 @@ function announceSending() {
 }
 
 function watchSockets() {
-  beforeConnecting(announceSending);
+  let connections = 0;
+  beforeConnecting(() => {
+    if (++connections === MOST_CONNECTIONS) notify('resident.retire', []);
+    return announceSending();
+  });
   // A job may also use a connection that an earlier one left open. A stream begins no write before the last has ended.
   const write = net.Socket.prototype._writeGeneric;
   const announced = new WeakMap(); // for each job, the `announcedSending` that has been answered
