@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kovan.embedded import Embedded
 from kovan.services import services_of
+from kovan.settings.encryption import key_source
 from kovan.settings.executions import execution_policy
 from kovan.settings.queue import postgres_address, redis_address
 from kovan.settings.service import (
@@ -36,7 +37,9 @@ from kovan_engine.hosting.live.server import Server, ServerConfig
 from kovan_engine.hosting.processes.fork_server import ForkServer
 from kovan_engine.hosting.processes.supervisor import Supervisor, SupervisorConfig
 from kovan_engine.hosting.processes.tenant import GC_THRESHOLD, ProcessConfig
+from kovan_engine.hosting.storage.renewals import StoredRenewals
 from kovan_engine.hosting.storage.store import Store
+from kovan_engine.hosting.storage.vault import Vault
 from kovan_engine.http.client import HttpClient
 from kovan_engine.node import registry
 from kovan_engine.node.services import Services
@@ -121,7 +124,13 @@ def supervisor_config(
     )
     limits_of, cores, machine_bytes = tenancy(variables, largest_body)
     return SupervisorConfig(
-        processes=processes, limits_of=limits_of, new_services=new_services, cores=cores, machine_bytes=machine_bytes
+        processes=processes,
+        limits_of=limits_of,
+        new_services=new_services,
+        tenants=tuple(running.variables),
+        keys=key_source(variables, running.home),
+        cores=cores,
+        machine_bytes=machine_bytes,
     )
 
 
@@ -132,6 +141,7 @@ def core_of(store: Store, config: SupervisorConfig, running: RunningSettings, ho
     def own_services(tenant: str) -> Services:
         services = config.new_services(tenant)
         services.requester = hosted.requester(tenant) if tenant in running.variables else None
+        services.credentials.renewals = StoredRenewals(Vault(store.database, config.keys), tenant)
         return services
 
     return Core(store, own_services, config.processes.policy)

@@ -10,8 +10,8 @@ from kovan.errors import UsageError
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.files import FILES_FOLDER, FolderStorage, TableStorage
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress, Use
-from kovan_engine.hosting.storage.schema import SchemaError
-from kovan_engine.hosting.storage.sqlite import DATABASE_FILE, SqliteDatabase
+from kovan_engine.hosting.storage.schema import DATABASE_FILE, SchemaError
+from kovan_engine.hosting.storage.sqlite import SqliteDatabase
 from kovan_engine.hosting.storage.sqlite_file import SqliteFile
 from kovan_engine.hosting.storage.store import Store
 

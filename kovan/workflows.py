@@ -17,6 +17,7 @@ from kovan.services import services_of
 from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
 from kovan.stand_ins import parse_with_pins
+from kovan.stored_credentials import StoreVisitor
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, WorkflowRefused
 from kovan_engine.execution import Hooks
@@ -58,7 +59,9 @@ class Engine:
     def __init__(self, hosted: Embedded | None = None) -> None:
         self._hosted = hosted or Embedded()
         self._resources = AsyncExitStack()
-        self.services = services_of(DEFAULT_TENANT, running_settings(Variables()))
+        settings = running_settings(variables := Variables())
+        self.services = services_of(DEFAULT_TENANT, settings)
+        self._store = self.services.credentials.renewals = StoreVisitor(variables, settings.home, DEFAULT_TENANT)
         self._resources.push_async_callback(self.services.http.close)
 
     async def __aenter__(self) -> Self:
@@ -93,6 +96,8 @@ class Engine:
         trigger = trigger or usual_trigger(workflow, has_input=items is not None)
         if trigger not in workflow.nodes:
             raise WorkflowRefused(f"The workflow has no node {trigger!r} to start from.")
+        if self.services.credentials.renewals is self._store and _may_need_credentials(workflow):
+            await self._store.load_into(self.services.credentials)
         run = Run.start(workflow, None if items is None else as_items(items), node=trigger)
         services = replace(self.services, children=_FolderChildren(workflow, folder))
         caller = None
@@ -106,6 +111,11 @@ class Engine:
         if check and run.status != "success":
             raise WorkflowFailed(run)
         return run
+
+
+def _may_need_credentials(workflow: Workflow) -> bool:
+    """What a sub-workflow needs is not known before it is called."""
+    return any(node.credentials or node.type.endswith("Workflow") for node in workflow.nodes.values())
 
 
 def usual_trigger(workflow: Workflow, *, has_input: bool) -> str:

@@ -18,7 +18,7 @@ from kovan.settings.variables import Variables
 from kovan.stores import needing_queue_extra, open_store, require_sqlite_store
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
-from kovan_engine.hosting.storage.sqlite import DATABASE_FILE
+from kovan_engine.hosting.storage.schema import DATABASE_FILE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

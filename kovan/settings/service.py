@@ -18,7 +18,15 @@ from kovan_common.network.connections import NetworkRules
 
 TOKEN_FILE = "api-token"
 # Variables that start so are shown neither to the runner nor to workflows.
-ENGINE_SECRETS = ("KOVAN_CREDENTIALS", "KOVAN_VARS", "KOVAN_API_TOKEN", "DB_", "QUEUE_BULL_")
+ENGINE_SECRETS = (
+    "KOVAN_ENCRYPTION_KEY",
+    "N8N_ENCRYPTION_KEY",
+    "KOVAN_CREDENTIALS",
+    "KOVAN_VARS",
+    "KOVAN_API_TOKEN",
+    "DB_",
+    "QUEUE_BULL_",
+)
 # n8n's log levels, as Python's. kovan logs nothing as critical.
 _LOG_LEVELS = {"debug": "debug", "info": "info", "warn": "warning", "error": "error", "silent": "critical"}
 

@@ -24,7 +24,7 @@ async def test_the_variables_of_n8n_take_effect_or_are_named(tmp_path, backend):
         "NODES_EXCLUDE": '["n8n-nodes-base.code"]',
         "N8N_LOG_LEVEL": "warn",
         "N8N_LOG_FORMAT": "json",
-        "N8N_ENCRYPTION_KEY": "never-shown",
+        "N8N_USER_MANAGEMENT_JWT_SECRET": "never-shown",
         "N8N_RUNNERS_ENABLED": "true",
         "NODE_FUNCTION_ALLOW_BUILTIN": "crypto",
     }
@@ -42,7 +42,7 @@ async def test_the_variables_of_n8n_take_effect_or_are_named(tmp_path, backend):
         assert (await served.hook("w"))[0] == 404
     entries = [json.loads(line) for line in served.log.read_text().splitlines()]
     named = [each["setting"] for each in entries if each["event"] == "setting_without_effect"]
-    assert named.count("N8N_ENCRYPTION_KEY") == named.count("N8N_RUNNERS_ENABLED") == 1 + served.queued
+    assert named.count("N8N_USER_MANAGEMENT_JWT_SECRET") == named.count("N8N_RUNNERS_ENABLED") == 1 + served.queued
     assert not {"NODE_FUNCTION_ALLOW_BUILTIN", "N8N_WEBHOOK_URL", "DB_TYPE", "DB_POSTGRESDB_HOST"}.intersection(named)
     assert "never-shown" not in str(entries) and "info" not in {each["level"] for each in entries}
 

@@ -16,8 +16,8 @@ from kovan_engine.hosting.storage.records import (
     now_ms,
 )
 from kovan_engine.hosting.storage.retention import Retention, delete, prune
-from kovan_engine.hosting.storage.schema import SCHEMA_VERSION, VERSION_QUERY, SchemaError
-from kovan_engine.hosting.storage.sqlite import DATABASE_FILE, migrate
+from kovan_engine.hosting.storage.schema import DATABASE_FILE, SCHEMA_VERSION, VERSION_QUERY, SchemaError
+from kovan_engine.hosting.storage.sqlite import migrate
 
 STATE = Progress(b"{}")
 MIB = 2**20

@@ -11,10 +11,11 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 import msgspec
@@ -23,7 +24,7 @@ from msgspec.structs import replace
 from kovan_common import json_text, log
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError
-from kovan_engine.model.renewals import Fields, Renew, Renewals
+from kovan_engine.model.renewals import CredentialsUnavailable, Fields, Renew, Renewals, Revision
 from kovan_engine.model.values.text import to_text
 
 VARIABLE = "KOVAN_CREDENTIALS"
@@ -45,6 +46,14 @@ class Credential(msgspec.Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"Credential(type={self.type!r}, name={self.name!r})"
+
+
+class Stored(NamedTuple):
+    """What a host has read from its store for one tenant."""
+
+    credentials: Sequence[Credential] = ()
+    unreadable: Sequence[Credential] = ()  # without their data
+    problem: str | None = None
 
 
 class NotConnected(NodeError):
@@ -69,7 +78,10 @@ class _Renewal:
 
 
 class Credentials:
-    """One tenant's credentials: the `*.json` files of its folder, and its variable. Changed files are noticed."""
+    """One tenant's credentials: its variable, the `*.json` files of its folder, and then those that are stored.
+
+    Changed files are noticed. A host with a store keeps `stored` current, and replaces `renewals`.
+    """
 
     def __init__(self, folder: Path | None, environment: Mapping[str, str], tenant: str = DEFAULT_TENANT) -> None:
         own = tenant != DEFAULT_TENANT
@@ -77,10 +89,12 @@ class Credentials:
         self._variable = variable_of(tenant)
         self._from_variable = environment.get(self._variable)
         self._documents: dict[str, bytes] = {}
-        self._known: list[Credential] = []
+        self._given: dict[str, list[Credential]] = {}
         self._stale_at = 0.0
         self._renewed: dict[str, _Renewal] = {}
+        self._unstored = Renewals()  # for replaceable tokens, while the store cannot take them
         self.renewals = Renewals()
+        self.stored = Stored()
 
     def for_node(self, node: str, references: Mapping[str, Any], kind: str) -> Credential:
         """The credential of type `kind` that a node's `credentials` name: by id, or else by name."""
@@ -89,17 +103,39 @@ class Credentials:
             raise CredentialMissing(f"Node {node!r} needs a credential of type {kind}, and names none.")
         # Old exports give the name alone.
         wanted = reference if isinstance(reference, dict) else {"name": reference}
-        candidates = [each for each in self._all() if each.type == kind]
-        found = [each for each in candidates if each.id is not None and str(each.id) == str(wanted.get("id"))]
-        found = found or [each for each in candidates if each.name == wanted.get("name")]
-        if len(found) != 1:
-            place = f"a file in {self._folder} or " if self._folder else ""
-            raise CredentialMissing(
-                f"Node {node!r} uses the {kind} credential {wanted.get('name')!r}, and "
-                f"{'several have' if found else 'none has'} that id or name. "
-                f"Give it once, in {place}the variable {self._variable}."
-            )
-        return found[0]
+        found = self.find(kind, wanted.get("id"), wanted.get("name"))
+        if len(found) == 1 and found[0] not in self.stored.unreadable:
+            return found[0]
+        uses = f"Node {node!r} uses the {kind} credential {wanted.get('name')!r}"
+        if self.stored.problem and len(found) <= 1 and (found or not self.stored.unreadable):
+            raise CredentialMissing(f"{uses}, which cannot be read. {self.stored.problem}")
+        place = f"a file in {self._folder} or " if self._folder else ""
+        raise CredentialMissing(
+            f"{uses}, and {'several have' if found else 'none has'} that id or name. "
+            f"Give it once: with `kovan credentials`, or in {place}the variable {self._variable}."
+        )
+
+    def find(self, kind: str | None, identifier: object, name: object) -> list[Credential]:
+        """Those with the id, or else those with the name. A file or the variable overrides the store."""
+        given = [each for listed in self.given().values() for each in listed]
+        places = [
+            [each for each in place if kind in (None, each.type)]
+            for place in (given, [*self.stored.credentials, *self.stored.unreadable])
+        ]
+        by_id = (
+            [each for each in place if each.id is not None and str(each.id) == str(identifier)] for place in places
+        )
+        by_name = ([each for each in place if each.name == name] for place in places)
+        return next(filter(None, chain(by_id, by_name)), [])
+
+    def given(self) -> dict[str, list[Credential]]:
+        """Those of the variable and the files, by their source."""
+        if time.monotonic() >= self._stale_at:
+            self._stale_at = time.monotonic() + REREAD_AFTER_S
+            if (documents := dict(self._read())) != self._documents:
+                self._documents = documents
+                self._given = {origin: _parse(origin, text) for origin, text in documents.items()}
+        return self._given
 
     async def current(self, credential: Credential) -> Fields:
         """The fields that earlier renewals stored for the credential."""
@@ -107,7 +143,7 @@ class Credentials:
         if time.monotonic() >= renewal.stale_at:
             async with renewal.lock:
                 if time.monotonic() >= renewal.stale_at:
-                    renewal.remember(await self.renewals.read(revision))
+                    renewal.remember(await self._read_renewed(revision))
         return renewal.fields
 
     async def renewed(self, credential: Credential, refused: Fields | None, renew: Renew) -> Fields:
@@ -128,7 +164,7 @@ class Credentials:
         async with renewal.lock:
             if renewal.attempts == attempts:
                 try:
-                    renewal.remember(await self.renewals.renew(revision, refused or {}, to_the_end))
+                    renewal.remember(await self._renew(revision, refused or {}, to_the_end))
                 except NodeError as error:
                     renewal.attempts, renewal.failure = attempts + 1, error
                     raise
@@ -137,17 +173,27 @@ class Credentials:
                 raise NodeError(failure.message, failure.description, **failure.details)
             return renewal.fields
 
-    def _renewal_of(self, credential: Credential) -> tuple[str, _Renewal]:
-        revision = credential.revision or revision_of(credential)
-        return revision, self._renewed.get(revision) or self._renewed.setdefault(revision, _Renewal())
+    async def _read_renewed(self, revision: Revision) -> Fields:
+        try:
+            return await self.renewals.read(revision) or await self._unstored.read(revision)
+        except CredentialsUnavailable:
+            if revision.is_irreplaceable:
+                raise
+            return await self._unstored.read(revision)
 
-    def _all(self) -> list[Credential]:
-        if time.monotonic() >= self._stale_at:
-            self._stale_at = time.monotonic() + REREAD_AFTER_S
-            if (documents := dict(self._read())) != self._documents:
-                self._documents = documents
-                self._known = [each for origin, text in documents.items() for each in _parse(origin, text)]
-        return self._known
+    async def _renew(self, revision: Revision, refused: Fields, renew: Renew) -> Fields:
+        try:
+            return await self.renewals.renew(revision, refused, renew)
+        except CredentialsUnavailable:
+            if revision.is_irreplaceable:
+                raise
+            return await self._unstored.renew(revision, refused, renew)
+
+    def _renewal_of(self, credential: Credential) -> tuple[Revision, _Renewal]:
+        digest, data = credential.revision or revision_of(credential), credential.data
+        is_oauth = credential.type == "oAuth2Api" or "grantType" in data or TOKEN_DATA in data
+        revision = Revision(digest, is_oauth and data.get("grantType") != "clientCredentials")
+        return revision, self._renewed.get(digest) or self._renewed.setdefault(digest, _Renewal())
 
     def _read(self) -> Iterator[tuple[str, bytes]]:
         if self._from_variable:

@@ -14,11 +14,13 @@ from kovan_common.tasks.requester import Language, TaskRequest
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.processes.assignments import Assignment, Deadline, Ledger
+from kovan_engine.hosting.processes.credentials import CredentialKeeper, renew_in_process
 from kovan_engine.hosting.processes.link import LinkClosed, ProcessLink
 from kovan_engine.hosting.processes.pool import Pool, Process
 from kovan_engine.hosting.storage.database import retrying
 from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.records import Execution, Progress, Ready, Submission
+from kovan_engine.model.renewals import Fields, Revision
 from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 # The execution's own loop gets this long to notice its timeout, before its process is killed.
@@ -36,6 +38,7 @@ class Common(NamedTuple):
     ledger: Ledger
     run_at_once: Callable[[Ready], None]
     preload: Callable[[list[str]], None]
+    credentials: CredentialKeeper
 
 
 class Gateway:
@@ -48,6 +51,8 @@ class Gateway:
         self._executions = common.core.store.executions
         self.started, self.imported = process.identify, common.preload
         self.wake, self.abort, self.reply = common.dispatch.wake, common.dispatch.abort, common.dispatch.reply
+        renewals = common.credentials.renewals(pool.tenant)
+        self.renewed_fields, self._renewals = renewals.read, renewals
 
     async def use_store(self, part: str, method: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
         result = await getattr(getattr(self._core.store, part), method)(*arguments, **keywords)
@@ -113,6 +118,9 @@ class Gateway:
         request = TaskRequest(language, settings, items, facts, decode=False)
         done = await requester.run(request, _TaskHost(self._process.link, number))
         return bytes(done.result), done.usage
+
+    async def renew_credential(self, number: int, revision: Revision, refused: Fields) -> Fields:
+        return await renew_in_process(self._renewals, self._process.link, number, revision, refused)
 
     async def _take_over(self, assignment: Assignment, held: Execution) -> tuple[Execution, bytes] | None:
         """It comes from another of our processes, with its lease. No other worker can claim it on the way."""

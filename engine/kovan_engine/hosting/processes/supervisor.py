@@ -20,6 +20,7 @@ from kovan_engine.hosting.executing.dispatch import Dispatch, Overloaded
 from kovan_engine.hosting.executing.meter import HEAVY_AFTER_S, Verdict
 from kovan_engine.hosting.processes import errands
 from kovan_engine.hosting.processes.assignments import Assignment, Ledger
+from kovan_engine.hosting.processes.credentials import CredentialKeeper
 from kovan_engine.hosting.processes.fork_server import ForkServer
 from kovan_engine.hosting.processes.gateway import Common, Gateway, store_progress
 from kovan_engine.hosting.processes.limits import LimitReached, Reason, Stopped, TenantLimits, timeout_verdict
@@ -29,7 +30,10 @@ from kovan_engine.hosting.processes.remote import OnlyWrite
 from kovan_engine.hosting.processes.tenant import Errand, ProcessConfig
 from kovan_engine.hosting.processes.watch import TICK_S, Watch
 from kovan_engine.hosting.storage.database import StorageUnavailable
+from kovan_engine.hosting.storage.encryption import KeySource
 from kovan_engine.hosting.storage.records import Execution, Ready, now_ms
+from kovan_engine.hosting.storage.vault import Vault
+from kovan_engine.model.credentials import Stored
 from kovan_engine.node.services import Children, Services
 
 # After so many unexplained deaths an execution goes back to the store, whose count leads to probation.
@@ -42,6 +46,8 @@ class SupervisorConfig:
     processes: ProcessConfig
     limits_of: Callable[[str], TenantLimits]
     new_services: Callable[[str], Services]  # for one process of the tenant, and not used yet
+    tenants: tuple[str, ...]
+    keys: KeySource
     cores: int
     machine_bytes: int  # the memory of all tenants together
 
@@ -52,6 +58,7 @@ class Supervisor:
         self._core = core
         self._fork_server = fork_server
         self._ledger = Ledger()
+        self._credentials = CredentialKeeper(Vault(core.store.database, config.keys), config.tenants)
         self._pools: dict[str, Pool] = {}
         self._watch = Watch(self._pools, config.cores, config.machine_bytes)
         self._numbers = itertools.count(1)
@@ -61,9 +68,13 @@ class Supervisor:
     @asynccontextmanager
     async def running(self, dispatch: Dispatch) -> AsyncIterator[None]:
         """Errands can be given inside the block. All processes are killed when it ends."""
+        await self._credentials.load(self._use_credentials)
         async with background_tasks() as self._tasks:
             self._answers = TaskPool(self._tasks)
-            self._common = Common(self._core, dispatch, self._ledger, self._run_at_once, self._modules.update)
+            self._common = Common(
+                self._core, dispatch, self._ledger, self._run_at_once, self._modules.update, self._credentials
+            )
+            self._tasks.start_soon(self._credentials.follow, self._use_credentials)
             self._tasks.start_soon(self._keep_watch)
             try:
                 yield
@@ -250,6 +261,11 @@ class Supervisor:
     def _run_at_once(self, ready: Ready) -> None:
         self._tasks.start_soon(partial(self.run_stored, ready, urgent=True))
 
+    def _use_credentials(self, tenant: str, stored: Stored) -> None:
+        self._core.services_of(tenant).credentials.stored = stored
+        for process in self._pools[tenant].processes if tenant in self._pools else ():
+            process.link.notify("use_credentials", stored)
+
     def _add_pool(self, tenant: str) -> Pool:
         pool = self._pools[tenant] = Pool(tenant, self.config.limits_of(tenant), self.config.cores, self._start_process)
         return pool
@@ -264,6 +280,7 @@ class Supervisor:
         process = Process(dedicated=dedicated)
         process.link = ProcessLink(Gateway(pool, process, self._common), self._answers, ended)
         services = replace(self.config.new_services(pool.tenant), children=Children())
+        services.credentials.stored = self._credentials.stored.get(pool.tenant, Stored())
         process.link.notify("configure", pool.tenant, services, pool.limits, self.config.processes, dedicated)
         self._tasks.start_soon(self._connect, process)
         self._has_processes.set()

@@ -23,11 +23,13 @@ from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.executing.meter import current_meter
 from kovan_engine.hosting.executing.policy import ExecutionPolicy
+from kovan_engine.hosting.processes.credentials import RemoteRenewals
 from kovan_engine.hosting.processes.limits import Stopped, TenantLimits
 from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.processes.remote import RemoteDispatch, RemoteRequester, RemoteStore, Work
 from kovan_engine.hosting.processes.sampler import InlineExecutor, Sampler
 from kovan_engine.hosting.storage.store import Store
+from kovan_engine.model.credentials import Stored
 from kovan_engine.node import registry
 from kovan_engine.node.services import Services
 from kovan_sandboxes.confinement import libc
@@ -77,6 +79,8 @@ class _Handler:
         self.link = ProcessLink(self, TaskPool(tasks), lambda: os._exit(0))
         self._requester = RemoteRequester(self.link)
         self.answer_task, self.log_of_task = self._requester.answer, self._requester.log
+        self._renewals = RemoteRenewals(self.link)
+        self.renew_fields = self._renewals.answer
         self._modules = set(sys.modules)
 
     def configure(
@@ -87,6 +91,7 @@ class _Handler:
         registry.restrict(*config.node_restrictions)
         _limit_memory(limits.memory_bytes, dedicated)
         services.requester = self._requester
+        services.credentials.renewals = self._renewals
         self._tenant = Tenant(name, services, config, self.link, self._tasks)
         self._dedicated, self._cpu_limit_s = dedicated, limits.cpu_s
         if dedicated:
@@ -109,6 +114,9 @@ class _Handler:
         if work.halted:
             raise Stopped(work.halted)
         return work.only_write or result
+
+    def use_credentials(self, stored: Stored) -> None:
+        self._tenant.services.credentials.stored = stored
 
     def give_way(self, must: bool) -> None:
         self._tenant.remote_store.give_way(must)

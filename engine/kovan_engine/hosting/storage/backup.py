@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from kovan_engine.hosting.storage.files import FILES_FOLDER
-from kovan_engine.hosting.storage.sqlite import DATABASE_FILE
+from kovan_engine.hosting.storage.schema import DATABASE_FILE
 
 
 @contextmanager

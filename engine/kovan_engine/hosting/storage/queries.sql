@@ -343,6 +343,62 @@ SELECT id FROM executions AS old WHERE tenant = :tenant AND id > :after_id AND f
     AND NOT EXISTS (SELECT 1 FROM executions AS parent WHERE parent.id = old.parent_id AND parent.finished_at IS NULL)
 ORDER BY id LIMIT :limit;
 
+-- name: key_fingerprint
+SELECT fingerprint FROM credential_key;
+
+-- name: put_key_fingerprint!
+INSERT INTO credential_key (id, fingerprint) VALUES (1, :fingerprint) ON CONFLICT DO NOTHING;
+
+-- name: credential_changes
+SELECT value FROM counters WHERE name = 'credential_changes';
+
+-- name: count_credential_change!
+UPDATE counters SET value = value + 1 WHERE name = 'credential_changes';
+
+-- name: credentials_of_tenant
+SELECT id, type, name, encrypted FROM credentials WHERE tenant = :tenant ORDER BY name, id;
+
+-- name: put_credential!
+INSERT INTO credentials (tenant, id, type, name, encrypted) VALUES (:tenant, :id, :type, :name, :encrypted)
+ON CONFLICT (tenant, id) DO UPDATE SET type = excluded.type, name = excluded.name, encrypted = excluded.encrypted;
+
+-- name: delete_credential!
+DELETE FROM credentials WHERE tenant = :tenant AND id = :id;
+
+-- name: get_renewal
+SELECT encrypted FROM credential_renewals WHERE tenant = :tenant AND revision = :revision;
+
+-- name: lease_renewal
+INSERT INTO credential_renewals (tenant, revision, version, holder, lease_until)
+VALUES (:tenant, :revision, 0, :holder, :lease_until)
+ON CONFLICT (tenant, revision) DO UPDATE SET holder = excluded.holder, lease_until = excluded.lease_until
+WHERE credential_renewals.lease_until < :now OR credential_renewals.holder = excluded.holder
+RETURNING version, encrypted;
+
+-- name: extend_renewal_lease!
+UPDATE credential_renewals SET lease_until = :lease_until
+WHERE tenant = :tenant AND revision = :revision AND holder = :holder;
+
+-- name: release_renewal!
+UPDATE credential_renewals SET holder = '', lease_until = 0
+WHERE tenant = :tenant AND revision = :revision AND holder = :holder;
+
+-- name: put_renewal!
+UPDATE credential_renewals SET encrypted = :encrypted, version = version + 1, holder = '', lease_until = 0
+WHERE tenant = :tenant AND revision = :revision AND version = :version;
+
+-- name: delete_renewal!
+DELETE FROM credential_renewals WHERE tenant = :tenant AND revision = :revision;
+
+-- name: delete_all_credentials!
+DELETE FROM credentials;
+
+-- name: delete_all_renewals!
+DELETE FROM credential_renewals;
+
+-- name: delete_key_fingerprint!
+DELETE FROM credential_key;
+
 -- name: put_state_of_finished!
 UPDATE executions SET state = :state WHERE id = :id AND finished_at IS NOT NULL;
 

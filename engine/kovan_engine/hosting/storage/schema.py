@@ -8,6 +8,7 @@ import sys
 from asyncio.subprocess import PIPE
 
 SCHEMA_VERSION = 3
+DATABASE_FILE = "kovan.sqlite"
 VERSION_QUERY = "SELECT version_num FROM alembic_version"
 
 

@@ -33,10 +33,9 @@ from kovan_engine.hosting.storage.database import (
     load_queries,
     resolve,
 )
-from kovan_engine.hosting.storage.schema import VERSION_QUERY, ensure_schema
+from kovan_engine.hosting.storage.schema import DATABASE_FILE, VERSION_QUERY, ensure_schema
 from kovan_engine.hosting.storage.sqlite_file import damage_marker
 
-DATABASE_FILE = "kovan.sqlite"
 # A checkpoint flushes the log, so this also bounds what a power cut takes from commits that asked for no flush.
 CHECKPOINT_INTERVAL_S = 0.5
 # The log starts over only after a checkpoint that no write overtakes. So when it is this long, writes wait for one.

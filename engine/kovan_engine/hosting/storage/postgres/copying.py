@@ -10,8 +10,8 @@ import asyncpg
 from kovan_engine.hosting.storage.files import FILES_FOLDER, file_rows
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress
 from kovan_engine.hosting.storage.postgres.database import PostgresDatabase
-from kovan_engine.hosting.storage.schema import SCHEMA_VERSION, SchemaError
-from kovan_engine.hosting.storage.sqlite import DATABASE_FILE, migrate
+from kovan_engine.hosting.storage.schema import DATABASE_FILE, SCHEMA_VERSION, SchemaError
+from kovan_engine.hosting.storage.sqlite import migrate
 
 NO_TIMEOUTS = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
 FILE_COLUMNS = ("tenant", "family", "file_id", "position", "stored_at", "content")
@@ -68,7 +68,15 @@ def _tables_of(store: sqlite3.Connection) -> list[str]:
 
 
 async def _require_empty(connection: asyncpg.Connection) -> None:
-    for table in ("executions", "static_data", "node_memory", "files", "data_tables"):
+    for table in (
+        "executions",
+        "static_data",
+        "node_memory",
+        "credentials",
+        "credential_renewals",
+        "files",
+        "data_tables",
+    ):
         if await connection.fetchval(f"SELECT EXISTS (SELECT FROM {table})"):
             raise NotEmpty(table)
 
