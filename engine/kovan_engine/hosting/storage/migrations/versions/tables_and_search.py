@@ -7,8 +7,8 @@ from sqlalchemy import BigInteger, Column, LargeBinary, Text, UniqueConstraint
 
 from kovan_engine.hosting.storage.migrations.counting import keep_counting
 
-revision = "3"
-down_revision = "2"
+revision = "4"
+down_revision = "3"
 
 AT_REST = "{row}.status NOT IN ('new', 'running')"
 # It differs each time that an execution comes to rest, so indexing an earlier rest cannot tick off a later one.
