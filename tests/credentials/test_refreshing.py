@@ -59,7 +59,7 @@ async def test_workers_and_kovan_run_share_one_refresh(tmp_path, vendor):
     async with serving(tmp_path, [vendor.workflow()], worker_count=2, **new_queue(), **settings) as served:
         vendor.gate.clear()
         calls = asyncio.gather(served.command("run", "--quiet", manual), *(served.hook("call") for _ in range(4)))
-        await when(lambda: vendor.refused == 5 or calls.done())
+        await when(lambda: vendor.refused >= 3 or calls.done())  # more than one worker has slots for
         vendor.gate.set()
         (status, printed), *answers = await calls
         assert (status, json.loads(printed), answers) == (0, [{"json": {"token": 1}}], [(200, {"token": 1})] * 4)

@@ -85,7 +85,7 @@ class RemoteRenewals(Renewals):
         return fields
 
     async def renew(self, revision: Revision, refused: Fields, renew: Renew) -> Fields:
-        asked = self._asked[number := next(self._numbers)] = _Asked(renew, current_meter.get(None) or CpuMeter())
+        asked = self._asked[number := next(self._numbers)] = _Asked(renew, current_meter.get(CpuMeter()))
         try:
             fields: Fields = await self._link.call("renew_credential", number, revision, refused)
         except NodeError as error:

@@ -85,8 +85,9 @@ class Vault:
 
     async def reset(self) -> None:
         """Delete all that was encrypted, of every tenant, so that the store accepts a new key."""
-        queries = ("delete_all_credentials", "delete_all_renewals", "delete_key_fingerprint")
-        await self._change(*((query, [{}]) for query in queries))
+        await self._change(
+            ("delete_all_credentials", [{}]), ("delete_all_renewals", [{}]), ("delete_key_fingerprint", [{}])
+        )
 
     async def read(self, query: str, values: Values) -> list[Row]:
         return await _patiently(lambda: self._database.read(query, values))
