@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
+PACKAGES := kovan $(wildcard */kovan_*/)
+
 # `make bench-NAME` runs bench/GROUP/NAME.py, with ARGS as its arguments.
 BENCH_FILES := $(filter-out bench/peer/%,$(wildcard bench/*/*.py))
 BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
@@ -21,8 +23,10 @@ $(VENV)/.installed: pyproject.toml requirements-dev.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
+# Under PYTHONDONTWRITEBYTECODE, each of the thousand processes that the tests start would compile kovan anew.
 setup: $(VENV)/.installed
 	@$(BIN)/python -m kovan_sandboxes.javascript.build
+	@$(BIN)/python -m compileall -q -x /dist/ $(PACKAGES)
 
 lint: setup
 	$(BIN)/ruff check .
