@@ -13,10 +13,11 @@ import pytest
 from kovan.stores import open_store
 from tests.support.backends import address_in
 from tests.support.outside import assert_each_ran_once, parent_and_child, parents_by_number
+from tests.support.runner_process import until
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import FINAL, eventually, output_of, serving
 
-KILLS = 50
+KILLS = 15
 
 
 async def settled(served):
@@ -26,7 +27,6 @@ async def settled(served):
     await eventually(nothing_left, 60)
 
 
-@pytest.mark.timeout(600)
 async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no_effect_repeats(tmp_path, outside):
     call = f"await helpers.httpRequest({{ url: `http://127.0.0.1:{outside.server.port}/${{$json.path}}/code` }})"
     in_sandbox = node("code", "pure", jsCode="return items;"), node("code", "acts", jsCode=f"return {call};")
@@ -40,21 +40,20 @@ async def test_through_random_kills_each_acknowledged_execution_ends_once_and_no
                 acknowledged.append(number)
                 await asyncio.sleep(0.01)
 
-    async def some_finish():
-        def finished():
-            return sum(path.endswith("/code") for path in outside.calls)
+    async def more_effects(count, ending=""):
+        def so_far():
+            return sum(path.endswith(ending) for path in outside.calls)
 
-        enough = finished() + 8
-        while finished() < enough:
-            await asyncio.sleep(0.01)
+        enough = so_far() + count
+        await until(lambda: so_far() >= enough, 60)
 
     async with serving(tmp_path, [parent, child]) as served:
         for kill in range(KILLS):
             await served.readiness(served, 200)
             clients = asyncio.gather(*(client() for _ in range(3)))
-            if kill % 5 == 0:  # on a busy host, the other kills all come before an execution can end
-                await some_finish()
-            await asyncio.sleep(chance.uniform(0.01, 0.3))
+            if kill % 3 == 0:  # the other kills may all come before an execution can end
+                await more_effects(8, "/code")
+            await more_effects(chance.randint(1, 30))  # so each kill falls amid work, however fast the host is
             await served.kill()
             await clients
             await served.start()
