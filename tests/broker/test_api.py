@@ -12,6 +12,7 @@ from kovan_broker.queues import Share
 from kovan_common import protocol
 from kovan_common.tasks import errors
 from tests.support.scripted_runner import served_broker, until
+from tests.support.servers import free_port
 
 SMALL = Tenant(Share(max_waiting=1, max_waiting_bytes=100_000), "a-app", max_output_bytes=1000)
 CONFIG = BrokerConfig({"a": SMALL, "b": Tenant(token="b-app", runner_token="b-runner")}, "shared")
@@ -166,16 +167,17 @@ async def test_metrics_count_by_tenant_and_are_hidden_from_tenants(served):
 
 
 async def test_a_broker_that_is_not_there_is_a_typed_error():
-    async with served_broker(CONFIG) as served:
-        url = served.url
-    async with AsyncClient(url, "a-app") as client:
+    async with AsyncClient(f"http://127.0.0.1:{free_port()}", "a-app") as client:
         with pytest.raises(errors.BrokerUnavailable, match="cannot be reached"):
             await client.run("")
 
 
 async def test_a_large_task_is_read_in_a_worker_process_that_may_die(served):
+    def command_of(process):
+        return process.as_dict(["cmdline"])["cmdline"] or []  # an earlier test may have left a zombie
+
     def workers():
-        return [each for each in psutil.Process().children() if "kovan_broker.offload" in each.cmdline()]
+        return [each for each in psutil.Process().children() if "kovan_broker.offload" in command_of(each)]
 
     async def echoed(rows):
         posted, task = post(served, TASK | {"items": rows}, "b-app"), await runner.take_task()

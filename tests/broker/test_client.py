@@ -18,6 +18,7 @@ from kovan.client import AsyncClient, Client
 from kovan_broker import encoded_items
 from kovan_common import json_text
 from kovan_common.tasks import errors
+from tests.support.runner_process import is_alive, until
 
 ROWS = [{"n": 1}, {"n": 2}]
 
@@ -147,16 +148,15 @@ def test_threads_share_a_client(client):
 
 
 async def test_closing_the_client_ends_its_running_tasks_and_leaves_no_process():
-    before = set(psutil.Process().children(recursive=True))
+    before = set(psutil.Process().children())
     async with AsyncClient() as client:
         endless = asyncio.create_task(client.run("while (true);"))
         await client.run("return []")
-        started = set(psutil.Process().children(recursive=True)) - before
+        (runner,) = set(psutil.Process().children()) - before
+        started = [runner, *runner.children(recursive=True)]
     with pytest.raises(errors.BrokerUnavailable):
         await endless
-    assert started
-    _, alive = psutil.wait_procs(started, timeout=5)
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    await until(lambda: not any(map(is_alive, started)))
 
 
 async def test_a_runner_that_dies_is_replaced():

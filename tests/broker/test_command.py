@@ -18,6 +18,7 @@ from kovan.settings.broker import standalone_config
 from kovan.settings.variables import Variables
 from kovan_broker.jobs import run_job
 from kovan_common.tasks import errors
+from tests.support.servers import free_port
 
 TENANTS = """
 [broker]
@@ -38,8 +39,7 @@ ZONE = "return { zone: $now.zoneName }"
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return free_port()
 
 
 @pytest.fixture

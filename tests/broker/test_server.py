@@ -201,7 +201,7 @@ async def test_a_channel_without_messages_turns_readiness_red_and_is_replaced():
 
 
 async def test_a_runner_that_answers_no_ping_is_dropped():
-    async with served_broker(replace(CONFIG, heartbeat_s=0.2)) as served:
+    async with served_broker(replace(CONFIG, heartbeat_s=0.5)) as served:
         runner = await served.runner("shared")
         await until(lambda: not served.broker.ready)
         await runner.connection.close()

@@ -13,7 +13,7 @@ from kovan_engine.hosting.executing.jobs import new_job
 from kovan_engine.hosting.queue.leases import LeaseRenewer
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.workflow import Workflow
-from tests.support.backends import LEASE_S, address_in, new_database, new_queue
+from tests.support.backends import LEASE_S, address_in, new_database, new_queue, shared_postgres
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.servers import Redis
 from tests.support.serving import FINAL, TOKEN, eventually, output_of, serving
@@ -51,8 +51,14 @@ async def test_a_lease_is_renewed_while_the_event_loop_is_busy(tmp_path):
         supervisor = SimpleNamespace(leased=lambda: [execution], let_go=lambda _, ids: lost.put_nowait(ids))
         renewer, started = LeaseRenewer(supervisor, address, 60_000), now_ms()
         renewer.start()
-        while now_ms() < started + 2500:
-            pass
+
+        def is_renewed():
+            query = f"SELECT 1 FROM executions WHERE lease_until > {started + 60_500}"
+            return shared_postgres().sql(query, database=address.database)
+
+        while not is_renewed():  # it never awaits, so the event loop stands still
+            assert now_ms() < started + 30_000
+            sum(range(5_000_000))
         assert await store.executions.release_expired(started + 60_500) == []
         await store.executions.cancel(1)
         assert await asyncio.wait_for(lost.get(), 30) == [1]  # the next renewal finds it gone
@@ -60,7 +66,7 @@ async def test_a_lease_is_renewed_while_the_event_loop_is_busy(tmp_path):
 
 
 async def test_a_frozen_worker_loses_its_lease_and_can_no_longer_write(tmp_path, queue, outside):
-    steps = [outside.request("before", "before"), node("wait", amount=1), outside.request("after", "after")]
+    steps = [outside.request("before", "before"), node("wait", amount=3), outside.request("after", "after")]
     workflows = [chain("run", webhook("run"), *steps, errorWorkflow="alarm"), ALARM]
     async with serving(tmp_path, workflows, **queue) as served:
         caller = asyncio.create_task(served.hook("run"))

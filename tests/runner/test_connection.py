@@ -110,7 +110,7 @@ async def test_after_sigterm_tasks_are_taken_until_the_broker_drains(n8n):
         await runner.event("stopping")
         assert (await runner.get("/healthz/readiness"))[0] == 503
         assert (await n8n.run("python", ECHO)).json == {"n": 1}
-        last = await n8n.submit("python", SLEEP.format(0.5))
+        last = await n8n.submit("python", SLEEP.format(3))
         await n8n.drain()
         assert (await (await n8n.submit("python", ECHO))).error["rejected"]
         assert (await last).json == {"n": 1}
@@ -152,7 +152,7 @@ async def test_a_rolling_restart_under_load_fails_no_task(n8n):
         while not restarted.is_set():
             outcomes.append(await n8n.run("python", SLEEP.format(0.05)))
 
-    async with RunnerProcess(n8n, "python", N8N_RUNNERS_GRACEFUL_SHUTDOWN_TIMEOUT=1) as old:
+    async with RunnerProcess(n8n, "python", N8N_RUNNERS_GRACEFUL_SHUTDOWN_TIMEOUT=3) as old:
         clients = asyncio.gather(*(client() for _ in range(4)))
         await until(lambda: outcomes)
         family = old.family()

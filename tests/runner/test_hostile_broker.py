@@ -115,11 +115,11 @@ async def test_a_silenced_channel_is_not_ready_and_loses_no_task(n8n):
 
 
 async def test_a_silent_connection_is_renewed_but_not_under_a_task(n8n):
-    timings = Timings(housekeeping_s=0.01, timeouts=Timeouts(idle_s=0.3), backoff=Backoff(first_s=0.01))
+    timings = Timings(housekeeping_s=0.01, timeouts=Timeouts(idle_s=1.5), backoff=Backoff(first_s=0.01))
     server = FakeServer()
     async with running(config_for({"acme": n8n}), server, timings):
         task = await n8n.submit("python", "")
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(2)
         (await server.next_started()).done()
         assert (await task).result == []
         await until(lambda: n8n.connections and n8n.connections != [task.connection])

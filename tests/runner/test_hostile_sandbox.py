@@ -147,7 +147,7 @@ async def test_an_idle_worker_that_goes_on_computing_is_killed(n8n):
 async def test_a_worker_serves_one_tenant_and_ends_when_that_is_idle(n8n, other_n8n):
     server = FakeServer()
     config = config_for({"acme": n8n, "globex": other_n8n})
-    async with running(config, server, QUICK._replace(worker_idle_s=1)) as runner:
+    async with running(config, server, QUICK._replace(worker_idle_s=3)) as runner:
         task = await n8n.submit("javascript", "1")
         (worker := await server.next_started()).done()
         await task

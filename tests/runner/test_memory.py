@@ -25,7 +25,7 @@ async def test_in_a_filling_container_the_largest_task_ends_and_the_others_wait_
     server, sizes, used_mib = FakeServer(), {}, 100
     monkeypatch.setattr(Container, "memory", lambda _: Memory(used_mib * MIB, 512 * MIB, "the container's limit"))
     monkeypatch.setattr(Child, "footprint", lambda child: sizes.get(child.pid, 0) * MIB)
-    monkeypatch.setattr("kovan_runner.tasks.supervisor._RECLAIM_S", 1)
+    monkeypatch.setattr("kovan_runner.tasks.supervisor._RECLAIM_S", 2)
     async with running(config_for({"acme": n8n}), server):
         tasks, sandboxes = [], []
         for size in (150, 20):

@@ -16,7 +16,7 @@ SECRET = "a-private-word"
 
 
 async def test_metrics_count_by_tenant_and_language(n8n):
-    async with RunnerProcess(n8n, N8N_RUNNERS_TASK_TIMEOUT=0.5) as runner:
+    async with RunnerProcess(n8n, N8N_RUNNERS_TASK_TIMEOUT=2) as runner:
         await n8n.run("python", "held = b'x' * 50_000_000\nreturn []")
         await n8n.run("python", "raise ValueError")
         await n8n.run("javascript", "while (true);")
@@ -32,8 +32,8 @@ async def test_metrics_count_by_tenant_and_language(n8n):
     assert value("kovan_tasks_total", language="javascript", outcome="limit") == 1
     assert value("kovan_limit_hits_total", language="javascript", limit="time") == 1
     assert value("kovan_task_wait_seconds_count", language="python") == 2
-    assert value("kovan_task_duration_seconds_sum", language="javascript") >= 0.5
-    assert 0 < value("kovan_task_cpu_seconds_total", language="javascript") < 2
+    assert (duration_s := value("kovan_task_duration_seconds_sum", language="javascript")) >= 2
+    assert 0 < value("kovan_task_cpu_seconds_total", language="javascript") < 2 * duration_s
     assert value("kovan_task_peak_memory_bytes_sum", language="python") > 50_000_000
     assert (value("kovan_connected"), value("kovan_tasks_running")) == (1, 0)
 

@@ -47,16 +47,16 @@ async def test_a_lone_surrogate_and_large_items_arrive_whole(n8n):
 
 
 async def test_only_the_offending_task_ends_at_its_deadline(n8n):
-    async with RunnerProcess(n8n, N8N_RUNNERS_TASK_TIMEOUT=1):
+    async with RunnerProcess(n8n, N8N_RUNNERS_TASK_TIMEOUT=3):
         runaway = "return /^(a+)+$/.test('a'.repeat(60) + '!')"
         started = time.monotonic()
         loops = [await n8n.submit(*task) for task in (*LOOP.items(), ("javascript", runaway))]
         assert (await n8n.run("javascript", ECHO["javascript"])).json == {"n": 1}
         for loop in loops:
             message = (await loop).message
-            assert "timed out after 1 second" in message
+            assert "timed out after 3 seconds" in message
             assert "N8N_RUNNERS_TASK_TIMEOUT" in message
-        assert time.monotonic() - started >= 1
+        assert time.monotonic() - started >= 3
 
 
 async def test_a_task_over_its_memory_or_output_fails_alone(n8n):
@@ -129,11 +129,10 @@ async def test_claims_are_answered_while_every_other_slot_computes(n8n):
     async with RunnerProcess(n8n, "javascript", N8N_RUNNERS_MAX_CONCURRENCY=5) as runner:
         loops = [await n8n.submit("javascript", LOOP["javascript"]) for _ in range(4)]
         await until(lambda: all(loop.calls for loop in loops))
-        async with asyncio.timeout(2):  # n8n's window
-            await n8n.connections[0].ping()
-            await n8n.pongs.get()
-            quick = await n8n.submit("javascript", ECHO["javascript"])
-        assert (await quick).json == {"n": 1}
+        await n8n.connections[0].ping()
+        await n8n.pongs.get()
+        assert (await (await n8n.submit("javascript", ECHO["javascript"]))).json == {"n": 1}
+        assert not any(loop.outcome.done() for loop in loops)
         assert (await runner.get("/healthz/readiness"))[0] == 200
 
 

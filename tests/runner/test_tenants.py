@@ -32,7 +32,7 @@ async def start_loop(broker, runner, known):
 
 
 async def test_each_tenant_has_its_own_limits_and_policy(n8n, other_n8n, tmp_path):
-    tables = {"acme": 'timeout_s = 0.3\ntimezone = "Asia/Tokyo"\nhelpers = ["binaryToString"]\nslots = 3'}
+    tables = {"acme": 'timeout_s = 2\ntimezone = "Asia/Tokyo"\nhelpers = ["binaryToString"]\nslots = 3'}
     config = write_tenants(tmp_path / "kovan.toml", {"acme": n8n, "globex": other_n8n}, tables)
     call = "await helpers.httpRequest({ url: 'http://example.test/' }); return []"
     async with RunnerProcess(None, "--config", config, "javascript"):
@@ -154,14 +154,16 @@ async def test_endless_loops_in_every_slot_of_the_runner_lock_no_tenant_out(n8n,
 async def test_a_100_mb_payload_delays_no_ping_and_no_other_tenants_claim(n8n, other_n8n, tmp_path):
     config = write_tenants(tmp_path / "kovan.toml", {"acme": n8n, "globex": other_n8n})
     items = [{"json": {"text": "x" * 100_000_000}}]
-    async with RunnerProcess(None, "--config", config, "python"):
+    async with RunnerProcess(None, "--config", config, "python") as runner:
+        process = psutil.Process(runner.process.pid)
         await other_n8n.run("python", "return []")
         large = await n8n.submit("python", "return _items", items)
         while not large.outcome.done():
-            async with asyncio.timeout(2):  # n8n's window
-                await other_n8n.connections[0].ping()
-                await other_n8n.pongs.get()
-                small = await other_n8n.submit("python", "return []")
+            before = cpu_s(process)
+            await other_n8n.connections[0].ping()
+            await other_n8n.pongs.get()
+            small = await other_n8n.submit("python", "return []")
+            assert cpu_s(process) - before < 2  # n8n's window, in the runner's own time: a busy host adds none
             await small
             await asyncio.sleep(0.05)
         assert (await large).result == items
@@ -169,11 +171,14 @@ async def test_a_100_mb_payload_delays_no_ping_and_no_other_tenants_claim(n8n, o
 
 async def test_tenants_of_kovans_own_broker_get_their_limits(tmp_path):
     (config := tmp_path / "kovan.toml").write_text("[tenants.acme]\ntimeout_s = 0.2\n[tenants.globex]\n")
-    settings = {"code": "import time\ntime.sleep(0.5)\nreturn []", "nodeMode": "runOnceForAllItems"}
-    request = TaskRequest("python", settings, b"[]", b"{}")
+
+    def sleep(seconds):
+        settings = {"code": f"import time\ntime.sleep({seconds})\nreturn []", "nodeMode": "runOnceForAllItems"}
+        return TaskRequest("python", settings, b"[]", b"{}")
+
     hosted = Embedded(["python"], {"KOVAN_CONFIG": str(config)}, tenants=["acme", "globex"])
     async with hosted:
-        runs = [hosted.requester(name).run(request, None) for name in ("acme", "globex")]
+        runs = [hosted.requester(name).run(sleep(seconds), None) for name, seconds in (("acme", 30), ("globex", 0.5))]
         strict, lenient = await asyncio.gather(*runs, return_exceptions=True)
     assert isinstance(strict, LimitExceeded)
     assert "tenants.acme.timeout_s" in strict.message

@@ -11,6 +11,7 @@ from kovan import Client, CodeFailed, InvalidTask, LimitExceeded, Overloaded, Se
 from kovan_broker.queues import FairQueues, Share, Task
 from kovan_common.protocol import ScriptTerms
 from kovan_common.tasks.requester import TaskRequest
+from tests.support.runner_process import is_alive
 from tests.support.scripts import WHERE, broker_and_runner, wait_until, wait_until_gone
 
 
@@ -72,7 +73,7 @@ def test_closing_a_session_stops_its_running_step(client):
 
 
 def test_an_idle_session_expires(client):
-    with client.session(language="python", idle_s=0.5) as session:
+    with client.session(language="python", idle_s=2) as session:
         wait_until_gone(*session.execute(WHERE).value)
         with pytest.raises(SessionLost, match="idle_s"):
             session.execute("1")
@@ -138,9 +139,12 @@ def test_a_tenants_sessions_are_bounded_in_number(embedded):
 
 
 def test_a_subtenant_shares_no_wasm_worker(small):
+    def is_small(process):
+        return process.environ().get("KOVAN_MEMORY_MIB") == "64"
+
     def worker_of(**options):
         """The process that uses the most CPU during the script's loop."""
-        (runner,) = (child for child in psutil.Process().children() if child.environ().get("KOVAN_MEMORY_MIB") == "64")
+        (runner,) = (each for each in psutil.Process().children() if is_alive(each) and is_small(each))
         looks = []
 
         def look():

@@ -57,9 +57,9 @@ async def test_a_resume_call_that_comes_early_is_kept(tmp_path, backend, outside
 
 
 async def test_timed_waits_end_on_time_across_a_kill(tmp_path, backend):
-    limited = wait_for_call(limitWaitTime=True, resumeAmount=1, resumeUnit="seconds")
+    limited = wait_for_call(limitWaitTime=True, resumeAmount=3, resumeUnit="seconds")
     stored = chain("stored", webhook("stored", "onReceived"), limited, assign(a=1))
-    sleeping = chain("sleeping", webhook("sleeping", "onReceived"), node("wait", amount=1), assign(a=2))
+    sleeping = chain("sleeping", webhook("sleeping", "onReceived"), node("wait", amount=3), assign(a=2))
     async with serving(tmp_path, [stored, sleeping], **backend) as served:
         await asyncio.gather(served.hook("stored"), served.hook("sleeping"))
         assert (await served.reaches("stored", "waiting"))["waitTill"]
@@ -100,7 +100,7 @@ async def test_cancellation_and_deadlines_run_down_to_children_and_up_to_parents
         chain("child", CHILD_START, wait_for_call()),
         chain("parent", webhook("parent", "onReceived"), call_child("child")),
         chain("sleeper", CHILD_START, node("wait", amount=60)),
-        chain("hasty", webhook("hasty"), call_child("sleeper"), executionTimeout=0.5),
+        chain("hasty", webhook("hasty"), call_child("sleeper"), executionTimeout=2),
     ]
     async with serving(tmp_path, workflows, **backend) as served:
         for canceled, other, status in (("parent", "child", "canceled"), ("child", "parent", "error")):
@@ -117,7 +117,7 @@ async def test_a_kill_between_two_children_repeats_no_result_of_the_first(tmp_pa
     pause = wait_for_call(limitWaitTime=True, resumeAmount=0, resumeUnit="seconds")
     workflows = [
         chain("waits", CHILD_START, pause, assign(n="first")),
-        chain("sleeps", CHILD_START, node("wait", amount=1), assign(n="second")),
+        chain("sleeps", CHILD_START, node("wait", amount=3), assign(n="second")),
         chain("parent", webhook("parent", "onReceived"), SPLIT, call_child("={{ $json.child }}", mode="each")),
     ]
     async with serving(tmp_path, workflows, **backend) as served:

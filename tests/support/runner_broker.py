@@ -10,6 +10,8 @@ from typing import NamedTuple
 import orjson
 from aiohttp import WSMsgType, web
 
+from tests.support.servers import free_port
+
 TOKEN = "a-token-for-tests"
 ONE_ITEM = [{"json": {"n": 1}}]
 
@@ -70,7 +72,7 @@ class N8nBroker:
 
     def __init__(self, token=TOKEN, ssl_context=None):
         self.token = token
-        self.port = 0
+        self.port = free_port()  # it stays ours while the broker is stopped
         self.connections = []
         self.grant_requests = 0
         self.stray = []  # messages about tasks that had ended or never were
@@ -104,7 +106,6 @@ class N8nBroker:
         self._server = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
         await self._server.setup()
         await web.TCPSite(self._server, "127.0.0.1", self.port, ssl_context=self._ssl_context).start()
-        self.port = self._server.addresses[0][1]
 
     async def stop(self):
         for site in self._server.sites:

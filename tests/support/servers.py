@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +20,22 @@ import redis
 
 from tests.support.programs import environment_of, program, run
 
+_reserved = deque()
+_MOST_RESERVED = 50
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that refuses connections until a server takes it, and that nothing else gets by chance meanwhile.
+
+    A socket stays bound to it without listening. Linux then gives the port to no process that asks for any free one,
+    and still to a server that names it with SO_REUSEADDR, also when that server starts again.
+    """
+    _reserved.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    if len(_reserved) > _MOST_RESERVED:
+        _reserved.popleft().close()
+    return holder.getsockname()[1]
 
 
 class _Server:

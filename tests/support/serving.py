@@ -19,6 +19,8 @@ from tests.support.servers import free_port
 
 TOKEN = "the-operator-token"
 FINAL = ("success", "error", "canceled", "crashed")
+# Importing aiohttp parses the certificate of every public authority: a tenth of a start. No test needs one.
+_NO_AUTHORITIES = {"SSL_CERT_FILE": os.devnull}
 
 
 @cache
@@ -86,7 +88,8 @@ class Served(Process):
         self.folder, self.home = root / "workflows", migrated_home(root / "home")
         self.folder.mkdir(exist_ok=True)
         self.http = http
-        self.environment = {**os.environ, "KOVAN_HOME": str(self.home), "KOVAN_API_TOKEN": TOKEN, **environment}
+        own = {"KOVAN_HOME": str(self.home), "KOVAN_API_TOKEN": TOKEN}
+        self.environment = os.environ | _NO_AUTHORITIES | own | environment
         self.token = TOKEN
         self.workers = []
         self.worker_count = worker_count
@@ -102,12 +105,11 @@ class Served(Process):
     def write(self, workflow, subfolder=""):
         path = self.folder / subfolder / f"{workflow['name']}.json"
         path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(workflow))
-        return path
+        (draft := self.folder.with_name("draft")).write_text(json.dumps(workflow))
+        return draft.replace(path)  # in one step, or a running server might read half of it
 
     async def start(self):
-        if self.queued:  # workers start at the same time, and must know the server's address
-            self.port = self.port or free_port()
+        self.port = self.port or free_port()  # workers start at the same time and must know it, and a restart keeps it
         workers = [self.add_worker() for _ in range(self.worker_count if self.queued else 0)]
         await asyncio.gather(self.run(self.environment, "serve", self.folder, "--port", str(self.port)), *workers)
 
