@@ -1,6 +1,7 @@
 """A broker inside its requesters' process, which may also look after a child runner."""
 
 import asyncio
+import math
 import socket
 import subprocess
 from collections.abc import Callable
@@ -31,6 +32,8 @@ class InProcessBroker:
     ) -> None:
         self.broker = Broker(config.shares(), config.timeouts)
         self.broker.matcher.expects_runner = running_child is not None
+        if running_child is None:  # runners from elsewhere can connect only once the program has started this broker
+            self.broker.matcher.runners_due_at = math.inf
         self._config = config
         self._listener = listener
         self._running_child = running_child

@@ -107,7 +107,8 @@ async def _run(requester: Requester, job: Job, tasks: _Tasks, read: _Reader, *, 
     output: list[Any] = []
     try:
         for own, part in tasks:
-            done = await requester.run(TaskRequest(job.language, own, part, node.facts(), decode), node)
+            request = TaskRequest(job.language, own, part, node.facts(), decode, is_job=True)
+            done = await requester.run(request, node)
             usage = _sum(usage, done.usage)
             output += await read(own, done.result)
     except TaskError as failure:

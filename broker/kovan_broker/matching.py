@@ -74,6 +74,7 @@ class Matcher:
         self.runners: list[Runner] = []
         self.draining = False
         self.expects_runner = False  # the broker's own process starts one
+        self.runners_due_at = 0.0  # until then they may still be connecting, so a job waits for them
         self._timeouts = timeouts
         self._holders: dict[Task, Runner] = {}
         self._actions: list[Action] = []
@@ -92,7 +93,7 @@ class Matcher:
     def submit(self, task: Task, *, now: float) -> None:
         task.submitted_at = now
         task.wait_until = now + self._timeouts.request_s
-        if refusal := self.refusal(task.tenant, task.size) or self._unservable(task):
+        if refusal := self.refusal(task.tenant, task.size) or self._unservable(task, now):
             self._actions.append(Finish(task, refusal))
         else:
             self.queues.add(task)
@@ -204,7 +205,7 @@ class Matcher:
         for task in self.queues.waiting():
             if now >= task.wait_until:
                 self._fail(task, self._unmatched(task))
-            elif refusal := self._unservable(task):
+            elif refusal := self._unservable(task, now):
                 self._fail(task, refusal)
         for runner in [runner for runner in self.runners if not runner.tasks]:
             if runner.retired:
@@ -314,26 +315,29 @@ class Matcher:
             limit="time",
         )
 
-    def _unservable(self, task: Task) -> errors.TaskError | None:
-        """A workflow waits for a runner to come, as n8n's would. A script's caller is waiting, and is told at once."""
-        if (script := task.request.script) is None:
+    def _unservable(self, task: Task, now: float) -> errors.TaskError | None:
+        """A workflow waits for a runner to come, as n8n's would. An application is waiting, and is told at once."""
+        script, language = task.request.script, task.request.language
+        if not (script or (task.request.is_job and now >= self.runners_due_at)):
             return None
-        language = task.request.language
-        serving = [r for r in self.runners if r.info and language in r.info.types and r.serves(task.tenant)]
+        serving = self._serving(task)
         if any(runner.can_run(task) for runner in serving):
             return None
-        if script.resumes:
+        if script and script.resumes:
             return errors.SessionLost("Its runner has gone away")
         if self.expects_runner and not any(runner.info for runner in self.runners):
             return None
-        if serving:
+        if script and any(not runner.retired for runner in serving):
             return errors.NoRunner("No connected runner can run scripts", "Start `kovan runner`, as new as the broker.")
         remedy = "Start `kovan runner`, and see its log."
         return errors.NoRunner(f"No {language} runner is connected for tenant {task.tenant!r}", remedy)
 
+    def _serving(self, task: Task) -> list[Runner]:
+        return [r for r in self.runners if r.info and task.request.language in r.info.types and r.serves(task.tenant)]
+
     def _unmatched(self, task: Task) -> errors.TaskError:
         language = task.request.language
-        connected = [r for r in self.runners if r.info and language in r.info.types and r.serves(task.tenant)]
+        connected = self._serving(task)
         if not connected:
             cause, remedy = f"no {language} runner is connected", "Start `kovan runner`, and see its log."
         elif not any(runner.can_run(task) for runner in connected):

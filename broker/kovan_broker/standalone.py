@@ -1,5 +1,6 @@
 """The broker as a service of its own: the API under `/v1` and `GET /metrics`, beside the endpoints for runners."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -40,6 +41,7 @@ _STATUSES: dict[type[errors.TaskError], int] = {
     errors.BrokerUnavailable: 503,
 }
 _CODE_IS_AT_FAULT = 422
+_CONNECTING_S = 5  # from the start. A runner that has lost its broker tries again at least so often
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
@@ -51,6 +53,7 @@ class StandaloneBroker:
     def __init__(self, config: BrokerConfig) -> None:
         self._metrics = Metrics()
         self.broker = Broker(config.shares(), config.timeouts, self._metrics.observe)
+        self.broker.matcher.runners_due_at = asyncio.get_running_loop().time() + _CONNECTING_S
         self.server = BrokerServer(self.broker, config)
         self._offload = Offload()
         scripts = ScriptApi(Scripts(self.broker, self._offload), self._body, self._offload)

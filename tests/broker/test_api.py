@@ -105,14 +105,22 @@ async def test_a_large_body_is_refused_whether_or_not_its_length_is_declared(ser
 
 
 async def test_overload_is_refused_at_once_and_spares_other_tenants(served):
-    waiting = post(served, TASK)
+    _busy, waiting = await served.runner("shared"), post(served, TASK)
     await until(lambda: served.broker.matcher.queues.tenants["a"].waiting)
     status, reply = await post(served, TASK)
     assert (status, reply["error"]["kind"]) == (429, "overloaded")
-    runner, other = await served.runner("b-runner"), post(served, TASK, "b-app")
-    await runner.finish(await runner.take_task(), [])
+    dedicated, other = await served.runner("b-runner"), post(served, TASK, "b-app")
+    await dedicated.finish(await dedicated.take_task(), [])
     assert (await other)[0] == 200
     waiting.cancel()
+
+
+async def test_a_task_that_no_runner_can_serve_is_refused_with_the_reason(served):
+    served.broker.matcher.runners_due_at = 0
+    _other_tenants = await served.runner("b-runner")
+    async with AsyncClient(served.url, "a-app") as client:
+        with pytest.raises(errors.NoRunner, match="No python runner is connected for tenant 'a'"):
+            await client.run("return []", language="python")
 
 
 async def test_a_client_that_goes_away_cancels_its_task(served):

@@ -18,6 +18,7 @@ from kovan.settings.broker import standalone_config
 from kovan.settings.variables import Variables
 from kovan_broker.jobs import run_job
 from kovan_common.tasks import errors
+from tests.support.scripts import wait_for_runner
 from tests.support.servers import free_port
 
 TENANTS = """
@@ -71,6 +72,7 @@ def test_tenants_over_tls_with_a_reload(tmp_path, port, start):
     broker = start("broker", "--config", config, "--port", port, KOVAN_TLS_CERTIFICATE=certificate, KOVAN_TLS_KEY=key)
     url = logged(broker, "listening")["url"]
     start("runner", "javascript", "--config", config, SSL_CERT_FILE=certificate)
+    wait_for_runner(url, ssl.create_default_context(cafile=certificate))
 
     def zone(token):
         with Client(url, token, tls=ssl.create_default_context(cafile=certificate)) as client:
@@ -101,6 +103,7 @@ async def test_sigterm_lets_a_running_task_finish_and_tasks_flow_again_after_a_r
     broker = start("broker", "--port", port, **variables)
     url = logged(broker, "listening")["url"]
     start("runner", "javascript", **variables)
+    await asyncio.to_thread(wait_for_runner, url)
     async with AsyncClient(url, "secret-0123456789") as client:
         await client.run("return []")
         slow = asyncio.create_task(client.run("await new Promise((done) => setTimeout(done, 1500)); return { n: 1 }"))
@@ -110,6 +113,7 @@ async def test_sigterm_lets_a_running_task_finish_and_tasks_flow_again_after_a_r
         assert (await slow).rows == [{"n": 1}]
         assert await asyncio.to_thread(broker.wait) == 0
         logged(start("broker", "--port", port, **variables), "listening")
+        await asyncio.to_thread(wait_for_runner, url)
         assert (await client.run("return { n: 2 }")).rows == [{"n": 2}]
 
 

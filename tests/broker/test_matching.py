@@ -185,6 +185,20 @@ def test_the_timeout_says_why_no_runner_came(runner, mode, cause):
     assert cause in failure.message
 
 
+def test_a_job_waits_only_for_runners_that_may_still_be_connecting_or_are_busy():
+    def submit(language):
+        bench.matcher.submit(Task("a", TaskRequest(language, {}, is_job=True), b"{}"), now=bench.now)
+        return outcomes(bench.matcher.take_actions())
+
+    bench = Bench()
+    bench.matcher.runners_due_at = 5
+    assert submit("python") == submit("javascript") == bench.wait(4) == []
+    bench.runner()
+    (early,), (late,) = outcomes(bench.wait(1)), submit("python")
+    assert early.message == late.message == "No python runner is connected for tenant 'a'"
+    assert submit("javascript") == bench.wait(30) == []
+
+
 def test_a_task_that_never_ends_is_cancelled_by_the_setting_that_it_names():
     bench = Bench(a=Share(timeout_s=7))
     runner, task = bench.runner(), bench.submit()

@@ -29,6 +29,11 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def wait_for_runner(url, tls=True):
+    with httpx.Client(verify=tls, trust_env=False, timeout=90) as http:
+        wait_until(lambda: http.get(f"{url}/healthz/readiness").status_code == 200)
+
+
 def wait_until_gone(pid, folder):
     wait_until(lambda: not psutil.pid_exists(pid) and not (os.path.isdir(folder) and os.listdir(folder)))
 
@@ -58,5 +63,5 @@ def broker_and_runner(languages=("javascript", "python"), **variables):
             yield Served(url, TOKEN, None)
             return
         with started("runner", *languages, variables=variables | {"N8N_RUNNERS_TASK_BROKER_URI": url}) as runner:
-            wait_until(lambda: httpx.get(f"{url}/healthz/readiness", trust_env=False).status_code == 200)
+            wait_for_runner(url)
             yield Served(url, TOKEN, runner)

@@ -21,6 +21,7 @@ class TaskRequest:
     decode: bool = True  # if not, `TaskResult.result` is the runner's whole answer, for `read_answer`
     script: ScriptTerms | None = None
     resident: str | None = None  # the packages, if the task is a resident (`kovan_common/residents.py`)
+    is_job: bool = False  # from an application, which is told when no runner is there, where a workflow would wait
 
 
 class TaskResult(msgspec.Struct, rename="camel"):
