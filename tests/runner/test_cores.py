@@ -63,3 +63,25 @@ def test_a_sessions_step_is_kept_from_starving_if_an_earlier_step_was_demoted():
     computing(cores, "a", total_s=0, used_s=0)
     cores.note_demoted("a")
     assert [cores.plan(loads, now=now)[1] for now in (0, STARVED_S)] == [{}, {"acme": 0}]
+
+
+def cpu_by_subtenant(count, tasks):
+    """Each letter of `tasks` is an endless loop of that subtenant's. Gives each one's part of the cores."""
+    cores, paused, totals = Cores(count), set(), [0.0] * len(tasks)
+    for tick in range(3000):
+        for task, subtenant in enumerate(tasks):
+            used_s = 0 if task in paused else TICK_S
+            totals[task] += used_s
+            cores.observe(task, ACME, "python", subtenant, used_s=used_s, total_s=totals[task], runnable=True)
+        for task, action in cores.plan({ACME: Load(running=len(tasks))}, now=tick * TICK_S)[0]:
+            if action is not Action.DEMOTE:
+                (paused.add if action is Action.PAUSE else paused.remove)(task)
+    assert all(total > 1 for total in totals)
+    owned = {name: sum(total for total, own in zip(totals, tasks, strict=True) if own == name) for name in tasks}
+    return {name: round(total / sum(totals), 1) for name, total in owned.items()}
+
+
+def test_a_subtenant_gets_no_more_cpu_for_having_more_tasks():
+    assert cpu_by_subtenant(1, "aaaaaab") == cpu_by_subtenant(2, "aaaaaab") == {"a": 0.5, "b": 0.5}
+    assert cpu_by_subtenant(2, "aaaaaabc") == {"a": 0.3, "b": 0.3, "c": 0.3}
+    assert cpu_by_subtenant(5, "aaaaaab") == {"a": 0.8, "b": 0.2}

@@ -3,9 +3,12 @@
 The kernel shares cores between processes, so a tenant with many endless loops would get the most. With no privilege,
 the runner has two means against that. It *demotes* a long task, which from then on runs only on a core that is
 otherwise idle. And it *pauses* tasks: those of a tenant that is over its share, and demoted ones that are out of turn.
+
+Inside a tenant, every subtenant gets one core before any gets a second. The tenant's own tasks count as one more.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -38,6 +41,7 @@ class _Usage(Generic[T]):
     task: T
     tenant: TenantState
     language: str
+    subtenant: str | None
     total_s: float = 0
     recent_s: float = 0  # in the last tick
     wants_core: bool = False
@@ -59,11 +63,20 @@ class Cores(Generic[T]):
         self._usage: dict[T, _Usage[T]] = {}  # of the tasks that have lasted long enough to be measured
         self._turn_ends_at = -inf
         self._starved_since: dict[TenantState, float] = {}
+        self._clocks: dict[TenantState, dict[str | None, float]] = {}  # the CPU seconds of subtenants that compute
 
     def observe(
-        self, task: T, tenant: TenantState, language: str, *, used_s: float, total_s: float, runnable: bool
+        self,
+        task: T,
+        tenant: TenantState,
+        language: str,
+        subtenant: str | None = None,
+        *,
+        used_s: float,
+        total_s: float,
+        runnable: bool,
     ) -> None:
-        usage = self._usage.setdefault(task, _Usage(task, tenant, language))
+        usage = self._usage.setdefault(task, _Usage(task, tenant, language, subtenant))
         usage.recent_s, usage.total_s, usage.wants_core = used_s, total_s, runnable or usage.paused
 
     def note_demoted(self, task: T) -> None:
@@ -110,9 +123,11 @@ class Cores(Generic[T]):
             actions += self.make_way_for(next(iter(loads)) if len(loads) == 1 else None)
         if new_turn := now >= self._turn_ends_at:
             self._turn_ends_at = now + TURN_S
+        self._clocks = {tenant: self._advanced_clocks(tenant, tasks) for tenant, tasks in computing.items()}
         for tenant, tasks in computing.items():
             running = min(allowed.get(tenant.name, len(tasks)), self._most_computing)
             tasks.sort(key=lambda usage: usage.total_s)  # within a tenant, the task that has had the least goes first
+            tasks = self._by_subtenant(tasks)
             to_pause = {*tasks[running:], *self._out_of_turn(tasks[:running], new_turn)}
             for usage in tasks:
                 if usage.paused != (usage in to_pause):
@@ -126,7 +141,26 @@ class Cores(Generic[T]):
         demoted = sorted((usage for usage in tasks if usage.demoted), key=lambda usage: usage.paused_at)
         if not new_turn:
             demoted.sort(key=lambda usage: usage.paused)
-        return demoted[self.count :]
+        return self._by_subtenant(demoted, keep_running=not new_turn)[self.count :]
+
+    def _by_subtenant(self, tasks: list[_Usage[T]], *, keep_running: bool = False) -> list[_Usage[T]]:
+        """Each subtenant's first task, then each one's second, and so on. The one that has had least goes first."""
+        seen: Counter[str | None] = Counter()
+        ranks = {}
+        for usage in tasks:
+            seen[usage.subtenant] += 1
+            clock = self._clocks[usage.tenant][usage.subtenant]
+            ranks[usage] = seen[usage.subtenant], keep_running and usage.paused, clock
+        return sorted(tasks, key=ranks.__getitem__)
+
+    def _advanced_clocks(self, tenant: TenantState, computing: list[_Usage[T]]) -> dict[str | None, float]:
+        """A subtenant that begins to compute starts level with the slowest, and one that stops is forgotten."""
+        before = self._clocks.get(tenant, {})
+        slowest = min(before.values(), default=0)
+        clocks = {usage.subtenant: before.get(usage.subtenant, slowest) for usage in computing}
+        for usage in computing:
+            clocks[usage.subtenant] += usage.recent_s
+        return clocks
 
     def _starves(self, tenant: TenantState, computing: list[_Usage[T]], load: Load, now: float) -> bool:
         """Whether the tenant must start no task for one tick.
