@@ -10,7 +10,8 @@
 #define NATIVE_PER_LINKED 5
 
 static JSContext *context;
-static JSValue entry, preload_entry;
+static JSValue entry, preload_entry, rejection_hook;
+static size_t stack_limit = STACK_LIMIT;
 
 static NATIVE(call_host) { return host_call(ctx, argv[0]); }
 
@@ -30,6 +31,22 @@ static NATIVE(run_jobs) {
     while ((state = JS_ExecutePendingJob(JS_GetRuntime(ctx), &job_context)) > 0) {
     }
     return state < 0 ? JS_EXCEPTION : JS_UNDEFINED;
+}
+
+static void tell_of_rejection(JSContext *ctx, JSValueConst promise, JSValueConst reason, bool is_handled, void *opaque) {
+    JSValueConst arguments[] = {promise, reason, JS_NewBool(ctx, is_handled)};
+    // The call must work even when the promise was rejected because the stack is full.
+    JS_SetMaxStackSize(JS_GetRuntime(ctx), 0);
+    JS_FreeValue(ctx, JS_Call(ctx, rejection_hook, JS_UNDEFINED, COUNT(arguments), arguments));
+    JS_SetMaxStackSize(JS_GetRuntime(ctx), stack_limit);
+}
+
+// trackRejections((promise, reason, isHandled) => ...): called when a promise is rejected while it has no handler, and
+// again if it gets one. The hook must run none of the user's code.
+static NATIVE(track_rejections) {
+    rejection_hook = JS_DupValue(ctx, argv[0]);
+    JS_SetHostPromiseRejectionTracker(JS_GetRuntime(ctx), tell_of_rejection, NULL);
+    return JS_UNDEFINED;
 }
 
 static NATIVE(peak_memory) { return JS_NewUint32(ctx, heap_peak()); }
@@ -84,6 +101,7 @@ static const JSCFunctionListEntry natives[] = {
     JS_CFUNC_DEF("isPending", 1, is_pending), JS_CFUNC_DEF("outcome", 1, outcome),
     JS_CFUNC_DEF("evaluate", 3, evaluate),    JS_CFUNC_DEF("setPreloadEntry", 1, set_preload_entry),
     JS_CFUNC_DEF("className", 1, class_name), JS_CFUNC_DEF("fillRandom", 1, fill_random),
+    JS_CFUNC_DEF("trackRejections", 1, track_rejections),
 };
 
 static JSContext *new_context(void) {
@@ -140,7 +158,7 @@ EXPORT("initialize") void initialize(void) {
 
 static void enter(JSValueConst function, uint64_t seed, uint64_t memory_limit, uint64_t native_stack) {
     if (native_stack / NATIVE_PER_LINKED < STACK_LIMIT)
-        JS_SetMaxStackSize(JS_GetRuntime(context), native_stack / NATIVE_PER_LINKED);
+        JS_SetMaxStackSize(JS_GetRuntime(context), stack_limit = native_stack / NATIVE_PER_LINKED);
     engine_thaw(context, seed, memory_limit < SIZE_MAX ? memory_limit : SIZE_MAX);
     succeeded(JS_Call(context, function, JS_UNDEFINED, 0, NULL));
 }

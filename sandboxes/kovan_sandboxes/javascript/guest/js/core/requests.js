@@ -38,6 +38,9 @@ export async function allAnswered() {
   while (awaitsAnswers()) await new Promise((resolve) => (onAllAnswered = resolve));
 }
 
+/** It never settles. Waiting for it runs the event loop until nothing keeps that alive. */
+export const UNTIL_IDLE = new Promise(() => {});
+
 export const neverSettles = () =>
   (neverSettled = new Error(
     'The code waits for a promise that nothing can settle. Make sure that it is resolved or rejected.',

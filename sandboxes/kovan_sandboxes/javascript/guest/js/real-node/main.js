@@ -18,7 +18,7 @@ import { programNamed } from './programs.js';
 import * as forScripts from './scripts.js';
 
 provideRequire(requireModule);
-provideForScripts({ ...forScripts, require: requireModule });
+provideForScripts(forScripts);
 providePrograms(programNamed);
 onTaskStart(() => (process.env.TZ = current.policy.process_timezone));
 

@@ -67,8 +67,10 @@ native.importModule = async (name, referrer, attributes) => {
   }
 };
 
-async function asModule(exported) {
-  const members = Object.entries({ ...exported, default: exported });
+const asModule = (exported) => moduleOf({ ...exported, default: exported });
+
+export async function moduleOf(exports) {
+  const members = Object.entries(exports);
   const module = new vm.SyntheticModule(
     members.map(([name]) => name),
     () => members.forEach((member) => module.setExport(...member)),

@@ -1,8 +1,9 @@
 // Runs promise jobs, timers and the answers to RPCs, in Node's order.
 import { callHost } from '../core/host.js';
 import { native } from '../core/native.js';
-import { awaitsAnswers, neverSettles, receiveAnswer } from '../core/requests.js';
-import { fireNextTimer, msToNextTimer } from './timers.js';
+import { UNTIL_IDLE, awaitsAnswers, neverSettles, receiveAnswer } from '../core/requests.js';
+import { raiseNextRejection } from './scripts.js';
+import { fireNextTimer, msToNextTimer, timersKeepAlive } from './timers.js';
 
 // A package has called something that is not there. Most likely Node has it. Only packages' files start with a slash.
 const LACKED_BY_PACKAGE = /^\w+: .* is not (?:a function|a constructor|defined)\n {4}at .*\(\//;
@@ -13,7 +14,7 @@ export function runToEnd(task) {
     const promise = step.value;
     let outcome;
     try {
-      for (native.runJobs(); native.isPending(promise); native.runJobs()) nextEvent();
+      for (runJobs(promise); native.isPending(promise); runJobs(promise)) nextEvent(promise);
       outcome = native.outcome(promise);
     } catch (error) {
       if (LACKED_BY_PACKAGE.test(error?.stack)) callHost('needsNode');
@@ -24,9 +25,15 @@ export function runToEnd(task) {
   }
 }
 
-function nextEvent() {
+function runJobs(awaited) {
+  do native.runJobs();
+  while (raiseNextRejection(awaited));
+}
+
+function nextEvent(awaited) {
   const timeout = msToNextTimer();
-  if (timeout === null && !awaitsAnswers()) throw neverSettles();
+  const hasTimers = awaited === UNTIL_IDLE ? timersKeepAlive() : timeout !== null;
+  if (!hasTimers && !awaitsAnswers()) throw neverSettles();
   const answer = timeout === 0 && !awaitsAnswers() ? null : callHost('wait', timeout);
   if (answer) receiveAnswer(answer);
   else fireNextTimer();

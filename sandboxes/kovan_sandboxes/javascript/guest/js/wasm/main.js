@@ -8,10 +8,10 @@ import { restoreBuiltIns } from './built-ins.js';
 import { provideRequire } from '../core/globals.js';
 import { providePrograms } from '../core/program.js';
 import { provideForScripts } from '../core/script/steps.js';
-import { stripTypes } from '../core/script/typescript.js';
 import { runTask } from '../core/task.js';
 import { runToEnd } from './event-loop.js';
 import programs from './program-table.js'; // the build writes it
+import * as forScripts from './scripts.js';
 import { reword } from './wording/index.js';
 
 restoreBuiltIns();
@@ -19,7 +19,7 @@ restoreBuiltIns();
 globalThis['module'] = { exports: {} };
 
 provideRequire(requireModule);
-provideForScripts({ require: requireModule, stripTypes });
+provideForScripts(forScripts);
 providePrograms((name) => programs.get(name));
 native.setWording(reword);
 native.setEntry(() => runToEnd(runTask()));

@@ -120,6 +120,10 @@ export function msToNextTimer() {
   return queues.size ? Timeout.msUntil(Timeout.earliest()) : null;
 }
 
+/** False if every timer that is set has had `unref()`. */
+export const timersKeepAlive = () =>
+  immediates.size > 0 || queues.values().some((queue) => queue.values().some((timer) => timer.hasRef()));
+
 // Immediates go first, a round at a time, so that a chain of them cannot keep a timer waiting.
 let round = [];
 let isTimersTurn = false;

@@ -4,8 +4,10 @@
 // a line break, so an error's line is the author's.
 import { parse } from 'acorn';
 
-/** The body's parameter: `import(...).catch(AT_LINE(3))` tells on which line a moved import stood. */
-export const AT_LINE = '__importedAtLine';
+// The body's parameters. `import(...).catch(AT_LINE(3))` tells on which line a moved import stood, and
+// `.then(EXPORTED(name, specifier))` takes one export, in a list, since it may be a promise. `META` is `import.meta`.
+const [AT_LINE, EXPORTED, META] = ['__importedAtLine', '__exported', '__importMeta'];
+export const PARAMETERS = [AT_LINE, EXPORTED, META];
 
 const OPTIONS = { ecmaVersion: 'latest', sourceType: 'module', allowReturnOutsideFunction: true };
 const LINE_BREAK = /\r\n?|[\n\u2028\u2029]/g;
@@ -17,6 +19,14 @@ function namesIn(pattern) {
   if (pattern.type === 'Identifier') return [pattern.name];
   const parts = pattern.properties ?? pattern.elements ?? [pattern.value ?? pattern.left ?? pattern.argument];
   return parts.flatMap(namesIn);
+}
+
+function* importMetasIn(root) {
+  for (const waiting = [root]; waiting.length; ) {
+    const node = waiting.pop();
+    if (node.type === 'MetaProperty' && node.meta.name === 'import') yield node;
+    for (const child of Object.values(node).flat()) if (child?.type) waiting.push(child);
+  }
 }
 
 class Rewriter {
@@ -42,7 +52,7 @@ class Rewriter {
 
   body() {
     let [text, at] = [`'use strict';${this.opening}`, 0];
-    for (const [start, end, replacement] of this.#edits) {
+    for (const [start, end, replacement] of this.#edits.sort(([first], [second]) => first - second)) {
       text += this.source.slice(at, start) + replacement;
       at = end;
     }
@@ -61,14 +71,16 @@ class Rewriter {
     const keyOf = ({ name, value }) => name ?? value;
     const options = { with: Object.fromEntries(attributes.map(({ key, value }) => [keyOf(key), value.value])) };
     const line = lineBreaksIn(this.source.slice(0, start)).length + 1;
-    const loading = `await import(${source.raw}, ${JSON.stringify(options)}).catch(${AT_LINE}(${line}))`;
+    const loading = (then = '') =>
+      `await import(${source.raw}, ${JSON.stringify(options)})${then}.catch(${AT_LINE}(${line}))`;
     for (const { type, local, imported } of specifiers) {
       const member = JSON.stringify(imported ? keyOf(imported) : 'default');
-      const value = type === 'ImportNamespaceSpecifier' ? loading : `(${loading})[${member}]`;
-      this.opening += `${this.keepsNames ? '' : 'const '}${local.name} = ${value};`;
+      const value = loading(type === 'ImportNamespaceSpecifier' ? '' : `.then(${EXPORTED}(${member}, ${source.raw}))`);
+      const target = type === 'ImportNamespaceSpecifier' ? local.name : `[${local.name}]`;
+      this.opening += `${this.keepsNames ? '' : 'const '}${target} = ${value};`;
       if (this.keepsNames) this.globals.push(local.name);
     }
-    if (!specifiers.length) this.opening += `${loading};`;
+    if (!specifiers.length) this.opening += `${loading()};`;
     this.replace(start, end, ';');
   }
 
@@ -87,8 +99,11 @@ class Rewriter {
   /** As at a prompt, a later step may declare the same name again. */
   #declareGlobally(node) {
     if (node.type === 'FunctionDeclaration') {
-      this.globals.push(node.id.name);
-      this.opening += `globalThis.${node.id.name} = ${node.id.name};`;
+      // Under its own name it would hide the global, and this step's functions would never see a later declaration.
+      const [{ name, start, end }, hidden] = [node.id, `${node.id.name}$declared`];
+      this.globals.push(name);
+      this.replace(start, end, hidden);
+      this.opening += `${name} = ({}).constructor.defineProperty(${hidden}, 'name', { value: '${name}' });`;
     } else if (node.type === 'ClassDeclaration') {
       this.globals.push(node.id.name);
       this.#enclose(node, node.start, `;void (${node.id.name} = `);
@@ -104,8 +119,10 @@ class Rewriter {
 /** With `keepsNames`, top-level declarations become assignments to `globals`, which the caller must define. */
 export function functionBodyOf(text, keepsNames) {
   const source = text.replace(/^\uFEFF/, '').replace(/^#!/, '//');
-  const statements = parse(source, OPTIONS).body.filter(({ type }) => type !== 'EmptyStatement');
+  const program = parse(source, OPTIONS);
+  const statements = program.body.filter(({ type }) => type !== 'EmptyStatement');
   const rewriter = new Rewriter(source, keepsNames);
   for (const node of statements) rewriter.statement(node, node === statements.at(-1));
+  if (source.includes('meta')) for (const { start, end } of importMetasIn(program)) rewriter.replace(start, end, META);
   return { body: rewriter.body(), globals: rewriter.globals };
 }

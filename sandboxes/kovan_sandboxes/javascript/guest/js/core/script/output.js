@@ -13,6 +13,13 @@ export function checkRunning() {
   if (exit.thrown) throw exit.thrown;
 }
 
+/** The listeners are called once, even if one of them exits. */
+export function announceExit(status) {
+  const listeners = process.listeners('exit');
+  process.removeAllListeners('exit');
+  for (const listener of listeners) listener.call(process, status);
+}
+
 function write(stream, text) {
   checkRunning();
   for (let start = 0, end; start < text.length; start = end) {
@@ -93,6 +100,7 @@ export function installOutput() {
     argv: ['node', 'script'],
     exit(status = process.exitCode ?? 0) {
       checkRunning();
+      announceExit(Number(status));
       Object.assign(exit, { thrown: new Error(`The script exited with status ${status}`), status: Number(status) });
       throw exit.thrown;
     },

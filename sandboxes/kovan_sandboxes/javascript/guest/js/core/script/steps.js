@@ -4,19 +4,20 @@ import { inspect } from 'node:util';
 
 import { callHost } from '../host.js';
 import { native } from '../native.js';
-import { allAnswered, isNeverSettles, requestEncoded } from '../requests.js';
+import { UNTIL_IDLE, allAnswered, awaitsAnswers, isNeverSettles, requestEncoded } from '../requests.js';
 import { WRAPPER_NAME, compile, lineOfSyntaxError, userScripts } from '../user-code.js';
-import { AT_LINE, functionBodyOf } from './module-text.js';
-import { checkRunning, defineOn, exit, installOutput } from './output.js';
+import { PARAMETERS, functionBodyOf } from './module-text.js';
+import { announceExit, checkRunning, defineOn, exit, installOutput } from './output.js';
+import { cancelTimers, trackTimers } from './timers.js';
 import { toJson, withBytes } from './values.js';
 
-const USER_FRAME = /^ {4}at (?:async )?(?:(.*?) \()?(code(?:-\d+)?):(\d+)/;
+const USER_FRAME = /^ {4}at (?:async )?(?:(.*?) \()?(code(?:-\d+)?|\.\/[^:]+):(\d+)/;
 const SESSION_GONE = '{"message":"Its sandbox has started again"}';
 
 const linesOfImports = new WeakMap();
-let runtime;
+let runtime, meta;
 
-/** `given` has `require` and `stripTypes`, and on Node `prepare()` and `putFile(name, size)`. */
+/** `given` has `prepare`, `require` and `stripTypes`, and on Node `putFile(name, size)`. */
 export function provideForScripts(given) {
   runtime = given;
 }
@@ -25,6 +26,19 @@ const atLine = (line) => (error) => {
   if (Object(error) === error) linesOfImports.set(error, line);
   throw error;
 };
+
+const exported = (name, specifier) => (module) => {
+  if (name in module) return [module[name]];
+  throw new SyntaxError(`The requested module '${specifier}' does not provide an export named '${name}'`);
+};
+
+const exportedOrNot = (name) => (module) => [module[name]];
+
+function importMeta() {
+  const dirname = process.cwd();
+  const filename = `${dirname.replace(/\/$/, '')}/script.mjs`;
+  return { __proto__: null, dirname, filename, main: true, url: `file://${encodeURI(filename)}` };
+}
 
 const toolNamed = (name) =>
   async function (...values) {
@@ -50,7 +64,8 @@ function describe(thrown, file) {
   const ownLine = Number(frames.find((frame) => frame[2] === file)?.[3]);
   const lineNumber = parsedLine || linesOfImports.get(thrown) || ownLine || (isError && lineOfSyntaxError(thrown));
   const shown = frames.map(([, name, inFile, line]) => {
-    const place = `${inFile === (file ?? inFile) ? 'script' : 'an earlier step'}:${line}`;
+    const step = inFile === (file ?? inFile) ? 'script' : 'an earlier step';
+    const place = `${inFile.startsWith('./') ? inFile : step}:${line}`;
     return !name || name.endsWith(WRAPPER_NAME) || name === '<anonymous>' ? place : `${name} (${place})`;
   });
   if (!shown.length && lineNumber) shown.push(`script:${lineNumber}`);
@@ -61,13 +76,29 @@ function describe(thrown, file) {
 /** Node ends when no timer and no request is left. Each runtime tells of that by failing a promise that still waits. */
 function* runOutEvents() {
   try {
-    yield new Promise(() => {});
+    yield UNTIL_IDLE;
   } catch (error) {
     if (!isNeverSettles(error)) throw error;
   }
 }
 
-/** Gives the JSON of the step's outcome. */
+/** Lets a failed step's tool calls and promises come to rest, so that none of them is taken for the next step's. */
+function* settle() {
+  for (;;) {
+    try {
+      // An answer that comes between two steps is dropped, and the next step would wait for it for ever.
+      do {
+        cancelTimers();
+        yield allAnswered().then(() => new Promise((resolve) => setImmediate(resolve)));
+      } while (awaitsAnswers());
+      return cancelTimers();
+    } catch {
+      // The step has its error already.
+    }
+  }
+}
+
+/** Gives the JSON of the step's outcome, and whether it ran until nothing was left to do. */
 function* runStep({ code, language, inputs, tools, files, session }) {
   let file;
   try {
@@ -79,15 +110,18 @@ function* runStep({ code, language, inputs, tools, files, session }) {
     const text = language === 'typescript' ? runtime.stripTypes(code, session) : code;
     const { body, globals } = functionBodyOf(text, session);
     for (const name of globals) defineOn(globalThis, { [name]: globalThis[name] });
-    const run = compile(body, [AT_LINE]);
+    const run = compile(body, PARAMETERS);
     file = [...userScripts.keys()].at(-1);
-    const value = yield run(atLine);
+    // A session keeps TypeScript's unused imports, and some of those are only types.
+    const value = yield run(atLine, language === 'typescript' && session ? exportedOrNot : exported, meta);
     yield* runOutEvents();
     if (exit.thrown || process.exitCode) process.exit();
-    return toJson({ value: value ?? null });
+    if (!session) announceExit(0);
+    return [toJson({ value: value ?? null }), true];
   } catch (error) {
-    if (exit.thrown && !exit.status) return toJson({ value: null });
-    return toJson({ error: exit.thrown ? { ...describe(exit.thrown, file), type: 'Exit' } : describe(error, file) });
+    if (exit.thrown && !exit.status) return [toJson({ value: null }), false];
+    const described = exit.thrown ? { ...describe(exit.thrown, file), type: 'Exit' } : describe(error, file);
+    return [toJson({ error: described }), false];
   } finally {
     process.exitCode = undefined;
   }
@@ -97,12 +131,13 @@ export function* runScript(first) {
   // This instance is new, so it must not pass for the one that holds a session's variables.
   if (first.resumes) return callHost('failed', Buffer.from(SESSION_GONE), 0);
   installOutput();
-  runtime.prepare?.();
+  runtime.prepare();
+  meta = importMeta();
+  if (first.session) trackTimers();
   defineOn(globalThis, { require: runtime.require });
   for (let step = first; step; ) {
-    const outcome = yield* runStep(step);
-    // An answer that comes between two steps is dropped, and the next step would wait for it for ever.
-    if (step.session) yield allAnswered();
+    const [outcome, endedByItself] = yield* runStep(step);
+    if (step.session && !endedByItself) yield* settle();
     step = callHost('script.end', outcome, native.peakMemory());
   }
 }
