@@ -182,8 +182,8 @@ def check_names(script: Script) -> None:
         raise InvalidTask(f"{min(shared)[:80]!r} names both an input and a tool", "Rename one.")
     for name in script.files:
         if not (isinstance(name, str) and scripts.is_file_name(name)):
-            remedy = "Use a relative path such as data/sales.csv, with no `..` or backslash, of at most 1024 bytes."
-            raise InvalidTask(f"The file name {str(name)[:80]!r} is not a path inside the working folder", remedy)
+            problem = f"The file name {str(name)[:80]!r} is not a path inside the working folder"
+            raise InvalidTask(problem, scripts.FILE_NAME_RULE)
         folder = name
         while folder := folder.rpartition("/")[0]:
             if folder in script.files:

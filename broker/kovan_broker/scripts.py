@@ -27,7 +27,8 @@ from kovan_common.tasks.requester import TaskRequest, read_answer
 
 MOST_SESSIONS = 1000  # of one tenant
 _MOST_REASONS = 4096
-_LARGEST_EVENT, _LARGEST_ERROR = 16 * MIB, MIB  # as JSON. They are decoded in the broker's loop
+# As JSON. They are decoded in the broker's loop.
+_LARGEST_EVENT, _LARGEST_ERROR = 16 * MIB + len('["image",""]'), MIB
 _UNKNOWN = "It was closed or has expired, or the broker has started again since"
 _NOTHING_RAN = (errors.InvalidTask, errors.NoRunner, errors.Overloaded)
 _OF_A_STEP = ("timeout_s", "tool_calls")  # the kernel holds a session to its other limits from its start
@@ -226,7 +227,7 @@ def _event_of(params: bytes) -> OutputEvent:
         raise errors.InvalidResult("The script's sandbox sent malformed output") from None
     if isinstance(event, messages.File) and not scripts.is_file_name(event.name):
         problem = f"The script left a file named {event.name[:80]!r}, which could not be saved safely"
-        raise errors.InvalidResult(problem, "Use names in UTF-8, with no backslash or drive letter.")
+        raise errors.InvalidResult(problem, scripts.FILE_NAME_RULE)
     return event
 
 

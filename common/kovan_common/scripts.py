@@ -24,6 +24,10 @@ EMIT, TOOL, READ = "script.emit", "script.tool", "script.read"
 PIECE = 3 << 18  # bytes of a file in one call: 1 MiB as base64
 LONGEST_PATH, LONGEST_NAME = 1024, 255  # bytes
 DEEPEST = 64
+FILE_NAME_RULE = (
+    "Use a relative path such as data/sales.csv, in UTF-8 and with no `..`, backslash or drive letter. "
+    f"It may have {LONGEST_PATH} bytes and {DEEPEST} parts, each of {LONGEST_NAME} bytes."
+)
 
 ScriptLanguage = Literal["javascript", "typescript", "python"]
 

@@ -11,6 +11,11 @@ from tests.support.scripts import ENVIRONMENT, broker_and_runner, wait_until_gon
 
 # Under `auto`, this starts a script on Node. It takes no line of its own.
 ON_NODE = "import 'node:fs'; "
+ENDING_LATE = """import atexit, concurrent.futures, threading
+seen, idle = [], concurrent.futures.ThreadPoolExecutor()
+idle.submit(int), atexit.register(seen.append, 'exit'), threading.Timer(0.05, seen.append, ['thread']).start()
+seen"""
+HANDLING_REJECTIONS = "const seen = []; process.on('unhandledRejection', (r) => seen.push(r)); Promise.reject(n); seen"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +28,12 @@ ON_NODE = "import 'node:fs'; "
         ("python", "\ufeffimport math\r\nmath.floor(2.5)\r\n", 2),
         ("python", "import asyncio\nawait asyncio.sleep(0)\nawait asyncio.sleep(0, n)", 7),
         ("python", "import asyncio\nasync def main(): return n\nasyncio.run(main())", 7),
+        ("python", "import asyncio\ntask = asyncio.create_task(asyncio.sleep(0, n))\nawait task", 7),
+        ("python", "import asyncio, sys\nawait asyncio.sleep(0)\nsys.exit(0)\n1", None),
         ("python", "import sys\nsys.exit(0)\n1", None),
+        ("python", ENDING_LATE, ["thread", "exit"]),
+        ("javascript", "const a = []; process.on('exit', (status) => a.push(status)); a", [0]),
+        ("javascript", "setInterval(Date, 1).unref(); AbortSignal.timeout(1e9); process.hrtime().length", 2),
         ("python", "import pickle\nclass A: x = 3\npickle.loads(pickle.dumps(A())).x", 3),
         ("python", "import datetime\n[datetime.date(2024, 1, 31), (1,), float('nan')]", ["2024-01-31", [1], None]),
         ("python", "[data[::-1], '\\ud83d', 2**70]", [b"\xff\x00", "\ud83d", 2**70]),
@@ -38,6 +48,10 @@ ON_NODE = "import 'node:fs'; "
         ),
         ("javascript", "await new Promise((done) => setTimeout(done, 1, n))", 7),
         ("javascript", "process.exit(0); 1", None),
+        ("javascript", "const p = Promise.reject(n); await 0; await p.catch((reason) => reason)", 7),
+        ("javascript", HANDLING_REJECTIONS, [7]),
+        ("javascript", ON_NODE + HANDLING_REJECTIONS, [7]),
+        ("javascript", "import.meta.main && `import.meta ${new URL(import . meta.url).protocol}`", "import.meta file:"),
         ("javascript", "[data.reverse(), '\\ud83d', new Date(0)]", [b"\xff\x00", "\ud83d", "1970-01-01T00:00:00.000Z"]),
         ("javascript", ON_NODE + "[data.reverse(), await n]", [b"\xff\x00", 7]),
         (
@@ -96,8 +110,44 @@ def test_output_is_exact(client, language, code):
     assert result.stderr == "é!\n" == "".join(seen["stderr"])
 
 
+PYTHON_DESCRIPTORS = """import ctypes, os, sys
+print('a', end=''); os.write(1, b'b\\xc3'); sys.stdout.buffer.write(b'\\xa9'); ctypes.CDLL(None).printf(b'c')
+os.write(sys.stderr.fileno(), b'd'); os.close(2)
+ctypes.PyDLL(None).write(1, b'x' * 300_000, 300_000)"""
+NODE_DESCRIPTORS = """import fs, { writeSync } from 'node:fs'
+process.stdout.write('a'); writeSync(1, 'bé'); fs.writeSync(1, Buffer.from('-c-'), 1, 1); fs.appendFileSync(2, 'd')
+await new Promise((done) => fs.write(1, 'x'.repeat(3e5), done))"""
+
+
 @pytest.mark.parametrize(
-    ("language", "code"), [("python", "print(1)\nwait()"), ("javascript", "console.log(1); wait()")]
+    ("language", "code"), [("python", PYTHON_DESCRIPTORS), ("javascript", NODE_DESCRIPTORS)], ids=["python", "node"]
+)
+def test_writes_to_descriptors_1_and_2_keep_their_place_in_the_output(embedded, language, code):
+    result = embedded.execute(code, language=language)
+    assert (result.stdout.rstrip("x"), len(result.stdout), result.stderr) == ("abéc", 300_004, "d")
+
+
+@pytest.mark.parametrize("ending", ["os._exit(1)", "ctypes.string_at(0)", "bytearray(1 << 40)"])
+def test_an_unfinished_line_outlasts_the_end_of_its_process(embedded, ending):
+    with pytest.raises(CodeFailed) as caught:
+        embedded.execute(f"import ctypes, os\nprint('so far', end='')\n{ending}", language="python")
+    assert caught.value.stdout == "so far"
+
+
+def test_the_lines_of_threads_stay_whole(embedded):
+    code = "import concurrent.futures as c\nwith c.ThreadPoolExecutor(8) as p: p.map(lambda n: print(n, n), range(500))"
+    lines = embedded.execute(code, language="python").stdout.splitlines()
+    assert sorted(lines) == sorted(f"{n} {n}" for n in range(500))
+
+
+def test_a_code_node_runs_in_a_sandbox_that_expected_a_script(embedded):
+    for _ in range(3):
+        embedded.execute("1", language="python")
+        assert embedded.run("import os\nreturn {'n': os.write(1, bytes(1 << 20))}", language="python").rows[0]["n"]
+
+
+@pytest.mark.parametrize(
+    ("language", "code"), [("python", "print(1, end='')\nwait()"), ("javascript", "console.log(1); wait()")]
 )
 def test_output_arrives_while_the_script_runs(client, language, code):
     printed = threading.Event()
@@ -145,6 +195,17 @@ def test_a_failure_has_its_type_line_traceback_and_output(client, language, code
         ("javascript", "1\nconst = 1", "SyntaxError", 2, "Unexpected token"),
         ("javascript", "1\nprocess.exit(3)", "Exit", 2, "status 3"),
         ("javascript", "1\nimport pad from 'left-pad'", "Error", 2, "left-pad"),
+        ("javascript", "\nPromise.reject(new Error('unhandled')); 1", "Error", 2, "unhandled"),
+        ("javascript", "[1].forEach(async () => {\nawait 0; null.a })", "TypeError", 2, "null"),
+        (
+            "javascript",
+            "\nconst p = Promise.reject(Error('late')); setTimeout(() => p.catch(Date))",
+            "Error",
+            2,
+            "late",
+        ),
+        ("javascript", "const f = async () => { f() }; f(); 1", "RangeError", None, "stack"),
+        ("javascript", "1\nimport { absent } from 'node:path'", "SyntaxError", 2, "export named 'absent'"),
         ("javascript", ON_NODE + "\nPromise.reject(new Error('unhandled')); 1", "Error", 2, "unhandled"),
         ("javascript", "throw new Error('x'.repeat(2 << 20))", None, None, "more than 1 MiB"),
         ("typescript", "1\nlet a: = 1", "SyntaxError", 2, "Unexpected token"),
@@ -170,10 +231,10 @@ def test_other_endings_are_explained(embedded, language, code, kind, line, words
     ],
 )
 def test_a_script_is_stopped_at_the_limit_of_its_call(client, language, code, limits, limit):
-    first = "print('so far')\n" if language == "python" else "console.log('so far');\n"
+    first = "print('so far', end='\\t')\n" if language == "python" else "process.stdout.write('so far\\t');\n"
     with pytest.raises(LimitExceeded, match=f"raise {next(iter(limits))} in `limits`") as caught:
         client.execute(first + code, language=language, limits=limits)
-    assert (caught.value.limit, caught.value.stdout[:7]) == (limit, "so far\n")
+    assert (caught.value.limit, caught.value.stdout[:7]) == (limit, "so far\t")
 
 
 def test_a_call_cannot_raise_its_tenants_limits_nor_leave_its_dialect_or_runtime():

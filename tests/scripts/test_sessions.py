@@ -50,6 +50,18 @@ def test_a_javascript_session_keeps_its_declarations(request, kind):
         assert caught.value.line == 2
         result = session.execute("const a: number = 3; [total, twice(a), new Box().n, basename('x/y'), empty]")
         assert result.value == [4, 6, 5, "y", None]
+        session.execute("function inner() { return 1 }; function outer() { return inner() }")
+        assert session.execute("function inner() { return 2 }; [outer(), inner.name]").value == [2, "inner"]
+
+
+@pytest.mark.parametrize("kind", ["small", "embedded"])
+def test_a_failed_step_leaves_no_timer_or_rejection_for_the_next(request, kind):
+    code = """let n = 0; setInterval(() => n++, 1); tool().then(() => { throw new Error('later') })
+    Promise.reject(new Error('first')); Promise.reject(new Error('second')); 0"""
+    with request.getfixturevalue(kind).session() as session:
+        with pytest.raises(CodeFailed, match="first"):
+            session.execute(code, tools={"tool": lambda: 1})
+        assert session.execute("n").value == 0
 
 
 def test_a_closed_session_leaves_no_process_or_file(client):

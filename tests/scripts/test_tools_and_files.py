@@ -1,8 +1,11 @@
 """A script's tools, files and figures."""
 
 import asyncio
+import gzip
+import io
 import os
 import threading
+import zipfile
 
 import pytest
 
@@ -128,6 +131,73 @@ def test_a_script_imports_its_own_modules_and_keeps_its_files_when_it_fails(embe
         code = "import helper\nopen('a', 'w').write(helper.TEXT)\n1 / 0"
         embedded.execute(code, language="python", files={"helper.py": "TEXT = 'b'"})
     assert caught.value.files == {"a": b"b"}
+
+
+def test_files_that_were_never_closed_come_out_whole(embedded):
+    code = """import csv, gzip, zipfile
+from tools import rows
+writer, packed = csv.writer(open('a.csv', 'w')), [gzip.open('a.gz', 'wt'), zipfile.ZipFile('a.zip', 'w')]
+writer.writerow(rows.ROW), packed[0].write('b'), packed[1].writestr('c', 'd')"""
+    given = {"tools/rows.py": "ROW = [1, 2]"}
+    files = embedded.execute(code, language="python", files=given).files
+    unpacked = gzip.decompress(files["a.gz"]), zipfile.ZipFile(io.BytesIO(files["a.zip"])).read("c")
+    assert (files["a.csv"], *unpacked) == (b"1,2\r\n", b"b", b"d")
+    with embedded.session(language="python") as session:
+        assert session.execute(code, files=given).files["a.csv"] == b"1,2\r\n"
+        assert session.execute("writer.writerow([3])").files["a.csv"] == b"1,2\r\n3\r\n"
+
+
+OWN_MODULES = {
+    "lib/a.js": "import { b } from './b.js'\nimport p from 'path'\nexport const a = p.basename(import.meta.url) + b",
+    "lib/b.ts": "export const b: number = await 2024",
+    "c.js": "exports.c = require('./data').n; exports.fail = () => {\n  throw new Error('boom') }",
+    "data.json": '\ufeff{"n": 3}',
+    "refused.mjs": "import 'left-pad'",
+}
+
+
+def test_javascript_imports_its_own_files(client):
+    code = """import { a } from './lib/a.js'; import { c } from './c.js'
+    import data from './data.json' with { type: 'json' }
+    const [b, again] = await Promise.all([import('./lib/b.ts'), import('./lib/a.js')])
+    ;[a, c, data, b.b, again.a, require('./c').c]"""
+    assert client.execute(code, files=OWN_MODULES).value == ["a.js2024", 3, {"n": 3}, 2024, "a.js2024", 3]
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("require('./c').fail()", "./c.js:2"),
+        ("import './absent.js'", "not among the script's files"),
+        ("import './refused.mjs'", "left-pad"),
+        ("require('./lib/a.js')", "Load it with import"),
+    ],
+)
+def test_a_failure_in_an_own_module_is_explained(embedded, code, words):
+    with pytest.raises(CodeFailed) as caught:
+        embedded.execute(f"\n{code}", files=OWN_MODULES)
+    assert (words in caught.value.traceback, caught.value.line) == (True, 2), caught.value.traceback
+
+
+def test_a_path_may_have_64_parts_in_either_direction(embedded):
+    deepest = "/".join("a" * 64)
+    code = "import os\nos.makedirs(os.path.dirname(name), exist_ok=True)\nopen(name, 'a').write('b')"
+    result = embedded.execute(code, language="python", inputs={"name": deepest}, files={deepest: "a"})
+    assert result.files == {deepest: b"ab"}
+    with pytest.raises(InvalidTask, match="not a path inside"):
+        embedded.execute("1", language="python", files={f"{deepest}/a": ""})
+    with pytest.raises(InvalidResult, match="could not be saved"):
+        embedded.execute(code, language="python", inputs={"name": f"{deepest}/a"})
+
+
+def test_a_figure_may_have_12_mib(embedded):
+    code = """import matplotlib.pyplot as plt
+for size in (12 * 2**20, 12 * 2**20 + 1):
+    plt.figure().savefig = lambda file, **_: file.write(bytes(size))
+    plt.show()"""
+    with pytest.raises(InvalidResult, match="larger than 12 MiB") as caught:
+        embedded.execute(code, language="python")
+    assert list(map(len, caught.value.images)) == [12 << 20]
 
 
 @pytest.mark.parametrize("name", ["../a", "/a", "a/../../b", "", ".", "a//b", "a\0", "..\\a", "C:a", "x" * 256, "ok/b"])

@@ -7,6 +7,7 @@ from anyio.abc import TaskGroup
 from kovan_common import log
 from kovan_common.host import process
 from kovan_runner.pools.sandbox import IdleOwner, Sandbox
+from kovan_runner.pools.scratch import ScratchBudgets
 from kovan_runner.pools.sessions import Sessions
 from kovan_runner.pools.warm_pool import SandboxKind, SandboxUser, StartServer, WarmPool
 from kovan_runner.statistics import ServerStatistics
@@ -49,6 +50,7 @@ class Pools:
         self._worker_idle_s = worker_idle_s
         self._warm: dict[SandboxKind, WarmPool] = {}
         self._idle: dict[TenantState, _IdleWorkers] = {}
+        self.scratch = ScratchBudgets()
         self.sessions = Sessions(self._end_session)
 
     @property

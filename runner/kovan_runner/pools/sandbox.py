@@ -1,6 +1,7 @@
 """The runner's end of one sandbox's socket. Nothing that it reads is trusted."""
 
 import asyncio
+import io
 import mmap
 import os
 import re
@@ -18,6 +19,7 @@ from kovan_common.host.sockets import queued_bytes
 from kovan_common.protocol import Json
 from kovan_runner.payloads import large, untrusted
 from kovan_runner.payloads.budget import Budget
+from kovan_runner.pools.output import Output
 from kovan_sandboxes.fork_server.client import Child
 from kovan_sandboxes.protocol import frames
 
@@ -81,6 +83,9 @@ class Sandbox:
         self._owner = owner
         self._budget: Budget | None = None  # its tenant's, from the first task on
         self.demoted = False
+        self.has_files = False  # in its scratch folder, at some time
+        self.evicted: str | None = None  # why it was killed to free that folder
+        self.output: Output | None = None  # a script's task takes it, since it must be read after the process has ended
         self._pauses: set[Pause] = set()
         self._loop = asyncio.get_running_loop()
         self._descriptor = child.socket.fileno()
@@ -90,7 +95,7 @@ class Sandbox:
         self._announced = 0
         self._reserved = 0
         self._unsent: deque[memoryview] = deque()
-        self._streams: list[socket.socket] = []  # they go with the next bytes that are written
+        self._streams: list[socket.socket | io.FileIO] = []  # they go with the next bytes that are written
         self._untaken_streams = 0
         self._widened = False
         self._reading = self._resuming = False
@@ -128,6 +133,14 @@ class Sandbox:
     def pass_stream(self, number: int, stream: socket.socket) -> None:
         """Move a socket to the sandbox, for its call with this number. Send the call's answer next."""
         self._streams.append(stream)
+
+    def expect_script(self) -> Output:
+        """For a Python sandbox that has had no task. Raises OSError."""
+        if self.output is None:
+            self.output = Output()
+            self._streams += self.output.write_ends
+            self._send_parts([frames.pack(frames.ExpectScript())])
+        return self.output
 
     def measure_cpu(self) -> float:
         """The CPU seconds that it has used since this was last called."""
@@ -175,6 +188,8 @@ class Sandbox:
             self._unsent.clear()
         self._drop_streams()
         self.child.close()
+        if self.output:
+            self.output.close()
         self._frame = None
         if self._budget and self._announced:
             self._budget.withdraw(self._granted)
@@ -207,6 +222,7 @@ class Sandbox:
             return False
         except OSError:
             unsent.clear()
+            self._drop_streams()
             return True
         while unsent and written >= len(unsent[0]):
             written -= len(unsent.popleft())

@@ -65,6 +65,8 @@ class Sessions:
 
     def take(self, key: Key, tenant: TenantState) -> IdleSession | str:
         """The session, or why it is gone."""
+        if key in self._idle and (cause := self._idle[key].sandbox.evicted):
+            self.end(key, f"It was stopped because {cause}")
         if key not in self._idle or self._idle[key].tenant is not tenant:
             return self._reasons.get(key[1], "Its runner no longer has it")
         session = self._remove(key)

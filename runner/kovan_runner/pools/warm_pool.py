@@ -6,6 +6,7 @@ No spare has run any code, so any tenant may have it.
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple, Protocol, cast
 
@@ -168,7 +169,7 @@ class WarmPool:
     def retire(self, sandbox: Sandbox, *, small: bool) -> None:
         """End a sandbox that has had its one task."""
         self.in_use -= 1
-        if small and self._spares and not sandbox.closed:
+        if small and self._spares and not (sandbox.closed or sandbox.has_files):
             # Taking a process apart costs as much as a small task, so it is only paused until the next refill.
             sandbox.pause(Pause.RETIRED)
             self._retired.append(sandbox)
@@ -268,7 +269,8 @@ class WarmPool:
         else:
             self._spares.append(sandbox)
             if self._expects_script:
-                sandbox.send(frames.ExpectScript(), 0)
+                with suppress(OSError):  # its task will try again
+                    sandbox.expect_script()
         self._refill_when_quiet()
 
     async def _fork(self, attempts: int = 3) -> Sandbox:

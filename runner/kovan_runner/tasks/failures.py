@@ -61,6 +61,13 @@ def scratch_limit(tenant: Tenant, limit: int) -> Failure:
     return _over_limit("scratch", what, "Write less, delete files that it no longer needs", setting)
 
 
+def scratch_budget(cause: str) -> Failure:
+    remedy = "Write less, run fewer tasks at once"
+    return _over_limit(
+        "scratch", f"The task was stopped because {cause}", remedy, "the size of the runner's TMPDIR or /dev/shm"
+    )
+
+
 def call_limit(tenant: Tenant) -> Failure:
     what = f"The task was stopped at its limit of {tenant.calls} log lines and calls"
     return _over_limit("calls", what, "Log less", tenant.setting("calls"))

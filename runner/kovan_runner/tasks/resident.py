@@ -78,8 +78,8 @@ class ResidentTask(Task):
     def _explained(self, sandbox: Sandbox, end: frames.ResidentEnded) -> Failure:
         if end.cause == "hang":
             return failures.integration_hung(self.config, self._timeout_s)
-        if sandbox.child.overran_scratch():
-            return failures.scratch_limit(self.config, sandbox.child.scratch_limit)
+        if failure := self._killed_for_scratch(sandbox):
+            return failure
         if end.cause == "memory" or sandbox.child.was_nearly_full:
             return failures.memory_limit(self.config, self._peak_memory)
         return failures.integration_crashed(end.last_words)

@@ -10,9 +10,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kovan_common import protocol, scripts
+from kovan_common import json_text, protocol, scripts
 from kovan_common.constants import MIB
 from kovan_runner.config import Tenant
+from kovan_runner.pools.output import Output
 from kovan_runner.pools.sandbox import Sandbox
 from kovan_runner.pools.sessions import IdleSession
 from kovan_runner.tasks import failures
@@ -36,10 +37,12 @@ _REMEDIES = {
 class ScriptTask(MovableTask):
     is_script = True
     _has_result = False
+    _output: Output | None = None  # Python's. JavaScript prints through calls
 
     def __init__(self, terms: protocol.ScriptTerms, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._terms = terms
+        self.subtenant = terms.subtenant
         self._session = (self.connection, terms.session) if terms.session else None
         self.shares_worker = not (terms.subtenant or terms.session)
         self._lowered = _lowered(terms.limits, self.config, self._timeout_s)
@@ -68,6 +71,41 @@ class ScriptTask(MovableTask):
             self.kind = session.kind
             self.sandbox_granted(session.sandbox)
 
+    def sandbox_granted(self, sandbox: Sandbox) -> None:
+        if self.language == "python":
+            try:
+                self._output, sandbox.output = sandbox.expect_script(), None
+            except OSError as error:
+                self.sandbox = sandbox
+                self.sandbox_unavailable(f"No pipe could be made for the script's output: {error.strerror}")
+                return
+        super().sandbox_granted(sandbox)
+        self._watch_output()
+
+    def _watch_output(self) -> None:
+        if self._output and self.state is State.RUNNING and not self._awaits_drain:
+            self._output.when_readable(self._output_waits)
+
+    def _output_waits(self) -> None:
+        self._forward_output()
+        self._watch_output()
+
+    def _drained(self) -> None:
+        super()._drained()
+        self._watch_output()
+
+    def _forward_output(self) -> None:
+        for stream, text in self._output.read() if self._output and self.state is State.RUNNING else ():
+            if self.state is State.RUNNING:
+                self._calls = calls = self._calls or self._new_calls()
+                assert isinstance(calls, _ScriptCalls)
+                calls.print(stream, text)
+
+    def frame_received(self, sandbox: Sandbox, frame: frames.FromSandbox) -> None:
+        self._forward_output()  # the script wrote that first
+        if self.state is not State.ENDED:
+            super().frame_received(sandbox, frame)
+
     def _set_limits(self, sandbox: Sandbox) -> None:
         if not self._terms.resumes:  # those of the first step hold for the whole session
             super()._set_limits(sandbox)
@@ -85,6 +123,8 @@ class ScriptTask(MovableTask):
 
     def fail(self, failure: Failure) -> None:
         self._has_result = False
+        if failure.limit not in ("output", "calls", "tool_calls"):  # more output would pass these again
+            self._forward_output()
         super().fail(self._reworded(failure))
 
     def abandon(self, outcome: str) -> None:
@@ -96,15 +136,21 @@ class ScriptTask(MovableTask):
         super()._conclude(outcome, size, "error" if has_raised else name, reusable=reusable)
 
     def _release(self, sandbox: Sandbox, *, reusable: bool) -> None:
+        output, self._output = self._output, None
         if not (self._session and self._has_result) or sandbox.closed:
             super()._release(sandbox, reusable=reusable)
+            if output:
+                output.close()
             return
+        if output:
+            output.stop_watching()
+        sandbox.output = output
         idle = IdleSession(sandbox, self.kind, self.tenant, self._terms.subtenant, monotonic() + self._terms.idle_s)
         self._services.pools.sessions.keep(self._session, idle)
 
     def _reworded(self, failure: Failure) -> Failure:
         """A Code node's remedy speaks of items, and its limit is always the operator's."""
-        if failure.limit not in _REMEDIES:
+        if failure.limit not in _REMEDIES or (self.sandbox and self.sandbox.evicted):
             return failure
         what, _, advice = failure.message.partition(". ")
         name = _SETTINGS.get(failure.limit)
@@ -126,10 +172,21 @@ class _ScriptCalls(Calls):
         if frame.name.startswith(network.PREFIX):
             super().receive(frame)
             return
-        self._made += 1
         self._tool_calls += frame.name == scripts.TOOL
+        if self._count(len(frame.params)):
+            task.stay()
+            task.check(frame.params, b"[", self._sender(frame))
+
+    def print(self, stream: str, text: str) -> None:
+        if self._count(len(params := json_text.encode([stream, text]))):
+            self._emit(params)
+
+    def _count(self, size: int) -> bool:
+        """False if this call passes a limit, and the task has failed."""
+        task = self._task
+        self._made += 1
         # Arguments count too, since a caller that reads slowly has them all waiting in the broker.
-        self._logged_bytes += len(frame.params)
+        self._logged_bytes += size
         if self._made > task.config.calls:
             task.fail(failures.call_limit(task.config))
         elif self._most_tool_calls is not None and self._tool_calls > self._most_tool_calls:
@@ -138,14 +195,15 @@ class _ScriptCalls(Calls):
         elif self._logged_bytes > task.config.policy.output_mib * MIB:
             task.fail(failures.output_limit(task.config))
         else:
-            task.stay()
-            task.check(frame.params, b"[", self._sender(frame))
+            return True
+        return False
+
+    def _emit(self, params: protocol.Json) -> None:
+        self._task.send(protocol.Rpc(self._task.id, "", scripts.EMIT, params), len(params))
 
     def _sender(self, frame: frames.Call) -> Callable[[], None]:
         if frame.name == scripts.EMIT:
-            return partial(
-                self._task.send, protocol.Rpc(self._task.id, "", frame.name, frame.params), len(frame.params)
-            )
+            return partial(self._emit, frame.params)
         return partial(self._relay, frame.name, frame.params, partial(self._answer, frame.number))
 
 

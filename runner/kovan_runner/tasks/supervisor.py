@@ -66,7 +66,9 @@ class Supervisor:
             return  # it has been asleep, so nothing about it has changed
         runnable = used_s > TICK_S / 4 or process.is_runnable(sandbox.child.pid)
         total_s = task.cpu_s if task.holds_slot else 0  # a resident does many short jobs, and must never be demoted
-        cores.observe(sandbox, task.tenant, task.kind.language, used_s=used_s, total_s=total_s, runnable=runnable)
+        cores.observe(
+            sandbox, task.tenant, task.kind.language, task.subtenant, used_s=used_s, total_s=total_s, runnable=runnable
+        )
         if sandbox.demoted:
             cores.note_demoted(sandbox)
         task.enforce_memory_limit()

@@ -92,6 +92,7 @@ class Task:
     shares_worker = True
     holds_slot = True
     packages: tuple[str, ...] | None = None
+    subtenant: str | None = None
 
     _assignment: Assignment | None = None
     _calls: Calls | None = None
@@ -185,6 +186,7 @@ class Task:
 
     def _set_limits(self, sandbox: Sandbox) -> None:
         sandbox.child.allow_scratch(self.config.policy.scratch_mib)
+        self._services.pools.scratch.watch(sandbox, self.tenant, self.subtenant)
         sandbox.child.limit_growth(self.config.policy.memory_mib)
 
     def _new_calls(self) -> Calls:
@@ -224,12 +226,19 @@ class Task:
         )
 
     def sandbox_ended(self, sandbox: Sandbox) -> None:
-        if sandbox.child.overran_scratch():
-            self.fail(failures.scratch_limit(self.config, sandbox.child.scratch_limit))
+        if failure := self._killed_for_scratch(sandbox):
+            self.fail(failure)
         elif sandbox.child.was_nearly_full:
             self.fail(failures.memory_limit(self.config, self._peak_memory))
         else:
             self.fail(failures.crashed(self.config))
+
+    def _killed_for_scratch(self, sandbox: Sandbox) -> Failure | None:
+        if sandbox.evicted:
+            return failures.scratch_budget(sandbox.evicted)
+        if sandbox.child.overran_scratch():
+            return failures.scratch_limit(self.config, sandbox.child.scratch_limit)
+        return None
 
     def send(self, message: protocol.Question, size: int) -> None:
         """Pass one of the code's calls on to the broker."""

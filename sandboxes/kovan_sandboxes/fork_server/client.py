@@ -7,12 +7,22 @@ import resource
 import signal
 import socket
 from collections import deque
+from collections.abc import Callable
 from typing import Self
 
 from kovan_common import json_text
 from kovan_sandboxes.confinement.scratch import place
 from kovan_sandboxes.fork_server import launch
-from kovan_sandboxes.protocol.startup import FORK_PROBE, FORK_WORKER, GIVEN_UP, OVERRAN_SCRATCH, PID, Language, Report
+from kovan_sandboxes.protocol.startup import (
+    FORK_PROBE,
+    FORK_WORKER,
+    FORKED,
+    GIVEN_UP,
+    NOTICE,
+    OVERRAN_SCRATCH,
+    Language,
+    Report,
+)
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20
@@ -35,6 +45,7 @@ class Child:
         self.pid = pid
         self.scratch_limit = 0  # bytes
         self._server = server
+        self._on_scratch_size: Callable[[int], None] | None = None
         self.socket = connection
         try:
             self.pidfd: int | None = os.pidfd_open(pid)
@@ -64,6 +75,11 @@ class Child:
         if not self._closed and self.pidfd is not None:
             os.close(self.pidfd)
         self._closed = True
+        if self._server and (tell := self._on_scratch_size):
+            self._on_scratch_size = None
+            if self._server.scratch_watchers.get(self.pid) is tell:  # or its id has gone to another since it died
+                del self._server.scratch_watchers[self.pid]
+            tell(0)
         if self.companion:
             self.companion.close()
         self.socket.close()
@@ -86,6 +102,16 @@ class Child:
         self.scratch_limit = min(mib << 20, self._server.report.scratch_capacity // 2 or mib << 20)
         with contextlib.suppress(ProcessLookupError, PermissionError):  # it has ended, or has a lower limit
             resource.prlimit(self.pid, resource.RLIMIT_FSIZE, (self.scratch_limit, self.scratch_limit))
+
+    @property
+    def scratch_capacity(self) -> int:
+        """The bytes of the file system that its folder is on, or 0 if there is no such size."""
+        return self._server.report.scratch_capacity if self._server else 0
+
+    def watch_scratch(self, on_size: Callable[[int], None]) -> None:
+        """Have `on_size` called with its folder's bytes as they change, and with 0 when it is closed."""
+        if self._server and self.scratch_capacity and not self._closed:
+            self._server.scratch_watchers[self.pid] = self._on_scratch_size = on_size
 
     def scratch_folder(self) -> str | None:
         """Its path. Ask before the sandbox runs any code, which could change its working folder.
@@ -134,6 +160,7 @@ class ForkServer:
         self.given_up: dict[str, str] = {}  # what it could not load beforehand, and why
         self._progress = Report()  # the latest report of loading, until the last report
         self.alive = True
+        self.scratch_watchers: dict[int, Callable[[int], None]] = {}  # by process id
         self._loop = asyncio.get_running_loop()
         self._control = socket.socket(fileno=control.detach())
         self._control.setblocking(False)
@@ -166,7 +193,7 @@ class ForkServer:
                 given_up[server._progress.loading] = server.report.refusal or "it ended or stalled the process"
             else:
                 server.given_up = given_up
-                server._loop.add_reader(server._control.fileno(), server._read_pids)
+                server._loop.add_reader(server._control.fileno(), server._read_notices)
                 return server
 
     async def fork(self, *, probe: bool = False) -> Child:
@@ -184,8 +211,8 @@ class ForkServer:
         return Child(pid, ours, self)
 
     def take_overrun(self, pid: int) -> bool:
-        if self.alive:
-            self._read_pids()
+        while self.alive and self._read_notices():
+            pass
         if found := pid in self._overruns:
             self._overruns.remove(pid)
         return found
@@ -236,24 +263,29 @@ class ForkServer:
         self._waiting.append(self._loop.create_future())
         return self._waiting[-1]
 
-    def _read_pids(self) -> None:
+    def _read_notices(self) -> bool:
+        """False if there were none."""
         try:
-            answers = self._control.recv(PID.size * 64)
+            answers = self._control.recv(NOTICE.size * 256)
         except BlockingIOError:
-            return
+            return False
         except OSError:
             answers = b""
         if not answers:
             self.close()
-        for (pid,) in PID.iter_unpack(answers):
-            if pid > OVERRAN_SCRATCH:
-                self._overruns.append(pid - OVERRAN_SCRATCH)
+        for pid, news in NOTICE.iter_unpack(answers):
+            if news == OVERRAN_SCRATCH:
+                self._overruns.append(pid)
+            elif news != FORKED:
+                if watcher := self.scratch_watchers.get(pid):
+                    watcher(news)
             elif (waiter := self._waiting.popleft()).done():
                 continue  # cancelled: the child finds its socket closed, and ends
             elif pid > 0:
                 waiter.set_result(pid)
             else:
                 waiter.set_exception(self._error(f"could not fork: {os.strerror(-pid)}"))
+        return bool(answers)
 
     def _error(self, what: str) -> ForkServerError:
         return ForkServerError(f"The {self.language} fork server {what}")

@@ -21,7 +21,16 @@ from kovan_sandboxes.confinement import seccomp
 from kovan_sandboxes.confinement.guards import Guards
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
-from kovan_sandboxes.protocol.startup import FORK_PROBE, GIVEN_UP, PID, Language, Options, Report, WorkerFiles
+from kovan_sandboxes.protocol.startup import (
+    FORK_PROBE,
+    FORKED,
+    GIVEN_UP,
+    NOTICE,
+    Language,
+    Options,
+    Report,
+    WorkerFiles,
+)
 
 Enter = Callable[[bool], None]  # confines a child, which is a probe or not
 
@@ -120,7 +129,7 @@ def _fork_on_request(control: _socket.socket, enter: Enter, serve: Callable[[Cha
             os.close(control_descriptor)
             _live_as_child(Channel(descriptor), enter, serve, is_probe=request == FORK_PROBE)
         os.close(descriptor)
-        os.write(control_descriptor, PID.pack(pid))
+        os.write(control_descriptor, NOTICE.pack(pid, FORKED))
 
 
 def _live_as_child(channel: Channel, enter: Enter, serve: Callable[[Channel], None], *, is_probe: bool) -> NoReturn:

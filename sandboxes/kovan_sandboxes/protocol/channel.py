@@ -13,7 +13,7 @@ import msgspec
 from kovan_sandboxes.protocol import frames
 
 _READ_AHEAD = 1 << 14  # one read brings a small frame whole, and touches few fresh pages
-_EXPECT_SCRIPT_SIZE = len(frames.pack(frames.ExpectScript()))  # every task is larger
+_TWO_DESCRIPTORS = _socket.CMSG_LEN(8)
 _decoder: msgspec.msgpack.Decoder[frames.ToSandbox] = msgspec.msgpack.Decoder(frames.ToSandbox)
 
 
@@ -51,12 +51,15 @@ class Channel:
             frame.fetched = cast(frames.Fetched, _Following(frame.fetching, self))
         return frame
 
-    def expects_script(self) -> bool:
-        """Wait for the first frame. True if it is `ExpectScript`, and nothing has come after it."""
-        if self.next_size() != _EXPECT_SCRIPT_SIZE:
-            return False
+    def output_pipes(self) -> list[int]:
+        """Wait for the first frame. If that is `ExpectScript`, take it and give the pipes that came with it."""
+        reader = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, self.descriptor)
+        self._unread, passed, _, _ = reader.recvmsg(_READ_AHEAD, _TWO_DESCRIPTORS)
+        reader.detach()
+        if not passed:
+            return []
         self._receive()
-        return not self._unread
+        return memoryview(passed[0][2]).cast("i").tolist()
 
     def new_number(self) -> int:
         self._last_number += 1

@@ -89,7 +89,10 @@ class Answer(Frame):
 
 
 class ExpectScript(Frame):
-    """To a spare Python sandbox: its task will probably be a script, for which it can prepare while it waits."""
+    """Comes before a Python script, with pipes for its standard output and error.
+
+    A spare may get it long before, so that it can prepare. Its task may then turn out to be no script.
+    """
 
 
 class Ready(Frame):

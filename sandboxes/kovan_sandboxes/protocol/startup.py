@@ -9,10 +9,13 @@ import msgspec
 # The package whose `worker` a fork server loads. JavaScript runs in wasm under its own name, and on Node as "node".
 Language = Literal["javascript", "node", "python"]
 
-# A request is one of these bytes, with the child's socket attached. The answer is a process id, or minus an errno.
+# A request is one of these bytes, with the child's socket attached.
 FORK_WORKER, FORK_PROBE = b"w", b"p"
 PID = struct.Struct("i")
-OVERRAN_SCRATCH = 1 << 30  # added to a process id, and sent unasked, just before that sandbox is killed
+# What comes back is a process id, and either the bytes that its scratch folder now holds or one of these.
+NOTICE = struct.Struct("qq")
+FORKED = -1  # answers a request. If that failed, the id is minus an errno
+OVERRAN_SCRATCH = -2  # sent just before that sandbox is killed
 
 
 RESIDENT = "integration packages"  # in a preload of Node. No Python package can have this name

@@ -113,8 +113,10 @@ def claim_pages() -> None:
 
 
 def rehearse_script() -> None:
-    """As `claim_pages`, for a script."""
-    task = frames.Task(memoryview(json_text.encode(Step(_SCRIPT, "python"))), frames.Policy(), is_script=True)
+    """As `claim_pages`, for a script. It is a session's step, because any other ends by shutting down threads."""
+    task = frames.Task(
+        memoryview(json_text.encode(Step(_SCRIPT, "python", session=True))), frames.Policy(), is_script=True
+    )
     read_end, write_end = os.pipe()
     Channel(write_end).send(task)
     Script(Channel(read_end).next_task(), Channel(write_end)).rehearse()

@@ -14,6 +14,7 @@ from kovan_sandboxes.protocol.startup import Options, WorkerFiles
 from kovan_sandboxes.python import environment, failures, heap, packages, warm_up
 from kovan_sandboxes.python.network import calls
 from kovan_sandboxes.python.preload import with_dependencies, zone_apart
+from kovan_sandboxes.python.script import output
 from kovan_sandboxes.python.script.steps import Script
 from kovan_sandboxes.python.task import CodeTask
 
@@ -37,6 +38,7 @@ def prepare(options: Options) -> WorkerFiles:
     modules, zone = zone_apart(options.preload)
     environment.use_zone(zone or options.zone, may_open=True)
     environment.adapt_standard_library()
+    output.unbuffer_c_library()
     chosen = warm_up.chosen_by_tasks(modules)
     warm_up.warm(modules - chosen, options)
     _may_open = bool(landlock.version())
@@ -52,7 +54,8 @@ def serve(channel: Channel) -> None:
     os.write(channel.descriptor, _READY)
     if not select.select([channel.descriptor], [], [], _IDLE_S)[0]:
         warm_up.claim_pages()
-    if channel.expects_script():
+    pipes = channel.output_pipes()
+    if pipes and not select.select([channel.descriptor], [], [], 0)[0]:
         warm_up.rehearse_script()
     expected = channel.next_size() * _MEMORY_PER_INPUT_BYTE
     heap.reserve(expected)
@@ -62,6 +65,7 @@ def serve(channel: Channel) -> None:
         heap.trim(limit // 4)
     limits.limit_growth(limit, may_reserve=bool(task.policy.python_packages))
     environment.use_zone(task.policy.process_timezone, may_open=_may_open)
+    output.connect(pipes, is_script=task.is_script)
     try:
         running = (Script if task.is_script else CodeTask)(task, channel)
         calls.requester = running.requester

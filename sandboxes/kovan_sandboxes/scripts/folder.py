@@ -47,6 +47,9 @@ class Folder:
         while 0 <= newest - time.clock_gettime_ns(_COARSE_CLOCK) < _LONGEST_TICK_NS:
             time.sleep(0.001)
 
+    def has_files(self) -> bool:
+        return any(self._files())
+
     def changes(self) -> Iterator[list[str]]:
         """The arguments of an `EMIT` for each piece of each file that is new or changed since `note_files`."""
         for name, version in sorted(self._files()):

@@ -15,4 +15,5 @@ inside the folder and within the limits. A file that the file proxy has opened i
     place          where the folders are, and their removal
 
 The runner sets a sandbox's limit with `Child.allow_scratch`. Until then the file proxy refuses every call.
+The file proxy tells the runner each folder's size, and `kovan_runner/pools/scratch.py` holds tenants to their budgets.
 """

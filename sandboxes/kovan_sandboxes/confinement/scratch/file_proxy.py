@@ -26,7 +26,7 @@ from kovan_sandboxes.confinement.scratch.calls import HANDLERS, Caller, Folder, 
 from kovan_sandboxes.confinement.scratch.fairness import Fairness
 from kovan_sandboxes.confinement.scratch.notifications import Call, Listener
 from kovan_sandboxes.confinement.scratch.usage import Usage, can_lease
-from kovan_sandboxes.protocol.startup import OVERRAN_SCRATCH, PID
+from kovan_sandboxes.protocol.startup import NOTICE, OVERRAN_SCRATCH, PID
 
 _OPENING = [seccomp.number_of(name) for name in ("open", "openat", "creat")]
 _STATUS = re.compile(r"\n(Umask|State|Tgid|SigPnd|ShdPnd):\t(.*)")
@@ -36,6 +36,7 @@ _MOST_WAITING = 4096  # calls of one sandbox. On older kernels a thread can aban
 _LONGEST_CLAIM = PID.size + 4096
 _FILL_RATE = 8 << 30  # bytes a second; several times what one core can write
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.002, 0.05
+_REPORTED_CHANGE = 1 / 32  # of a folder's size
 
 _Handlers = dict[int, Callable[..., Opened | None]]  # by the call's number
 
@@ -239,7 +240,7 @@ class _User:
         self._memory = memory
         self._path = path
         self._runner = runner
-        self._limit = 0
+        self._limit = self._reported_size = 0
         self._busy_since: float | None = None
         self._interrupted: dict[int, tuple[object, ...]] = {}  # by thread: its last call, if that may come again
         self._usage = Usage(set if leases_see_mappings else self._mapped_inodes)
@@ -259,7 +260,7 @@ class _User:
                     self._answer(*received, listener, handlers)
                 fairness.end_step(used_s, used_s := time.thread_time(), was_call=bool(received))
                 self._busy_since = None
-            self._report_overrun()
+            self._report(OVERRAN_SCRATCH)
         finally:  # also after a fault here: no sandbox may write unwatched
             self._busy_since = None
             self._kill()
@@ -275,20 +276,26 @@ class _User:
         is_late = time.monotonic() - (self._busy_since or math.inf) > _LONGEST_INTERVAL_S
         if is_late and self._usage.watched_size() > self._limit:
             self._busy_since = None
-            self._report_overrun()
+            self._report(OVERRAN_SCRATCH)
             self._kill()
 
-    def _report_overrun(self) -> None:
+    def _report(self, news: int) -> None:
         with contextlib.suppress(OSError):
-            os.write(self._runner, PID.pack(self.pid | OVERRAN_SCRATCH))
+            os.write(self._runner, NOTICE.pack(self.pid, news))
 
     def _kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             libc.pidfd_send_signal(self.pidfd, signal.SIGKILL)
 
     def _is_within_limit(self) -> bool:
+        """It also keeps the runner told of the size, since only that knows which folders are one tenant's."""
         self._usage.measure()
-        return self._usage.size <= self._limit
+        if (size := self._usage.size) > self._limit:
+            return False
+        if abs(size - self._reported_size) > self._reported_size * _REPORTED_CHANGE:
+            self._reported_size = size
+            self._report(size)
+        return True
 
     def _interval_s(self) -> float | None:
         """How soon open files could fill what is left. The kernel holds each single one to the limit."""

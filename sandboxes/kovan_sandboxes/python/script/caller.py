@@ -1,13 +1,11 @@
-"""A script's way to its caller: standard output and error, tools, files and figures."""
+"""A script's way to its caller: tools, files and figures."""
 
 import _thread
 import binascii
 import builtins
-import codecs
 import contextlib
 import io
 import select
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +17,6 @@ from kovan_sandboxes.python.script import values
 from kovan_sandboxes.task_data.access import TaskAccess
 
 _LOOK_AGAIN_S = 0.02
-_TEXT_PIECE = 1 << 18
 
 
 class ToolError(Exception):
@@ -36,16 +33,6 @@ class Caller(Requester):
     def __init__(self, task: frames.Task, channel: Channel) -> None:
         super().__init__(TaskAccess(task, channel), channel, task.policy.timezone)
         self._answers: dict[int, frames.Answer] = {}
-        # As on a terminal, text leaves at each line's end. So it is seen as it happens, and outlasts a kill.
-        self.streams = [
-            io.TextIOWrapper(io.BufferedWriter(_Stream(self, name)), "utf-8", errors, "\n", line_buffering=True)
-            for name, errors in (("stdout", "strict"), ("stderr", "backslashreplace"))
-        ]
-
-    def flush(self) -> None:
-        for stream in (sys.stdout, sys.stderr, *self.streams):
-            with contextlib.suppress(ValueError, AttributeError):  # the script has closed or replaced it
-                stream.flush()
 
     def emit(self, arguments: list[str]) -> None:
         self.send(frames.Call(0, scripts.EMIT, memoryview(json_text.encode(arguments))))
@@ -76,7 +63,6 @@ class Caller(Requester):
     def tool(self, name: str) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
             params = memoryview(values.encode([name, arguments, keywords]))
-            self.flush()
             with self._turn:
                 number = self._channel.new_number()
                 self._channel.send(frames.Call(number, scripts.TOOL, params))
@@ -99,25 +85,6 @@ class Caller(Requester):
             # Another thread may read this one's answer first, and nothing then wakes this one.
             is_alone = not _thread._count()
             select.select([self._channel.descriptor], [], [], None if is_alone else _LOOK_AGAIN_S)
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, caller: Caller, name: str) -> None:
-        self.name = f"<{name}>"
-        self._caller = caller
-        self._stream = name
-        self._unfinished = b""  # the start of a character
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        piece = bytes(data[:_TEXT_PIECE])
-        text, used = codecs.utf_8_decode(whole := self._unfinished + piece, "replace", False)
-        self._unfinished = whole[used:]
-        if text:
-            self._caller.emit([self._stream, text])
-        return len(piece)
 
 
 def _tool_error(tool: str, failure: dict[str, Any]) -> ToolError:

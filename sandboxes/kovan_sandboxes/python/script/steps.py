@@ -2,8 +2,8 @@
 
 import ast
 import builtins
-import contextlib
 import importlib
+import importlib.util
 import io
 import linecache
 import os
@@ -20,7 +20,7 @@ from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.python import backports, failures, import_hooks
 from kovan_sandboxes.python.imports import Importer
-from kovan_sandboxes.python.script import values
+from kovan_sandboxes.python.script import ending, output, values
 from kovan_sandboxes.python.script.caller import Caller, ToolError
 from kovan_sandboxes.scripts.folder import Folder
 
@@ -30,7 +30,8 @@ _LONGEST_TEXT = 20_000  # of a message or a traceback
 _MOST_CAUSES = 100
 _RETURN_HINT = ". A script's value is its last expression, so leave `return` out"
 _KOVAN = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_BUILTINS = {**vars(builtins), **backports.BUILTINS, "exit": sys.exit, "quit": sys.exit, "ToolError": ToolError}
+_OWN_BUILTINS = {"exit": sys.exit, "quit": sys.exit, "print": output.print, "ToolError": ToolError}
+_BUILTINS = {**vars(builtins), **backports.BUILTINS, **_OWN_BUILTINS}
 _import_module = importlib.import_module
 
 
@@ -44,14 +45,20 @@ class _Importer(Importer):
     def allows(self, module: str) -> bool:
         if module in ("__main__", "__future__") or super().allows(module):
             return True
-        path = f"{self._folder}/{module.partition('.')[0]}"
-        if not (os.path.isfile(f"{path}.py") or os.path.isfile(f"{path}/__init__.py")):
+        if not self._is_own(module.partition(".")[0]):
             return False
         # Only now, or every other import would first look in the folder.
         if self._folder not in sys.path:
             sys.path.insert(0, self._folder)
         importlib.invalidate_caches()
         return True
+
+    def _is_own(self, name: str) -> bool:
+        path = f"{self._folder}/{name}"
+        if os.path.isfile(f"{path}.py") or os.path.isfile(f"{path}/__init__.py"):
+            return True
+        # A plain folder is a package too, but only if no installed one has its name.
+        return os.path.isdir(path) and getattr(importlib.util.find_spec(name), "origin", None) is None
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         if sys._getframe(1).f_code.co_filename.startswith(_FILE_PREFIX):
@@ -74,10 +81,10 @@ class Script:
         self._become_main()
         while True:
             step: Step = json_text.decode(self._task.settings, Step)
-            ending = self._run_step(step)
-            if not (step.session and isinstance(ending, frames.Done)):
-                return self.requester.send(ending)
-            self._task = self.requester.end_step(ending)
+            last = self._run_step(step)
+            if not (step.session and isinstance(last, frames.Done)):
+                return self.requester.send(last)
+            self._task = self.requester.end_step(last)
 
     def rehearse(self) -> None:
         """Run the task's code and leave nothing of it in this process."""
@@ -92,7 +99,7 @@ class Script:
         sys.modules["__main__"], sys.argv, sys.dont_write_bytecode = self._main, ["script.py"], True
         importlib.import_module = self._importer.import_module
         import_hooks.adapt("matplotlib.pyplot", self.requester.show_figures)
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = self.requester.streams  # type: ignore[misc]
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = output.STREAMS  # type: ignore[misc]
 
     def _run_step(self, step: Step) -> frames.Frame:
         self._steps += 1
@@ -103,18 +110,21 @@ class Script:
                 self._folder.put(name, size, self.requester.read)
             self._folder.note_files()
             has_begun = True
-            outcome = values.encode({"value": self._value_of(step, filename)})
+            value = self._value_of(step, filename)
+            if not step.session:
+                ending.finish_threads_and_handlers()
+            outcome = values.encode({"value": value})
         except BaseException as error:
             if isinstance(error, MemoryError) or failures.is_out_of_memory(error):
-                self.requester.flush()
                 raise MemoryError from None
             if failures.is_out_of_scratch(error):
-                self.requester.flush()
                 return frames.LimitPassed("scratch")
             outcome = json_text.encode({"error": _describe(error, filename)})
-        self._flush_open_files()
-        for piece in self._folder.changes() if has_begun else ():
-            self.requester.emit(piece)
+        ending.flush((sys.stdout, sys.stderr))  # the script may have put its own in their place
+        if has_begun and self._folder.has_files():
+            ending.save_open_files(None if step.session else self._main)
+            for piece in self._folder.changes():
+                self.requester.emit(piece)
         return frames.Done(memoryview(outcome), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
 
     def _value_of(self, step: Step, filename: str) -> Any:
@@ -122,31 +132,31 @@ class Script:
         # With no time, `linecache` never looks for the file. Tracebacks, warnings and `inspect` then have the lines.
         linecache.cache[filename] = len(code), None, io.StringIO(code, None).readlines(), filename
         vars(self._main).update(values.decode(step.inputs), **{name: self.requester.tool(name) for name in step.tools})
-        value = None
+        parts, value = _compile(code, filename), None
         try:
-            for part in _compile(code, filename):
+            if any(part.co_flags & _CO_COROUTINE for part in parts):
+                return self._await(parts)
+            for part in parts:
                 value = eval(part, vars(self._main))
-                if part.co_flags & _CO_COROUTINE:
-                    value = self._await(value)
         except SystemExit as exiting:
             if exiting.code not in (0, None):
                 raise
             return None
         return value
 
-    def _await(self, coroutine: Any) -> Any:
+    def _await(self, parts: list[CodeType]) -> Any:
+        """All parts run in the event loop, since one that awaits nothing may start a task."""
         import asyncio
 
-        self._loop = self._loop or asyncio.new_event_loop()
-        return self._loop.run_until_complete(coroutine)
+        async def run() -> Any:
+            for part in parts:
+                value = eval(part, vars(self._main))
+                if part.co_flags & _CO_COROUTINE:
+                    value = await value
+            return value
 
-    def _flush_open_files(self) -> None:
-        """Python does so as it exits, and scripts rely on that."""
-        for value in list(vars(self._main).values()):
-            if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                with contextlib.suppress(ValueError, OSError):
-                    value.flush()
-        self.requester.flush()
+        self._loop = self._loop or asyncio.new_event_loop()
+        return self._loop.run_until_complete(run())
 
 
 def _compile(code: str, filename: str) -> list[CodeType]:
