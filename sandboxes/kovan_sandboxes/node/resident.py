@@ -38,7 +38,8 @@ class Resident:
         self._beat_s = min(self._timeout_s / 4, _LONGEST_BEAT_S)
         self._silent_s = 0.0
         self._job: int | None = None
-        terms = {"folder": folder, "beatMs": self._beat_s * 1000, "outputMib": task.policy.output_mib}
+        limits = {"memoryMib": task.policy.memory_mib, "outputMib": task.policy.output_mib}
+        terms = {"folder": folder, "beatMs": self._beat_s * 1000, **limits}
         calls["resident.terms"] = lambda: terms
         calls["resident.beat"] = self._beat
         calls["resident.await"] = self._await

@@ -52,7 +52,8 @@ async function attach(socket, host, port) {
     throw { code: 'ECANCELED', message: 'The socket was closed.' };
   }
   tcp.open(stream.fd); // the TCP handle now closes the descriptor, so `stream` is left open
-  const peer = described(await request('network.status', [number]));
+  const reached = await request('network.status', [number]);
+  const peer = described(net.isIP(reached) ? reached : '0.0.0.0'); // only a proxy knows the address of a name it was given
   tcp.connect = tcp.connect6 = (attempt) => (process.nextTick(() => attempt.oncomplete(0, tcp, attempt, true, true)), 0);
   tcp.getpeername = (found) => (Object.assign(found, { address: peer.address, family: `IPv${peer.family}`, port }), 0);
   reportResets(socket, number);

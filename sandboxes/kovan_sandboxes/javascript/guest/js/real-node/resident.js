@@ -11,6 +11,7 @@ import net from 'node:net';
 import process from 'node:process';
 import { format } from 'node:util';
 
+import { isOutOfMemory } from '../core/errors.js';
 import { callHost } from '../core/host.js';
 import { native } from '../core/native.js';
 import { notify, request, requestEncoded } from '../core/requests.js';
@@ -21,7 +22,11 @@ const MOST_CONNECTIONS = 50_000; // each leaves behind the handle that its strea
 const LONGEST_LINE = 1 << 16;
 
 const [, policy] = callHost('task');
-const { folder, beatMs, outputMib } = callHost('resident.terms');
+const { folder, beatMs, memoryMib, outputMib } = callHost('resident.terms');
+// V8 ends the process when its heap is full, but only throws when it cannot have a buffer.
+const OUT_OF_MEMORY = {
+  message: `The integration reached its memory limit of ${memoryMib} MiB. Give it fewer items at a time, or ask the operator to raise memory_mib.`,
+};
 const running = new Map();
 const context = new AsyncLocalStorage(); // holds the job that the running code descends from, which may have ended
 let announcedSending; // until the next job starts
@@ -55,6 +60,7 @@ class Job {
       noteRunning();
       this.#end('resident.done', bounded([{ result: await integrations().perform(described, link) }]));
     } catch (error) {
+      if (isOutOfMemory(error)) failRunningJob(OUT_OF_MEMORY);
       this.fail(error);
     }
   }
