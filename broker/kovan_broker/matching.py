@@ -88,7 +88,9 @@ class Matcher:
     @property
     def busy(self) -> bool:
         silent = any(runner.silent_since is not None for runner in self.runners)
-        return silent or bool(self._holders or self.queues.waiting())
+        # A resident that has started has no deadline, so it is no reason to keep an idle broker awake.
+        held = any(runner.retired or not (task.is_resident and task.accepted) for task, runner in self._holders.items())
+        return silent or held or bool(self.queues.waiting())
 
     def submit(self, task: Task, *, now: float) -> None:
         task.submitted_at = now

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -118,7 +117,8 @@ class _NodeCalls(TaskCalls):
     def __init__(self, task: frames.Task, channel: Channel, link: Link) -> None:
         super().__init__(task, channel)
         self._link = link
-        self._answers: deque[Any] = deque()
+        self._answers: list[Any] = []
+        self["answers"] = self._hand_over_answers
         self["outOfMemory"] = self._out_of_memory
         self["modules.origin"] = self._origin
         self["modules.missing"] = self._missing
@@ -129,14 +129,15 @@ class _NodeCalls(TaskCalls):
         raise KeyError(name)  # the others stand in for what wasm lacks
 
     def take_answers(self) -> None:
-        """Keep those that the runner has sent until Node collects them, which it does to the last."""
-        while answer := super()._wait(0):
+        """Keep those that the runner has sent until Node collects them."""
+        while answer := self._wait(0):
             if not self._answers:
                 self._link.ring()
             self._answers.append(answer)
 
-    def _wait(self, timeout_ms: float | None) -> Any:
-        return self._answers.popleft() if self._answers else None
+    def _hand_over_answers(self) -> list[Any]:
+        answers, self._answers = self._answers, []
+        return answers
 
     def _before_first_effect(self) -> None:
         self._has_had_effect = True  # it is on Node already

@@ -17,7 +17,7 @@ onRequest(() => {
 });
 
 function collectAnswers() {
-  for (let answer; (answer = callHost('wait', 0)); ) receiveAnswer(answer);
+  callHost('answers').forEach(receiveAnswer);
   if (!awaitsAnswers()) bell.unref();
 }
 
