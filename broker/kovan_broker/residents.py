@@ -14,7 +14,7 @@ from anyio import CancelScope
 from anyio.abc import TaskGroup
 
 from kovan_broker.broker import Broker
-from kovan_common import json_text, log, protocol, residents
+from kovan_common import json_text, log, residents
 from kovan_common.constants import MIB
 from kovan_common.protocol import Json
 from kovan_common.tasks import errors
@@ -24,8 +24,6 @@ IDLE_S = 600
 MOST_PER_TENANT = 32
 _MOST_REPEATS = 3  # so that a job which kills processes without getting the blame does not go round for ever
 _BATCH_BYTES = 4 * MIB
-# Making these twice changes nothing outside the job.
-_WITHOUT_EFFECT = frozenset({protocol.LOG_CALL, protocol.VIEW_CALL})
 _ENDED = "The node's run has ended, so it can make no more calls"
 
 
@@ -229,6 +227,6 @@ async def _answer(job: _Job, name: str, params: bytes) -> Json:
     elif name == residents.FAILED:
         job.settle(errors.CodeFailed.from_object(read_answer(memoryview(params)[1:-1])))
     else:
-        job.may_repeat &= name in _WITHOUT_EFFECT
+        job.may_repeat &= name in residents.CALLS_WITHOUT_EFFECT
         return await job.host.call(name, params)
     return b"null"

@@ -14,6 +14,10 @@ that neither has to read its arguments.
 | `n:` + others | any list       | For the job's host                                                                 |
 """
 
+from kovan_common.protocol import LOG_CALL
+
 JOB_MODE = "integration"  # the `nodeMode` of a request that is a job. Its `code` names the packages
 NEXT, RETIRE, WILL_SEND = "resident.next", "resident.retire", "resident.willSend"
 DONE, FAILED = "resident.done", "resident.failed"
+# A job that has made no other calls, and used no socket, can run again. `kovan_engine/integrations/` answers them.
+CALLS_WITHOUT_EFFECT = frozenset({LOG_CALL, "evaluate", "graph", "file.read"})

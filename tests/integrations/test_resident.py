@@ -339,7 +339,8 @@ async def test_a_clusters_records_are_found_but_internal_ones_stay_hidden_from_o
         (thread := threading.Thread(target=serve, daemon=True)).start()
         code = """
           const dns = require('dns').promises;
-          const asked = [dns.resolveSrv('_mongodb._tcp.localhost'), dns.resolve('localhost', 'TXT'), dns.resolveMx('a')];
+          const asked = [dns.resolveSrv('_mongodb._tcp.localhost'), dns.resolve('localhost', 'TXT')];
+          asked.push(dns.resolveMx('localhost'));
           return Promise.all(asked.map((each) => each.catch((error) => error.code)));
         """
         found = [{"name": "localhost", "port": 27017, "priority": 1, "weight": 2}]

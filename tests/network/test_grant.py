@@ -36,7 +36,7 @@ def ping(host, port):
 async def test_a_host_that_is_not_listed_gets_no_query_and_no_connection(granted, dns, monkeypatch, hosts, guarded):
     dns.answers["db.test"] = [["127.0.0.1"]]
     if not guarded:
-        monkeypatch.setattr(destinations, "host_allowed", lambda *_: True)
+        monkeypatch.setattr(destinations, "host_allowed", lambda host, *_: host == "db.test")
     with listening(echo) as host:
         async with granted(*hosts) as tenant:
             outcome = await tenant.run(ping("db.test", host.port))

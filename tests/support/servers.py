@@ -38,7 +38,7 @@ def free_port():
     return holder.getsockname()[1]
 
 
-class _Server:
+class Server:
     name = package = None
 
     def __init__(self):
@@ -69,7 +69,7 @@ class _Server:
             time.sleep(0.03)
 
 
-class Postgres(_Server):
+class Postgres(Server):
     """Databases are named by whoever makes them. `settings` go to the server, whose defaults stay otherwise."""
 
     name, package = "postgres", "postgresql"
@@ -131,7 +131,7 @@ class Postgres(_Server):
             return thread.submit(asyncio.run, send()).result()
 
 
-class Redis(_Server):
+class Redis(Server):
     """It saves nothing, so it comes back empty."""
 
     name = package = "redis-server"
