@@ -215,6 +215,17 @@ class Matcher:
             elif runner.silent_since is not None and now >= runner.silent_since + self._timeouts.silence_s:
                 self.close(runner, PROTOCOL_ERROR, "it answers no messages", now=now)
         self._match(now)
+        self._tell_backlog()
+
+    def _tell_backlog(self) -> None:
+        """A runner offers only its free slots, so it cannot see for itself that it is too small."""
+        backlog = self.queues.backlog()
+        for runner in self.runners:
+            if runner.info and runner.info.wants_backlog:
+                waiting = {tenant: count for tenant, count in backlog.items() if runner.serves(tenant)}
+                if waiting != runner.backlog:
+                    runner.backlog = waiting
+                    self._actions.append(Send(runner, protocol.Backlog(waiting)))
 
     def _register(self, runner: Runner, info: protocol.Info) -> None:
         """A later `info` only changes the runner's choice of tenants."""

@@ -139,6 +139,9 @@ class FairQueues:
         for queue in queues:
             yield from sorted((next(iter(lane)) for lane in queue.lanes.values() if lane), key=queue.rank)
 
+    def backlog(self) -> dict[str, int]:
+        return {tenant: queue.waiting for tenant, queue in self._backlogged.items()}
+
     def waiting(self) -> list[Task]:
         return [task for queue in self._backlogged.values() for lane in queue.lanes.values() for task in lane]
 

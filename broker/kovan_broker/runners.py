@@ -20,6 +20,7 @@ class Runner:
     retired: bool = False
     sessions: set[str] = field(default_factory=set)  # those whose sandboxes it has
     offer_count: int = 0
+    backlog: dict[str, int] = field(default_factory=dict)  # as it was last told
     _chosen: frozenset[str] | None = None  # the tenants that it asked for
     _offers: dict[tuple[str, str | None], deque[tuple[str, float]]] = field(default_factory=dict)
 

@@ -71,6 +71,7 @@ class Info(Message, tag="runner:info"):
     types: list[str]
     tenants: list[str] | None = None  # the only tenants that this runner serves
     runs_scripts: bool = False
+    wants_backlog: bool = False
 
 
 class TaskOffer(Message, tag="runner:taskoffer"):
@@ -177,14 +178,29 @@ class Drain(Message, tag="broker:drain"):
     pass
 
 
+class Backlog(Message, tag="broker:backlog"):
+    """Only for a runner that asks, and only when it changes."""
+
+    waiting: dict[str, int]  # the tasks that no runner has taken yet, for each of the runner's tenants that has any
+
+
 Question = DataRequest | NodeTypesRequest | Rpc
 FromRunner = Info | TaskOffer | TaskAccepted | TaskRejected | TaskDeferred | Question | TaskDone | TaskError
 FromBroker = (
-    InfoRequest | Registered | Claim | TaskSettings | TaskCancel | DataResponse | NodeTypes | RpcResponse | Drain
+    InfoRequest
+    | Registered
+    | Claim
+    | TaskSettings
+    | TaskCancel
+    | DataResponse
+    | NodeTypes
+    | RpcResponse
+    | Drain
+    | Backlog
 )
 
 _MSGPACK_ONLY = frozenset(
-    {"tenant", "tenants", "usage", "limit", "facts", "input", "script", "runs_scripts", "resident"}
+    {"tenant", "tenants", "usage", "limit", "facts", "input", "script", "runs_scripts", "resident", "wants_backlog"}
 )
 
 Incoming = TypeVar("Incoming")

@@ -1,7 +1,7 @@
 """The runner: its connections to brokers, its sandboxes, and its life from warm-up to shutdown."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import anyio
 
 from kovan_common import log
+from kovan_common.constants import DEFAULT_TENANT
 from kovan_common.host.container import Container
 from kovan_runner.brokers.client import Backoff, BrokerClient
 from kovan_runner.brokers.connection import Terms
@@ -126,6 +127,12 @@ class Runner:
     def statistics(self) -> Statistics:
         clients = self._clients.values()
         connected = {name for client in clients if client.ready for name in client.terms.tenants}
+        backlog, hidden = Counter[str](), set[str]()
+        for client in clients:
+            if connection := client.connection:
+                for name, count in connection.backlog.items():  # a tenant that has had no task here is not listed yet
+                    backlog[name if self.tenants.find(name) else DEFAULT_TENANT] += count
+                hidden.update(client.terms.tenants if connection.hides_backlog else ())
         return Statistics(
             ready=self.ready,
             stopping=self.stopping,
@@ -133,7 +140,12 @@ class Runner:
             cores=self._scheduler.cores.count,
             slots=self._scheduler.slots.total,
             tenants=[
-                self._tenant_statistics(tenant, tenant.name in connected or (self.config.any_tenant and self.ready))
+                self._tenant_statistics(
+                    tenant,
+                    connected=tenant.name in connected or (self.config.any_tenant and self.ready),
+                    waiting_in_broker=backlog[tenant.name],
+                    more_may_wait=tenant.name in hidden,
+                )
                 for tenant in self.tenants
             ],
             connections=[
@@ -146,7 +158,9 @@ class Runner:
             recent_limit_hits=list(self._services.recent_limit_hits),
         )
 
-    def _tenant_statistics(self, tenant: TenantState, connected: bool) -> TenantStatistics:
+    def _tenant_statistics(
+        self, tenant: TenantState, *, connected: bool, waiting_in_broker: int, more_may_wait: bool
+    ) -> TenantStatistics:
         load = self._scheduler.slots.load(tenant)
         return TenantStatistics(
             name=tenant.name,
@@ -159,6 +173,8 @@ class Runner:
             connected=connected,
             tallies={language: tally.copy() for language, tally in tenant.tallies.items()},
             traffic=tenant.traffic.copy(),
+            waiting_in_broker=waiting_in_broker,
+            more_may_wait=more_may_wait,
         )
 
     async def _begin(self) -> None:

@@ -81,6 +81,8 @@ class TenantStatistics(msgspec.Struct, frozen=True):
     connected: bool
     tallies: dict[str, Tally]
     traffic: Traffic = msgspec.field(default_factory=Traffic)
+    waiting_in_broker: int = 0
+    more_may_wait: bool = False  # in n8n, which does not say
 
 
 class ConnectionStatistics(msgspec.Struct, frozen=True):

@@ -168,6 +168,7 @@ TypeError: 'NoneType' object is not subscriptable"""
         "description": f"TypeError at line 3, for item 1\n{stack}\nnote\nnote",
         "lineNumber": 3,
         "stack": stack,
+        "context": {"itemIndex": 1},
     }
 
 

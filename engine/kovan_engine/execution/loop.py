@@ -31,6 +31,7 @@ from kovan_engine.node.services import Services, UnstoredChildren
 from kovan_engine.workflow import Workflow
 
 _NO_HOOKS = Hooks()
+NAMED_FAILURES = 10  # of the items on which one node run failed and went on
 
 
 async def execute(workflow: Workflow, run: Run, services: Services, hooks: Hooks | None = None) -> Run:
@@ -262,6 +263,7 @@ class Execution:
                         return outputs
                 except NodeError:
                     pass
+                call.failed_items.clear()
                 await clock.sleep(min(5000, node.wait_between_tries or 1000) / 1000)
             return await (built.resume(call) if resumed else built.run(call))
         except NodeError:
@@ -295,4 +297,7 @@ class Execution:
             node_run["error"] = run.error
         if outputs is not None:
             node_run["data"] = {"main": outputs}
+        if failed := call.failed_items:
+            node_run["failedItemCount"] = len(failed)
+            node_run["failedItems"] = [{"item": at, "message": failed[at]} for at in sorted(failed)[:NAMED_FAILURES]]
         return node_run | call.notes if call.notes else node_run

@@ -104,7 +104,7 @@ class Redaction:
         shown = dict(node_run)
         for key in node_run.keys() & {"data", "inputOverride"}:
             shown[key] = {"main": self.ports(node_run[key]["main"])}
-        for key in node_run.keys() & {"logs", "hints"}:
+        for key in node_run.keys() & {"logs", "hints", "failedItems"}:
             shown[key] = [] if self.by_policy else self._value(node_run[key], keys=False)
         return shown | {"error": self.error(node_run["error"])} if "error" in node_run else shown
 

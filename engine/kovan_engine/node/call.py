@@ -40,6 +40,7 @@ class Call:
         self.node = frame.node
         self.services: NodeServices = frame.services
         self.notes = frame.notes  # further keys of the node's recorded run
+        self.failed_items: dict[int, str] = {}  # the messages of the failures that were tolerated, by index
         self.run_index = frame.step.run_index
         # Each input as its sender recorded it, so with the sender's pairing. Cheaper than `items` for reading.
         self.received = frame.received
@@ -163,6 +164,7 @@ class Call:
     def tolerate(self, error: NodeError, index: int, *, tolerant: bool = True) -> str:
         """An item failed. Return the message for its error item if the node continues, else fail the node."""
         if tolerant and self.continue_on_fail:
+            self.failed_items[index] = error.message
             return error.message
         if error.item is None:
             error.item = index

@@ -66,7 +66,8 @@ async def run_task(frame: Frame, language: Language, settings: dict[str, Any], i
 
 def node_error(error: TaskError) -> NodeError:
     details = {key: error.error[key] for key in ("lineNumber", "limit") if key in error.error}
-    item = error.error.get("itemIndex")
+    context = error.error.get("context")  # from a runner; the requester's own checks give the index beside the message
+    item = (context if isinstance(context, dict) else error.error).get("itemIndex")
     return NodeError(error.message, error.description, item=item if type(item) is int else None, **details)
 
 

@@ -54,6 +54,12 @@ class Connection:
         self._flush_due = False
         self._leaving = False
         self.speaks_n8n = self._codec.text
+        self.backlog: dict[str, int] = {}  # the tasks that wait in kovan's broker, by tenant
+
+    @property
+    def hides_backlog(self) -> bool:
+        """n8n does not say how many tasks wait in it. Any number may, once it has no offer to claim."""
+        return self.speaks_n8n and self._offers.is_exhausted
 
     @property
     def taking_tasks(self) -> bool:
@@ -185,7 +191,7 @@ class Connection:
             self._drop("it is an n8n, which has one tenant; name it in that tenant's `broker`, not in broker.url")
         else:
             tenants = None if terms.any_tenant else list(terms.tenants)
-            self.send(protocol.Info("kovan", list(terms.languages), tenants, runs_scripts=True))
+            self.send(protocol.Info("kovan", list(terms.languages), tenants, runs_scripts=True, wants_backlog=True))
 
     def _registered(self, _: protocol.Registered) -> None:
         if not self.registered and self.fault is None:
@@ -250,6 +256,9 @@ class Connection:
         self.send(*self._offers.receive_cancel(cancel.task_id))
         self._close_if_done()
 
+    def _backlog(self, backlog: protocol.Backlog) -> None:
+        self.backlog = backlog.waiting
+
     def _drain(self, _: protocol.Drain) -> None:
         self.ended_in_order = True
         self._offers.stop()
@@ -274,5 +283,6 @@ _HANDLERS: dict[type, Callable[[Connection, Any], None]] = {
     protocol.RpcResponse: Connection._rpc_response,
     protocol.NodeTypes: lambda connection, message: None,  # kovan never asks for them
     protocol.TaskCancel: Connection._cancel,
+    protocol.Backlog: Connection._backlog,
     protocol.Drain: Connection._drain,
 }

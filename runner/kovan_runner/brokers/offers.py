@@ -41,6 +41,11 @@ class Offers:
         """How many slots are taken."""
         return len(self._tasks)
 
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether some kind of task has no slot left to offer."""
+        return any(0 < slots.capacity <= slots.taken for slots in self._by_kind.values())
+
     def set_capacity(self, capacity: Mapping[OfferKind, int]) -> list[Message]:
         for kind in capacity:
             if kind not in self._by_kind:

@@ -17,6 +17,7 @@ _TENANT_GAUGES = {
     "slots": ("kovan_slots", "Tasks that the tenant may run at once."),
     "running": ("kovan_tasks_running", "Tasks that have a slot."),
     "waiting": ("kovan_tasks_waiting", "Tasks that wait in the runner for a slot."),
+    "waiting_in_broker": ("kovan_tasks_waiting_in_broker", "Tasks that wait in kovan's broker. n8n does not say."),
     "idle_workers": ("kovan_idle_workers", "The tenant's JavaScript workers that have no task."),
     "buffered_bytes": ("kovan_buffered_bytes", "Large frames that the runner holds."),
 }

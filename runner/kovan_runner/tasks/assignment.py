@@ -5,6 +5,7 @@ import msgspec
 from kovan_common.protocol import Json, TaskSettings
 from kovan_common.view.needs import first_request
 from kovan_runner.payloads import large
+from kovan_runner.payloads.item_shapes import is_items
 from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.tasks.failures import Failure
 from kovan_sandboxes.protocol import frames
@@ -49,6 +50,8 @@ class Assignment:
         self._per_item = settings.nodeMode == _EACH_ITEM
         reads_items = self._per_item or settings.nodeMode == _ALL_ITEMS
         self._continues = settings.continueOnFail and reads_items
+        is_tool = bool(settings.query) or len(settings.additionalProperties) > len("null")
+        self._must_give_items = reads_items and not is_tool
         self._chunk = settings.chunk
         self._frame: frames.Task | None = frames.Task(memoryview(message.settings), policy)
         self._frame.is_script = message.script is not None
@@ -89,6 +92,10 @@ class Assignment:
     def drop_frame(self) -> None:
         """Free the frame, which may be large. Call it once the task cannot move to another sandbox."""
         self._frame = None
+
+    def will_be_refused(self, done: Json) -> bool:
+        """Whether the requester will fail the node, because the result is no list of items."""
+        return self._must_give_items and not is_items(done, per_item=self._per_item)
 
     def result_in_place_of(self, failure: Failure) -> bytes | None:
         """What continue-on-fail makes of a failure, or None if it stays an error."""

@@ -68,7 +68,8 @@ def describe(error: BaseException, *, code: str, item: int | None, stderr: str) 
     kind = type(error).__name__
     stack = user_traceback(error, code)
     description = "\n".join(filter(None, [kind + where, _hint(error), stack, stderr.strip()]))
-    known = {key: value for key, value in (("lineNumber", line), ("stack", stack)) if value}
+    context = None if item is None else {"itemIndex": item}
+    known = {key: value for key, value in (("lineNumber", line), ("stack", stack), ("context", context)) if value}
     return {"message": message_of(error) or kind, "description": description, **known}
 
 

@@ -46,7 +46,19 @@ class Code(NodeType):
         for settings, part in results.tasks_of(self.language, self._settings(call), call.items):
             result = await call.run_code(self.language, settings, part)
             items += await call.compute(partial(self._items_of, settings, result), len(part))
+        if call.continue_on_fail:
+            self._note_failures(call, items)
         return items
+
+    def _note_failures(self, call: Call, items: Items) -> None:
+        """The sandbox puts an error item in the place of a failure. Like n8n, this tells one by its shape."""
+        for item in items:
+            fields, pair = item["json"], item.get("pairedItem")
+            if len(fields) == 1 and isinstance(message := fields.get("error"), str):
+                if self._mode == "runOnceForEachItem" and isinstance(pair, dict) and type(pair.get("item")) is int:
+                    call.failed_items[pair["item"]] = message
+                elif len(items) == 1:
+                    call.failed_items = dict.fromkeys(range(call.count), message)
 
     def _items_of(self, settings: dict[str, Any], result: Any) -> Items:
         if self.language == "python" and _MAY_DIFFER.search(json_text.encode(result)):

@@ -25,8 +25,21 @@ export function explained(failure, cause, site) {
   return failure;
 }
 
-/** Gives `{message, description, lineNumber?, stack?}`. */
+/** Code can throw any value, and the same one twice, so the item's index travels beside it. */
+class ItemFailure {
+  constructor(thrown, itemIndex) {
+    this.thrown = thrown;
+    this.itemIndex = itemIndex;
+  }
+}
+
+export const blameItem = (thrown, itemIndex) => new ItemFailure(thrown, itemIndex);
+
+/** Gives `{message, description, lineNumber?, stack?, context?}`. n8n's editor shows `context.itemIndex`. */
 export function describeError(thrown) {
+  if (thrown instanceof ItemFailure) {
+    return { ...describeError(thrown.thrown), context: { itemIndex: thrown.itemIndex } };
+  }
   const explanation = explanations.get(thrown);
   if (!explanation) return describeThrown(thrown);
   const { lineNumber } = describeThrown(withUserLine(explanation.site));

@@ -1,7 +1,7 @@
 // The ways to run a task. Each yields the promises that it waits for, and returns the task's result or throws.
 import { current } from './current.js';
 import { firstIndex, mainCopy, useRealInput, viewAt } from './data/input.js';
-import { describeError } from './errors.js';
+import { blameItem, describeError } from './errors.js';
 import { installGlobals, moveTo } from './globals.js';
 import { native } from './native.js';
 import { runProgram } from './program.js';
@@ -48,9 +48,11 @@ function asItem(result, index) {
 function* runOnceForEachItem(settings) {
   current.copies = 'renewed';
   let run;
+  let compiles = true;
   try {
     run = prepare(settings, 'item');
   } catch (syntaxError) {
+    compiles = false;
     run = () => {
       throw syntaxError;
     };
@@ -63,7 +65,7 @@ function* runOnceForEachItem(settings) {
       const result = yield run();
       if (result) results.push(asItem(result, index));
     } catch (error) {
-      if (!settings.continueOnFail) throw error;
+      if (!settings.continueOnFail) throw compiles ? blameItem(error, index) : error;
       results.push({ ...failedItem(error), pairedItem: { item: index } });
     }
   }
