@@ -190,10 +190,10 @@ def _summary(execution: Execution, workflow_name: str, retries: list[LaterTry]) 
         "mode": execution.mode,
         "status": execution.status,
         "finished": execution.status == "success",
-        "createdAt": _iso(execution.created_at),
-        "startedAt": _iso(execution.started_at),
-        "stoppedAt": _iso(execution.finished_at),
-        "waitTill": _iso(execution.wake_at),
+        "createdAt": iso_time(execution.created_at),
+        "startedAt": iso_time(execution.started_at),
+        "stoppedAt": iso_time(execution.finished_at),
+        "waitTill": iso_time(execution.wake_at),
         "lastNode": execution.last_node,
         "error": execution.error,
         "retryOf": execution.retry_of and str(execution.retry_of),
@@ -202,7 +202,7 @@ def _summary(execution: Execution, workflow_name: str, retries: list[LaterTry]) 
     }
 
 
-def _iso(moment_ms: int | None) -> str | None:
+def iso_time(moment_ms: int | None) -> str | None:
     if moment_ms is None:
         return None
     return datetime.fromtimestamp(moment_ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -15,6 +15,7 @@ from kovan_common import log
 from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.executing.dispatch import Dispatch, Overloaded
 from kovan_engine.hosting.executing.jobs import new_job
+from kovan_engine.hosting.live.trigger_board import TriggerBoard
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import Ready
 from kovan_engine.hosting.storage.store import Store
@@ -75,9 +76,10 @@ def schedules_of(deployed: Deployed, trigger: TimedTrigger, parameters: Mapping[
 
 
 class Schedules:
-    def __init__(self, store: Store, dispatch: Dispatch, tasks: TaskGroup) -> None:
+    def __init__(self, store: Store, dispatch: Dispatch, board: TriggerBoard, tasks: TaskGroup) -> None:
         self._store = store
         self._dispatch = dispatch
+        self._board = board
         self._tasks = tasks
         self._live: dict[str, Schedule] = {}
         self._scopes: dict[str, anyio.CancelScope] = {}
@@ -92,8 +94,9 @@ class Schedules:
             self._tasks.start_soon(self._follow, key, self._scopes[key])
 
     async def _follow(self, key: str, scope: anyio.CancelScope) -> None:
-        since, workflow_id = int(time.time()), self._live[key].deployed.stored.workflow_id
-        with scope:
+        since, first = int(time.time()), self._live[key]
+        workflow_id = first.deployed.stored.workflow_id
+        with scope, self._board.entry(first.deployed, first.trigger.node.name) as entry:
             while not scope.cancel_called:
                 try:
                     last_tick, now = await self._store.workflows.last_tick(key), int(time.time())
@@ -101,18 +104,23 @@ class Schedules:
                         tick := self._live[key].next_tick(last_tick, max(since, now - GRACE_S), now)
                     ):
                         return
+                    entry.due_at = 1000 * tick
                     if tick - time.time() > LONGEST_SLEEP_S:
+                        entry.recover()
                         await anyio.sleep(LONGEST_SLEEP_S - 1)
                         continue
                     while (early := tick - time.time()) > 0:
                         await anyio.sleep(early + 0.001)
                     if not scope.cancel_called:
                         await self._fire(self._live[key], tick)
+                        entry.recover()
                 except (Overloaded, StorageUnavailable) as error:
                     log.warning("tick_delayed", message=str(error), workflow=workflow_id)
+                    entry.fail(f"A tick is delayed. {error}")
                     await anyio.sleep(LONGEST_SLEEP_S)
                 except Exception as error:  # one rule's fault must not stop the server
                     log.internal_error(error, workflow=workflow_id)
+                    entry.fail("A tick failed through a fault in kovan. The log has it as internal_error.")
                     await anyio.sleep(LONGEST_SLEEP_S)
 
     async def _fire(self, schedule: Schedule, tick: int) -> None:

@@ -16,6 +16,7 @@ from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.live.folder import WorkflowFolder
 from kovan_engine.hosting.live.schedules import Schedules
+from kovan_engine.hosting.live.trigger_board import TriggerBoard
 from kovan_engine.hosting.live.workflows import LiveWorkflows
 from kovan_engine.hosting.processes import errands
 from kovan_engine.hosting.processes.supervisor import Supervisor
@@ -79,7 +80,8 @@ class Server:
         self._readiness = readiness
         self._upkeep = Upkeep(core.store, config.storage)
         self._chores = anyio.create_task_group()  # all that starts new work, which a drain ends first
-        self._schedules = Schedules(core.store, dispatch, self._chores)
+        self.triggers = TriggerBoard()
+        self._schedules = Schedules(core.store, dispatch, self.triggers, self._chores)
         folder = WorkflowFolder(config.folder, config.tenants, config.state_folders)
         self.live = LiveWorkflows(folder, config.tenants, config.webhook_url, core, self._chores)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from kovan_common.bounded_log import shortened
 from kovan_common.page_templates import Look
-from kovan_engine.hosting.pages import canvas, panes, timeline
+from kovan_engine.hosting.pages import canvas, panes, symbols, timeline
 from kovan_engine.hosting.pages.links import Links
 from kovan_engine.hosting.pages.record import Place, Record
 from kovan_engine.hosting.storage.records import FINAL_STATUSES
@@ -18,6 +18,7 @@ STATUS_NAMES = {
     "running": "Running",
     "waiting": "Waiting",
     "success": "Succeeded",
+    "continued": "Went on after errors",
     "error": "Failed",
     "canceled": "Canceled",
     "crashed": "Crashed",
@@ -43,7 +44,12 @@ def _clipped(value: object, most: int) -> str:
 
 _look = Look(Path(__file__).with_name("templates"), "pages.css", "pages.js")
 _look.templates.filters.update(
-    moment=_moment, counted=_counted, clipped=_clipped, shortened=shortened, number="{:,}".format
+    moment=_moment,
+    counted=_counted,
+    clipped=_clipped,
+    shortened=shortened,
+    number="{:,}".format,
+    type_title=symbols.title_of,
 )
 _look.templates.globals.update(
     Place=Place,

@@ -15,6 +15,7 @@ class Timing(Struct, rename="camel", gc=False):
     start_time: float
     execution_time: float
     execution_status: str
+    failed_item_count: int = 0
 
 
 class NodeTimings:
@@ -25,6 +26,8 @@ class NodeTimings:
         self.durations = array("d")
         self.items: Counter[int] = Counter()  # by output, over all runs
         self.failed_run: int | None = None  # the latest
+        self.failed_items = 0  # on which it went on, over all runs
+        self.run_with_failed_items: int | None = None  # the first
 
 
 class History:
@@ -50,6 +53,9 @@ class History:
         self.length_ms = start + timing.execution_time
         if timing.execution_status == "error":
             node.failed_run = len(node.positions)
+        if timing.failed_item_count and not node.failed_items:
+            node.run_with_failed_items = len(node.positions)
+        node.failed_items += timing.failed_item_count
         node.positions.append(len(self.order))
         node.starts.append(start)
         node.durations.append(timing.execution_time)

@@ -36,7 +36,7 @@ class ItemPage(NamedTuple):
 
 
 def page_of(port: Port, start: int, size: int) -> ItemPage:
-    start = max(min(start, (len(port) - 1) // size * size), 0)
+    start = start if start < len(port) else max(len(port) - 1, 0) // size * size
     items = json_text.decode(json_text.encode(port[start : start + size]))
     columns = _columns([item.get("json") for item in items])
     shown = [_shown(number, item, columns) for number, item in enumerate(items, start)]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from typing import Any
+from urllib.parse import urlencode
 
 from kovan_engine.hosting.pages.record import Place
 from kovan_engine.workflow import Workflow
@@ -46,7 +47,12 @@ class ServedLinks(Links):
         return f"?node={self.numbers[place.node]}&run={place.run + 1}"
 
     def items(self, place: Place, port: str, start: int) -> str:
-        return self.run(place) + "".join(f"&{name}={at}" for name, at in (self._starts | {port: start}).items())
+        return f"?{urlencode(self.item_fields(place, port) | {port: start})}"
+
+    def item_fields(self, place: Place, port: str) -> dict[str, int]:
+        """What the address keeps when another page of this port's items is asked for."""
+        others = {name: start for name, start in self._starts.items() if name != port}
+        return {"node": self.numbers[place.node], "run": place.run + 1} | others
 
     def all_items(self, place: Place, port: str) -> str:
         return f"{self._id}/items{self.run(place)}&port={port}"

@@ -1,8 +1,9 @@
 """The engine's reasons, and what an unfinished execution still waits for, as sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from kovan_engine.hosting.pages.record import Record
+from kovan_engine.execution.reasons import explain_node_run
+from kovan_engine.hosting.pages.record import Place, Port, Record
 from kovan_engine.model.run import NodeRun, Reason
 
 MOST_FOR_A_NODE = 10  # some nodes give a hint for each item
@@ -13,15 +14,21 @@ def notes_of(record: Record) -> list[Reason]:
     return _abridged([*outstanding, *record.run.reasons])
 
 
-def notes_of_node_run(node: str, node_run: NodeRun, known: list[Reason], input_sizes: list[int]) -> list[Reason]:
-    """The engine gathers its reasons when an execution ends or waits. Until then, a node run's hints stand in."""
-    notes = [note for note in known if note.node == node]
-    if not any(note.run is not None for note in notes):
-        hints = {hint["message"]: hint["kind"] for hint in node_run.get("hints", ())}
-        notes += _abridged([Reason(kind, node, message) for message, kind in hints.items()])
-    if len(input_sizes) > 1 and all(input_sizes):
+def standing_notes(record: Record, place: Place, known: list[Reason]) -> list[Reason]:
+    """Those that belong to no run, such as what the node still waits for. They go with its last run."""
+    is_last = place.run >= record.run_count(place.node) - 1
+    return [note for note in known if is_last and note.node == place.node and note.run is None and note.kind != "more"]
+
+
+def notes_of_node_run(
+    record: Record, node: str, node_run: NodeRun, inputs: Sequence[Port], outputs: Sequence[Port | None]
+) -> list[Reason]:
+    """The execution's own reasons sum up all runs of a node, so those of one run are worked out anew."""
+    found = explain_node_run(record.workflow, node, node_run, inputs, outputs or None)
+    notes = [Reason(kind, node, message) for kind, message in dict.fromkeys(found)]
+    if len(inputs) > 1 and all(inputs):
         notes.append(Reason("all-inputs", node, "It ran because items had come to each of its inputs."))
-    return notes
+    return _abridged(notes)
 
 
 def _abridged(notes: list[Reason]) -> list[Reason]:

@@ -2,14 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from kovan_engine.execution.reasons import CONTINUED
 from kovan_engine.hosting.pages import symbols
-from kovan_engine.hosting.pages.items import ItemPage, page_of
-from kovan_engine.hosting.pages.notes import notes_of_node_run
+from kovan_engine.hosting.pages.items import ItemPage, ShownItem, page_of
+from kovan_engine.hosting.pages.notes import notes_of_node_run, standing_notes
 from kovan_engine.hosting.pages.record import Child, Place, Port, Record, place_of
 from kovan_engine.model.run import NodeRun, Reason
+from kovan_engine.node import NodeType
 
 PAGE_SIZE = 25
 MOST_CHILDREN = 50
@@ -22,7 +24,7 @@ class ShownPort(NamedTuple):
     name: str
     source: Place | None
     page: ItemPage
-    failed_item: int | None = None
+    failed_items: Sequence[int] = ()
 
 
 class Code(NamedTuple):
@@ -42,36 +44,50 @@ class Pane(NamedTuple):
     code: Code | None
     notes: list[Reason]
     children: list[Child]
+    failed_item: ShownItem | None = None  # the first, to stand beside the error
 
 
 async def pane_of(record: Record, place: Place, notes: list[Reason], starts: Mapping[str, int]) -> Pane:
     """`starts` has the first item to show of each port. By default it is the page with the item that failed."""
     built, runs = record.workflow.types[place.node], record.run_count(place.node)
-    kind, source = symbols.title_of(built), getattr(built, "code", None)
+    kind, source = symbols.title_of(built.node.type), getattr(built, "code", None)
     if not runs:
         node_run: NodeRun = {"executionStatus": record.status_of(place.node)}
-        own_notes = notes_of_node_run(place.node, node_run, notes, [])
-        return Pane(place, kind, 0, None, node_run, [], [], _code(source, {}), own_notes, [])
+        return Pane(place, kind, 0, None, node_run, [], [], _code(source, {}), standing_notes(record, place, notes), [])
 
-    async def shown(key: str, name: str, sender: Place | None, port: Port, failed: int | None = None) -> ShownPort:
-        start = starts.get(key, (failed or 0) // PAGE_SIZE * PAGE_SIZE)
+    async def shown(key: str, name: str, sender: Place | None, port: Port, failed: Sequence[int] = ()) -> ShownPort:
+        start = starts.get(key, min(failed, default=0) // PAGE_SIZE * PAGE_SIZE)
         return ShownPort(key, name, sender, await asyncio.to_thread(page_of, port, start, PAGE_SIZE), failed)
 
     node_run = await record.node_run(place)
     error = node_run.get("error", {})
     ports, inputs = await record.inputs(node_run), []
+    failed = _failed_items(built, node_run, len(ports[0]) if ports else 0)
     for index, port in enumerate(ports):
         sent = None if "inputOverride" in node_run else node_run["source"][index]
-        failed = None if index else error.get("context", {}).get("itemIndex")
         name = str(index + 1) if len(ports) > 1 else ""
-        inputs.append(await shown(f"in{index}", name, sent and place_of(sent), port, failed))
+        inputs.append(await shown(f"in{index}", name, sent and place_of(sent), port, () if index else failed))
+    given = await record.outputs(place)
     outputs = [
         await shown(f"out{index}", symbols.output_name(built, index), None, items or ())
-        for index, items in enumerate(await record.outputs(place))
+        for index, items in enumerate(given)
     ]
-    own_notes = notes_of_node_run(place.node, node_run, notes, [len(port) for port in ports])
+    own_notes = standing_notes(record, place, notes) + notes_of_node_run(record, place.node, node_run, ports, given)
+    if node_run.get("failedItems"):  # the pane tells of those in full
+        own_notes = [note for note in own_notes if note.kind != CONTINUED]
+    culprit = (await asyncio.to_thread(page_of, ports[0], failed[0], 1)).items[0] if failed else None
     children, position = await record.children(place, MOST_CHILDREN), record.position_of(place)
-    return Pane(place, kind, runs, position, node_run, inputs, outputs, _code(source, error), own_notes, children)
+    code = _code(source, error)
+    return Pane(place, kind, runs, position, node_run, inputs, outputs, code, own_notes, children, culprit)
+
+
+def _failed_items(built: NodeType, node_run: NodeRun, count: int) -> list[int]:
+    """Indexes into the first input, which has `count` items."""
+    if built.parameters.get("mode") == "runOnceForAllItems":  # an index in its error is that of an item it returned
+        return []
+    named = node_run.get("error", {}).get("context", {}).get("itemIndex")
+    indexes = [each["item"] for each in node_run.get("failedItems", ())] if named is None else [named]
+    return [index for index in indexes if 0 <= index < count]
 
 
 def _code(source: object, error: dict[str, Any]) -> Code | None:

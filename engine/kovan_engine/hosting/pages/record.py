@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from anyio import to_thread
 
-from kovan_engine.hosting.pages.history import History
+from kovan_engine.hosting.pages.history import History, NodeTimings
 from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.workflow import Workflow
@@ -57,9 +57,17 @@ class Record(ABC):
         node = order[position].name if position < len(order) else str(self.open_node)
         return Place(node, bisect_left(self._positions(node), position))
 
-    def last_place(self) -> Place:
-        """Where the execution is, or ended."""
+    def opening_place(self) -> Place:
+        """Where the execution is, or ended. If it succeeded in spite of a failure, where that was."""
+        if self.run.status == "success" and (continued := self.continued_nodes()):
+            return self.run_to_show(continued[0].name)
         return self.place_at(self.steps - 1) or Place(next(iter(self.workflow.nodes)), 0)
+
+    def continued_nodes(self) -> list[NodeTimings]:
+        """Those that failed, as a whole or on some items, and did not stop the execution."""
+        culprit = self.history.order[-1] if self.run.status == "error" and self.history.order else None
+        nodes = self.history.nodes.values()
+        return [each for each in nodes if each.failed_items or (each.failed_run is not None and each is not culprit)]
 
     def status_of(self, node: str) -> str:
         if node == self.open_node:
@@ -67,14 +75,15 @@ class Record(ABC):
         if self.workflow.nodes[node].disabled:
             return "disabled"
         if past := self.history.nodes.get(node):
-            return "success" if past.failed_run is None else "error"
+            return "error" if past.failed_run is not None else "continued" if past.failed_items else "success"
         return "waiting" if node in self.run.waiting else "idle"
 
     def run_to_show(self, node: str) -> Place:
         """The run to show first: one that is under way, else one that failed, else the last."""
         past = self.history.nodes.get(node)
-        if past and past.failed_run is not None and node != self.open_node:
-            return Place(node, past.failed_run)
+        for failed in (past.failed_run, past.run_with_failed_items) if past and node != self.open_node else ():
+            if failed is not None:
+                return Place(node, failed)
         return Place(node, max(self.run_count(node) - 1, 0))
 
     async def node_run(self, place: Place) -> NodeRun:

@@ -23,7 +23,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=]*")
 
 async def report_of(workflow: Workflow, run: Run) -> bytes:
     record = _RecordInMemory(workflow, run)
-    chosen = record.last_place()
+    chosen = record.opening_place()
     places = list(dict.fromkeys([chosen, *(place for name in workflow.nodes for place in _sample(record, name))]))
     notes = notes_of(record)
     panes = [await pane_of(record, place, notes, {}) for place in places]

@@ -14,9 +14,9 @@ from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.hosting.executing.control import Conflict, NotFound, RetriedAlready
 from kovan_engine.hosting.executing.dispatch import Overloaded
-from kovan_engine.hosting.live.folder import why_held_back
+from kovan_engine.hosting.live.overview import overview_of
 from kovan_engine.hosting.live.server import Server
-from kovan_engine.hosting.pages import sessions, views
+from kovan_engine.hosting.pages import outcomes, sessions, views
 from kovan_engine.hosting.pages.responses import download, drawn_page, list_url, page, redirect
 from kovan_engine.hosting.pages.sessions import Session
 from kovan_engine.hosting.processes.tenant import Errand
@@ -27,7 +27,7 @@ from kovan_engine.hosting.web.api import ListQuery
 
 SignedInHandler = Callable[[web.Request, Session], Awaitable[web.Response]]
 
-_OWN_PAGE = re.compile(r"[0-9]*(\?[-\w=&%+.~]*)?", re.ASCII)
+_OWN_PAGE = re.compile(r"(workflows|[0-9]*)(\?[-\w=&%+.~]*)?", re.ASCII)
 _FOREIGN_FORM = "This form did not come from kovan's own page, or that page is too old. Load it again, and repeat."
 _STATUS_CODES: dict[type[Exception], int] = {
     msgspec.ValidationError: 400,
@@ -55,6 +55,7 @@ class Pages:
             web.post("/executions/sign-in", self._sign_in),
             web.post("/executions/sign-out", self._guarded(self._sign_out)),
             web.get("/executions/", self._guarded(self._list)),
+            web.get("/executions/workflows", self._guarded(self._workflows)),
             web.get(one, self._guarded(self._show)),
             web.get(f"{one}/items", self._guarded(self._download_items)),
             web.get(f"{one}/file", self._guarded(self._download_file)),
@@ -68,7 +69,7 @@ class Pages:
             # A cookie is signed with a token, so a made-up one is a guess at that token, and is limited as one.
             cookie = request.cookies.get(sessions.COOKIE, "")
             verify = partial(sessions.session_of, self._server.config.tokens)
-            wanted = request.match_info.get("id", "") + _query_suffix(request)
+            wanted = request.path.split("/")[2] + _query_suffix(request)  # signing in checks that it is a page
             try:
                 session = await self._access.check(request, cookie, verify)
                 if not (session and await self._sessions.is_open(session.id)):
@@ -114,8 +115,8 @@ class Pages:
         query = views.read_query(request.query, ListQuery)
         wanted = ExecutionFilter(query.tenant, query.workflow_id, query.status, query.cursor, query.limit + 1)
         found = await self._server.control(session.tenant).search(wanted)
-        served = self._server.live.workflows.values()
-        own = [(file, each) for file, each in served if session.tenant in (None, each.stored.tenant)]
+        overview = overview_of(self._server, session.tenant)
+        succeeded = [int(each["id"]) for each in found if each["status"] == "success"]
         return await page(
             request,
             "list.html",
@@ -125,11 +126,29 @@ class Pages:
             older=request.rel_url.update_query(cursor=found[-2]["id"]) if found[query.limit :] else None,
             newest=request.rel_url.without_query_params("cursor") if query.cursor else None,
             statuses=STATUSES,
-            workflows={each.stored.workflow_id: each.stored.name for _, each in own},
-            held_back=[
-                (file, each.stored.name, why) for file, each in own if (why := why_held_back(each.workflow.export))
-            ],
+            workflows={each.id: each.name for each in overview.workflows},
+            overview=overview,
+            not_ready=self._server.why_not_ready(),
+            with_failures=await outcomes.with_failures(self._server.core.store.executions, succeeded),
             tenants={} if session.tenant else {name: name for name in (DEFAULT_TENANT, *self._server.config.tenants)},
+        )
+
+    async def _workflows(self, request: web.Request, session: Session) -> web.Response:
+        overview = overview_of(self._server, session.tenant)
+        # What needs attention goes first.
+        workflows = sorted(
+            overview.workflows, key=lambda each: (not each.is_failing, bool(each.held_back), each.name.casefold())
+        )
+        keys = [(each.tenant, each.id) for each in workflows]
+        records = await outcomes.track_records(self._server.core.store.executions, keys)
+        return await page(
+            request,
+            "workflows.html",
+            session=session,
+            rows=list(zip(workflows, records, strict=True)),
+            problems=overview.problems,
+            not_ready=self._server.why_not_ready(),
+            has_tenants=not session.tenant and any(each.tenant != DEFAULT_TENANT for each in workflows),
         )
 
     async def _show(self, request: web.Request, session: Session) -> web.Response:

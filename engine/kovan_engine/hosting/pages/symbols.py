@@ -37,8 +37,9 @@ def icon_of(built: NodeType) -> str:
     return _ICON_OF.get(_kind(built), _TRIGGER_ICON if built.is_trigger else _OTHER_ICON)
 
 
-def title_of(built: NodeType) -> str:
-    return _TITLES.get(_kind(built)) or re.sub("(?=[A-Z])", " ", _kind(built)).strip().title()
+def title_of(node_type: str) -> str:
+    kind = node_type.rpartition(".")[2]
+    return _TITLES.get(kind) or re.sub("(?=[A-Z])", " ", kind).strip().title()
 
 
 def output_count(built: NodeType) -> int:

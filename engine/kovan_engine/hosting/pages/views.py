@@ -92,7 +92,7 @@ def _records(tenant: Tenant) -> StoredRecords:
 
 def _place(record: Record, choice: Choice) -> Place:
     if choice.node is None:
-        return record.last_place()
+        return record.opening_place()
     if choice.node >= len(record.workflow.nodes):
         raise NotFound("The workflow has no such node.")
     name = list(record.workflow.nodes)[choice.node]

@@ -72,7 +72,7 @@ class LaterTry(Struct):
     status: str
 
 
-class RecentExecution(Struct, rename="camel"):
+class RecentExecution(Struct):
     id: int
     status: str
     created_at: int

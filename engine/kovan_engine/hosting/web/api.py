@@ -14,7 +14,7 @@ from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
 from kovan_engine.hosting.executing.dispatch import Overloaded
 from kovan_engine.hosting.executing.metrics import exposition
-from kovan_engine.hosting.live.folder import why_held_back
+from kovan_engine.hosting.live.overview import TriggerState, overview_of
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.processes import errands
 from kovan_engine.hosting.storage.database import StorageUnavailable
@@ -114,6 +114,7 @@ class LiveWorkflow(_Shape):
     name: str
     file: str
     webhooks: list[str]
+    triggers: list[TriggerState]
 
 
 class HeldBackWorkflow(_Shape):
@@ -191,19 +192,16 @@ async def retry_execution(asked: Asked) -> Any:
 
 async def list_workflows(asked: Asked) -> Any:
     """List the live workflows, those that are held back, and the files that have problems"""
-    live, scope = asked.server.live, asked.control.tenant
-    workflows, held_back = [], []
-    for (tenant, workflow_id), (file, deployed) in live.workflows.items():
-        if scope not in (None, tenant):
-            continue
-        about = (workflow_id, tenant, deployed.stored.name, file)
-        if reason := why_held_back(deployed.workflow.export):
-            held_back.append(HeldBackWorkflow(*about, reason))
+    overview = overview_of(asked.server, asked.control.tenant)
+    live, held_back = [], []
+    for each in overview.workflows:
+        about = (each.id, each.tenant, each.name, each.file)
+        if each.held_back:
+            held_back.append(HeldBackWorkflow(*about, each.held_back))
         else:
-            webhooks = [f"{method} {each.url}" for each in live.endpoints_of(deployed) for method in each.methods]
-            workflows.append(LiveWorkflow(*about, webhooks))
-    own = {file: found for file, found in live.problems.items() if scope is None or file.startswith(f"{scope}/")}
-    return WorkflowList(workflows, held_back, own)
+            webhooks = [address for trigger in each.triggers for address in trigger.addresses]
+            live.append(LiveWorkflow(*about, webhooks, each.triggers))
+    return WorkflowList(live, held_back, overview.problems)
 
 
 @dataclass(frozen=True)
