@@ -128,7 +128,7 @@ async def test_a_tenant_sees_and_changes_only_its_own(visitor, served):
     await visitor.sign_in(token="acme-token")
     await expect(visitor.page.get_by_role("rowheader")).to_contain_text(["ours"])
     client, base = visitor.page.request, f"{served.url}/executions"
-    for query in ("", "?tenant=zeta"):
+    for query in ("", "?tenant=zeta", "workflows"):
         assert "theirs" not in await (await client.get(f"{base}/{query}")).text()
     for path in ("", "/items?node=0&port=out0", "/file?node=0&port=out0"):
         assert (await client.get(f"{base}/{foreign}{path}")).status == 404
@@ -217,6 +217,9 @@ async def test_users_text_stays_text(visitor):
     await expect(page.locator("#injected")).to_have_count(0)
     await page.get_by_role("link", name="Executions").click()
     await expect(page.get_by_role("row").nth(1)).to_contain_text(MARKUP)
+    await expect(page.locator("#injected")).to_have_count(0)
+    await page.get_by_role("link", name="Workflows", exact=True).click()
+    await expect(page.get_by_role("region", name="Workflows")).to_contain_text(MARKUP)
     await expect(page.locator("#injected")).to_have_count(0)
 
 

@@ -27,6 +27,18 @@ ONE_SIDED = export(
 PYTHON = {"language": "pythonNative", "pythonCode": "a = 1\r\nprint('before')\r\nb = a / 0\r\nreturn []"}
 CHECKED = {"mode": "raw", "jsonOutput": "={{ $json.id == 60 ? 'broken' : '{}' }}"}
 CALL = node("Call", "executeWorkflow", 1.2, {"workflowId": {"value": "child"}, "mode": "each"})
+EACH = {"mode": "runOnceForEachItem"}
+THROWS = EACH | {"jsCode": "if ($json.id === 2345) throw 'no such user';\nreturn $json;"}
+DIVIDES = "def share(row):\n    return 1 / (row['id'] - 137)\nreturn {'share': share(_item['json'])}"
+# Its second pass brings nothing to the join's second input.
+LOOPED_JOIN = export(
+    [
+        code("Pass", "return $runIndex < 2 ? { pass: $runIndex } : []"),
+        code("Once", "return $runIndex ? [] : $input.all()"),
+        node("Join", "merge", 3),
+    ],
+    [("Start", "Pass"), ("Pass", "Join"), ("Pass", "Once"), ("Once", 0, "Join", 1), ("Join", "Pass")],
+)
 WORKFLOWS = {
     "": [
         orders(),
@@ -36,6 +48,15 @@ WORKFLOWS = {
         named("one-sided", ONE_SIDED),
         named("python", chain(node("Divide", "code", 2, PYTHON))),
         named("bad item", chain(rows(100), node("Parse", "set", 3.4, CHECKED))),
+        named("throws", chain(rows(3000), node("Check", "code", 2, THROWS))),
+        named("divides", chain(rows(200), node("Check", "code", 2, PYTHON | EACH | {"pythonCode": DIVIDES}))),
+        named(
+            "goes on",
+            chain(
+                rows(3000), node("Check", "code", 2, THROWS, onError="continueRegularOutput"), rows(1) | {"name": "End"}
+            ),
+        ),
+        named("looped join", LOOPED_JOIN),
         named("sleeper", chain(node("Sleep", "wait", 1.1, {"amount": 60, "unit": "seconds"}))),
         named("parent", chain(rows(2), CALL)),
         named("child", chain(node("Pass", "noOp"))),
@@ -95,6 +116,41 @@ async def test_the_item_that_failed_is_in_sight(visitor):
     await visitor.port("Input").scroll_into_view_if_needed()
     await expect(visitor.pane.locator("tr.failed")).to_contain_text("user60@example.com")
     await expect(visitor.pane.locator("tr.failed")).to_be_in_viewport()
+
+
+async def test_per_item_javascript_names_its_item_and_any_other_is_one_step_away(visitor):
+    await visitor.open("throws")
+    await expect(visitor.summary.get_by_text(re.compile("At item 2,345.*user2345@", re.DOTALL))).to_be_in_viewport()
+    await expect(visitor.pane.locator("tr.failed")).to_contain_text("user2345@example.com")
+    await visitor.port("Input").get_by_label("Go to item").fill("2990")
+    await visitor.page.keyboard.press("Enter")
+    await expect(visitor.port("Input").get_by_role("row").nth(1)).to_contain_text("user2990@example.com")
+
+
+async def test_python_shows_its_traceback_and_its_item(visitor):
+    await visitor.open("divides")
+    traceback = r"Traceback.*\n +line 3\n.*\n +line 2, in share\n +return 1 / .*\nZeroDivisionError"
+    assert re.search(traceback, await visitor.pane.locator(".message.error").inner_text())
+    await expect(visitor.pane.locator("tr.failed")).to_contain_text("user137@example.com")
+
+
+async def test_a_success_shows_the_item_that_a_node_went_past(visitor):
+    execution_id = await visitor.open("goes on")
+    await expect(visitor.summary).to_contain_text("Check failed on 1 item")
+    await expect(visitor.node("Check")).to_have_accessible_name("Check: Went on after errors, step 3")
+    await expect(visitor.pane).to_contain_text(re.compile("Item 2,345: .no such user"))
+    await expect(visitor.pane.locator("tr.failed")).to_contain_text(["user2345@", "no such user"])
+    await visitor.page.get_by_role("link", name="Executions").click()
+    await expect(visitor.page.get_by_role("row").filter(has_text=f"#{execution_id}")).to_contain_text("with errors")
+
+
+async def test_each_run_of_a_join_has_only_its_own_reasons(visitor):
+    await visitor.open("looped join")
+    await visitor.choose("Join")
+    await expect(visitor.pane.locator(".note")).to_contain_text(["It ran with input 2 empty"])
+    await expect(visitor.pane).not_to_contain_text("each of its inputs")
+    await visitor.pane.get_by_role("link", name="First run").click()
+    await expect(visitor.pane.locator(".note")).to_have_text(["It ran because items had come to each of its inputs."])
 
 
 async def test_a_join_says_why_it_ran(visitor):
@@ -192,9 +248,13 @@ async def test_it_fits_a_phone_in_light_and_dark(visitor):
         await visitor.page.emulate_media(color_scheme=scheme)
         backgrounds.add(await visitor.page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
-    for step in (visitor.choose("In batches"), visitor.page.get_by_role("link", name="Executions").click()):
-        await step
+    await visitor.choose("In batches")
+    for path in (None, "workflows", ""):
+        if path is not None:
+            await visitor.page.goto(f"{visitor.served.url}/executions/{path}")
         assert await visitor.page.evaluate("document.documentElement.scrollWidth") == 360
+    for text in ("default", "Cannot read properties of undefined"):
+        await expect(visitor.page.locator("tbody tr").first.get_by_text(text)).to_be_in_viewport(ratio=1)
 
 
 async def test_a_hundred_thousand_items_make_a_small_page(visitor):

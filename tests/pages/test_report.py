@@ -73,6 +73,7 @@ async def test_a_hint_for_every_item_does_not_flood_the_page():
     workflow = Workflow.parse(chain())
     run = await execute(workflow, Run.start(workflow), Services())
     run.reasons = [Reason("hint", "Start", f"Item {number} was left out", 0) for number in range(1000)]
+    run.node_runs[0][1]["hints"] = [{"kind": each.kind, "message": each.message} for each in run.reasons]
     html = (await report_of(workflow, run)).decode()
     # Each is both in the list and with its node.
     assert (html.count("was left out"), html.count("has 990 more")) == (20, 2)

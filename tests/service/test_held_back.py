@@ -35,7 +35,7 @@ async def test_only_what_n8n_would_run_goes_live_and_the_rest_is_listed_with_its
         assert sorted(reasons) == ["archived", "child", "draft", "inactive", "ticks"]
         assert "--published" in reasons["draft"] and "isArchived" in reasons["archived"]
         assert sorted(each["id"] for each in listed["data"]) == ["api", "live", "parent"]
-        page = (await served.request("GET", "/executions/", headers=await signed_in(served)))[1].decode()
+        page = (await served.request("GET", "/executions/workflows", headers=await signed_in(served)))[1].decode()
         assert all(f"{name}.json" in text for name in reasons for text in (page, served.log.read_text()))
 
         served.write(exported("inactive", **off | {"active": True}))

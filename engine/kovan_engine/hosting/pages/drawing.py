@@ -68,7 +68,9 @@ def draw(template: str, **values: Any) -> bytes:
     return _look.render(template, **values).encode(errors="backslashreplace")
 
 
-def execution_values(record: Record, links: Links, notes: list[Reason], shown: list[panes.Pane]) -> dict[str, Any]:
+async def execution_values(
+    record: Record, links: Links, notes: list[Reason], shown: list[panes.Pane]
+) -> dict[str, Any]:
     """For `execution.html`. The first pane is the chosen one."""
     return {
         "record": record,
@@ -76,6 +78,7 @@ def execution_values(record: Record, links: Links, notes: list[Reason], shown: l
         "links": links,
         "notes": notes,
         "panes": shown,
+        "fatal_item": await panes.fatal_item(record, shown[0]),
         "canvas": canvas.canvas_of(record, {note.node for note in notes}),
         "timeline": timeline.timeline_of(record),
     }

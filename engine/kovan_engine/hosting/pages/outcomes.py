@@ -21,6 +21,7 @@ class TrackRecord(NamedTuple):
     succeeded: int
     ended: int  # by themselves, so not canceled
     median_s: float | None  # of those that succeeded
+    with_failures: set[int]
 
 
 class _Reason(Struct):
@@ -34,13 +35,16 @@ class _State(Struct):
 async def track_records(store: ExecutionStore, workflows: Sequence[tuple[str, str]]) -> list[TrackRecord]:
     """For each workflow, which is given as its tenant and its id."""
     recent = await store.recent(workflows, RECENT)
-    return [_track_record(recent[each]) for each in workflows]
+    succeeded = [each.id for own in recent.values() for each in own if each.status == "success"]
+    flawed = await with_failures(store, succeeded)
+    return [_track_record(recent[each], flawed) for each in workflows]
 
 
-def _track_record(executions: list[RecentExecution]) -> TrackRecord:
+def _track_record(executions: list[RecentExecution], flawed: set[int]) -> TrackRecord:
     took_s = [(each.took_ms or 0) / 1000 for each in executions if each.status == "success"]
     failed = sum(each.status in ("error", "crashed") for each in executions)
-    return TrackRecord(executions, len(took_s), len(took_s) + failed, median(took_s) if took_s else None)
+    own_flawed = {each.id for each in executions} & flawed
+    return TrackRecord(executions, len(took_s), len(took_s) + failed, median(took_s) if took_s else None, own_flawed)
 
 
 async def with_failures(store: ExecutionStore, succeeded: Sequence[int]) -> set[int]:
@@ -49,5 +53,6 @@ async def with_failures(store: ExecutionStore, succeeded: Sequence[int]) -> set[
     return {
         execution_id
         for execution_id, state in states.items()
-        if any(reason.kind == CONTINUED for reason in json_text.decode(state, _State).reasons)
+        if CONTINUED.encode() in state  # it spares decoding almost all
+        and any(reason.kind == CONTINUED for reason in json_text.decode(state, _State).reasons)
     }

@@ -68,9 +68,13 @@ async def pane_of(record: Record, place: Place, notes: list[Reason], starts: Map
         name = str(index + 1) if len(ports) > 1 else ""
         inputs.append(await shown(f"in{index}", name, sent and place_of(sent), port, () if index else failed))
     given = await record.outputs(place)
+    # Where an output has an item for each input item, those at the same places stand for the failed ones.
+    aligned = len(ports[0]) if "failedItems" in node_run and failed else None
     outputs = [
-        await shown(f"out{index}", symbols.output_name(built, index), None, items or ())
-        for index, items in enumerate(given)
+        await shown(
+            f"out{index}", symbols.output_name(built, index), None, items, failed if len(items) == aligned else ()
+        )
+        for index, items in enumerate(each or () for each in given)
     ]
     own_notes = standing_notes(record, place, notes) + notes_of_node_run(record, place.node, node_run, ports, given)
     if node_run.get("failedItems"):  # the pane tells of those in full
@@ -79,6 +83,14 @@ async def pane_of(record: Record, place: Place, notes: list[Reason], starts: Map
     children, position = await record.children(place, MOST_CHILDREN), record.position_of(place)
     code = _code(source, error)
     return Pane(place, kind, runs, position, node_run, inputs, outputs, code, own_notes, children, culprit)
+
+
+async def fatal_item(record: Record, shown: Pane) -> ShownItem | None:
+    """The item at which the execution failed, if its error names one."""
+    if record.run.status != "error" or "itemIndex" not in (record.run.error or {}).get("context", {}):
+        return None
+    place = record.opening_place()
+    return (shown if shown.place == place else await pane_of(record, place, [], {})).failed_item
 
 
 def _failed_items(built: NodeType, node_run: NodeRun, count: int) -> list[int]:

@@ -65,7 +65,7 @@ class Record(ABC):
 
     def continued_nodes(self) -> list[NodeTimings]:
         """Those that failed, as a whole or on some items, and did not stop the execution."""
-        culprit = self.history.order[-1] if self.run.status == "error" and self.history.order else None
+        culprit = self.history.order[-1] if self.run.status != "success" and self.history.order else None
         nodes = self.history.nodes.values()
         return [each for each in nodes if each.failed_items or (each.failed_run is not None and each is not culprit)]
 

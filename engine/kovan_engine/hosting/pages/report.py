@@ -27,7 +27,7 @@ async def report_of(workflow: Workflow, run: Run) -> bytes:
     places = list(dict.fromkeys([chosen, *(place for name in workflow.nodes for place in _sample(record, name))]))
     notes = notes_of(record)
     panes = [await pane_of(record, place, notes, {}) for place in places]
-    values = drawing.execution_values(record, _LinksWithin(workflow, places), notes, panes)
+    values = await drawing.execution_values(record, _LinksWithin(workflow, places), notes, panes)
     return drawing.draw("execution.html", **values, session=None, execution=None, policy=drawing.POLICY)
 
 

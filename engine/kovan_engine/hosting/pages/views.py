@@ -46,7 +46,7 @@ async def execution_page(tenant: Tenant, execution_id: int, query: dict[str, str
     starts = msgspec.convert(paged, dict[str, Index], strict=False)
     notes = notes_of(record)
     pane = await pane_of(record, _place(record, read_query(query, Choice)), notes, starts)
-    values = execution_values(record, ServedLinks(record.workflow, execution_id, starts), notes, [pane])
+    values = await execution_values(record, ServedLinks(record.workflow, execution_id, starts), notes, [pane])
     values |= await _other_tries(tenant, record.execution)
     return draw("execution.html", policy=None, execution=record.execution, **frame, **values)
 
