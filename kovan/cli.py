@@ -14,6 +14,7 @@ COMMANDS = {
     "serve": "serve a folder of exports: webhooks, schedules, waits, API and pages",
     "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
     "executions": "list, show, cancel, retry and delete stored executions",
+    "credentials": "add, import, list, connect, test and remove credentials",
     "backup": "copy the store, with its files, while it is in use",
     "move-store": "move the SQLite store to PostgreSQL",
     "broker": "run the broker alone, for applications that are not the engine",

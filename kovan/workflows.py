@@ -12,12 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from kovan.credentials.visitor import StoreVisitor
 from kovan.embedded import Embedded
 from kovan.services import services_of
 from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
 from kovan.stand_ins import parse_with_pins
-from kovan.stored_credentials import StoreVisitor
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, WorkflowRefused
 from kovan_engine.execution import Hooks

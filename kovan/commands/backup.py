@@ -1,7 +1,8 @@
 """Copy the store into a new folder, while `kovan serve` and its workers go on.
 
 The copy is one moment of the store that KOVAN_HOME, or DB_TYPE and DB_POSTGRESDB_*, name: executions, their files,
-static data and schedule ticks. Workflow exports, credentials and the API's token are not in it.
+static data, schedule ticks and stored credentials. Workflow exports, files of credentials and the API's token are not
+in it. Nor is the key of the stored credentials, which you must keep apart.
 
 To restore, stop kovan and make a copy of the folder its KOVAN_HOME. For PostgreSQL, then run `kovan move-store`.
 """
@@ -12,6 +13,7 @@ import sqlite3
 from pathlib import Path
 
 from kovan.errors import UsageError
+from kovan.settings.encryption import KEY_FILE
 from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
@@ -40,4 +42,6 @@ def main(options: argparse.Namespace) -> int:
     except (OSError, sqlite3.Error, StorageUnavailable, SchemaError) as error:
         raise UsageError(f"No backup was made. {error}") from None
     print(f"Backed up {postgres or home} to {target}.")
+    if (home / KEY_FILE).exists():
+        print(f"Its credentials are encrypted, and the key is not in it. Keep a copy of {home / KEY_FILE} elsewhere.")
     return 0

@@ -7,6 +7,7 @@ running server. A server that runs takes up a cancellation or a retry within a s
 import argparse
 import asyncio
 import sys
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan.stores import open_store, require_sqlite_store
+from kovan.text_table import print_table
 from kovan_common import json_text
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Catalog
@@ -25,7 +27,6 @@ from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
 
 COLUMNS = {"id": "ID", "status": "STATUS", "tenant": "TENANT", "workflowName": "WORKFLOW", "mode": "MODE"}
 COLUMNS |= {"createdAt": "CREATED", "lastNode": "NODE", "error": "ERROR"}
-CELL_CHARACTERS = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +71,7 @@ async def _perform(options: argparse.Namespace) -> None:
         control = Control(store, Catalog(store.workflows), StoreOnly(store.executions))
         if options.action == "list":
             wanted = ExecutionFilter(options.tenant, options.workflow, options.status, options.before, options.limit)
-            (_print_json if options.json else _print_table)(await control.search(wanted))
+            (_print_json if options.json else partial(print_table, COLUMNS))(await control.search(wanted))
         elif options.action == "show":
             _print_json(await control.show(options.id, with_data=True))
         elif options.action == "cancel":
@@ -92,14 +93,3 @@ def _positive(text: str) -> int:
 def _print_json(value: Any) -> None:
     text = json_text.encode(value)
     sys.stdout.buffer.write((msgspec.json.format(text) if b"\\ud" not in text else text) + b"\n")
-
-
-def _print_table(executions: list[dict[str, Any]]) -> None:
-    # Names and errors are users' text, and must not reach the terminal as control codes.
-    def cell(value: object) -> str:
-        return "".join(each if each.isprintable() else " " for each in str(value or "")[:CELL_CHARACTERS])
-
-    rows = [list(COLUMNS.values()), *([cell(each[name]) for name in COLUMNS] for each in executions)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,7 +1,8 @@
 """Move the SQLite store in KOVAN_HOME to the PostgreSQL database that DB_POSTGRESDB_* name.
 
 Stop `kovan serve` first. Executions keep their ids, so resume URLs stay valid. Waiting and unfinished executions,
-files, static data and schedule ticks go along. It happens as a whole or not at all, and only into an empty store.
+files, static data, schedule ticks and stored credentials go along; the credentials keep their key. It happens as a
+whole or not at all, and only into an empty store.
 
 The SQLite file is then renamed, so that no server runs its executions a second time. Nothing is deleted.
 """

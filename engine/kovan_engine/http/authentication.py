@@ -1,5 +1,7 @@
 """Turning a stored credential into what a request carries."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from urllib.parse import parse_qs
 
@@ -10,23 +12,69 @@ from kovan_common.network.redirects import is_public_header
 from kovan_engine.errors import NodeError
 from kovan_engine.http import oauth1, oauth2
 from kovan_engine.http.client import HttpClient
-from kovan_engine.http.messages import FORM, Authentication, Request
+from kovan_engine.http.messages import FORM, Allowance, Authentication, Request, Response
 from kovan_engine.http.redaction import SHORTEST_SECRET, texts_in
 from kovan_engine.http.urls import parse_url, query_string
 from kovan_engine.http.wire import basic
 from kovan_engine.model.credentials import TOKEN_DATA, Credential, Credentials
 from kovan_engine.model.values.literals import parse_json
+from kovan_engine.model.values.numbers import to_number
 from kovan_engine.model.values.text import field_list, to_text
 
+GENERIC_TYPES = {
+    "basicAuth": "httpBasicAuth",
+    "bearerAuth": "httpBearerAuth",
+    "customAuth": "httpCustomAuth",
+    "digestAuth": "httpDigestAuth",
+    "headerAuth": "httpHeaderAuth",
+    "queryAuth": "httpQueryAuth",
+    "oAuth1": "oAuth1Api",
+    "oAuth2": "oAuth2Api",
+}
 
-async def authenticate(
-    client: HttpClient,
-    credentials: Credentials,
-    credential: Credential,
-    url: URL,
-    refused: Authentication | None = None,
+# Its second argument is one that it gave and that the server has just turned down, so that its token is not reused.
+Signer = Callable[[Request, Authentication | None], Awaitable[Authentication]]
+
+
+class SignedSender:
+    """Sends requests with a credential, and once more with a new token if the old one has expired."""
+
+    def __init__(self, client: HttpClient, signer: Signer) -> None:
+        self.secrets: set[str] = set()  # all that it has sent
+        self._client = client
+        self._signer = signer
+
+    async def send(self, request: Request, allowance: Allowance | None = None) -> Response:
+        refused = None
+        while True:
+            authentication = await self._signer(request, refused)
+            self.secrets.update(authentication.secrets)
+            response = await self._client.send(request, allowance, authentication)
+            if refused or response.status not in authentication.expired_on:
+                return response
+            refused = authentication
+
+
+def generic_signer(client: HttpClient, credentials: Credentials, credential: Credential, url: str) -> Signer:
+    """For one of `GENERIC_TYPES`, at the origin of `url`."""
+    return lambda _, refused: _authenticate(client, credentials, credential, parse_url(url), refused)
+
+
+def with_certificate(signer: Signer | None, credential: Credential, url: str) -> Signer:
+    """Adds the client certificate of an `httpSslAuth` credential, at the origin of `url`."""
+    from kovan_engine.http.certificates import client_certificate
+
+    certificate, origin = client_certificate(credential), str(parse_url(url))
+
+    async def sign(request: Request, refused: Authentication | None) -> Authentication:
+        return replace(await signer(request, refused) if signer else Authentication(origin), certificate=certificate)
+
+    return sign
+
+
+async def _authenticate(
+    client: HttpClient, credentials: Credentials, credential: Credential, url: URL, refused: Authentication | None
 ) -> Authentication:
-    """`refused` is one that the server has just turned down, so that its token is not used again."""
     _check_domain(credential, url.host or "")
     origin = str(url)
 
@@ -55,7 +103,10 @@ async def authenticate(
     granted = await oauth2.token_data(client, credentials, credential, refused.token if refused else None)
     if not (token := to_text(granted.get("access_token") or granted.get("accessToken") or "")):
         raise NodeError(f"The token of the credential {credential.name!r} has no access_token")
-    return Authentication(origin, {"Authorization": f"Bearer {token}"}, token=token, secrets=(token,))
+    expired_on = to_number(credential.data.get("tokenExpiredStatusCode") or 401)
+    return Authentication(
+        origin, {"Authorization": f"Bearer {token}"}, token=token, expired_on=(expired_on,), secrets=(token,)
+    )
 
 
 def _check_domain(credential: Credential, host: str) -> None:

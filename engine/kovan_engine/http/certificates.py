@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from jwt.utils import base64url_encode
 
 from kovan_engine.errors import NodeError
+from kovan_engine.http.messages import ClientCertificate
 from kovan_engine.model.credentials import Credential
 from kovan_engine.model.values.text import to_text
 
@@ -32,6 +33,15 @@ def client_assertion(credential: Credential) -> str:
             f"The certificate or privateKey of the credential {credential.name!r} cannot be read",
             "Give both as PEM, with an RSA key that has no passphrase.",
         ) from None
+
+
+def client_certificate(credential: Credential) -> ClientCertificate:
+    """Of an `httpSslAuth` credential."""
+    parts = {field: _pem(credential, field) for field in ("cert", "key", "ca")}
+    if unread := [field for field, pem in parts.items() if credential.data.get(field) and not pem]:
+        remedy = "Give it as PEM, from its line -----BEGIN to its line -----END."
+        raise NodeError(f"The {unread[0]} of the credential {credential.name!r} cannot be read", remedy)
+    return ClientCertificate(parts["cert"], parts["key"], to_text(credential.data.get("passphrase") or ""), parts["ca"])
 
 
 def _pem(credential: Credential, field: str) -> bytes:

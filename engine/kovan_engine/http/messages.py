@@ -1,6 +1,6 @@
 """A request as a workflow describes it, and the response or the failure that it gets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -27,6 +27,16 @@ class Upload(NamedTuple):
     mime_type: str | None = None
 
 
+@dataclass(frozen=True, repr=False)
+class ClientCertificate:
+    """As PEM, and each may be empty. An `authority` takes the place of the host's."""
+
+    certificate: bytes
+    key: bytes
+    passphrase: str
+    authority: bytes
+
+
 @dataclass(slots=True, kw_only=True)
 class Request:
     url: str
@@ -42,6 +52,7 @@ class Request:
     verify_tls: bool = True
     proxy: str | None = None
     digest: tuple[str, str] | None = None
+    certificate: ClientCertificate | None = None
     packages: tuple[str, ...] = ()  # the integration packages for which it is made. Each hop must be allowed to them
 
     def header(self, name: str) -> Any:
@@ -64,13 +75,15 @@ class Authentication:
     query: Mapping[str, Any] = field(default_factory=dict)
     body: Mapping[str, Any] = field(default_factory=dict)
     digest: tuple[str, str] | None = None  # user and password
-    token: str | None = None  # from OAuth2, so it can be renewed
+    certificate: ClientCertificate | None = None
+    token: Any = None  # what its maker needs to renew it
+    expired_on: Container[float] = ()  # the statuses after which it is renewed
     secrets: tuple[str, ...] = ()
     signature: Callable[[Request], str] | None = None  # makes the Authorization header from the rest of the request
 
     def sign(self, request: Request, *, redirected: bool) -> Request:
         headers = request.headers_without(*map(str.lower, self.headers)) | dict(self.headers)
-        signed = replace(request, headers=headers, digest=self.digest)
+        signed = replace(request, headers=headers, digest=self.digest, certificate=self.certificate)
         if not redirected:  # a redirect's own URL says what its query is
             signed.query = request.query | dict(self.query)
         if self.body and (isinstance(request.body, dict) or (request.body is UNDEFINED and not redirected)):

@@ -4,10 +4,13 @@
 first. Later ones are the credential's renewed fields, and take its place.
 """
 
+import hashlib
 import math
 import time
+from base64 import urlsafe_b64encode
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from kovan_engine.errors import NodeError
 from kovan_engine.http.client import HttpClient
@@ -59,6 +62,42 @@ async def token_data(
         raise
 
 
+def consent_url(credential: Credential, redirect_uri: str, state: str, verifier: str | None) -> str:
+    """The page on which a user grants access. With a `verifier`, only its holder can redeem the code (RFC 7636)."""
+    data = credential.data
+    if missing := [name for name in ("authUrl", "accessTokenUrl", "clientId") if not data.get(name)]:
+        raise NodeError(f"The credential {credential.name!r} has no {missing[0]}", "Add it to its data.")
+    if not (page := to_text(data["authUrl"]).strip()).startswith(("https://", "http://")):
+        raise NodeError(f"The authUrl of the credential {credential.name!r} does not start with https://")
+    own = {
+        "client_id": to_text(data["clientId"]),
+        "redirect_uri": redirect_uri,
+        "response_type": "code",
+        "state": state,
+    }
+    own |= _resource(credential, {}) | ({"scope": to_text(data["scope"])} if data.get("scope") else {})
+    if verifier:
+        challenge = urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
+        own |= {"code_challenge": challenge, "code_challenge_method": "S256"}
+    parts = urlsplit(page)
+    given = parse_qsl(f"{to_text(data.get('authQueryParameters') or '')}&{parts.query}", keep_blank_values=True)
+    return parts._replace(query=urlencode(dict(given) | own, quote_via=quote)).geturl()
+
+
+async def redeem(
+    client: HttpClient, credential: Credential, answer: Mapping[str, str], redirect_uri: str, verifier: str | None
+) -> dict[str, Any]:
+    """The first token data, for the query with which the vendor sent the user's browser back."""
+    if "error" in answer or "code" not in answer:
+        raise NodeError(f"The vendor granted no access to the credential {credential.name!r}", _complaint(answer))
+    grant = {"code": answer["code"], "grant_type": "authorization_code", "redirect_uri": redirect_uri}
+    grant |= _resource(credential, {}) | _additional(credential) | ({"code_verifier": verifier} if verifier else {})
+    token = _with_expiry(await _ask(client, credential, grant)) | _resource(credential, {})
+    # Some vendors name the account here, and their nodes look for it under this key.
+    more = {name: value for name, value in answer.items() if name not in ("code", "state")}
+    return token | ({"callbackQueryString": more} if more else {})
+
+
 def _token_data_in(fields: dict[str, Any]) -> dict[str, Any]:
     found = fields.get(TOKEN_DATA)
     found = parse_json(found) if isinstance(found, str) else found
@@ -85,9 +124,7 @@ def _margin_s(token: dict[str, Any]) -> float:
 
 
 def _client_grant(credential: Credential, old: dict[str, Any]) -> dict[str, Any]:
-    more = credential.data.get("additionalBodyProperties") or {}
-    more = parse_json(more) if isinstance(more, str) else more
-    grant = {"grant_type": "client_credentials", **(more if isinstance(more, dict) else {})}
+    grant = {"grant_type": "client_credentials", **_additional(credential)}
     scope = " ".join(to_text(credential.data.get("scope") or "").split())
     return grant | _resource(credential, old) | ({"scope": scope} if scope else {})
 
@@ -102,6 +139,12 @@ def _refresh_grant(credential: Credential, old: dict[str, Any], secret_in_body: 
         if data.get("grantType", "authorizationCode") == "authorizationCode" and not _has_certificate(credential):
             grant["client_secret"] = data.get("clientSecret", "")
     return grant
+
+
+def _additional(credential: Credential) -> dict[str, Any]:
+    more = credential.data.get("additionalBodyProperties") or {}
+    more = parse_json(more) if isinstance(more, str) else more
+    return more if isinstance(more, dict) else {}
 
 
 def _resource(credential: Credential, token: dict[str, Any]) -> dict[str, Any]:
@@ -154,7 +197,7 @@ async def _ask(client: HttpClient, credential: Credential, grant: dict[str, Any]
         return granted
     public = ("grant_type", "scope", "resource", "redirect_uri", "client_id")
     sent = [value for name, value in request.body.items() if name not in public]
-    answer = ": ".join(to_text(granted[name])[:300] for name in ("error", "error_description") if granted.get(name))
+    answer = _complaint(granted)
     if granted.get("error") == "invalid_grant" and grant["grant_type"] == "refresh_token":
         error = _must_reconnect(credential, f"The token server refused its refresh token ({answer}).")
     else:
@@ -164,6 +207,10 @@ async def _ask(client: HttpClient, credential: Credential, grant: dict[str, Any]
         )
     Redactor(texts_in([sent, credential.data.get("clientSecret"), request.header("authorization")])).error(error)
     raise error
+
+
+def _complaint(fields: Mapping[str, Any]) -> str:
+    return ": ".join(to_text(fields[name])[:300] for name in ("error", "error_description") if fields.get(name))
 
 
 def _fields_of(response: Response) -> dict[str, Any]:

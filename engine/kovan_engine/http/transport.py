@@ -6,6 +6,7 @@ stale keep-alive connection costly, and so one is reused only soon after its las
 
 import asyncio
 import errno
+import os
 import select
 import socket
 import ssl
@@ -13,7 +14,7 @@ import zlib
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 from weakref import WeakSet
 
@@ -25,7 +26,7 @@ from kovan_common.network.addresses import AddressPolicy, AddressRefused
 from kovan_common.network.connections import NetworkRules
 from kovan_common.network.redirects import MAX_REDIRECTS, next_hop, same_origin
 from kovan_engine.errors import NodeError
-from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response
+from kovan_engine.http.messages import Allowance, Authentication, ClientCertificate, Request, RequestFailed, Response
 from kovan_engine.http.urls import parse_url, query_string
 from kovan_engine.http.wire import basic, decode_headers, download_name, encode_request
 from kovan_engine.model.values.kinds import UNDEFINED
@@ -33,6 +34,7 @@ from kovan_engine.model.values.text import charset_codec, to_text
 
 _MAX_HEADERS = 1024
 _MAX_HEADER_BYTES = 1 << 16
+_MOST_CERTIFICATES = 32
 _KEEP_ALIVE_S = 0.75  # servers close an idle connection after a second at the soonest
 
 
@@ -41,6 +43,8 @@ class Transport:
         self._rules = rules
         # A pooled connection was checked when it was opened, so each policy has a pool of its own.
         self._sessions: dict[AddressPolicy, aiohttp.ClientSession] = {}
+        # Connections are pooled by their context too, so one that showed a certificate serves no other request.
+        self._tls_with = lru_cache(_MOST_CERTIFICATES)(self._new_tls_with)
 
     async def send(self, request: Request, allowance: Allowance, authentication: Authentication | None) -> Response:
         for redirects in range(min(request.max_redirects, MAX_REDIRECTS) + 1):
@@ -94,7 +98,7 @@ class Transport:
             headers=headers,
             data=body,
             proxy=proxy,
-            ssl=request.verify_tls and (self._tls if "https" in (url.scheme, proxy and proxy.scheme) else True),
+            ssl=self._tls_for(request, url, proxy),
             allow_redirects=False,
             middlewares=(_send_once, aiohttp.DigestAuthMiddleware(*request.digest)) if request.digest else None,
             timeout=aiohttp.ClientTimeout(sock_read=request.timeout_ms / 1000),
@@ -120,6 +124,29 @@ class Transport:
             self._rules.check_packages(packages, proxy.raw_host or "", proxy.port)
         # The operator's proxy is usually on a private address. One that a workflow names is checked as any host is.
         return proxy, self._rules.addresses.for_host(proxy.raw_host or "") if own_proxy else AddressPolicy()
+
+    def _tls_for(self, request: Request, url: URL, proxy: URL | None) -> ssl.SSLContext | bool:
+        if request.certificate and url.scheme == "https":
+            return self._tls_with(request.certificate, request.verify_tls)
+        return request.verify_tls and (self._tls if "https" in (url.scheme, proxy and proxy.scheme) else True)
+
+    def _new_tls_with(self, own: ClientCertificate, verify: bool) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if own.authority else self._rules.tls_context()
+        context.set_alpn_protocols(["http/1.1"])
+        if not verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        try:
+            if own.authority:
+                context.load_verify_locations(cadata=own.authority.decode())
+            if own.certificate or own.key:
+                # OpenSSL reads a key only from a path. This file is in memory, so the key reaches no disk.
+                with open(os.memfd_create("certificate"), "wb", buffering=0) as file:
+                    file.write(own.certificate + own.key)
+                    context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password=lambda: own.passphrase)
+        except (OSError, ValueError, TypeError):
+            remedy = "Give its cert, key and ca as PEM, with the key that belongs to the cert, and its passphrase."
+            raise NodeError("The client certificate cannot be used", remedy) from None
+        return context
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

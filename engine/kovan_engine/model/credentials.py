@@ -44,6 +44,12 @@ class Credential(msgspec.Struct, frozen=True):
     id: str | int | None = None
     revision: str = ""  # set when it is read, so that a copy with defaults filled in is still the same credential
 
+    @property
+    def is_granted_by_user(self) -> bool:
+        """Whether its tokens come from a user's consent to OAuth. Types of OAuth2 are named so by convention."""
+        is_oauth = "oauth2" in self.type.lower() or "grantType" in self.data or TOKEN_DATA in self.data
+        return is_oauth and self.data.get("grantType") != "clientCredentials"
+
     def __repr__(self) -> str:
         return f"Credential(type={self.type!r}, name={self.name!r})"
 
@@ -190,9 +196,8 @@ class Credentials:
             return await self._unstored.renew(revision, refused, renew)
 
     def _renewal_of(self, credential: Credential) -> tuple[Revision, _Renewal]:
-        digest, data = credential.revision or revision_of(credential), credential.data
-        is_oauth = credential.type == "oAuth2Api" or "grantType" in data or TOKEN_DATA in data
-        revision = Revision(digest, is_oauth and data.get("grantType") != "clientCredentials")
+        digest = credential.revision or revision_of(credential)
+        revision = Revision(digest, is_irreplaceable=credential.is_granted_by_user)
         return revision, self._renewed.get(digest) or self._renewed.setdefault(digest, _Renewal())
 
     def _read(self) -> Iterator[tuple[str, bytes]]:

@@ -7,10 +7,9 @@ from typing import Any
 import anyio
 
 from kovan_engine import node as kit
-from kovan_engine.http.authentication import authenticate
-from kovan_engine.http.messages import Allowance, Authentication, Request, RequestFailed, Response, status_with_body
+from kovan_engine.http.authentication import GENERIC_TYPES, SignedSender, Signer, generic_signer, with_certificate
+from kovan_engine.http.messages import Allowance, Request, RequestFailed, Response, status_with_body
 from kovan_engine.http.redaction import Redactor, quoted_in
-from kovan_engine.http.urls import parse_url
 from kovan_engine.model import clock
 from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Unsupported, Values
 from kovan_engine.nodes.http import current_versions, old_versions
@@ -19,27 +18,15 @@ from kovan_engine.nodes.http.plan import Plan, Read
 from kovan_engine.nodes.http.results import items_of
 
 _MAX_AT_ONCE = 100
-_CREDENTIAL_TYPES = {
-    "basicAuth": "httpBasicAuth",
-    "bearerAuth": "httpBearerAuth",
-    "customAuth": "httpCustomAuth",
-    "digestAuth": "httpDigestAuth",
-    "headerAuth": "httpHeaderAuth",
-    "queryAuth": "httpQueryAuth",
-    "oAuth1": "oAuth1Api",
-    "oAuth2": "oAuth2Api",
-}
 
 
 class HttpRequest(NodeType):
     versions = (1, 2, 3, 4, 4.1, 4.2, 4.3, 4.4, 4.5)
     known = (
         Parameter("url", "", required=True),
-        kit.choice("authentication", "none", *_CREDENTIAL_TYPES, before=2),
+        kit.choice("authentication", "none", *GENERIC_TYPES, before=2),
         kit.choice("authentication", "none", "genericCredentialType", "predefinedCredentialType"),
-        kit.choice(
-            "genericAuthType", "", *_CREDENTIAL_TYPES.values(), when={"authentication": "genericCredentialType"}
-        ),
+        kit.choice("genericAuthType", "", *GENERIC_TYPES.values(), when={"authentication": "genericCredentialType"}),
         Parameter("nodeCredentialType", "", when={"authentication": "predefinedCredentialType"}),
         *kit.only(*old_versions.PARAMETERS, before=3),
         *kit.only(*current_versions.PARAMETERS, since=3),
@@ -54,13 +41,11 @@ class HttpRequest(NodeType):
                 f"the credential type {self.parameters['nodeCredentialType']!r} is not supported. "
                 "Choose a generic one, such as Header Auth or Bearer Auth."
             )
-        if self.parameters.get("provideSslCertificates"):
-            raise Unsupported("client certificates (provideSslCertificates) are not supported. Use a proxy for them.")
         if given.get("sendCredentialsOnCrossOriginRedirect"):
             raise Unsupported("kovan never sends credentials on a cross-origin redirect. Use the final URL.")
         paging = given.pop("pagination", {}).get("pagination")  # its expressions are evaluated page by page
         self._pagination = None if paging is None or paging.get("paginationMode") == "off" else Pagination(paging)
-        self._credential_type = self.parameters.get("genericAuthType") or _CREDENTIAL_TYPES.get(authentication)
+        self._credential_type = self.parameters.get("genericAuthType") or GENERIC_TYPES.get(authentication)
         self._plan_of = (current_versions if self.version >= 3 else old_versions).plan_of
         self.uses_sandbox = bool(self._pagination and self._pagination.uses_sandbox)
         self.compiled = self.compile(self.parameters | {"options": given})
@@ -96,19 +81,14 @@ class HttpRequest(NodeType):
         return [[item for index, outcome in enumerate(outcomes) for item in self._settled(outcome, call, index)]]
 
     async def _fetch(self, plan: Plan, allowance: Allowance, call: Call, index: int) -> Items:
-        client, credential = call.services.http, self._credential_type and call.credential(self._credential_type)
-        secrets: set[str] = set()
+        client, signer = call.services.http, self._signer(plan, call)
+        sender = SignedSender(client, signer) if signer else None
+        secrets = sender.secrets if sender else set()
 
-        async def send(request: Request, refused: Authentication | None = None) -> Response:
-            if not credential:
+        async def send(request: Request) -> Response:
+            if not sender:
                 return await client.send(request, allowance)
-            authentication = await authenticate(
-                client, call.services.credentials, credential, parse_url(plan.request.url), refused
-            )
-            secrets.update(authentication.secrets)
-            response = await client.send(request, allowance, authentication)
-            if response.status == 401 and authentication.token and not refused:
-                return await send(request, refused=authentication)
+            response = await sender.send(request, allowance)
             # Failed responses are redacted. A redirect under Never Error is not: the workflow needs its Location.
             if response.succeeded or (plan.never_error and response.status < 400):
                 call.hide_from_readers(quoted_in(response, secrets))
@@ -133,6 +113,14 @@ class HttpRequest(NodeType):
             parsed = plan.format in ("json", "text")
             raise status_with_body(response, response.json_or_text() if parsed else response.text())
         return await keep(response)
+
+    def _signer(self, plan: Plan, call: Call) -> Signer | None:
+        services, url, signer = call.services, plan.request.url, None
+        if self._credential_type:
+            signer = generic_signer(services.http, services.credentials, call.credential(self._credential_type), url)
+        if self.parameters.get("provideSslCertificates"):
+            signer = with_certificate(signer, call.credential("httpSslAuth"), url)
+        return signer
 
     def _settled(self, outcome: Items | NodeError, call: Call, index: int) -> Items:
         if not isinstance(outcome, NodeError):

@@ -36,12 +36,16 @@ class StoreVisitor(Renewals):
         if time.monotonic() < self._stale_at:
             return
         try:
-            if self.has_store():
-                async with self.vault() as vault:
-                    credentials.stored = await vault.credentials(self._tenant)
+            credentials.stored = await self.stored()
         except CredentialsUnavailable as error:
             credentials.stored = Stored(problem=error.explanation)
         self._stale_at = time.monotonic() + REREAD_AFTER_S
+
+    async def stored(self) -> Stored:
+        if not self.has_store():
+            return Stored()
+        async with self.vault() as vault:
+            return await vault.credentials(self._tenant)
 
     async def read(self, revision: Revision) -> Fields:
         if not self.has_store():

@@ -1,0 +1,1 @@
+"""What `kovan credentials` does, and how `kovan run` reaches stored credentials."""
