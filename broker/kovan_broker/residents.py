@@ -16,7 +16,7 @@ from anyio.abc import TaskGroup
 from kovan_broker.broker import Broker
 from kovan_common import json_text, log, residents
 from kovan_common.constants import MIB
-from kovan_common.protocol import Json
+from kovan_common.protocol import EFFECT_CALL, Json
 from kovan_common.tasks import errors
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult, read_answer
 
@@ -24,7 +24,6 @@ IDLE_S = 600
 MOST_PER_TENANT = 32
 _MOST_REPEATS = 3  # so that a job which kills processes without getting the blame does not go round for ever
 _BATCH_BYTES = 4 * MIB
-_ENDED = "The node's run has ended, so it can make no more calls"
 
 
 @dataclass(eq=False, slots=True)
@@ -160,17 +159,22 @@ class _Resident:
         if name == residents.RETIRE:
             self.retire()
         elif name == residents.WILL_SEND:
-            for job in self.jobs.values():
-                job.may_repeat &= not job.is_sent
+            self._forbid_repeats()
         else:
             return await self._call_for_job(name, params)
         return b"null"
+
+    def _forbid_repeats(self) -> None:
+        for job in self.jobs.values():
+            job.may_repeat &= not job.is_sent
 
     async def _call_for_job(self, tagged: str, params: bytes) -> Json:
         number, _, name = tagged.partition(":")
         job = self.jobs.get(int(number)) if number.isdecimal() and len(number) < 20 else None
         if job is None or not job.is_sent or job.outcome.done():
-            raise errors.CallFailed(_ENDED)
+            raise _ended()
+        if name == EFFECT_CALL:
+            self._forbid_repeats()
         with CancelScope() as scope:
             job.calls.add(scope)
             try:
@@ -181,7 +185,7 @@ class _Resident:
                 job.settle(failure)
             finally:
                 job.calls.remove(scope)
-        raise errors.CallFailed(_ENDED)
+        raise _ended()
 
     def _tell(self, number: int, job: _Job | None) -> None:
         self._news.append((number, job))
@@ -219,6 +223,10 @@ class _Resident:
             if blamed and number != blamed:
                 own.error["description"] = "Another node's run in the same process was the cause."
             job.settle(own)
+
+
+def _ended() -> errors.CallFailed:
+    return errors.CallFailed("The node's run has ended, so it can make no more calls", jobHasEnded=True)
 
 
 async def _answer(job: _Job, name: str, params: bytes) -> Json:

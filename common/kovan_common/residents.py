@@ -9,6 +9,7 @@ that neither has to read its arguments.
 | `NEXT`        | `[]`           | Answered once there is news: `[number, job, items]` starts a job, `[number]` aborts |
 | `RETIRE`      | `[]`           | Give this process no more jobs, and end it after its last                          |
 | `WILL_SEND`   | `[]`           | A socket is about to be used, perhaps for any of the jobs, so none may be repeated |
+| `n:` + effect | `[]`           | `EFFECT_CALL`, before the job first uses a socket. It stands for `WILL_SEND` too    |
 | `n:DONE`      | `[{"result"}]` | The job's result                                                                   |
 | `n:FAILED`    | `[error]`      | The job's failure                                                                  |
 | `n:` + others | any list       | For the job's host                                                                 |

@@ -29,11 +29,12 @@ const OUT_OF_MEMORY = {
 };
 const running = new Map();
 const context = new AsyncLocalStorage(); // holds the job that the running code descends from, which may have ended
-let announcedSending; // until the next job starts
+let startedJobs = 0;
+let announcedJobs = 0; // how many of them the requester knows not to repeat
 
 class Job {
   #aborter = new AbortController();
-  #announcedEffect;
+  hasAnnouncedEffect = false;
 
   constructor(number) {
     this.number = number;
@@ -49,9 +50,9 @@ class Job {
       folder,
       items,
       signal: this.#aborter.signal,
-      call: async (name, params = []) => requestEncoded(this.#tagged(name), bounded(params)),
+      call: async (name, params = []) => requestEncoded(this.tagged(name), bounded(params)),
       callSync: (name, params = []) => {
-        const [succeeded, data] = callHost('resident.await', this.#tagged(name), bounded(params));
+        const [succeeded, data] = callHost('resident.await', this.tagged(name), bounded(params));
         if (!succeeded) throw data;
         return data ?? undefined;
       },
@@ -75,19 +76,15 @@ class Job {
   }
 
   log(text) {
-    if (!this.hasEnded) notify(this.#tagged('logNodeOutput'), [text.slice(0, LONGEST_LINE)]);
+    if (!this.hasEnded) notify(this.tagged('logNodeOutput'), [text.slice(0, LONGEST_LINE)]);
   }
 
-  announceEffect() {
-    if (!this.hasEnded) return (this.#announcedEffect ??= request(this.#tagged('kovan.effect'), []));
-  }
-
-  #tagged(name) {
+  tagged(name) {
     return `${this.number}:${name}`;
   }
 
   #end(name, encoded) {
-    if (running.delete(this.number)) callHost('rpc', this.#tagged(name), encoded, false);
+    if (running.delete(this.number)) callHost('rpc', this.tagged(name), encoded, false);
   }
 }
 
@@ -135,28 +132,43 @@ function failRunningJob(error) {
   job.fail(error);
 }
 
-/** A driver's pool may write for one job in a callback of another, so none that is running may be repeated later. */
-function announceSending() {
-  announcedSending ??= request('resident.willSend', []);
-  return Promise.all([announcedSending, context.getStore()?.announceEffect()]).catch(({ message }) => {
-    throw Object.assign(new Error(`Nothing was sent: ${message}`), { code: 'ECONNABORTED' });
-  });
+/**
+ * The call that must be answered before a socket is used, if any, and what to do once it has been. A driver's pool may
+ * write for one job in a callback of another, so either call also bars all the running jobs from being repeated.
+ */
+function dueAnnouncement() {
+  const [job, covered] = [context.getStore(), startedJobs];
+  const isFirst = job && !job.hasEnded && !job.hasAnnouncedEffect;
+  if (!isFirst && announcedJobs === covered) return undefined;
+  const done = () => {
+    announcedJobs = Math.max(announcedJobs, covered);
+    if (isFirst) job.hasAnnouncedEffect = true;
+  };
+  return { name: isFirst ? job.tagged('kovan.effect') : 'resident.willSend', done };
 }
+
+const notSent = ({ message }) => Object.assign(new Error(`Nothing was sent: ${message}`), { code: 'ECONNABORTED' });
 
 function watchSockets() {
   let connections = 0;
-  beforeConnecting(() => {
+  beforeConnecting(async () => {
     if (++connections === MOST_CONNECTIONS) notify('resident.retire', []);
-    return announceSending();
+    const due = dueAnnouncement();
+    if (due) await request(due.name, []).then(due.done, (failure) => Promise.reject(notSent(failure)));
   });
-  // A job may also use a connection that an earlier one left open. A stream begins no write before the last has ended.
+  // A job may also use a connection that an earlier one left open. Here the call blocks, because code may count on a
+  // write having left before it closes the socket or starts TLS on it. Node calls this again once it has connected.
   const write = net.Socket.prototype._writeGeneric;
-  const announced = new WeakMap(); // for each job, the `announcedSending` that has been answered
   net.Socket.prototype._writeGeneric = function (...values) {
-    const job = context.getStore() ?? context;
-    if (this._isStdio || (announcedSending && announced.get(job) === announcedSending)) return write.apply(this, values);
-    const [announcing, sending] = [announceSending(), announcedSending];
-    announcing.then(() => (announced.set(job, sending), write.apply(this, values))).catch(values.at(-1));
+    const due = !this._isStdio && !this.connecting && dueAnnouncement();
+    if (due) {
+      const [succeeded, failure] = callHost('resident.await', due.name, native.encode([]));
+      // A shared connection must not break because one job was aborted just now.
+      if (!succeeded && !failure.jobHasEnded) return values.at(-1)(notSent(failure));
+      if (succeeded) due.done();
+      else callHost('resident.await', 'resident.willSend', native.encode([]));
+    }
+    return write.apply(this, values);
   };
 }
 
@@ -183,7 +195,7 @@ function watchProcess() {
 function receive([number, ...start]) {
   if (!start.length) return running.get(number)?.abort();
   const job = new Job(number);
-  announcedSending = undefined;
+  startedJobs++;
   context.run(job, () => job.run(...start));
 }
 
