@@ -20,4 +20,5 @@ def services_of(tenant: str, settings: RunningSettings, base_url: str = "http://
         environment=settings.environment if is_default else None,
         base_url=settings.base_url or base_url,
         waiting_prefix=settings.waiting_prefix,
+        form_waiting_prefix=settings.form_waiting_prefix,
     )

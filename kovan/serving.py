@@ -77,6 +77,8 @@ async def serve(
         base_url=base_url,
         webhook_prefix=serving.webhook_prefix,
         waiting_prefix=running.waiting_prefix,
+        form_prefix=serving.form_prefix,
+        form_waiting_prefix=running.form_waiting_prefix,
     )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(hosted)

@@ -34,7 +34,12 @@ __all__ = ["Engine", "Hooks", "Run", "Workflow", "WorkflowFailed", "WorkflowRefu
 WorkflowSource = Workflow | dict[str, Any] | str | os.PathLike[str]
 
 _WEBHOOK = "n8n-nodes-base.webhook"
-_TRIGGERS_WITH_INPUT = (_WEBHOOK, "n8n-nodes-base.executeWorkflowTrigger", *MANUAL_TRIGGERS)
+_TRIGGERS_WITH_INPUT = (
+    _WEBHOOK,
+    "n8n-nodes-base.formTrigger",
+    "n8n-nodes-base.executeWorkflowTrigger",
+    *MANUAL_TRIGGERS,
+)
 
 
 class WorkflowFailed(Exception):
@@ -44,7 +49,8 @@ class WorkflowFailed(Exception):
         self.run = run
         error = run.error or {}
         if run.suspension:
-            text = f"Node {run.suspension.node!r} waits for a webhook call, which only `kovan serve` can receive."
+            awaited = "a form's answers" if (run.suspension.webhook or {}).get("resume") == "form" else "a webhook call"
+            text = f"Node {run.suspension.node!r} waits for {awaited}, which only `kovan serve` can receive."
         elif "node" in error:
             item = f" at item {error['context']['itemIndex']}" if "context" in error else ""
             text = f"Node {error['node']['name']!r} failed{item}: {error['message']}"

@@ -39,7 +39,7 @@ class LiveN8n:
             execution = await self.call("GET", path)
             # n8n 1.123 can give the last status before the data.
             if execution["status"] not in ("new", "running", "waiting") and execution["data"] != "[]":
-                data = _unflatten(execution["data"])
+                data = unflatten(execution["data"])
                 await self._download_files(data["resultData"]["runData"])
                 return {"status": execution["status"], "data": data}
             await asyncio.sleep(0.04)
@@ -83,7 +83,7 @@ async def new_n8n():
             yield n8n, processes, broker_port
 
 
-def _unflatten(text):
+def unflatten(text):
     """n8n stores execution data as one array in which every string is an index into that array."""
     table = json.loads(text)
     # In place, because an error can hold objects that refer to each other.

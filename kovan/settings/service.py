@@ -29,6 +29,12 @@ ENGINE_SECRETS = (
 )
 # n8n's log levels, as Python's. kovan logs nothing as critical.
 _LOG_LEVELS = {"debug": "debug", "info": "info", "warn": "warning", "error": "error", "silent": "critical"}
+_PREFIXES = {
+    "N8N_ENDPOINT_WEBHOOK": "webhook",
+    "N8N_ENDPOINT_WEBHOOK_WAIT": "webhook-waiting",
+    "N8N_ENDPOINT_FORM": "form",
+    "N8N_ENDPOINT_FORM_WAIT": "form-waiting",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +48,7 @@ class RunningSettings:
     variables: dict[str, dict[str, Any]] = field(repr=False)  # each tenant's $vars
     base_url: str | None
     waiting_prefix: str
+    form_waiting_prefix: str
     timezone: str
     environment: dict[str, str] | None = field(repr=False)  # the default tenant's $env
     network: NetworkRules
@@ -62,6 +69,7 @@ class ServingSettings:
     lowest_body_rate: float  # bytes a second
     proxy_hops: int
     webhook_prefix: str
+    form_prefix: str
 
 
 def home_of(variables: Variables) -> Path:
@@ -93,7 +101,8 @@ def running_settings(variables: Variables) -> RunningSettings:
             for tenant in (DEFAULT_TENANT, *tenant_tokens)
         },
         base_url=variables.read("N8N_WEBHOOK_URL", None, _base_url) or variables.read("WEBHOOK_URL", None, _base_url),
-        waiting_prefix=_waiting_prefix(variables),
+        waiting_prefix=_prefix(variables, "N8N_ENDPOINT_WEBHOOK_WAIT"),
+        form_waiting_prefix=_prefix(variables, "N8N_ENDPOINT_FORM_WAIT"),
         timezone=variables.read("GENERIC_TIMEZONE", "America/New_York", time_zone),
         environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else public,
         network=_network_rules(variables),
@@ -114,9 +123,10 @@ def _network_rules(variables: Variables) -> NetworkRules:
 
 
 def serving_settings(variables: Variables) -> ServingSettings:
-    webhook_prefix = variables.read("N8N_ENDPOINT_WEBHOOK", "webhook", _path_prefix)
-    if webhook_prefix == _waiting_prefix(variables):
-        raise UsageError("N8N_ENDPOINT_WEBHOOK and N8N_ENDPOINT_WEBHOOK_WAIT are the same. Change one.")
+    names_by_prefix: dict[str, str] = {}
+    for name in _PREFIXES:
+        if (other := names_by_prefix.setdefault(_prefix(variables, name), name)) != name:
+            raise UsageError(f"{other} and {name} are the same. Change one.")
     return ServingSettings(
         host=variables.text("N8N_LISTEN_ADDRESS", "127.0.0.1"),
         port=variables.integer("N8N_PORT", 5678, maximum=65535),
@@ -125,7 +135,8 @@ def serving_settings(variables: Variables) -> ServingSettings:
         upload_bytes=int(variables.number("N8N_FORMDATA_FILE_SIZE_MAX", 200, minimum=0.001) * MIB),
         lowest_body_rate=variables.number("KOVAN_LOWEST_BODY_RATE_KIB", 4) * 1024,
         proxy_hops=variables.integer("N8N_PROXY_HOPS", 0),
-        webhook_prefix=webhook_prefix,
+        webhook_prefix=_prefix(variables, "N8N_ENDPOINT_WEBHOOK"),
+        form_prefix=_prefix(variables, "N8N_ENDPOINT_FORM"),
     )
 
 
@@ -203,8 +214,8 @@ def _node_types(text: str) -> list[str]:
     raise ValueError('a JSON list such as ["n8n-nodes-base.code"]')
 
 
-def _waiting_prefix(variables: Variables) -> str:
-    return variables.read("N8N_ENDPOINT_WEBHOOK_WAIT", "webhook-waiting", _path_prefix)
+def _prefix(variables: Variables, name: str) -> str:
+    return variables.read(name, _PREFIXES[name], _path_prefix)
 
 
 def _path_prefix(text: str) -> str:

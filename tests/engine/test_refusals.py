@@ -26,7 +26,7 @@ def test_every_refusal_is_listed_with_its_node():
         "version 9": node("Version", "if", 9),
         "options.onlyRunIf": node("Option", "wait", 1.1, {"resume": "webhook", "options": {"onlyRunIf": "={{ 1 }}"}}),
         "'zip'": node("Mode", "merge", 3, {"mode": "zip"}),
-        "'form'": node("Form", "wait", 1.1, {"resume": "form"}),
+        "'n8nUserAuth'": node("Form", "formTrigger", 2.6, {"authentication": "n8nUserAuth"}),
         "n8n-nodes-base.gmail": node("Child", "executeWorkflow", 1, {"source": "parameter", "workflowJson": child}),
         "malformed": node("Shape", "if", 2, {"conditions": {"conditions": [7]}}),
     }

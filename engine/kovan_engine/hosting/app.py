@@ -15,6 +15,9 @@ from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.api import OPERATIONS, PREFIX, json_response, serve_metrics, serve_operation
 from kovan_engine.hosting.web.headers import DropRepeatedHeaders
 from kovan_engine.hosting.web.intake import Intake
+from kovan_engine.hosting.web.listener import Listener
+from kovan_engine.hosting.web.served import ServedNodes
+from kovan_engine.hosting.web.waiting_forms import WaitingForms
 from kovan_engine.hosting.web.webhooks import Webhooks
 from kovan_engine.nodes.triggers.replies import reply_with
 
@@ -33,7 +36,10 @@ def build_app(server: Server) -> web.Application:
     for operation in OPERATIONS:
         handler = partial(serve_operation, server, access, intake, operation)
         app.router.add_route(operation.method, PREFIX + operation.path, handler)
-    app.add_routes([*Pages(server, access).routes(), *Webhooks(server, intake).routes()])
+    listener = Listener(server)
+    served = ServedNodes(server, intake, listener)
+    app.add_routes([*Pages(server, access).routes(), *Webhooks(server, intake, listener, served).routes()])
+    app.add_routes([*served.routes(), *WaitingForms(server, listener, served).routes()])
     return app
 
 

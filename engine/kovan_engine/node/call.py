@@ -83,6 +83,10 @@ class Call:
         """This node's earlier runs in the execution."""
         return NodeHistory(self._frame.run, self.node.name)
 
+    def history_of(self, name: str) -> NodeHistory:
+        """Another node's runs so far."""
+        return NodeHistory(self._frame.run, name)
+
     @property
     def context(self) -> dict[str, Any]:
         """JSON values that last between this node's runs, and that expressions read as `$(name).context`."""

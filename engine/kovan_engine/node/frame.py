@@ -74,7 +74,7 @@ class Frame:
                 "executionId": run.id,
                 "variables": services.variables,
                 "webhookWaitingBaseUrl": services.base_url + services.waiting_prefix,
-                "formWaitingBaseUrl": f"{services.base_url}form-waiting",
+                "formWaitingBaseUrl": services.base_url + services.form_waiting_prefix,
             },
             mode=run.mode,
             environment=services.environment,

@@ -88,6 +88,7 @@ class Services(NodeServices):
     environment: dict[str, str] | None = None  # $env, which None blocks
     base_url: str = "http://localhost:5678/"
     waiting_prefix: str = "webhook-waiting"  # what follows `base_url` in a resume URL
+    form_waiting_prefix: str = "form-waiting"
     sign: Callable[[str], str] | None = None  # makes the signature of an execution's resume URL from its id
     # A cycle with no exit would otherwise fill the memory, with runs, or with ever more or ever larger items.
     max_node_runs: int = 1_000_000

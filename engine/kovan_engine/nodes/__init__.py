@@ -40,6 +40,8 @@ _CLASSES = {
     "httpRequest": "http.http_request:HttpRequest",
     "webhook": "triggers.webhook:Webhook",
     "respondToWebhook": "triggers.respond:RespondToWebhook",
+    "formTrigger": "forms.trigger:FormTrigger",
+    "form": "forms.form:Form",
     "scheduleTrigger": "triggers.timed:ScheduleTrigger",
     "cron": "triggers.timed:Cron",
     "interval": "triggers.timed:Interval",

@@ -9,6 +9,7 @@ from kovan_common import json_text
 from kovan_engine.hosting.storage.records import WorkflowVersion
 from kovan_engine.hosting.storage.workflows import WorkflowStore
 from kovan_engine.node import Node
+from kovan_engine.nodes.forms.page import is_form_page
 from kovan_engine.nodes.triggers.webhook import webhook_waits
 from kovan_engine.workflow import Workflow
 
@@ -31,6 +32,15 @@ class Deployed:
     @cached_property
     def webhook_waits(self) -> list[Node]:
         return webhook_waits(self.workflow)
+
+    @cached_property
+    def form_pages(self) -> set[str]:
+        return {node.name for node in self.workflow.nodes.values() if is_form_page(node)}
+
+    @cached_property
+    def is_resumable(self) -> bool:
+        """Whether an execution can wait for a caller, and so needs a signature for its resume URLs."""
+        return bool(self.webhook_waits or self.form_pages)
 
     @cached_property
     def wait_nodes(self) -> set[str]:

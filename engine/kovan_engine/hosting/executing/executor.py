@@ -29,7 +29,7 @@ from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.model.run import FORMAT, Run
 from kovan_engine.node.services import Services
 from kovan_engine.nodes.triggers.error import error_trigger_of, failure_item
-from kovan_engine.nodes.triggers.replies import Reply, ResumeCall, closing_reply, refusal
+from kovan_engine.nodes.triggers.replies import Reply, ResumeCall, closing_reply, is_reply_due, refusal
 
 TAKES_PROCESS_DOWN = (
     f"kovan stopped {MOST_DEATHS} times when it ran this execution's next node apart from others that were cut off. "
@@ -180,14 +180,14 @@ class Executor:
             if earlier := recorder.caller:
                 await self._dispatch.reply(execution.id, earlier, Reply())
             recorder.responder = call.responder
-        run.secrets = sorted(secrets_in([call.item] if call else ()).union(run.secrets))
-        run.resume([call.item] if call else None)
+        items = [call.item] if call and call.item else None
+        run.secrets = sorted(secrets_in(items or ()).union(run.secrets))
+        run.resume(items)
 
     async def _conclude(self, recorder: Recorder, services: Services) -> None:
         job = recorder.job
         execution, run, caller, reply = job.execution, job.run, recorder.caller, None
-        # A caller who waits for Respond to Webhook goes on waiting through a suspension.
-        if caller and (run.status != "waiting" or caller.mode == "lastNode"):
+        if caller and is_reply_due(caller, run):
             reply = recorder.held_reply or await closing_reply(caller, job.deployed.workflow, run, services.files)
             recorder.responder = None
         failed = run.status in ("error", "crashed")
@@ -197,7 +197,7 @@ class Executor:
         await recorder.finish(follow_ups)
         if execution.finished:
             self._report_end(execution, run)
-            if job.deployed.webhook_waits:
+            if job.deployed.is_resumable:
                 await self._dispatch.reply(execution.id, None, call_not_taken(execution.id))
             await self._drop_unsaved_files(job)
 

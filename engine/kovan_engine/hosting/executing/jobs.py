@@ -35,4 +35,4 @@ def new_job(
 
 
 def new_resume_token(deployed: Deployed) -> str | None:
-    return os.urandom(32).hex() if deployed.webhook_waits else None
+    return os.urandom(32).hex() if deployed.is_resumable else None

@@ -1,4 +1,4 @@
-"""Where Webhook and Wait nodes listen, and how they want their callers answered. No I/O."""
+"""Where triggers and Wait nodes listen, and how they want their callers answered. No I/O."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node import Node
 from kovan_engine.nodes.triggers.answering import Answering
+from kovan_engine.nodes.triggers.http_trigger import Address, Area, HttpTrigger
 from kovan_engine.nodes.triggers.webhook import Webhook
 
 METHODS = ("DELETE", "GET", "HEAD", "PATCH", "POST", "PUT")
@@ -32,21 +33,38 @@ class Endpoint:
     answering: Answering | None  # None until the first call, and for good if it depends on expressions
     webhook: Webhook | None = None
     misconfiguration: str | None = None
+    area: Area = "webhook"
+    trigger: HttpTrigger | None = None  # which answers for itself, so that `mode` and `answering` mean nothing
+    starts: bool = True
 
     @classmethod
     def of_webhook(cls, deployed: Deployed, webhook: Webhook, listening: Mapping[str, Any], webhook_url: str) -> Self:
-        node, tenant = webhook.node, deployed.stored.tenant
-        path = to_text(listening.get("path", "")).strip().strip("/")
-        if node.webhook_id and (not path or ":" in (part[:1] for part in path.split("/"))):
-            path = f"{node.webhook_id}/{path}".rstrip("/")
-        if not path:
-            raise PathTaken(f"Node {node.name!r} has no path. Give it one.")
-        path = path if tenant == DEFAULT_TENANT else f"{tenant}/{path}"
+        node = webhook.node
+        path = _whole_path(deployed, node, to_text(listening.get("path", "")))
         mode = listening.get("responseMode", "onReceived")
         return cls(
             *(deployed, node, path, webhook_url + path, _methods(listening)),
             *(listening.get("authentication", "none"), mode, listening["options"], None),
             *(webhook, webhook.misconfiguration(deployed.workflow)),
+        )
+
+    @classmethod
+    def of_trigger(cls, deployed: Deployed, trigger: HttpTrigger, address: Address, area_url: str) -> Self:
+        path = _whole_path(deployed, trigger.node, address.path)
+        return cls(
+            *(deployed, trigger.node, path, area_url + path, list(address.methods)),
+            *(address.authentication, "", address.options, None),
+            area=address.area,
+            trigger=trigger,
+            starts=address.starts,
+        )
+
+    @classmethod
+    def of_form_page(cls, deployed: Deployed, name: str) -> Self:
+        """Of a node at which an execution waits for a form. It serves only to check callers, and has no route."""
+        built = deployed.workflow.types[name]
+        return cls(
+            deployed, built.node, "", "", [], built.parameters.get("incomingAuthentication", "none"), "", {}, None
         )
 
     @classmethod
@@ -61,6 +79,15 @@ class Endpoint:
         )
 
 
+def _whole_path(deployed: Deployed, node: Node, path: str) -> str:
+    path, tenant = path.strip().strip("/"), deployed.stored.tenant
+    if node.webhook_id and (not path or ":" in (part[:1] for part in path.split("/"))):
+        path = f"{node.webhook_id}/{path}".rstrip("/")
+    if not path:
+        raise PathTaken(f"Node {node.name!r} has no path. Give it one.")
+    return path if tenant == DEFAULT_TENANT else f"{tenant}/{path}"
+
+
 def _methods(parameters: Mapping[str, Any]) -> list[str]:
     given = parameters.get("httpMethod", "GET")
     methods = [to_text(method).upper() for method in (given if isinstance(given, list) else [given])]
@@ -69,20 +96,23 @@ def _methods(parameters: Mapping[str, Any]) -> list[str]:
     return methods
 
 
+_Shape = tuple[Area, tuple[str | None, ...]]  # with the path's segments, and None for each parameter
+
+
 class Routes:
     def __init__(self, tenants: Collection[str]) -> None:
         self._tenants = tenants
-        # By the path's segments, with None for each parameter, and then by method.
-        self._table: dict[tuple[str | None, ...], dict[str, Endpoint]] = {}
-        self._patterns: dict[tuple[str | None, int], set[tuple[str | None, ...]]] = {}
+        self._table: dict[_Shape, dict[str, Endpoint]] = {}  # and then by method
+        self._patterns: dict[tuple[Area, str | None, int], set[_Shape]] = {}  # by first segment and length
 
     def add(self, endpoints: Sequence[Endpoint]) -> None:
         """Add all of a workflow's endpoints, or none."""
-        claimed: dict[tuple[tuple[str | None, ...], str], Endpoint] = {}
+        claimed: dict[tuple[_Shape, str], Endpoint] = {}
         for endpoint in endpoints:
-            shape = tuple(None if part.startswith(":") else part for part in endpoint.path.split("/"))
-            if endpoint.deployed.stored.tenant == DEFAULT_TENANT and shape[0] in self._tenants:
-                raise PathTaken(f"The path {endpoint.path!r} belongs to the tenant {shape[0]!r}. Choose another.")
+            parts = tuple(None if part.startswith(":") else part for part in endpoint.path.split("/"))
+            shape = endpoint.area, parts
+            if endpoint.deployed.stored.tenant == DEFAULT_TENANT and parts[0] in self._tenants:
+                raise PathTaken(f"The path {endpoint.path!r} belongs to the tenant {parts[0]!r}. Choose another.")
             for method in endpoint.methods:
                 if other := claimed.get((shape, method)) or self._table.get(shape, {}).get(method):
                     owner = f"node {other.node.name!r} of workflow {other.deployed.stored.workflow_id!r}"
@@ -90,19 +120,19 @@ class Routes:
                 claimed[shape, method] = endpoint
         for (shape, method), endpoint in claimed.items():
             self._table.setdefault(shape, {})[method] = endpoint
-            if None in shape:
-                self._patterns.setdefault((shape[0], len(shape)), set()).add(shape)
+            if None in (parts := shape[1]):
+                self._patterns.setdefault((endpoint.area, parts[0], len(parts)), set()).add(shape)
 
-    def find(self, segments: tuple[str, ...]) -> dict[str, Endpoint]:
+    def find(self, area: Area, segments: tuple[str, ...]) -> dict[str, Endpoint]:
         """The endpoint for each method. The one with the most fixed segments wins."""
-        exact = self._table.get(segments, {})
+        exact = self._table.get((area, segments), {})
         if not self._patterns or not segments:
             return exact
-        shapes = self._patterns.get((segments[0], len(segments)), set())
+        shapes = self._patterns.get((area, segments[0], len(segments)), set())
         if segments[0] not in self._tenants:
-            shapes = shapes | self._patterns.get((None, len(segments)), set())
+            shapes = shapes | self._patterns.get((area, None, len(segments)), set())
         found: dict[str, Endpoint] = {}
-        for shape in sorted(shapes, key=lambda shape: (-shape.count(None), str(shape))):
-            if all(part in (None, given) for part, given in zip(shape, segments, strict=True)):
+        for shape in sorted(shapes, key=lambda shape: (-shape[1].count(None), str(shape))):
+            if all(part in (None, given) for part, given in zip(shape[1], segments, strict=True)):
                 found |= self._table[shape]
         return found | exact

@@ -24,6 +24,7 @@ from kovan_engine.hosting.processes.tenant import Errand
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.hosting.storage.upkeep import StoragePolicy, Upkeep
+from kovan_engine.nodes.triggers.http_trigger import Area
 
 WAKE_EVERY_S = 0.25
 WAKE_AT_ONCE = 50  # in one turn of the event loop, which new requests have to share
@@ -63,10 +64,16 @@ class ServerConfig:
     base_url: str
     webhook_prefix: str
     waiting_prefix: str
+    form_prefix: str
+    form_waiting_prefix: str
 
     @property
     def webhook_url(self) -> str:
         return f"{self.base_url}{self.webhook_prefix}/"
+
+    @property
+    def area_urls(self) -> dict[Area, str]:
+        return {"webhook": self.webhook_url, "form": f"{self.base_url}{self.form_prefix}/"}
 
 
 class Server:
@@ -83,7 +90,7 @@ class Server:
         self.triggers = TriggerBoard()
         self._schedules = Schedules(core.store, dispatch, self.triggers, self._chores)
         folder = WorkflowFolder(config.folder, config.tenants, config.state_folders)
-        self.live = LiveWorkflows(folder, config.tenants, config.webhook_url, core, self._chores)
+        self.live = LiveWorkflows(folder, config.tenants, config.area_urls, core, self._chores)
 
     def why_not_ready(self) -> str | None:
         return "stopping" if self._chores.cancel_scope.cancel_called else self._upkeep.problem or self._readiness()

@@ -1,6 +1,6 @@
 """Makes the folder's workflows live: stores their versions, routes their webhooks and keeps their schedules."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from kovan_engine.hosting.live.schedules import Schedule, Schedules, schedules_o
 from kovan_engine.model.run import Run
 from kovan_engine.node import Call, Item, Node, Parameters
 from kovan_engine.node.services import Services
+from kovan_engine.nodes.triggers.http_trigger import Area, HttpTrigger
 from kovan_engine.nodes.triggers.timed import TimedTrigger
 from kovan_engine.nodes.triggers.webhook import Webhook
 from kovan_engine.workflow import Workflow
@@ -42,11 +43,11 @@ class LiveWorkflows:
     """A workflow that is held back is here too, with no triggers, so that others can call it."""
 
     def __init__(
-        self, folder: WorkflowFolder, tenants: Collection[str], webhook_url: str, core: Core, tasks: TaskGroup
+        self, folder: WorkflowFolder, tenants: Collection[str], urls: Mapping[Area, str], core: Core, tasks: TaskGroup
     ) -> None:
         self._folder = folder
         self._tenants = tenants
-        self._webhook_url = webhook_url
+        self._urls = urls
         self._core = core
         self._tasks = tasks
         self._triggers: dict[str, _Triggers] = {}  # by version
@@ -150,7 +151,11 @@ class LiveWorkflows:
         for built in (each for each in workflow.types.values() if not each.node.disabled):
             if isinstance(built, Webhook):
                 listening = await evaluate_outside(built.listening, workflow, built.node, services)
-                endpoints.append(Endpoint.of_webhook(deployed, built, listening, self._webhook_url))
+                endpoints.append(Endpoint.of_webhook(deployed, built, listening, self._urls["webhook"]))
+            elif isinstance(built, HttpTrigger):
+                listening = await evaluate_outside(built.listening, workflow, built.node, services)
+                addresses = built.addresses(listening, deployed.stored.workflow_id)
+                endpoints += [Endpoint.of_trigger(deployed, built, each, self._urls[each.area]) for each in addresses]
             elif isinstance(built, TimedTrigger):
                 parameters = await evaluate_outside(built.compiled, workflow, built.node, services)
                 schedules += schedules_of(deployed, built, parameters, services.timezone)

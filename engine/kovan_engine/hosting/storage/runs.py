@@ -84,6 +84,7 @@ def without_data(run: Run) -> Run:
     """What stays of an execution whose items are not kept."""
     bare = Run(format=run.format, id=run.id, mode=run.mode, status=run.status, error=run.error, redacted=run.redacted)
     bare.started_at, bare.stopped_at = run.started_at, run.stopped_at
+    bare.resume_token = run.resume_token  # a form's sender still asks how it has ended
     return bare
 
 

@@ -17,13 +17,13 @@ from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.web.payloads import add_body
 from kovan_engine.hosting.web.refusals import Unwanted, refused
 from kovan_engine.model.items import Item
+from kovan_engine.model.run import Run
 from kovan_engine.model.values.kinds import truthy
 from kovan_engine.node.expressions.parameters import compile_parameters
 from kovan_engine.nodes.triggers.answering import Answering
-from kovan_engine.nodes.triggers.replies import ResumeCall, reply_with
+from kovan_engine.nodes.triggers.replies import Reply, ResumeCall, reply_with
 from kovan_engine.nodes.triggers.webhook import Webhook
-
-WAIT_LIMIT = ("limitWaitTime", "limitType", "resumeAmount", "resumeUnit", "maxDateAndTime")
+from kovan_engine.nodes.wait_limits import LIMIT_PARAMETERS
 
 
 class WebhookCall(NamedTuple):
@@ -44,7 +44,7 @@ async def run_call(tenant: Tenant, call: WebhookCall, status: int, responder: st
     deployed = await tenant.core.catalog.version(call.version)
     job = await _job(tenant, deployed, call, await _item(tenant, deployed, call, call.execution_id), status)
     job.execution.responder = responder
-    current_work().ends_with_write = not deployed.webhook_waits  # whose early callers are told after the write
+    current_work().ends_with_write = not deployed.is_resumable  # whose early callers are told after the write
     await tenant.executor.run(job)
 
 
@@ -73,6 +73,9 @@ async def find_wait(tenant: Tenant, execution_id: int, method: str, suffix: str)
         raise refused(404, f'The execution "{execution_id}" does not exist.')
     deployed, run = await tenant.core.catalog.version(found[0].version), restore_run(*found)
     workflow = deployed.workflow
+    if run.suspension and run.suspension.node in deployed.form_pages:
+        location = tenant.services.base_url + waiting_path(tenant, run)
+        raise Unwanted(Reply(b"", "bytes", 307, {"location": location}))
     if run.suspension and run.suspension.webhook is not None and found[0].status == "waiting":
         candidates = [(workflow.nodes[run.suspension.node], run.suspension.webhook)]
     else:
@@ -87,7 +90,7 @@ async def find_wait(tenant: Tenant, execution_id: int, method: str, suffix: str)
         for node in waits:
             # The limit of a wait often reads the node's input, which does not exist yet.
             listening = compile_parameters(
-                {key: each for key, each in node.parameters.items() if key not in WAIT_LIMIT}
+                {key: each for key, each in node.parameters.items() if key not in LIMIT_PARAMETERS}
             )
             candidates.append((node, await evaluate_outside(listening, workflow, node, tenant.services, run)))
     for node, parameters in candidates:
@@ -100,15 +103,22 @@ async def find_wait(tenant: Tenant, execution_id: int, method: str, suffix: str)
 
 async def offer_resume(tenant: Tenant, call: WebhookCall, family: int, responder: str | None) -> None:
     deployed = await tenant.core.catalog.version(call.version)
-    stored = json_text.encode(ResumeCall(await _item(tenant, deployed, call, family), responder))
-    in_loop = call.node in deployed.workflow.graph.descendants(call.node)
+    resume = ResumeCall(await _item(tenant, deployed, call, family), responder)
+    await store_resume(tenant, deployed, call.execution_id, call.node, resume)
+
+
+async def store_resume(tenant: Tenant, deployed: Deployed, execution_id: int, node: str, call: ResumeCall) -> None:
+    stored, in_loop = json_text.encode(call), node in deployed.workflow.graph.descendants(node)
     try:
-        ready = await tenant.core.store.executions.offer_resume(
-            call.execution_id, call.node, stored, repeatable=in_loop
-        )
+        ready = await tenant.core.store.executions.offer_resume(execution_id, node, stored, repeatable=in_loop)
     except ResumeRefused as why:
-        raise refused(409, f'The execution "{call.execution_id}" {why}.') from None
+        raise refused(409, f'The execution "{execution_id}" {why}.') from None
     await tenant.dispatch.wake(ready)
+
+
+def waiting_path(tenant: Tenant, run: Run) -> str:
+    """`$execution.resumeFormUrl`, from the server's root."""
+    return f"{tenant.services.form_waiting_prefix}/{run.id}?signature={run.resume_token}"
 
 
 async def _item(tenant: Tenant, deployed: Deployed, call: WebhookCall, family: int) -> Item:

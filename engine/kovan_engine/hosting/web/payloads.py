@@ -15,6 +15,7 @@ from kovan_engine.hosting.web.refusals import Refused, SizeLimit, refused
 from kovan_engine.model.files import FileStore
 from kovan_engine.model.items import Item
 from kovan_engine.model.values.text import charset_codec
+from kovan_engine.nodes.triggers.http_trigger import Request, Upload
 from kovan_engine.nodes.triggers.replies import reply_with
 
 MAX_DEPTH = 200
@@ -73,6 +74,21 @@ async def add_body(
         fields["body"] = body
     if options.get("rawBody"):
         item["binary"] = {"data": await files.keep({"mimeType": kind or "application/json"}, content)}
+
+
+def fill_request(request: Request, pieces: list[bytes], most_field_bytes: int) -> None:
+    """Give a node that answers for itself the body of its request."""
+    content_type = request.headers.get("content-type", "")
+    if request.media_type == "multipart/form-data":
+        parts = _parts(pieces, content_type, SizeLimit(most_field_bytes, DOCUMENT_SETTING)) if any(pieces) else []
+        request.body, uploads = _form_in(parts)
+        for name, upload in uploads:
+            request.uploads.setdefault(name, []).append(upload)
+    else:
+        request.content = b"".join(pieces)
+        if request.content and is_parsed(request.headers, {}):
+            request.body = _parse(request.content, request.media_type, content_type)
+    pieces.clear()
 
 
 def parse_json(content: bytes, shape: Any = Any) -> Any:
@@ -162,7 +178,7 @@ def _part(segment: MultipartSegment, content: bytes) -> _Part:
     return _Part(*names_in(disposition), segment.header("content-type"), content)
 
 
-async def _add_form(item: Item, parts: list[_Part], prefix: str | None, files: FileStore) -> None:
+def _form_in(parts: list[_Part]) -> tuple[dict[str, Any], list[tuple[str, Upload]]]:
     fields, uploads = [], []
     # A browser fills a field of this name with the charset in which it sends the others (RFC 7578, section 4.6).
     charset = next((part.content[:40].decode("latin1") for part in parts if part.name == "_charset_"), "utf-8")
@@ -173,8 +189,13 @@ async def _add_form(item: Item, parts: list[_Part], prefix: str | None, files: F
         if part.is_field:
             fields.append((name, content.decode(codec, "replace")))
         elif file_name or content:  # a browser sends an empty part for a file input that was left blank
-            uploads.append((name, await files.write(content, file_name or uuid.uuid4().hex, kind)))
-    item["json"]["body"] = grouped(fields)
+            uploads.append((name, Upload(file_name or uuid.uuid4().hex, kind, content)))
+    return grouped(fields), uploads
+
+
+async def _add_form(item: Item, parts: list[_Part], prefix: str | None, files: FileStore) -> None:
+    item["json"]["body"], sent = _form_in(parts)
+    uploads = [(name, await files.write(each.content, each.file_name, each.content_type)) for name, each in sent]
     binary: dict[str, Any] = {}
     for field, given in grouped(uploads).items():
         for number, descriptor in enumerate(given) if isinstance(given, list) else [("", given)]:

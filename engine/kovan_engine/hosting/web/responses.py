@@ -36,6 +36,14 @@ def response_of(reply: Reply, status: int = 200, headers: Mapping[str, str] | No
     return web.Response(body=reply.body, status=status, headers=allowed)
 
 
+def own_response_of(reply: Reply, headers: Mapping[str, str]) -> web.Response:
+    """For a node that serves its own pages. Its policy is added, and a browser allows only what all policies allow."""
+    response, own = response_of(reply, headers=headers), reply.headers.get("content-security-policy")
+    if own and _VALUE.fullmatch(own):
+        response.headers["content-security-policy"] = f"{own}, {SANDBOX}"
+    return response
+
+
 async def stream(request: web.BaseRequest, inbox: Inbox, headers: Mapping[str, str]) -> web.StreamResponse:
     """Send chunks as they come. The status goes with the first, when the execution is stored."""
     reply = await inbox.get()

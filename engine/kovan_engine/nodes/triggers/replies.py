@@ -33,6 +33,10 @@ class Reply(Struct):
             headers["content-type"] = f"{kind}; charset=utf-8"
 
 
+# For a caller in the mode `nextPage`, which is `responseNode` that also ends when the execution waits for a caller.
+AT_NEXT_PAGE = Reply(b"", "bytes", 303)
+
+
 class Answer(Struct):
     """From Respond to Webhook: a whole reply, and what a caller who is being streamed to gets instead."""
 
@@ -53,7 +57,7 @@ class Responder(Struct, frozen=True, omit_defaults=True):
 
 
 class ResumeCall(Struct):
-    item: dict[str, Any]
+    item: dict[str, Any] | None  # with None, the waiting node passes its input on
     responder: str | None
 
 
@@ -74,6 +78,13 @@ def chunk(kind: str, metadata: dict[str, Any], **content: Any) -> bytes:
     return json_text.encode({"type": kind, **content, "metadata": metadata}) + b"\n"
 
 
+def is_reply_due(responder: Responder, run: Run) -> bool:
+    """Once the run has ended or waits. A caller who waits for Respond to Webhook goes on waiting with it."""
+    if run.status != "waiting" or responder.mode == "lastNode":
+        return True
+    return responder.mode == "nextPage" and bool(run.suspension and run.suspension.webhook)
+
+
 async def closing_reply(responder: Responder, workflow: Workflow, run: Run, files: FileStore) -> Reply:
     """The reply when the run has ended or waits, and no Respond to Webhook node has given one."""
     if responder.mode == "streaming":
@@ -82,6 +93,8 @@ async def closing_reply(responder: Responder, workflow: Workflow, run: Run, file
         return Reply(chunk("error", failed) if run.error else b"", "bytes")
     if run.error:
         return reply_with({"message": "Error in workflow"}, 500)
+    if responder.mode == "nextPage" and run.suspension:
+        return AT_NEXT_PAGE
     if responder.mode != "lastNode" or responder.data == "noData":
         return Reply()
     last = (run.suspension and run.suspension.node_run) or (run.node_runs[-1][1] if run.node_runs else {})

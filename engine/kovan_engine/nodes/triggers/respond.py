@@ -12,7 +12,7 @@ from kovan_engine.model.values.paths import set_path
 from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType, Outputs, Parameter, Values
 from kovan_engine.nodes.triggers.replies import Answer, Reply, file_headers, reply_with
 
-CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait")
+CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait", "n8n-nodes-base.formTrigger")
 EXAMPLE_JSON = '{"myField": "value"}'
 
 

@@ -1,0 +1,102 @@
+"""Requests to triggers that answer for themselves, such as `/form/<path>`. `nodes/triggers/http_trigger.py` says how.
+
+The listener checks the caller and collects the body. The node gets them in the tenant's process, in `served_calls.py`.
+"""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+
+from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded
+from kovan_engine.hosting.live.endpoints import Endpoint
+from kovan_engine.hosting.live.server import Server
+from kovan_engine.hosting.processes.assignments import Assignment
+from kovan_engine.hosting.web import payloads, served_calls
+from kovan_engine.hosting.web.headers import headers_of
+from kovan_engine.hosting.web.intake import Body, Intake
+from kovan_engine.hosting.web.listener import Listener, cors_headers, segments_of
+from kovan_engine.hosting.web.refusals import refused
+from kovan_engine.hosting.web.responses import own_response_of, stream
+from kovan_engine.hosting.web.served_calls import Arrival
+from kovan_engine.nodes.forms.submission import form_refusal
+from kovan_engine.nodes.triggers.http_trigger import Accepted, Request
+from kovan_engine.nodes.triggers.replies import Reply
+
+
+class ServedNodes:
+    def __init__(self, server: Server, intake: Intake, listener: Listener) -> None:
+        self._server = server
+        self._intake = intake
+        self._listener = listener
+
+    def routes(self) -> list[web.RouteDef]:
+        """Addresses in the area `webhook` come through `Webhooks`."""
+        return [web.route("*", f"/{self._server.config.form_prefix}/{{path:.*}}", self._form)]
+
+    async def answer(
+        self, request: web.BaseRequest, endpoint: Endpoint, segments: tuple[str, ...], cors: dict[str, str]
+    ) -> web.StreamResponse:
+        assert endpoint.trigger
+        reword = partial(endpoint.trigger.refusal, headers_of(request))
+        return await self._listener.answer(
+            request, cors, lambda: self._serve(request, endpoint, segments, cors), reword
+        )
+
+    async def receive(self, request: web.BaseRequest, tenant: str, admitted: dict[str, Any]) -> tuple[Arrival, Body]:
+        """Read the body, which the caller releases. `admitted` is from `Listener.admit`."""
+        intake, config = self._intake, self._server.config
+        limit = intake.document if payloads.is_parsed(admitted["headers"], {}) else intake.upload
+        body = await intake.read(request, tenant, limit)
+        to_root = "../" * (request.rel_url.raw_path.count("/") - 1)
+        given = Request(method=request.method, to_root=to_root, base_url=config.base_url, **admitted)
+        return Arrival(given, body.pieces, intake.document.size, self._server.core.callers.server), body
+
+    async def respond(
+        self, request: web.BaseRequest, tenant: str, outcome: Reply | Accepted, inbox: Inbox, cors: dict[str, str]
+    ) -> web.StreamResponse:
+        """Send the node's reply, or wait for its execution's."""
+        if isinstance(outcome, Reply):
+            return own_response_of(outcome, cors)
+        if isinstance(outcome.answer, Reply):
+            return own_response_of(outcome.answer, cors)
+        if outcome.answer.mode == "streaming":
+            return await stream(request, inbox, cors)
+        reply = await inbox.get()
+        if outcome.present:
+            with suppress(Overloaded):  # the execution has run, so the caller must not be told to try again
+                assignment = Assignment(tenant, served_calls.present, outcome.present, reply, size=len(reply.body))
+                reply = await self._server.supervisor.run(assignment)
+        return own_response_of(reply, cors)
+
+    async def _form(self, request: web.BaseRequest) -> web.StreamResponse:
+        segments = segments_of(request, self._server.config.form_prefix)
+        endpoints = self._server.live.routes.find("form", segments)
+        cors = cors_headers(request, endpoints) if "origin" in request.headers else {}
+        if endpoint := endpoints.get(request.method):
+            return await self.answer(request, endpoint, segments, cors)
+
+        async def refuse() -> web.StreamResponse:
+            raise refused(404, f'The requested form "{request.method} {"/".join(segments)}" is not registered.')
+
+        return await self._listener.answer(request, cors, refuse, partial(form_refusal, headers_of(request)))
+
+    async def _serve(
+        self, request: web.BaseRequest, endpoint: Endpoint, segments: tuple[str, ...], cors: dict[str, str]
+    ) -> web.StreamResponse:
+        server, stored, node = self._server, endpoint.deployed.stored, endpoint.node.name
+        admitted, _ = await self._listener.admit(request, endpoint, segments)
+        server.supervisor.check_room(stored.tenant)
+        execution_id = 0
+        if endpoint.starts:
+            server.dispatch.check_room(stored.tenant)
+            execution_id = await server.core.store.executions.new_id()
+        arrival, body = await self.receive(request, stored.tenant, admitted)
+        with Inbox(server.core.callers, execution_id, node, request.transport) as inbox:
+            with body:
+                arguments = arrival, execution_id, stored.version, node
+                outcome = await server.supervisor.run(
+                    Assignment(stored.tenant, served_calls.serve_trigger, *arguments, size=body.size)
+                )
+            return await self.respond(request, stored.tenant, outcome, inbox, cors)

@@ -1,0 +1,1 @@
+"""Form Trigger, Form, and the form of a Wait node: what they ask, their pages, and the items made of answers."""
