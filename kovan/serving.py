@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from kovan.embedded import Embedded
+from kovan.integrations.installed import use_installed
 from kovan.services import services_of
 from kovan.settings.encryption import key_source
 from kovan.settings.executions import execution_policy
@@ -122,6 +123,7 @@ def supervisor_config(
         log_level=level,
         log_as_json=as_json,
         node_restrictions=node_restrictions(variables),
+        packages=use_installed(variables).for_reading(),
         lease_ms=lease_ms,
     )
     limits_of, cores, machine_bytes = tenancy(variables, largest_body)

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from kovan.credentials.visitor import StoreVisitor
 from kovan.embedded import Embedded
+from kovan.integrations.installed import use_installed
 from kovan.services import services_of
 from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
@@ -66,6 +67,7 @@ class Engine:
         self._hosted = hosted or Embedded()
         self._resources = AsyncExitStack()
         settings = running_settings(variables := Variables())
+        use_installed(variables)
         self.services = services_of(DEFAULT_TENANT, settings)
         self._store = self.services.credentials.renewals = StoreVisitor(variables, settings.home, DEFAULT_TENANT)
         self._resources.push_async_callback(self.services.http.close)
@@ -146,6 +148,7 @@ def load_workflow(
 
     `pins` are pinned data beside the export's own, by node. A pinned node may be of any type.
     """
+    use_installed(Variables())
     export = read_export(Path(path), name)
     if pins:
         names = {entry.get("name") for entry in check_shape(export).nodes}

@@ -51,7 +51,8 @@ class Workflow(Definition):
         triggers = [built.node for built in self.types.values() if built.is_trigger and not built.node.disabled]
         if not triggers:
             # Nodes copied from the editor often come without their trigger.
-            roots = [name for name, inputs in self.graph.incoming.items() if not inputs]
+            sub_nodes = {sender for name in self.attachments for sender in self.senders_attached_to(name)}
+            roots = [name for name, inputs in self.graph.incoming.items() if not inputs and name not in sub_nodes]
             if len(roots) == 1 and not self.nodes[roots[0]].disabled:
                 return roots[0]
             raise WorkflowRefused("The workflow has no enabled trigger to start from. Add a Manual Trigger.")
@@ -60,14 +61,20 @@ class Workflow(Definition):
 
     def incomplete_nodes(self, start: str) -> list[NodeType]:
         """The enabled nodes that `start` reaches and that have an empty required parameter."""
-        if not self._incomplete:
-            return []
-        reached = self.graph.descendants(start) | {start}
-        return [built for built in self._incomplete if built.node.name in reached]
+        return self._reached(start, [built for built in self._doubtful if built.missing])
+
+    def unprepared_nodes(self, start: str) -> list[NodeType]:
+        return self._reached(start, [built for built in self._doubtful if built.needs_preparing])
+
+    def _reached(self, start: str, nodes: list[NodeType]) -> list[NodeType]:
+        reached = self.graph.descendants(start) | {start} if nodes else ()
+        return [built for built in nodes if built.node.name in reached]
 
     @cached_property
-    def _incomplete(self) -> list[NodeType]:
-        return [built for built in self.types.values() if built.missing and not built.node.disabled]
+    def _doubtful(self) -> list[NodeType]:
+        """Those that are incomplete, or may turn out to be."""
+        enabled = (built for built in self.types.values() if not built.node.disabled)
+        return [built for built in enabled if built.missing or built.needs_preparing]
 
     def whole_context(self, name: str, history: NodeHistory) -> dict[str, Any]:
         return self.types[name].whole_context(history)

@@ -11,6 +11,8 @@ from kovan.check.live_nodes import live_nodes
 from kovan.check.loading import Loader
 from kovan.check.python_code import python_problems
 from kovan.errors import UsageError
+from kovan.integrations.installed import use_installed
+from kovan.settings.variables import Variables
 from kovan_common.tasks.errors import CodeFailed, LimitExceeded
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.model.exports import read_exports
@@ -76,6 +78,7 @@ class Checker:
 
     def _check_workflow(self, export: dict[str, Any], checked: Checked) -> Iterator[_Script]:
         try:
+            use_installed(Variables())
             Workflow.parse(export)
         except WorkflowRefused as refused:
             checked.problems += [(each.node, Problem("engine", each.cause)) for each in refused.refusals]

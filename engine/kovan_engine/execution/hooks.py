@@ -17,6 +17,9 @@ class Hooks:
     async def before_effect(self, run: Run, node: NodeType) -> None:
         """The running node is about to act outside the execution: a type with `has_effects`, or code's HTTP call."""
 
+    async def after_step(self, run: Run, node: NodeType) -> None:
+        """The running node's state covers all its effects so far, so a stored run could go on from here."""
+
     def node_broke(self, error: Exception) -> None:
         """A node has raised what no node should. Unless this raises, the node fails as with a `NodeError`."""
 

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from typing import Any, NamedTuple
 
 from kovan_common import log
 from kovan_engine.errors import NodeError
@@ -78,6 +78,23 @@ def timed_out(timeout_s: float) -> str:
     return f"The execution was cancelled because it timed out: its executionTimeout is {timeout_s:g} s"
 
 
+class _HooksOfNode(NamedTuple):
+    """Passes on what a running node says of its progress."""
+
+    hooks: Hooks
+    run: Run
+    node: NodeType
+
+    def before_effect(self) -> Awaitable[None]:
+        return self.hooks.before_effect(self.run, self.node)
+
+    def after_step(self) -> Awaitable[None]:
+        return self.hooks.after_step(self.run, self.node)
+
+    def check_outputs(self, outputs: Outputs) -> None:
+        self.hooks.check_outputs(self.run, outputs)
+
+
 class Execution:
     """`execute`, for a caller that may want to `cancel`.
 
@@ -120,6 +137,7 @@ class Execution:
             timer = asyncio.get_running_loop().call_later(timeout_s, self.cancel, timed_out(timeout_s))
         try:
             if is_new:
+                await self._prepare_nodes()
                 self._check_required_parameters()
             # A run that was stored between its last node and its end has only to be ended.
             if not (run.suspension or run.has_failed):
@@ -138,6 +156,13 @@ class Execution:
         run.reasons = explain(self.workflow, run)
         await self._hooks.workflow_after(run)
         return run
+
+    async def _prepare_nodes(self) -> None:
+        run, workflow = self.run, self.workflow
+        for built in workflow.unprepared_nodes(run.stack[-1].node) if run.stack else ():
+            if not (run.use_pins and built.node.name in workflow.pins):
+                with suppress(NodeError):  # the node fails with it, if it is reached
+                    await built.prepare(Call.outside(workflow, run, self._services, built.node.name, []))
 
     def _check_required_parameters(self) -> None:
         run, workflow = self.run, self.workflow
@@ -179,9 +204,7 @@ class Execution:
             await self._hooks.before_effect(run, built)
         if self._cancellation:
             return False
-        frame = Frame(
-            self.workflow, run, self._services, step, lambda: self._hooks.before_effect(run, built), self._traces
-        )
+        frame = Frame(self.workflow, run, self._services, step, _HooksOfNode(self._hooks, run, built), self._traces)
         call = Call(frame)
         started = time.time()
         try:
@@ -253,7 +276,7 @@ class Execution:
 
     async def _run_with_retries(self, built: NodeType, call: Call, *, resumed: bool) -> Outputs | None:
         node = built.node
-        retries = min(5, max(2, int(node.max_tries or 3))) - 1 if node.retry_on_fail and not resumed else 0
+        retries = 0 if resumed else node.tries - 1
         self._in_node = True
         try:
             for _ in range(retries):
@@ -264,7 +287,7 @@ class Execution:
                 except NodeError:
                     pass
                 call.failed_items.clear()
-                await clock.sleep(min(5000, node.wait_between_tries or 1000) / 1000)
+                await clock.sleep(node.wait_between_tries_s)
             return await (built.resume(call) if resumed else built.run(call))
         except NodeError:
             raise

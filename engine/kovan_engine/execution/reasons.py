@@ -39,7 +39,7 @@ def explain_node_run(
         yield hint["kind"], hint["message"]
     if len(node_run["source"]) > 1:
         yield from _empty_inputs(workflow, name, node_run, inputs)
-    if outputs is not None:
+    if outputs is not None and "connection" not in node_run:  # a sub-node's failure is its root's to deal with
         if "error" in node_run:
             yield CONTINUED, "It failed, and the execution went on as its On Error setting says."
         elif "failedItemCount" in node_run:

@@ -66,20 +66,33 @@ async def call_http_helper(client: HttpClient, name: str, params: list[Any]) -> 
     given: dict[str, Any] = {}
     for argument in params[:2]:
         given |= argument if isinstance(argument, dict) else {"uri": argument} if argument else {}
-    given = {key: value for key, value in given.items() if value is not None or key == "encoding"}
+    options = _checked(name, given)
     try:
-        if name == "helpers.request":
-            return await _request(client, msgspec.convert(given, _Old, strict=False))
-        given["encoding"] = given.get("encoding") or "json"
-        return await _http_request(client, msgspec.convert(given, _Current, strict=False))
-    except msgspec.ValidationError as error:
-        raise NodeError(f"An option of {name} is wrong: {error}") from None
+        if isinstance(options, _Old):
+            return _old_result(options, await client.send(_old_request(options)))
+        return _current_result(options, await client.send(_current_request(options)))
     except RequestFailed as failure:
         details = failure.as_json()
         raise NodeError(details.pop("message"), failure.description, **details) from None
 
 
-async def _http_request(client: HttpClient, options: _Current) -> Any:
+def request_of(name: str, given: dict[str, Any]) -> Request:
+    """What the helper `name` sends for these options."""
+    options = _checked(name, given)
+    return _old_request(options) if isinstance(options, _Old) else _current_request(options)
+
+
+def _checked(name: str, given: dict[str, Any]) -> _Old | _Current:
+    given = {key: value for key, value in given.items() if value is not None or key == "encoding"}
+    try:
+        if name == "helpers.request":
+            return msgspec.convert(given, _Old, strict=False)
+        return msgspec.convert(given | {"encoding": given.get("encoding") or "json"}, _Current, strict=False)
+    except msgspec.ValidationError as error:
+        raise NodeError(f"An option of {name} is wrong: {error}") from None
+
+
+def _current_request(options: _Current) -> Request:
     request = _common_request(options, options.url)
     request.array_format = options.array_format
     request.verify_tls = not options.skip_ssl_certificate_validation
@@ -87,7 +100,10 @@ async def _http_request(client: HttpClient, options: _Current) -> Any:
     request.suggest_header("accept", "application/json" if options.json else "application/json, text/plain, */*")
     if not isinstance(options.body, str | dict | list) or not options.body:
         request.body = UNDEFINED
-    response = await client.send(request)
+    return request
+
+
+def _current_result(options: _Current, response: Response) -> Any:
     ignored = options.ignore_http_status_errors
     if (
         response.status in ignored.get("except", ())
@@ -99,7 +115,7 @@ async def _http_request(client: HttpClient, options: _Current) -> Any:
     return response.in_full(body=_nested(body)) if options.return_full_response else body
 
 
-async def _request(client: HttpClient, options: _Old) -> Any:
+def _old_request(options: _Old) -> Request:
     request = _common_request(options, options.url or options.uri)
     request.array_format = options.qs_stringify_options.get("arrayFormat", "indices")
     request.array_format = "repeat" if options.use_querystring else request.array_format
@@ -115,7 +131,10 @@ async def _request(client: HttpClient, options: _Old) -> Any:
         request.body_kind, request.body = "form", options.form
     elif options.json is not False and options.body:
         request.suggest_header("content-type", "application/json")
-    response = await client.send(request)
+    return request
+
+
+def _old_result(options: _Old, response: Response) -> Any:
     body = _body(response, binary=options.encoding is None, parsed=bool(options.json))
     if options.simple and not response.succeeded:
         raise messages.status_with_body(response, response.text() if isinstance(body, bytes) else body)

@@ -40,6 +40,14 @@ class Node(msgspec.Struct, rename="camel", kw_only=True):
     on_error: Literal["stopWorkflow", "continueRegularOutput", "continueErrorOutput"] | None = None
 
     @property
+    def tries(self) -> int:
+        return min(5, max(2, int(self.max_tries or 3))) if self.retry_on_fail else 1
+
+    @property
+    def wait_between_tries_s(self) -> float:
+        return min(5000, self.wait_between_tries or 1000) / 1000
+
+    @property
     def continues_after_item_error(self) -> bool:
         return self.continue_on_fail if self.on_error is None else self.on_error != "stopWorkflow"
 
@@ -88,7 +96,12 @@ class Definition:
         timeout = settings.execution_timeout or 0
         self.timeout_s = min(timeout, MAX_TIMEOUT_S) if timeout > 0 else None
         self.graph = Graph(nodes, _links(checked, nodes))
+        self.attachments = _attachments(checked, nodes)
         self.deliveries = {name: self._in_delivery_order(links) for name, links in self.graph.outgoing.items()}
+
+    def senders_attached_to(self, name: str) -> list[str]:
+        """The node's sub-nodes, such as an agent's model and tools."""
+        return [sender for inputs in self.attachments.get(name, {}).values() for each in inputs for sender in each]
 
     def whole_context(self, name: str, history: NodeHistory) -> dict[str, Any]:
         """`$(name).context`."""
@@ -153,6 +166,18 @@ def _links(export: Export, nodes: dict[str, Node]) -> list[Connection]:
         for connection in connections or ()
         if sender in nodes and connection.node in nodes
     ]
+
+
+def _attachments(export: Export, nodes: dict[str, Node]) -> dict[str, dict[str, list[list[str]]]]:
+    """By node, by kind of connection such as `ai_tool`, and by input: the sub-nodes there."""
+    found: dict[str, dict[str, list[list[str]]]] = {}
+    for sender, ports in export.connections.items():
+        for kind in ports.keys() - {"main"} if sender in nodes else ():
+            for target in (target for targets in ports[kind] for target in targets or () if target.node in nodes):
+                inputs = found.setdefault(target.node, {}).setdefault(kind, [])
+                inputs.extend([] for _ in range(len(inputs), target.index + 1))
+                inputs[target.index].append(sender)
+    return found
 
 
 def _loose_connections(export: Export) -> list[Refusal]:

@@ -215,6 +215,7 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
         if waiting and waiting.node_run:
             last = waiting.node
             run_data = {**run_data, last: [*run_data.get(last, ()), waiting.node_run]}
+        run_data = {name: list(map(_by_connection, node_runs)) for name, node_runs in run_data.items()}
         result: dict[str, Any] = {"runData": run_data, "lastNodeExecuted": last}
         if self.error:
             result["error"] = self.error
@@ -258,6 +259,13 @@ class NodeHistory:
 
 class _Header(msgspec.Struct):
     format: int
+
+
+def _by_connection(node_run: NodeRun) -> NodeRun:
+    """A sub-node's items are kept under "main", as all others are. n8n names them by the kind of its connection."""
+    if not (kind := node_run.get("connection")):
+        return node_run
+    return node_run | {key: {kind: node_run[key]["main"]} for key in ("inputOverride", "data") if key in node_run}
 
 
 def _iso(moment: float | None) -> str | None:

@@ -12,13 +12,14 @@ from types import CoroutineType
 from typing import Any, Self, TypeVar
 
 from kovan_common.tasks.requester import Language
+from kovan_common.view.custom_data import set_custom_data
 from kovan_common.view.queries import TaskView
 from kovan_engine.errors import NodeError
 from kovan_engine.model.credentials import Credential
 from kovan_engine.model.definition import Definition
 from kovan_engine.model.files import descriptor_of
-from kovan_engine.model.items import Fields, Item, Items, error_item, paired_to_position
-from kovan_engine.model.run import Entry, NodeHistory, Run, Step, Suspension
+from kovan_engine.model.items import Fields, Item, Items, Outputs, error_item, paired_to_position
+from kovan_engine.model.run import Entry, NodeHistory, Run, Source, Step, Suspension
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.node.frame import Frame, compute
 from kovan_engine.node.services import NodeServices, Services
@@ -75,8 +76,27 @@ class Call:
     @property
     def source(self) -> dict[str, Any] | None:
         """The node, output and run that input 0 came from, as the record writes them."""
-        source = next(iter(self._frame.step.entry.sources), None)
-        return source.record() if source else None
+        return next(iter(self.sources), None)
+
+    @property
+    def sources(self) -> list[dict[str, Any] | None]:
+        return [source.record() if source else None for source in self._frame.step.entry.sources]
+
+    @property
+    def execution_id(self) -> str:
+        return self._frame.run.id
+
+    @property
+    def static_data(self) -> dict[str, Any]:
+        """The workflow's. Change it only through `set_static_data`."""
+        return self._frame.run.static_data
+
+    def set_static_data(self, data: dict[str, Any]) -> None:
+        self._frame.run.static_data, self._frame.run.static_data_changed = data, True
+
+    def add_custom_data(self, data: dict[str, str]) -> None:
+        for key, value in data.items():
+            set_custom_data(self._frame.run.custom_data, key, value, strict=False)
 
     @property
     def history(self) -> NodeHistory:
@@ -184,6 +204,48 @@ class Call:
     async def before_effect(self) -> None:
         """Say that the node is about to do something outside the execution, which a recovery must not repeat."""
         await self._frame.before_effect()
+
+    async def store_step(self) -> None:
+        """Say that `state` covers every effect so far. After a crash, the node is then run again instead of failing."""
+        await self._frame.after_step()
+
+    def for_sub_node(self, name: str, replacing: tuple[int, Item] | None = None) -> "Call":
+        """The call of a node that is attached to this one. It has the same input, but for one item if `replacing`."""
+        inputs = list(self._frame.step.inputs)
+        if replacing:
+            index, item = replacing
+            inputs[self.main_input] = [*self.main_items[:index], item, *self.main_items[index + 1 :]]
+        return Call(self._frame.for_sub_node(name, inputs))
+
+    def record_sub_run(
+        self,
+        name: str,
+        *,
+        parent: str,
+        connection: str,
+        started_ms: int,
+        duration_ms: float,
+        inputs: Outputs,
+        outputs: Outputs,
+        error: NodeError | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        """Add one use of a sub-node to the record. `connection` is the kind by which it is attached to `parent`."""
+        frame, run = self._frame, self._frame.run
+        if frame.listener:
+            frame.listener.check_outputs(outputs)
+        node_run = {
+            "startTime": started_ms,
+            "executionIndex": len(run.node_runs),
+            "executionTime": duration_ms,
+            "executionStatus": "error" if error else "success",
+            "source": [Source(parent, 0, len(run.run_data.get(parent, ()))).record()],
+            "connection": connection,
+            "inputOverride": {"main": inputs},
+            "data": {"main": outputs},
+        }
+        extras = {"error": error and error.record(name), "metadata": metadata}
+        run.add(name, node_run | {key: value for key, value in extras.items() if value})
 
     def hide_from_readers(self, secrets: set[str]) -> None:
         """Later nodes still get these texts, but no record or page of the execution shows them."""

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from msgspec.structs import replace
 
 from kovan_common.bounded_log import BoundedLog
 from kovan_common.tasks.node_host import node_data
 from kovan_common.view.queries import Traces
 from kovan_engine.errors import NodeError
 from kovan_engine.model.definition import Definition
-from kovan_engine.model.items import Items
+from kovan_engine.model.items import Items, Outputs
 from kovan_engine.model.run import NodeHistory, Run, Step
 from kovan_engine.node.services import Services
 
@@ -23,6 +25,14 @@ async def compute(work: Callable[[], T], items: int) -> T:
     return work() if items < _ITEMS_WORTH_A_THREAD else await asyncio.to_thread(work)
 
 
+class Listener(Protocol):
+    """Hears of a running node's progress. See `Hooks`."""
+
+    def before_effect(self) -> Awaitable[None]: ...
+    def after_step(self) -> Awaitable[None]: ...
+    def check_outputs(self, outputs: Outputs) -> None: ...
+
+
 class Frame:
     def __init__(
         self,
@@ -30,7 +40,7 @@ class Frame:
         run: Run,
         services: Services,
         step: Step,
-        on_effect: Callable[[], Awaitable[None]] | None = None,
+        listener: Listener | None = None,
         traces: Traces | None = None,
     ) -> None:
         self.workflow = workflow
@@ -43,24 +53,39 @@ class Frame:
         self.log: BoundedLog[str] | None = None  # of all the node's tasks
         self.traces = traces
         self.hook_failure: Exception | None = None
-        self._on_effect = on_effect
+        self.listener = listener
+        self.root = self  # for a sub-node, the frame of the node that the loop runs
+
+    def for_sub_node(self, name: str, inputs: list[Items]) -> "Frame":
+        step = self.step._replace(entry=replace(self.step.entry, node=name), inputs=inputs)
+        frame = Frame(self.workflow, self.run, self.services, step, self.listener, self.traces)
+        frame.root = self.root
+        return frame
 
     async def before_effect(self) -> None:
-        if self._on_effect and not self.hook_failure:
+        await self._tell(self.listener.before_effect if self.listener else None)
+
+    async def after_step(self) -> None:
+        await self._tell(self.listener.after_step if self.listener else None)
+
+    async def _tell(self, hook: Callable[[], Awaitable[None]] | None) -> None:
+        if hook and not self.root.hook_failure:
             try:
-                await self._on_effect()
+                await hook()
             except Exception as error:
-                self.hook_failure = error  # user code could catch it, so it is kept for the loop to raise
-        if self.hook_failure:
+                self.root.hook_failure = error  # user code could catch it, so it is kept for the loop to raise
+        if self.root.hook_failure:
             raise NodeError("The execution's progress could not be stored.")
 
     def data_response(self, inputs: list[Items]) -> dict[str, Any]:
         """n8n's answer to a data request, made of live references, so its cost does not grow with the run."""
         workflow, run, services, name = self.workflow, self.run, self.services, self.node.name
         pins = workflow.pins if run.use_pins else None
+        node = workflow.described_nodes[name]
         return node_data(
             workflow={**workflow.description, "staticData": run.static_data, "pinData": pins},
-            node=workflow.described_nodes[name],
+            # A sub-node has no place in the graph, so it finds earlier nodes' items from its root's.
+            node=node if self.root is self else node | {"name": self.root.node.name},
             inputs=inputs,
             sources=[source and source.record() for source in self.step.entry.sources],
             execution={

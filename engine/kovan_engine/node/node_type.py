@@ -30,6 +30,7 @@ class NodeType:
     required_inputs: tuple[int, ...] = ()  # without these, a join keeps waiting under execution order v1
     has_effects = False  # a second run could repeat something outside the execution
     starts_children = False  # it runs sub-workflows
+    needs_preparing = False  # until `prepare` has been awaited, `outputs` and `missing` are guesses
     uses_sandbox = False  # a hint to start the runner early
 
     def __init__(self, node: Node) -> None:
@@ -55,6 +56,9 @@ class NodeType:
     async def evaluate(self, call: Call) -> Values:
         """The parameters as each item sees them. All expressions are evaluated here, in one task at most."""
         return await self.compiled.evaluate(call)
+
+    async def prepare(self, call: Call) -> None:
+        """Find out what only a sandbox can tell. It is awaited before an execution that could reach the node."""
 
     async def run(self, call: Call) -> Outputs | None:
         """Return a new list of outputs, or None for no result at all. Raise `NodeError` to fail."""

@@ -2,6 +2,7 @@
 
 Types plug in by reference, as "module:Class": kovan's own through the table in `kovan_engine.nodes`, and those of
 other packages through entry points. So the engine depends on no node, and loads only those that a workflow uses.
+Any other type is looked for in the operator's integration packages.
 """
 
 import pkgutil
@@ -23,6 +24,7 @@ from kovan_engine.node.parameters import replaced, undeclared
 
 ENTRY_POINT_GROUP = "kovan.nodes"
 _OWN_PACKAGE = "kovan_engine.nodes"
+_BUILDS_PACKAGE_NODES = "kovan_engine.integrations.package_node:build"
 
 
 _included: set[str] = set()
@@ -41,7 +43,9 @@ def node_type_names() -> list[str]:
 
 def build(node: Node) -> NodeType:
     """Raises `WorkflowRefused`, with causes that do not name the node."""
-    kind = _type_of(node)
+    if not (kind := _type_of(node)):
+        built: NodeType = pkgutil.resolve_name(_BUILDS_PACKAGE_NODES)(node)
+        return built
     if unknown := list(undeclared({each.name for each in kind.declarations}, node.parameters)):
         node = _without_stale(node, unknown)
     may_be_late = dict.fromkeys([*kind.late_choices, *(each.name for each in kind.declarations if each.late)])
@@ -61,14 +65,12 @@ def _ready(built: NodeType) -> NodeType:
     return built
 
 
-def _type_of(node: Node) -> type[NodeType]:
+def _type_of(node: Node) -> type[NodeType] | None:
     if node.type in _excluded or (_included and node.type not in _included):
         setting = "NODES_EXCLUDE" if node.type in _excluded else "NODES_INCLUDE"
         raise WorkflowRefused(f"{setting} forbids the type {node.type!r}. Remove or disable the node, or change that.")
     if not (reference := _own().get(node.type) or _installed().get(node.type)):
-        raise WorkflowRefused(
-            f"kovan has no node type {node.type!r}. Remove or disable the node, or install a package that adds it."
-        )
+        return None
     try:
         kind: type[NodeType] = pkgutil.resolve_name(reference)
     except (ImportError, AttributeError) as error:

@@ -76,17 +76,17 @@ class NodeServices:
     http: HttpClient = field(default_factory=HttpClient)
     credentials: Credentials = field(default_factory=lambda: Credentials(None, {}))
     children: Children[Any] = field(default_factory=UnstoredChildren)
+    requester: Requester | None = None
+    base_url: str = "http://localhost:5678/"
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
 
 
 @dataclass(slots=True, kw_only=True)
 class Services(NodeServices):
-    requester: Requester | None = None
     memory: NodeMemory = field(default_factory=NodeMemory)
     timezone: str = "America/New_York"  # when the workflow names none
     variables: dict[str, Any] = field(default_factory=dict)  # $vars
     environment: dict[str, str] | None = None  # $env, which None blocks
-    base_url: str = "http://localhost:5678/"
     waiting_prefix: str = "webhook-waiting"  # what follows `base_url` in a resume URL
     form_waiting_prefix: str = "form-waiting"
     sign: Callable[[str], str] | None = None  # makes the signature of an execution's resume URL from its id

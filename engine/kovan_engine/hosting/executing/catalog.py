@@ -48,7 +48,7 @@ class Deployed:
 
     @cached_property
     def calls_workflows(self) -> bool:
-        return bool(self._nodes_of_type("n8n-nodes-base.executeWorkflow"))
+        return self.workflow.starts_children
 
     @cached_property
     def static_data_nodes(self) -> set[str]:

@@ -138,6 +138,10 @@ class Recorder(Hooks):
             self._effect_write = self._start_checkpoint(True)
         await _completed(self._effect_write)
 
+    async def after_step(self, run: Run, node: NodeType) -> None:
+        self._effect_node, self._seen_runs = None, len(run.node_runs)
+        await self.checkpoint()
+
     def node_broke(self, error: Exception) -> None:
         if isinstance(error, MemoryError):  # the tenant's limit, past which no setting of the node may continue
             raise error

@@ -29,7 +29,9 @@ from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.processes.remote import RemoteDispatch, RemoteRequester, RemoteStore, Work
 from kovan_engine.hosting.processes.sampler import InlineExecutor, Sampler
 from kovan_engine.hosting.storage.store import Store
+from kovan_engine.model import packages
 from kovan_engine.model.credentials import Stored
+from kovan_engine.model.packages import Packages
 from kovan_engine.node import registry
 from kovan_engine.node.services import Services
 from kovan_sandboxes.confinement import libc
@@ -49,6 +51,7 @@ class ProcessConfig:
     log_level: str
     log_as_json: bool
     node_restrictions: tuple[list[str], list[str]]
+    packages: Packages | None = None
     lease_ms: int = 30_000
 
 
@@ -89,6 +92,7 @@ class _Handler:
         self.link.notify("started", os.getpid())
         log.configure(config.log_level, as_json=config.log_as_json)
         registry.restrict(*config.node_restrictions)
+        packages.use(config.packages)
         _limit_memory(limits.memory_bytes, dedicated)
         services.requester = self._requester
         services.credentials.renewals = self._renewals

@@ -1,3 +1,13 @@
-export async function perform(job, link) {
-  return { job, items: link.items, answer: await link.call('echo', [job]) };
+// The root of what runs in an integration package's process. The engine names one of these operations in each job.
+import { authenticate, logIn, resolveCredential } from './credential-jobs.js';
+import { describePackage } from './describe.js';
+import { executeNode } from './execute.js';
+import { useFolder } from './installed.js';
+import { prepareNode } from './node-types.js';
+
+const OPERATIONS = { describePackage, prepareNode, executeNode, resolveCredential, logIn, authenticate };
+
+export async function perform({ operation, ...job }, link) {
+  useFolder(link.folder);
+  return OPERATIONS[operation](job, link);
 }

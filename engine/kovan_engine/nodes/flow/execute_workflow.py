@@ -4,15 +4,20 @@ from typing import Any
 
 from kovan_engine import node as kit
 from kovan_engine.errors import WorkflowRefused
+from kovan_engine.execution.sub_workflows import (
+    TRIGGER,
+    extend_outputs,
+    find_stored,
+    outputs_of,
+    paired_through,
+    parse_inline,
+    start_of,
+)
 from kovan_engine.model.run import Run
 from kovan_engine.model.values.conversion import ConversionError, convert
 from kovan_engine.model.values.literals import parse_json
 from kovan_engine.node import UNDEFINED, Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Values
-from kovan_engine.nodes.flow.child_results import extend_outputs, outputs_of, paired_through
-from kovan_engine.nodes.flow.execute_workflow_trigger import TYPE as TRIGGER
-from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
-
-_STARTS = (TRIGGER, *MANUAL_TRIGGERS)
+from kovan_engine.workflow import Workflow
 
 
 class _ChildWaits(Exception):
@@ -87,7 +92,7 @@ class ExecuteWorkflow(NodeType):
             child, all_runs = await call.services.children.fetch(call.state["child"]), call.state["all_runs"]
         else:
             workflow = await self._workflow(call, kit.to_text(values.get("reference", index)))
-            start, wait = _start_of(workflow), bool(values.get("wait", index))
+            start, wait = start_of(workflow), bool(values.get("wait", index))
             started = await call.start_child(workflow, start.name, items, wait=wait, index=index)
             if started is None or not wait:
                 return [items]
@@ -114,20 +119,11 @@ class ExecuteWorkflow(NodeType):
         return [*([] for _ in range(skipped)), [kit.error_item(call.tolerate(error, index), index)]]
 
     async def _workflow(self, call: Call, reference: str) -> Workflow:
-        try:
-            if not self._is_inline:
-                found: Workflow = await call.services.children.find(reference)
-                return found
-            if self._parsed is None or self._parsed[0] != reference:
-                export = parse_json(reference)
-                if not isinstance(export, dict):
-                    raise NodeError("The workflow JSON is not valid. Paste a whole export.")
-                inherited = {"id": call.workflow.id, "settings": call.workflow.settings}
-                own = {key: value for key, value in export.items() if value is not None}
-                self._parsed = (reference, Workflow.parse(inherited | own))
-            return self._parsed[1]
-        except WorkflowRefused as refused:
-            raise NodeError(f"The sub-workflow cannot run. {refused}") from None
+        if not self._is_inline:
+            return await find_stored(call, reference)
+        if self._parsed is None or self._parsed[0] != reference:
+            self._parsed = (reference, parse_inline(call, parse_json(reference)))
+        return self._parsed[1]
 
     def _input(self, call: Call, values: Values, index: int) -> Item:
         item, schema = call.items[index], self._mapping.get("schema") or []
@@ -150,10 +146,3 @@ class ExecuteWorkflow(NodeType):
             return convert(value, kind, name=name, strict=not self._mapping.get("attemptToConvertTypes"))
         except ConversionError as error:
             raise NodeError(f"Invalid input for '{name}' [item {index}]", error.message, item=index) from None
-
-
-def _start_of(workflow: Workflow) -> Node:
-    starts = [node for kind in _STARTS for node in workflow.nodes.values() if node.type == kind]
-    if not starts:
-        raise NodeError("Missing node to start execution", "Give the sub-workflow an Execute Workflow Trigger.")
-    return starts[0]

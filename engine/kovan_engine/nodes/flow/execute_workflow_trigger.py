@@ -6,7 +6,6 @@ from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.paths import member
 from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType, Outputs, Parameter, choice
 
-TYPE = "n8n-nodes-base.executeWorkflowTrigger"
 _EXAMPLE = '{"aField": "", "aNumber": 0, "thisFieldAcceptsAnyType": null, "anArray": []}'
 
 

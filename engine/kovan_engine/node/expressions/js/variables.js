@@ -7,6 +7,14 @@ import { asText } from './results.js';
 // As in the engine's `templates.py`, which cuts up all templates but those that code makes while it runs.
 const PART = /((?:\\\\|\\\{\{|(?!\{\{).)*)(?:\{\{((?:\\\\|\\\}\}|(?!\}\}).)*)(?:\}\}|$)|$)/gs;
 
+const FROM_MODEL = ['$fromAI', '$fromAi', '$fromai'];
+const own = (fields, key) => (fields && typeof fields === 'object' && Object.hasOwn(fields, key) ? fields[key] : undefined);
+
+/** A tool's `$fromAI`, which looks a key up in the arguments that a model gave. */
+const argumentOf = (given) => ({
+  value: (key, description, type, fallback) => own(own(given, 'query'), key) ?? own(given, key) ?? fallback,
+});
+
 export function namesFor(task, variables) {
   const compiled = new Map();
 
@@ -36,6 +44,7 @@ export function namesFor(task, variables) {
   const names = Object.create(task.names, {
     $$nodeWithParameters: { get: () => new Proxy(task.names.$node, { get: nodes }) },
     ...Object.getOwnPropertyDescriptors(variables),
+    ...Object.fromEntries(FROM_MODEL.filter((name) => name in variables).map((name) => [name, argumentOf(variables[name])])),
     $evaluateExpression: { value: evaluate },
     $getWorkflowStaticData: { value: undefined },
     $parameter: { get: () => evaluated(task.names.$parameter) },

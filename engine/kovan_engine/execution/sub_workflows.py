@@ -1,10 +1,43 @@
-"""What an ended sub-workflow gives to its caller."""
+"""For nodes that call a sub-workflow: finding it, where it starts, and what it gives back once it has ended."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from kovan_engine.errors import WorkflowRefused
 from kovan_engine.model.run import Run
-from kovan_engine.node import Items, NodeError, Outputs, pairs
+from kovan_engine.node import Call, Items, Node, NodeError, Outputs, pairs
+from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
+
+TRIGGER = "n8n-nodes-base.executeWorkflowTrigger"
+
+
+async def find_stored(call: Call, workflow_id: str) -> Workflow:
+    try:
+        found: Workflow = await call.services.children.find(workflow_id)
+    except WorkflowRefused as refused:
+        raise _cannot_run(refused) from None
+    return found
+
+
+def parse_inline(call: Call, export: Any) -> Workflow:
+    if not isinstance(export, dict):
+        raise NodeError("The workflow JSON is not valid. Paste a whole export.")
+    inherited = {"id": call.workflow.id, "settings": call.workflow.settings}
+    try:
+        return Workflow.parse(inherited | {key: value for key, value in export.items() if value is not None})
+    except WorkflowRefused as refused:
+        raise _cannot_run(refused) from None
+
+
+def _cannot_run(refused: WorkflowRefused) -> NodeError:
+    return NodeError(f"The sub-workflow cannot run. {refused}")
+
+
+def start_of(workflow: Workflow) -> Node:
+    starts = [node for kind in (TRIGGER, *MANUAL_TRIGGERS) for node in workflow.nodes.values() if node.type == kind]
+    if not starts:
+        raise NodeError("Missing node to start execution", "Give the sub-workflow an Execute Workflow Trigger.")
+    return starts[0]
 
 
 def outputs_of(child: Run, *, all_runs: bool) -> Outputs:

@@ -1,0 +1,16 @@
+"""Runs the nodes of npm packages, such as n8n's own, in a confined Node process. `docs/integrations.md` is the manual.
+
+The engine keeps what needs trust: order, expressions, requests, tokens, files and the record. A package's process gets
+one *job* at a time for each node run, and asks for the rest through calls. `js/` is the code at that end.
+
+    package_node      the node type, and an agent's loop over its tool calls
+    cluster           one job: a node with its sub-nodes, and what the job leaves in the record
+    calls             what a running node may ask
+    member            a node with its type's defaults, inputs and outputs
+    lookup            which installed type a node names, if any
+    results           what a job gives back
+    templates         a node's expressions, evaluated for its items
+    credential_types  what only a credential's type knows: its defaults, and how it signs
+    requests          `helpers.httpRequest` and `helpers.request`
+    jobs              sending a job, and answering its calls
+"""

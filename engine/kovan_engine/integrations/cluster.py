@@ -1,0 +1,138 @@
+"""One job for a node and the sub-nodes that are attached to it, such as an agent's model and memory.
+
+They share a process, since they hand each other live objects. An ordinary node that serves as a tool is only described
+there. When the model calls it, it gets a job of its own, and only then its credential.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any, cast
+
+from kovan_common import json_text
+from kovan_engine.errors import NodeError
+from kovan_engine.integrations import jobs
+from kovan_engine.integrations.calls import Calls, Seat
+from kovan_engine.integrations.member import Member
+from kovan_engine.integrations.results import Outcome, SubRun, checked, checked_outputs
+from kovan_engine.model.items import Items
+from kovan_engine.workflow import Workflow
+
+
+class Cluster:
+    """`root_package` is that of the node which the engine's loop runs: this one, or the agent that calls it."""
+
+    def __init__(self, seat: Seat, root_package: str) -> None:
+        self.seat = seat
+        self._call = call = seat.call
+        self._workflow = cast(Workflow, call.workflow)
+        self._root_package = root_package
+        self._seats = {call.node.name: seat}
+        self._offered: dict[str, Seat] = {}
+        for member in self._attached_to(call.node.name):
+            sub_node = Seat(member, call.for_sub_node(member.node.name), seat.indexes, {})
+            (self._offered if member.type.as_tool else self._seats)[member.node.name] = sub_node
+
+    def tool(self, name: str) -> Member:
+        if name == self._call.node.name or not (seat := self._seats.get(name) or self._offered.get(name)):
+            raise NodeError(f"{name!r} is not a tool of this node")
+        return seat.member
+
+    async def perform(self, operation: str, job: dict[str, Any], items: Items, more_calls: jobs.Answerers) -> Outcome:
+        """Raises the node's error, once its sub-nodes' runs are recorded."""
+        call, own = self._call, self.seat.member
+        calls = Calls(call, own.package, self._seats)
+        members = {name: await self._described(seat, calls) for name, seat in self._seats.items()}
+        for name, seat in self._offered.items():
+            await seat.member.prepare_beside(call.services, self._root_package)
+            columns = await seat.member.templates_of_offer.columns(seat.call, seat.indexes, {})
+            members[name] = seat.member.for_job | {"columns": columns}
+        job = job | self._surroundings() | {"name": call.node.name, "members": members}
+        packages = {seat.member.type.process_beside(self._root_package) for seat in self._seats.values()}
+        encoded = await call.compute(lambda: json_text.encode(items), len(items))
+        try:
+            answer = await jobs.perform(
+                call.services, packages, operation, job, items=encoded, calls={**calls.table, **more_calls}
+            )
+            outcome: Outcome = checked(answer, Outcome)
+            self._keep(outcome, calls)
+            if outcome.error:
+                raise outcome.error.as_error()
+        except NodeError as error:
+            raise calls.redact(error) from None
+        return outcome
+
+    def _attached_to(self, name: str) -> Iterator[Member]:
+        seen, due = {name}, [name]
+        while due:
+            for sender in self._workflow.senders_attached_to(due.pop()):
+                if sender not in seen and not (built := self._workflow.types[sender]).node.disabled:
+                    if not isinstance(built, Member):
+                        raise NodeError(f"Node {sender!r} cannot be a sub-node. Connect it to a main input.")
+                    seen.add(sender)
+                    due += [] if built.type.as_tool else [sender]
+                    yield built
+
+    async def _described(self, seat: Seat, calls: Calls) -> dict[str, Any]:
+        member, nodes = seat.member, self._workflow.nodes
+        await member.prepare_beside(self._call.services, self._root_package)
+        templates = member.templates_of_tool_call if seat.variables else member.templates
+        attached = {
+            kind: [[name for name in senders if not nodes[name].disabled] for senders in inputs]
+            for kind, inputs in self._workflow.attachments.get(member.node.name, {}).items()
+        }
+        return member.for_job | {
+            "columns": await templates.columns(seat.call, seat.indexes, seat.variables),
+            "credentials": await calls.credentials_of(seat),
+            "attached": attached,
+        }
+
+    def _surroundings(self) -> dict[str, Any]:
+        call, workflow, base_url = self._call, self._workflow, self._call.services.base_url
+        about = {key: workflow.description[key] for key in ("id", "name", "active", "settings")}
+        return {
+            "workflow": about | {"timezone": call.timezone},
+            "execution": {
+                "id": call.execution_id,
+                "mode": call.mode,
+                "runIndex": call.run_index,
+                "sources": call.sources,
+                "baseUrl": base_url,
+                "instanceId": hashlib.sha256(base_url.encode()).hexdigest(),
+            },
+            "staticData": {key: value for key, value in call.static_data.items() if key in self._scopes()},
+            "contexts": {f"node:{call.node.name}": call.context} if call.run_index else {},
+        }
+
+    def _scopes(self) -> set[str]:
+        return {"global", *(f"node:{name}" for name in self._seats)}
+
+    def _keep(self, outcome: Outcome, calls: Calls) -> None:
+        call = self._call
+        for sub_run in outcome.sub_runs:
+            self._record(sub_run, calls)
+        if outcome.static_data is not None:
+            scopes = self._scopes()
+            others = {key: value for key, value in call.static_data.items() if key not in scopes}
+            call.set_static_data(others | {key: value for key, value in outcome.static_data.items() if key in scopes})
+        if context := outcome.contexts.get(f"node:{call.node.name}"):
+            call.context.update(context)
+        call.add_custom_data(outcome.custom_data)
+        for hint in outcome.hints:
+            call.hint("node", hint)
+        if outcome.metadata:
+            call.notes.setdefault("metadata", {}).update(outcome.metadata)
+
+    def _record(self, sub_run: SubRun, calls: Calls) -> None:
+        if sub_run.node not in self._seats or sub_run.parent not in self._seats or sub_run.node == self._call.node.name:
+            raise NodeError("The node reported the run of another that is not its sub-node")
+        self._call.record_sub_run(
+            sub_run.node,
+            parent=sub_run.parent,
+            connection=sub_run.kind,
+            started_ms=sub_run.start_time,
+            duration_ms=sub_run.execution_time,
+            inputs=checked_outputs(sub_run.input),
+            outputs=checked_outputs(sub_run.outputs),
+            error=calls.redact(sub_run.error.as_error()) if sub_run.error else None,
+            metadata=sub_run.metadata,
+        )

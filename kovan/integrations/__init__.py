@@ -1,0 +1,1 @@
+"""The operator's folder of integration packages: installing them, and having them describe their types."""
