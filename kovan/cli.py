@@ -15,6 +15,7 @@ COMMANDS = {
     "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
     "executions": "list, show, cancel, retry and delete stored executions",
     "credentials": "add, import, list, connect, test and remove credentials",
+    "tables": "list, create, import, export and remove data tables",
     "backup": "copy the store, with its files, while it is in use",
     "move-store": "move the SQLite store to PostgreSQL",
     "broker": "run the broker alone, for applications that are not the engine",

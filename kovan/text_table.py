@@ -1,7 +1,12 @@
 """Rows as a plain table in a terminal."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import msgspec
+
+from kovan_common import json_text
 
 CELL_CHARACTERS = 60
 
@@ -11,9 +16,14 @@ def print_table(headings: Mapping[str, str], entries: Iterable[Mapping[str, Any]
 
     # Names and errors are users' text, and must not reach the terminal as control codes.
     def cell(value: object) -> str:
-        return "".join(each if each.isprintable() else " " for each in str(value or "")[:most])
+        return "".join(each if each.isprintable() else " " for each in str("" if value is None else value)[:most])
 
     rows = [list(headings.values()), *([cell(each[name]) for name in headings] for each in entries)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_json(value: Any) -> None:
+    text = json_text.encode(value)
+    sys.stdout.buffer.write((msgspec.json.format(text) if b"\\ud" not in text else text) + b"\n")

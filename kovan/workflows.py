@@ -19,6 +19,7 @@ from kovan.services import services_of
 from kovan.settings.service import running_settings
 from kovan.settings.variables import Variables
 from kovan.stand_ins import parse_with_pins
+from kovan.stored_tables import open_tables
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, WorkflowRefused
 from kovan_engine.execution import Hooks
@@ -70,6 +71,7 @@ class Engine:
         use_installed(variables)
         self.services = services_of(DEFAULT_TENANT, settings)
         self._store = self.services.credentials.renewals = StoreVisitor(variables, settings.home, DEFAULT_TENANT)
+        self.services.open_tables = lambda: open_tables(variables, DEFAULT_TENANT)
         self._resources.push_async_callback(self.services.http.close)
 
     async def __aenter__(self) -> Self:

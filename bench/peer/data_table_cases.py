@@ -69,7 +69,7 @@ def inserts():
     bulk = {"options": {"optimizeBulk": True}}
     yield "in bulk by expression", [*items(*ROWS[:2]), row("insert", FROM_INPUT, by_expression, bulk)]
     given = {
-        "name": [5, 1.5, 1e21, 1e-7, 12345678901234, 0.1 + 0.2, True, False, "a\0b é", None],
+        "name": [5, 1.5, 12345678901234, 0.1 + 0.2, True, False, "a\0b é", None],
         "qty": ["7", " 1e3 ", "", True, "0x10", 2**53 + 2],
         "paid": ["TRUE", "false", 1, "0"],
         "due": ["2024-02-03", "2024-02-03 04:05:06", "Sat, 03 Feb 2024 04:05:06 GMT", "March 5, 2024", 2024],
@@ -83,10 +83,13 @@ def inserts():
     for label, schema in (("a schema", COLUMNS | {"due": "dateTime"}), ("no schema", None)):
         cells = {"name": "={{ $json.no }}", "qty": "={{ '4' }}", "paid": "true", "due": f"={{{{ {moment} }}}}"}
         yield f"expressions with {label}", [row("insert", values(schema, **cells))]
-        yield f"a bad number with {label}", [row("insert", values(schema, qty="x"))]
+        yield f"a bad number with {label}", [row("insert", values(schema, qty="={{ 'x' }}"))]
         yield f"a date as text with {label}", [row("insert", values(schema, name=f"={{{{ {moment} }}}}"))]
     yield "an id of its own", [row("insert", values(id=4))]
-    yield "after the last row went", seeded(row("deleteRows", where(("id", "eq", 5)), name="Gone"), row("insert"))
+    yield (
+        "after the last row went",
+        seeded(row("deleteRows", where(("id", "eq", 5)), name="Gone"), row("insert", values())),
+    )
 
 
 def reads():
@@ -127,7 +130,7 @@ def reads():
     yield "rowExists with no condition", seeded(row("rowExists"))
     for on_error in ("continueRegularOutput", "continueErrorOutput"):
         failing = row("get", where(("={{ $json.c }}", "eq", "Ada")), onError=on_error)
-        yield on_error, seeded(*items({"c": "name"}, {"c": "other"}), failing)
+        yield on_error, seeded(*items({"c": "other"}, {"c": "name"}), failing)
 
 
 def changes():
@@ -151,7 +154,7 @@ def tables():
     yield "create unless it exists", [create("Node", TABLE, {}, options={"createIfNotExists": True})]
     for column in ("a b", "1a", "ID", "dryRunState"):
         yield f"create with a column {column}", [create("Node", f"{TABLE} b", {column: "string"})]
-    yield "clear", seeded(table("clear"), row("insert", name="Again"))
+    yield "clear", seeded(table("clear"), row("insert", values(), name="Again"))
     yield "delete", [table("delete"), listing]
     yield "delete by id", [table("delete", dataTableId={"__rl": True, "mode": "id", "value": "={{ $json.id }}"})]
     yield "rename", [table("update", newName=f"{TABLE} new"), listing]

@@ -7,17 +7,12 @@ running server. A server that runs takes up a cancellation or a retry within a s
 import argparse
 import asyncio
 import sys
-from functools import partial
-from typing import Any
-
-import msgspec
 
 from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan.stores import open_store, require_sqlite_store
-from kovan.text_table import print_table
-from kovan_common import json_text
+from kovan.text_table import print_json, print_table
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Catalog
 from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
@@ -71,9 +66,10 @@ async def _perform(options: argparse.Namespace) -> None:
         control = Control(store, Catalog(store.workflows), StoreOnly(store.executions))
         if options.action == "list":
             wanted = ExecutionFilter(options.tenant, options.workflow, options.status, options.before, options.limit)
-            (_print_json if options.json else partial(print_table, COLUMNS))(await control.search(wanted))
+            found = await control.search(wanted)
+            print_json(found) if options.json else print_table(COLUMNS, found)
         elif options.action == "show":
-            _print_json(await control.show(options.id, with_data=True))
+            print_json(await control.show(options.id, with_data=True))
         elif options.action == "cancel":
             await control.cancel(options.id, tree=options.tree)
         elif options.action == "delete":
@@ -88,8 +84,3 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 2**62:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
-
-
-def _print_json(value: Any) -> None:
-    text = json_text.encode(value)
-    sys.stdout.buffer.write((msgspec.json.format(text) if b"\\ud" not in text else text) + b"\n")

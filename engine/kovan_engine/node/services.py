@@ -1,9 +1,10 @@
 """What the host of an execution provides."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeVar
 
 from kovan_common.tasks.requester import Requester
 from kovan_engine.errors import NodeError
@@ -14,6 +15,9 @@ from kovan_engine.model.files import FileStore
 from kovan_engine.model.items import Items
 from kovan_engine.model.run import Run
 from kovan_engine.model.sizes import MAX_ITEMS
+
+if TYPE_CHECKING:  # few workflows have a table, and every start would pay for the import
+    from kovan_engine.model.tables import Cells, Filter, Row, Table
 
 W = TypeVar("W", bound=Definition)
 
@@ -68,6 +72,44 @@ class NodeMemory:
         return True
 
 
+class DataTables(Protocol):
+    """One tenant's data tables. Any method may raise `NodeError`."""
+
+    tenant: str
+
+    async def all(self) -> "list[Table]":
+        """The last changed comes first."""
+
+    async def get(self, by: str, text: str) -> "Table | None":
+        """`by` is "id" or "name"."""
+
+    async def create(self, table: "Table") -> "Table | None":
+        """None if its name or its id is taken."""
+
+    async def rename(self, table: "Table", name: str) -> bool:
+        """False if the name is taken."""
+
+    async def remove(self, table: "Table") -> None: ...
+
+    async def clear(self, table: "Table") -> int:
+        """Returns the number of rows that it had."""
+
+    def select(self, table: "Table", wanted: "Filter") -> "AsyncIterator[list[Row]]":
+        """In pages, in the order of their ids."""
+
+    async def insert(self, table: "Table", rows: "list[Row]") -> "list[Row]":
+        """Returns them with their system columns."""
+
+    async def change(
+        self, table: "Table", wanted: "Filter", cells: "Cells | None", *, or_insert: bool = False
+    ) -> "list[Row]":
+        """Set the cells of the rows that match, or with None delete those rows. Returns them."""
+
+
+def _no_tables() -> NoReturn:
+    raise NodeError("This execution has no store, so it has no data tables.", "Pin the node's output.")
+
+
 @dataclass(slots=True, kw_only=True)
 class NodeServices:
     """The part of `Services` that node types use."""
@@ -78,6 +120,7 @@ class NodeServices:
     children: Children[Any] = field(default_factory=UnstoredChildren)
     requester: Requester | None = None
     base_url: str = "http://localhost:5678/"
+    open_tables: Callable[[], AbstractAsyncContextManager[DataTables]] = _no_tables
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
 
 

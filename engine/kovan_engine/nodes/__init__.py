@@ -23,6 +23,7 @@ _CLASSES = {
     "renameKeys": "data.rename_keys:RenameKeys",
     "itemLists": "data.item_lists:ItemLists",
     "compareDatasets": "data.compare_datasets:CompareDatasets",
+    "dataTable": "tables.data_table:DataTable",
     "code": "code.code:Code",
     "function": "code.function:Function",
     "functionItem": "code.function:FunctionItem",

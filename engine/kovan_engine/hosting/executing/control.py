@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from anyio import to_thread
@@ -21,6 +20,7 @@ from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Items
 from kovan_engine.model.run import Run
+from kovan_engine.model.values.dates import iso_text
 
 
 class NotFound(Exception):
@@ -203,6 +203,4 @@ def _summary(execution: Execution, workflow_name: str, retries: list[LaterTry]) 
 
 
 def iso_time(moment_ms: int | None) -> str | None:
-    if moment_ms is None:
-        return None
-    return datetime.fromtimestamp(moment_ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return None if moment_ms is None else iso_text(moment_ms)

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from anyio import CancelScope
@@ -14,6 +14,7 @@ from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
 from kovan_engine.execution.loop import execute
 from kovan_engine.hosting.executing.children import StoredChildren
 from kovan_engine.hosting.executing.core import Core
+from kovan_engine.hosting.executing.data_tables import StoredTables
 from kovan_engine.hosting.executing.dispatch import CRASHED, RunningDispatch, call_not_taken
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.executing.meter import HEAVY_BYTES, CpuMeter, Interrupted, Verdict, current_meter
@@ -152,6 +153,7 @@ class Executor:
         services.files = RetryingFiles(self._store.files, execution.tenant, execution.family or execution.id)
         services.children = StoredChildren(recorder, self._store, self._catalog, self._dispatch, self)
         services.memory = StoredMemory(execution, self._store.workflows)
+        services.open_tables = lambda: nullcontext(StoredTables(self._store.tables, execution.tenant))
         services.respond = recorder.respond
         workflow.timeout_s = self._policy.timeout_of(workflow.settings)
         if workflow.timeout_s and meter.dedicated and not is_over:

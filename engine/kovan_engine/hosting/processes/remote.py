@@ -58,7 +58,7 @@ def current_work() -> Work:
 
 
 class RemoteStore:
-    """Stands for a `Store`, with every method of its `executions`, `workflows`, `files` and `quotas`."""
+    """Stands for a `Store`, with every method of its `executions`, `workflows`, `files`, `quotas` and `tables`."""
 
     def __init__(self, link: ProcessLink, tasks: TaskGroup) -> None:
         self.tasks = tasks
@@ -68,6 +68,7 @@ class RemoteStore:
         self.workflows = _RemotePart(self, "workflows")
         self.files = _RemotePart(self, "files")
         self.quotas = _RemotePart(self, "quotas")
+        self.tables = _RemotePart(self, "tables")
 
     def give_way(self, must: bool) -> None:
         self._turns = asyncio.Semaphore(STORE_CALLS_WHEN_GIVING_WAY if must else STORE_CALLS_AT_ONCE)

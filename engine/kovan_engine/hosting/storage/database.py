@@ -39,7 +39,7 @@ class QuotaExceeded(StorageUnavailable):
 
 class Session(Protocol):
     async def __call__(self, query: str, *values: Values) -> list[Row]:
-        """Run the named query of `queries.sql` once for each of the values, in order, and return the rows of all."""
+        """Run the named query of a `.sql` file once for each of the values, in order, and return the rows of all."""
 
 
 Transaction = Callable[[Session], Awaitable[T]]
@@ -97,7 +97,7 @@ def resolve(future: asyncio.Future[T], outcome: T | Exception) -> None:
 @cache
 def load_queries(driver: str) -> tuple[dict[str, str], Any]:
     """The text of each query with the placeholders of `driver`, and aiosql's adapter for that driver."""
-    source = Path(__file__).with_name("queries.sql").read_text()
+    source = "\n".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.sql")))
     queries = aiosql.from_str(source + _list_queries(), driver, mandatory_parameters=False)
     names = (name for name in queries.available_queries if not name.endswith("_cursor"))
     return {name: getattr(queries, name).sql for name in names}, queries.driver_adapter

@@ -6,6 +6,7 @@ from kovan_engine.hosting.storage.files import FileStorage, MeteredStorage
 from kovan_engine.hosting.storage.page_sessions import PageSessions
 from kovan_engine.hosting.storage.quotas import Quotas
 from kovan_engine.hosting.storage.sqlite_file import SqliteFile
+from kovan_engine.hosting.storage.tables import TableStore
 from kovan_engine.hosting.storage.workflows import WorkflowStore
 
 
@@ -20,3 +21,4 @@ class Store:
         self.tasks = database.tasks
         self.executions = ExecutionStore(database)
         self.workflows = WorkflowStore(database)
+        self.tables = TableStore(database)

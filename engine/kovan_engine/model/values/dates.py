@@ -1,6 +1,7 @@
 """Reading dates as n8n does: Luxon's ISO and SQL forms first, then whatever `Date.parse` takes."""
 
 import re
+import time
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,7 +11,7 @@ from kovan_engine.model.values.date_parse import date_parse, to_milliseconds
 from kovan_engine.model.values.kinds import Date, DateTime
 from kovan_engine.model.values.text import to_text, trim
 
-__all__ = ["date_parse", "parse_date"]
+__all__ = ["date_parse", "iso_text", "parse_date"]
 
 _CLOCK = r"(?P<hour>\d\d)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,30}))?)?)?"
 _OFFSET = r"(?P<offset>[Zz]|[+-]\d\d(?::?\d\d)?)"
@@ -44,6 +45,12 @@ def parse_date(value: Any, zone: tzinfo | None = None) -> int | None:
                 continue
     # This reads the HTTP and RFC 2822 forms too.
     return date_parse(text)
+
+
+def iso_text(moment_ms: int | None = None) -> str:
+    """As JavaScript's `toISOString`, by default of now. Raises `OverflowError` outside the years 1 to 9999."""
+    since_1970 = timedelta(milliseconds=time.time_ns() // 1_000_000 if moment_ms is None else moment_ms)
+    return (datetime(1970, 1, 1) + since_1970).isoformat(timespec="milliseconds") + "Z"
 
 
 def _moment(parts: dict[str, str | None], zone: tzinfo | None) -> int:

@@ -34,7 +34,7 @@ _SAMPLE_ROWS = 20
 _MAX_TITLE_ROWS = 10
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_DECLARED_DELIMITER = re.compile(r"sep=([^\r\n\"])\r?\n")  # Excel's
+DECLARED_DELIMITER = re.compile(r"sep=([^\r\n\"])\r?\n")  # Excel's
 
 csv.field_size_limit(2**31 - 1)
 
@@ -62,13 +62,13 @@ class CsvFile:
         self.text = decode(content, widest_latin1(content) if encoding == "latin1" else encoding)
         if "\0" in self.text[:_SAMPLE]:
             raise NodeError('The file is not CSV text. If it is UTF-16, set the option "Encoding" to utf16le.')
-        declared = _DECLARED_DELIMITER.match(self.text)
+        declared = DECLARED_DELIMITER.match(self.text)
         if declared:
             self._first_line = max(self._first_line, 2)
         self._body = self.text[_start_of_line(self.text, self._first_line) :]
         given = options.get("delimiter") or (declared and declared[1])
         may_have_title = self._has_header and "fromLine" not in options
-        self._delimiter = to_text(given) if given else _delimiter_of(self._body, self._has_header, may_have_title)
+        self._delimiter = to_text(given) if given else delimiter_of(self._body, self._has_header, may_have_title)
         first_end = _LINE_END.search(self._body)
         # A lone carriage return ends rows only in a file that uses it from the start.
         self._line_ends = ["\r\n", "\n", *(["\r"] if first_end and first_end[0] == "\r" else [])]
@@ -172,7 +172,7 @@ def _refuse_title(opening: list[Record]) -> None:
             )
 
 
-def _delimiter_of(text: str, has_header: bool, may_have_title: bool) -> str:
+def delimiter_of(text: str, has_header: bool, may_have_title: bool) -> str:
     """A comma, unless another separator cuts the first rows more evenly into two or more cells."""
     sample = text[:_SAMPLE]
 

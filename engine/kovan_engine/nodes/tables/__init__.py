@@ -1,0 +1,1 @@
+"""Data Table: rows that workflows keep in the store."""
