@@ -1,6 +1,6 @@
 # Queue mode on one machine, serving examples/serve. In this folder:
 #   mkdir -m 700 secrets
-#   for name in postgres redis api; do printf %s "$(openssl rand -hex 32)" > secrets/$name; done
+#   for name in postgres redis api key; do printf %s "$(openssl rand -hex 32)" > secrets/$name; done
 #   chmod 644 secrets/*
 #   docker compose up --detach
 # Compose does not scale by itself. For more workers: docker compose up --detach --scale worker=4
@@ -23,9 +23,10 @@ x-kovan: &kovan
     QUEUE_BULL_REDIS_HOST: redis
     QUEUE_BULL_REDIS_PASSWORD_FILE: /run/secrets/redis
     KOVAN_API_TOKEN_FILE: /run/secrets/api
+    KOVAN_ENCRYPTION_KEY_FILE: /run/secrets/key
     WEBHOOK_URL: ${WEBHOOK_URL:-http://localhost:5678/}
     GENERIC_TIMEZONE: ${GENERIC_TIMEZONE:-America/New_York}
-  secrets: [postgres, redis, api]
+  secrets: [postgres, redis, api, key]
   depends_on:
     postgres: { condition: service_healthy }
     redis: { condition: service_started }
@@ -75,6 +76,7 @@ secrets:
   postgres: { file: secrets/postgres }
   redis: { file: secrets/redis }
   api: { file: secrets/api }
+  key: { file: secrets/key }
 
 volumes:
   postgres:

@@ -1,7 +1,8 @@
 # Two servers, and workers that KEDA (https://keda.sh) scales on the depth of the queue. PostgreSQL and Redis are yours.
 # Build the image with `--build-arg EXTRAS=all`, push it, name it and your hosts below, and then:
 #   kubectl create secret generic kovan --from-literal=DB_POSTGRESDB_PASSWORD=... \
-#     --from-literal=QUEUE_BULL_REDIS_PASSWORD=... --from-literal=KOVAN_API_TOKEN="$(openssl rand -hex 32)"
+#     --from-literal=QUEUE_BULL_REDIS_PASSWORD=... --from-literal=KOVAN_API_TOKEN="$(openssl rand -hex 32)" \
+#     --from-literal=KOVAN_ENCRYPTION_KEY="$(openssl rand -hex 32)"
 #   kubectl create configmap kovan-workflows --from-file=FOLDER
 #   kubectl apply --filename kubernetes.yaml
 apiVersion: v1

@@ -33,6 +33,10 @@ _OWN = {
     "httpHeaderAuth": [Field("name"), _secret("value")],
     "httpQueryAuth": [Field("name"), _secret("value")],
     "httpCustomAuth": [_secret("json")],
+    "httpTemplatedCustomAuth": [
+        *(Field("template"), _secret("placeholderValues")),
+        *_unasked("placeholderDefs", "testUrl", "docsUrl"),
+    ],
     "httpSslAuth": [Field("ca"), Field("cert"), _secret("key"), _secret("passphrase")],
     "oAuth1Api": [
         *(Field("consumerKey"), _secret("consumerSecret")),

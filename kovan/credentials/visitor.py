@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kovan.errors import UsageError
-from kovan.settings.queue import postgres_address
 from kovan.settings.variables import Variables
 from kovan_engine.hosting.storage.schema import DATABASE_FILE
 from kovan_engine.model.credentials import REREAD_AFTER_S, Credentials, Stored
@@ -60,6 +59,8 @@ class StoreVisitor(Renewals):
             return await renewals.renew(revision, refused, renew)
 
     def has_store(self) -> bool:
+        from kovan.settings.queue import postgres_address
+
         try:
             return bool(postgres_address(self._variables)) or (self._home / DATABASE_FILE).exists()
         except (UsageError, OSError) as error:
@@ -68,6 +69,7 @@ class StoreVisitor(Renewals):
     @asynccontextmanager
     async def vault(self) -> AsyncIterator[Vault]:
         from kovan.settings.encryption import key_source
+        from kovan.settings.queue import postgres_address
         from kovan.stores import open_store
         from kovan_engine.hosting.storage.vault import Vault
 

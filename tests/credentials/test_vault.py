@@ -10,6 +10,7 @@ from kovan_engine.hosting.storage.renewals import StoredRenewals
 from kovan_engine.hosting.storage.vault import Vault
 from kovan_engine.model.credentials import Credential, CredentialMissing, Credentials
 from kovan_engine.model.renewals import CredentialsUnavailable, Revision
+from tests.support.serving import eventually
 
 SHOP = Credential("httpBearerAuth", {"token": "shop-secret"}, "Shop", "1")
 GRANT = Revision("digest", is_irreplaceable=True)
@@ -90,3 +91,25 @@ async def test_the_lease_of_a_dead_holder_runs_out(vault):
         return {"at": renewals.now_ms()}
 
     assert (await StoredRenewals(vault, "acme").renew(GRANT, {}, renew))["at"] >= until
+
+
+async def test_a_holder_that_waits_for_the_token_server_extends_its_lease(vault, monkeypatch):
+    monkeypatch.setattr(renewals, "LEASE_S", 0.1)
+    row = {"tenant": "acme", "revision": (await vault.key_to_write()).blind(GRANT.digest), "holder": "rival"}
+
+    async def renew(_):
+        first_end = renewals.now_ms() + 100
+
+        async def is_extended():
+            """A rival whose clock stands still takes the lease unless it was extended. Its attempt is rolled back."""
+
+            async def attempt(session):
+                raise LookupError(await session("lease_renewal", row | {"now": first_end + 1, "lease_until": 0}))
+
+            with pytest.raises(LookupError) as taken:
+                await vault.write(attempt)
+            return not taken.value.args[0]
+
+        return {"extended": await eventually(is_extended)}
+
+    assert await StoredRenewals(vault, "acme").renew(GRANT, {}, renew) == {"extended": True}

@@ -22,6 +22,14 @@ KINDS = {
     "httpHeaderAuth": ({"name": "X-One", "value": SECRET}, SECRET),
     "httpQueryAuth": ({"name": "key", "value": SECRET}, f"key={SECRET}"),
     "httpCustomAuth": ({"json": json.dumps({"headers": {"x-two": SECRET}})}, SECRET),
+    "httpTemplatedCustomAuth": (
+        {
+            "template": json.dumps({"headers": {"x-one": "Key {{ key }}", "x-two": "{{team}}"}}),
+            "placeholderDefs": json.dumps([{"name": "team", "optional": True}]),
+            "placeholderValues": json.dumps({"key": SECRET}),
+        },
+        f"Key {SECRET}",
+    ),
 }
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -143,6 +151,18 @@ async def test_a_credential_is_kept_to_its_allowed_domains(engine, origin):
     data = {"token": SECRET, "allowedHttpRequestDomains": "domains", "allowedDomains": "*.example.com"}
     run = await request(engine, f"{origin}/echo", "httpBearerAuth", data)
     assert "may not be sent to 127.0.0.1" in run.error["message"]
+
+
+@shared_loop
+async def test_an_expression_in_a_credential_is_evaluated_for_each_item(engine, origin):
+    async def sent(token):
+        two = [code("Two", "return [{ token: 'a' }, { token: 'b' }];")]
+        run = await request(engine, f"{origin}/echo", "httpBearerAuth", {"token": token}, before=two)
+        return run.error["message"] if run.error else [item["json"]["headers"]["authorization"] for item in run.output]
+
+    assert await sent("={{ $json.token.toUpperCase() }}") == ["Bearer A", "Bearer B"]
+    assert await sent("=plain") == ["Bearer =plain"] * 2
+    assert await sent(f"={{{{ {SECRET} ( }}}}") == "The expression in the token of the credential 'Shop' failed"
 
 
 @shared_loop

@@ -8,16 +8,14 @@ from urllib.parse import parse_qs
 from yarl import URL
 
 from kovan_common.network.addresses import host_matches
-from kovan_common.network.redirects import is_public_header
 from kovan_engine.errors import NodeError
-from kovan_engine.http import oauth1, oauth2
+from kovan_engine.http import custom_auth, oauth1, oauth2
 from kovan_engine.http.client import HttpClient
 from kovan_engine.http.messages import FORM, Allowance, Authentication, Request, Response
 from kovan_engine.http.redaction import SHORTEST_SECRET, texts_in
 from kovan_engine.http.urls import parse_url, query_string
 from kovan_engine.http.wire import basic
 from kovan_engine.model.credentials import TOKEN_DATA, Credential, Credentials
-from kovan_engine.model.values.literals import parse_json
 from kovan_engine.model.values.numbers import to_number
 from kovan_engine.model.values.text import field_list, to_text
 
@@ -28,6 +26,7 @@ GENERIC_TYPES = {
     "digestAuth": "httpDigestAuth",
     "headerAuth": "httpHeaderAuth",
     "queryAuth": "httpQueryAuth",
+    "templatedCustomAuth": "httpTemplatedCustomAuth",
     "oAuth1": "oAuth1Api",
     "oAuth2": "oAuth2Api",
 }
@@ -96,7 +95,9 @@ async def _authenticate(
         case "httpDigestAuth":
             return Authentication(origin, digest=(text("user"), text("password")), secrets=(text("password"),))
         case "httpCustomAuth":
-            return _custom(credential, origin)
+            return custom_auth.custom(credential, origin)
+        case "httpTemplatedCustomAuth":
+            return custom_auth.templated(credential, origin)
         case "oAuth1Api":
             secrets = texts_in([text("consumerSecret"), credential.data.get(TOKEN_DATA)])
             return Authentication(origin, signature=partial(_oauth1_signature, credential), secrets=tuple(secrets))
@@ -116,16 +117,6 @@ def _check_domain(credential: Credential, host: str) -> None:
         raise NodeError(
             f"The credential {credential.name!r} may not be sent to {host}", "Add the host to its allowedDomains."
         )
-
-
-def _custom(credential: Credential, origin: str) -> Authentication:
-    parts = credential.data.get("json") or {}
-    parts = parse_json(parts, exact=True) if isinstance(parts, str) else parts
-    if not isinstance(parts, dict) or not all(isinstance(part, dict) for part in parts.values()):
-        raise NodeError(f"The credential {credential.name!r} is not JSON of the form {{headers, qs, body}}")
-    headers, query, body = (parts.get(name, {}) for name in ("headers", "qs", "body"))
-    private = [value for name, value in headers.items() if not is_public_header(name)]
-    return Authentication(origin, headers, query, body, secrets=tuple(texts_in([private, query, body])))
 
 
 def _oauth1_signature(credential: Credential, request: Request) -> str:

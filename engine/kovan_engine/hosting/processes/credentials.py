@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import anyio
@@ -14,9 +13,10 @@ from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.storage.renewals import StoredRenewals
 from kovan_engine.hosting.storage.vault import Vault
 from kovan_engine.model.credentials import LONGEST_RENEWAL_S, Stored
-from kovan_engine.model.renewals import CredentialsUnavailable, Fields, Renew, Renewals, Revision
+from kovan_engine.model.renewals import Fields, Renew, Renewals, Revision
 
 POLL_S = 1.0
+_LONGEST_LOAD_S = 10
 _PAUSED_S = 30  # how much longer than its own limit a process may take, since it may be paused
 
 
@@ -29,6 +29,22 @@ class CredentialKeeper:
         self._changes: int | None = None
 
     async def load(self, changed: Callable[[str, Stored], None]) -> None:
+        """If the store fails, what was loaded stays in use."""
+        try:
+            with anyio.move_on_after(_LONGEST_LOAD_S):
+                await self._load(changed)
+        except Exception as error:
+            log.internal_error(error)
+
+    async def follow(self, changed: Callable[[str, Stored], None]) -> None:
+        while True:
+            await anyio.sleep(POLL_S)
+            await self.load(changed)
+
+    def renewals(self, tenant: str) -> Renewals:
+        return StoredRenewals(self._vault, tenant)
+
+    async def _load(self, changed: Callable[[str, Stored], None]) -> None:
         changes = await self._vault.changes()
         for tenant, old in self.stored.items():
             # A missing key may have been put back.
@@ -38,15 +54,6 @@ class CredentialKeeper:
                 self.stored[tenant] = new
                 changed(tenant, new)
         self._changes = changes
-
-    async def follow(self, changed: Callable[[str, Stored], None]) -> None:
-        while True:
-            await anyio.sleep(POLL_S)
-            with suppress(CredentialsUnavailable):  # what was loaded stays in use
-                await self.load(changed)
-
-    def renewals(self, tenant: str) -> Renewals:
-        return StoredRenewals(self._vault, tenant)
 
 
 async def renew_in_process(

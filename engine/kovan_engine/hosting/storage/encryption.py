@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kovan_common import log
 from kovan_engine.model.renewals import CredentialsUnavailable
 
 KEY_VARIABLE = "KOVAN_ENCRYPTION_KEY"
@@ -102,6 +103,8 @@ class KeySource:
             os.fsync(draft.fileno())
             with suppress(FileExistsError):
                 os.link(draft.name, self.file)
+                message = f"Keep a copy of {self.file}. It is in no backup, and stored credentials are lost without it."
+                log.warning("encryption_key_made", message=message)
         folder = os.open(self.file.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

@@ -5,13 +5,17 @@ from collections import deque
 from typing import Any
 
 import anyio
+from msgspec.structs import replace
 
 from kovan_engine import node as kit
 from kovan_engine.http.authentication import GENERIC_TYPES, SignedSender, Signer, generic_signer, with_certificate
 from kovan_engine.http.messages import Allowance, Request, RequestFailed, Response, status_with_body
 from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.model import clock
+from kovan_engine.model.credentials import Credential
 from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Unsupported, Values
+from kovan_engine.node.expressions.parameters import compile_parameters
+from kovan_engine.node.expressions.templates import is_template
 from kovan_engine.nodes.http import current_versions, old_versions
 from kovan_engine.nodes.http.pagination import Pagination
 from kovan_engine.nodes.http.plan import Plan, Read
@@ -81,7 +85,7 @@ class HttpRequest(NodeType):
         return [[item for index, outcome in enumerate(outcomes) for item in self._settled(outcome, call, index)]]
 
     async def _fetch(self, plan: Plan, allowance: Allowance, call: Call, index: int) -> Items:
-        client, signer = call.services.http, self._signer(plan, call)
+        client, signer = call.services.http, await self._signer(plan, call, index)
         sender = SignedSender(client, signer) if signer else None
         secrets = sender.secrets if sender else set()
 
@@ -114,10 +118,11 @@ class HttpRequest(NodeType):
             raise status_with_body(response, response.json_or_text() if parsed else response.text())
         return await keep(response)
 
-    def _signer(self, plan: Plan, call: Call) -> Signer | None:
+    async def _signer(self, plan: Plan, call: Call, index: int) -> Signer | None:
         services, url, signer = call.services, plan.request.url, None
         if self._credential_type:
-            signer = generic_signer(services.http, services.credentials, call.credential(self._credential_type), url)
+            credential = await _evaluated(call.credential(self._credential_type), call, index)
+            signer = generic_signer(services.http, services.credentials, credential, url)
         if self.parameters.get("provideSslCertificates"):
             signer = with_certificate(signer, call.credential("httpSslAuth"), url)
         return signer
@@ -131,6 +136,22 @@ class HttpRequest(NodeType):
                 {"details": _details(outcome, index)} if self.version >= 4.5 else {}
             )
         return [item]
+
+
+async def _evaluated(credential: Credential, call: Call, index: int) -> Credential:
+    """n8n lets a field be an expression, such as a token from an earlier node. A password may start with `=` too."""
+    templates = {name: value for name, value in credential.data.items() if is_template(value) and "{{" in value}
+    if not templates:
+        return credential
+    values = await compile_parameters(templates).evaluate(call, indexes=range(index, index + 1))
+    data = dict(credential.data)
+    for name in templates:
+        try:
+            data[name] = values.get((name,), index)
+        except NodeError:  # its text may quote the field
+            raise NodeError(f"The expression in the {name} of the credential {credential.name!r} failed") from None
+    # Items may name different clients, whose tokens must be kept apart. A user's grant is the same for all.
+    return replace(credential, data=data, revision=credential.revision if credential.is_granted_by_user else "")
 
 
 def _reader(values: Values, index: int) -> Read:
