@@ -31,7 +31,7 @@ from tests.support.serving import output_of, serving
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-TYPED = '"><img src=x onerror=alert(1)><b>{{ 1 + 1 }}</b> &amp;'
+TYPED = '"><img src=x onerror=alert(1)><b>{{ 1 + 1 }}</b> &amp; C:\\new'
 SCRIPTED = """<b id="x">bold</b><script>document.title = "ran"</script><img src="/executions" onerror="alert(1)">
 <a href="javascript:alert(1)">link</a><form action="/executions"><input name="password"></form>"""
 PDF = {"name": "cv.pdf", "mimeType": "application/pdf", "buffer": b"%PDF" * 30_000}  # too large to stay in its item

@@ -31,12 +31,14 @@ FORGETFUL = form_workflow(
 FORGETFUL["settings"]["saveDataSuccessExecution"] = "none"
 LINKS = assign(form="={{ $execution.resumeFormUrl }}", hook="={{ $execution.resumeUrl }}")
 REDIRECT = {"respondWithOptions": {"values": {"respondWith": "redirect", "redirectUrl": "example.test/é?a=1"}}}
+QUOTING = '=[{fieldLabel: "Hi {{ $json.Name }}", fieldType: "radio", fieldOptions: {{ [{option: "x"}] }} }]'
 WORKFLOWS = [
     *(LOOP, FORGETFUL),
     form_workflow("strict", trigger(*STRICT)),
     form_workflow("twins", trigger(field("A"), field("A"), field("Фото", "file"), field("Скан", "file"))),
     form_workflow("limited", trigger(), page("Late", field("A"), limitWaitTime=True, resumeAmount=0), assign(a=1)),
     form_workflow("bad-json", trigger(), page("Next", defineForm="json", jsonOutput='[{fieldType: "colour"}]')),
+    form_workflow("quoting", trigger(), page("Next", defineForm="json", jsonOutput=QUOTING)),
     form_workflow("unanswerable", trigger(), respond("noData")),
     form_workflow("redirects", trigger(options=REDIRECT | {"showHeaders": True})),
     chain("approval", webhook("approval"), LINKS, wait(field("Verdict"), options={"webhookSuffix": "ok"})),
@@ -135,6 +137,13 @@ async def test_a_wait_for_a_form_is_reached_by_the_link_that_the_workflow_gave_o
         assert b"Verdict" in (await served.request("GET", link))[1]
     assert await post(served, links["form"] + "/ok", "yes") == (200, {"status": 200})
     assert output_of(await served.reaches("approval", "success"), "Ask")[0]["Verdict"] == "yes"
+
+
+async def test_an_answer_in_the_json_of_a_later_page_stays_one_label(served):
+    name = 'A"}, {"fieldLabel": "B'
+    assert (await post(served, await start(served, "quoting", name), ["x"]))[0] == 200
+    [item] = output_of(await served.reaches("quoting", "success"), "Next")
+    assert list(item) == [f"Hi {name}", "submittedAt", "formMode"]
 
 
 async def test_a_faulty_form_fails_with_its_cause(served):

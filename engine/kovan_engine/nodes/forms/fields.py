@@ -2,12 +2,14 @@
 
 import mimetypes
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from kovan_engine import node as kit
 from kovan_engine.model.values.literals import parse_json, parse_object_literal
+from kovan_engine.model.values.text import stringify
 from kovan_engine.node import UNDEFINED, Filled, NodeError, Parameter
 from kovan_engine.node.parameters import resolve
 
@@ -67,6 +69,19 @@ def fields_from_editor(form_fields: Any, version: float) -> list[Field]:
         if row["fieldType"] == "hiddenField":
             row.pop("fieldLabel", None)
     return _fields(rows, version)
+
+
+def json_from_parts(texts: Sequence[str], values: Sequence[str]) -> str:
+    """A template's literal `texts`, with the `values` of its expressions between them.
+
+    A value between quotes may be an answer. One that would end its string, and so could add fields, is escaped.
+    """
+    parts, is_quoted = [texts[0]], False
+    for before, value, after in zip(texts, values, texts[1:], strict=False):
+        is_quoted ^= re.sub(r"\\.", "", before).count('"') % 2 == 1
+        breaks_out = is_quoted and parse_json(f'"{value}"') is UNDEFINED
+        parts += stringify(value)[1:-1] if breaks_out else value, after
+    return "".join(parts)
 
 
 def fields_from_json(text: str, version: float) -> list[Field]:

@@ -1,5 +1,6 @@
 """Form: a further page of the form that started the execution, or its ending."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -8,8 +9,15 @@ from kovan_engine import node as kit
 from kovan_engine.model.values.text import stringify
 from kovan_engine.node import Call, Filled, Node, NodeError, NodeType, Outputs, Parameter
 from kovan_engine.node.expressions.parameters import compile_parameters
+from kovan_engine.node.expressions.templates import parse_template
 from kovan_engine.nodes.forms import page as pages
-from kovan_engine.nodes.forms.fields import fields_from_editor, fields_from_json, text_of, with_filled_html
+from kovan_engine.nodes.forms.fields import (
+    fields_from_editor,
+    fields_from_json,
+    json_from_parts,
+    text_of,
+    with_filled_html,
+)
 from kovan_engine.nodes.forms.page import FORM_TYPE, TRIGGER_TYPE, Ending, Look, Page
 from kovan_engine.nodes.wait_limits import LIMIT_PARAMETERS, limit_of
 
@@ -39,8 +47,13 @@ class Form(NodeType):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         shaped: dict[str, Any] = {"formFields": with_filled_html(self.parameters.get("formFields"))}
-        if kit.is_template(source := self.parameters.get("jsonOutput")):
-            shaped["jsonOutput"] = Filled(str(source).lstrip("="), objects_as_json=True)
+        source = self.parameters.get("jsonOutput", "")
+        self._json_texts: Sequence[str] = [source if isinstance(source, str) else stringify(source)]
+        shaped["jsonOutput"] = []  # the expressions in it, each on its own
+        if kit.is_template(source):
+            template = parse_template(Filled(source.lstrip("=")))
+            self._json_texts = template.texts
+            shaped["jsonOutput"] = [Filled("{{" + code + "}}", objects_as_json=True) for code in template.codes]
         self.compiled = self.compile(self.parameters | shaped)
 
     async def run(self, call: Call) -> Outputs:
@@ -62,8 +75,7 @@ class Form(NodeType):
 
     def _page(self, call: Call, given: dict[str, Any], options: dict[str, Any], look: Look, trigger: Node) -> Page:
         if self.parameters["defineForm"] == "json":
-            source = given["jsonOutput"]
-            fields = fields_from_json(source if isinstance(source, str) else stringify(source), self.version)
+            fields = fields_from_json(json_from_parts(self._json_texts, given["jsonOutput"]), self.version)
         else:
             fields = fields_from_editor(given["formFields"], self.version)
         first = pages.outputs_of(call, trigger.name)[0][0]["json"]

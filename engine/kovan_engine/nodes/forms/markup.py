@@ -44,7 +44,7 @@ def safe_fragment(markup: str) -> str:
 
 def safe_message(markup: str) -> str:
     r"""A fragment in which, as in n8n, `\n` breaks the line and `\\n` does not."""
-    return re.sub(r"\\(\\?)n", lambda found: r"\n" if found[1] else "\n", safe_fragment(markup))
+    return safe_fragment(re.sub(r"\\(\\?)n", lambda found: r"\n" if found[1] else "\n", markup))
 
 
 def safe_document(markup: str) -> str:

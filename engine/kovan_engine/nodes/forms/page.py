@@ -15,7 +15,7 @@ from kovan_engine.nodes.forms.fields import Field, text_of
 TRIGGER_TYPE, FORM_TYPE, WAIT_TYPE = (f"n8n-nodes-base.{name}" for name in ("formTrigger", "form", "wait"))
 RESPOND_TYPE = "n8n-nodes-base.respondToWebhook"
 RECORDED = "Your response has been recorded"
-_MARKUP = re.compile(r"<[a-zA-Z/!?]|&#?\w+;")
+_MARKUP = re.compile(r"<[a-zA-Z/!?]|&#?\w+;|\\n")
 
 
 class Look(Struct, omit_defaults=True):
@@ -64,7 +64,7 @@ def ending_of(look: Look, options: Mapping[str, Any]) -> Ending:
     if chosen.get("respondWith") == "redirect":
         with suppress(NodeError):  # as in n8n, a bad address must not cost the answers
             return Ending(look, redirect=web_address(text_of(chosen.get("redirectUrl"))))
-    return Ending(look, message=html.escape(text_of(chosen.get("formSubmittedText", RECORDED))))
+    return Ending(look, message=as_text(text_of(chosen.get("formSubmittedText", RECORDED))))
 
 
 def is_form_page(node: Node) -> bool:
@@ -112,8 +112,13 @@ def as_typed(markup: str, typed: Collection[str]) -> str:
     An expression may also give HTML that is meant as such, so an answer is recognised by its text.
     """
     for text in typed:
-        markup = markup.replace(text, html.escape(text))
+        markup = markup.replace(text, as_text(text))
     return markup
+
+
+def as_text(text: str) -> str:
+    r"""HTML that shows the text as it is, also in a message, where `\n` would break the line."""
+    return html.escape(text).replace("\\", "&#92;")
 
 
 def _texts_in(value: Any) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """What the sender of a form is told. kovan's own page is led on by redirects, and other clients get n8n's replies."""
 
-import html
 from collections.abc import Mapping
 from functools import partial
 
@@ -11,7 +10,7 @@ from kovan_engine.model.values.literals import parse_json
 from kovan_engine.nodes.forms import rendering
 from kovan_engine.nodes.forms.answers import answers_in, is_from_own_page, item_of, problem_with
 from kovan_engine.nodes.forms.fields import text_of
-from kovan_engine.nodes.forms.page import Ending, Look, Page, as_typed, markup_in, web_address
+from kovan_engine.nodes.forms.page import Ending, Look, Page, as_text, as_typed, markup_in, web_address
 from kovan_engine.nodes.triggers.http_trigger import Accepted, Request
 from kovan_engine.nodes.triggers.replies import AT_NEXT_PAGE, Reply, Responder, refusal, reply_with
 
@@ -22,7 +21,7 @@ _REFUSALS = {
     409: ("Already sent", "This page has been sent already, or its time has run out."),
     413: ("Too large", "What you sent is too large. Go back, and choose fewer or smaller files."),
     429: ("Too many attempts", "Wait a little, and try again."),
-    503: ("Not sent", "The server is busy or restarting. Wait a little, and reload this page to try again."),
+    503: ("Try again soon", "The server is busy or restarting. Wait a little, and reload this page."),
 }
 
 
@@ -99,11 +98,11 @@ def _as_page(ending: Ending, onward: str, typed: list[str], reply: Reply) -> Rep
     if told.get("redirectURL"):
         return rendering.see_other(web_address(text_of(told["redirectURL"])))
     if told.get("formSubmittedText"):
-        ending = Ending(ending.look, message=html.escape(text_of(told["formSubmittedText"])))
+        ending = Ending(ending.look, message=as_text(text_of(told["formSubmittedText"])))
     elif (reply.status or 200) >= 400 and reply.kind != "text":
         return failure_page(ending.look)
     elif text and reply.kind == "text":
         ending = Ending(ending.look, document=as_typed(text, typed))
     elif text:
-        ending = Ending(ending.look, message=html.escape(text))
+        ending = Ending(ending.look, message=as_text(text))
     return rendering.ending_page(ending)

@@ -84,7 +84,9 @@ class WaitingForm:
         """For pages that no node describes: the trigger's, as far as that needs no expression."""
         triggers = (node.parameters for node in self._workflow.nodes.values() if node.type == TRIGGER_TYPE)
         given: Mapping[str, Any] = next(triggers, {})
-        plain = {name: value for name, value in {**given, **given.get("options", {})}.items() if "{{" not in str(value)}
+        plain = {
+            name: value for name, value in {**given, **(given.get("options") or {})}.items() if "{{" not in str(value)
+        }
         plain = {name: fixed(value) for name, value in plain.items()}
         return Look.of(plain.get("formTitle"), plain)
 
