@@ -1,4 +1,4 @@
-"""What the runner's page and the execution pages share: a stylesheet, escaping and a content security policy.
+"""What kovan's pages share: a stylesheet, escaping and a content security policy.
 
 Import it on the first visit: it loads Jinja2.
 """
@@ -17,23 +17,27 @@ class Look:
 
     def __init__(self, folder: Path, stylesheet: str, script: str | None = None) -> None:
         style = _read(Path(__file__).with_suffix(".css")) + _read(folder / stylesheet)
-        self.policy = f"default-src 'none'; base-uri 'none'; style-src {_hash(style)}"
-        self.templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(folder),
-            autoescape=True,
-            auto_reload=False,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
+        self.policy = f"default-src 'none'; base-uri 'none'; style-src {policy_hash(style)}"
+        self.templates = templates_in(folder)
         self.templates.filters["duration"] = duration
         self.templates.globals["style"] = Markup(style)
         if script:
             self.templates.globals["script"] = code = Markup(_read(folder / script))
-            self.policy += f"; script-src {_hash(code)}"
+            self.policy += f"; script-src {policy_hash(code)}"
 
     def render(self, template: str, **values: Any) -> str:
         return self.templates.get_template(template).render(values)
+
+
+def templates_in(folder: Path) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
 
 
 def duration(seconds: float | None) -> str:
@@ -49,5 +53,6 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _hash(source: str) -> str:
+def policy_hash(source: str) -> str:
+    """What allows an inline script or style in a content security policy."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -4,8 +4,6 @@ They share a host with the operator's pages. Each is sandboxed, which gives it a
 script: ours, which no page needs in order to work.
 """
 
-import base64
-import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -75,26 +73,17 @@ def _render(template: str, status: int, look: Look, **values: Any) -> Reply:
 @cache
 def _templates() -> "tuple[jinja2.Environment, str]":
     """With their content security policy. Jinja2 and the sanitiser are loaded for the first page."""
-    import jinja2
-
+    from kovan_common.page_templates import policy_hash, templates_in
     from kovan_engine.nodes.forms import markup
 
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_FOLDER),
-        autoescape=True,
-        auto_reload=False,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_in(_FOLDER)
     style, script = ((_FOLDER / name).read_text(encoding="utf-8") for name in ("form.css", "form.js"))
     templates.globals |= {"style": style, "script": script, "turn_field": TURN_FIELD, "input_types": _INPUT_TYPES}
     cleaners = markup.safe_fragment, markup.safe_message, markup.safe_document, markup.safe_css
     templates.filters |= {each.__name__: each for each in (*cleaners, selection_rule)}
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return templates, (
         "sandbox allow-downloads allow-forms allow-popups allow-popups-to-escape-sandbox allow-scripts; "
-        f"default-src 'none'; base-uri 'none'; script-src 'sha256-{script_hash}'; connect-src 'self'; "
+        f"default-src 'none'; base-uri 'none'; script-src {policy_hash(script)}; connect-src 'self'; "
         "style-src 'unsafe-inline' https:; font-src https: data:; img-src https: http: data:; "
         "media-src https: http: data:; frame-src https: http:"
     )
