@@ -46,9 +46,13 @@ for _extension, _type in _TYPES.items():
     _table.add_type(_type, _extension)
 
 
+def type_by_name(path: str | None) -> str | None:
+    return _table.types_map[True].get(posixpath.splitext(path or "")[1].lower())
+
+
 def describe(content: bytes, path: str | None, mime_type: str | None) -> dict[str, Any]:
     extension = posixpath.splitext(path or "")[1]
-    mime_type = mime_type or _table.types_map[True].get(extension.lower())
+    mime_type = mime_type or type_by_name(path)
     if not mime_type:
         mime_type, usual_extension = _sniff(content)
         extension = extension or usual_extension
@@ -64,6 +68,8 @@ def describe(content: bytes, path: str | None, mime_type: str | None) -> dict[st
 def _sniff(content: bytes) -> tuple[str | None, str]:
     if content.startswith(b"<?xml "):
         return "application/xml", ".xml"
+    if content.startswith(b"\x89PNG") and content[12:16] != b"IHDR":  # n8n also wants the first chunk
+        return None, ""
     import filetype
 
     found = filetype.guess(content)
