@@ -5,8 +5,7 @@ there. When the model calls it, it gets a job of its own, and only then its cred
 """
 
 import hashlib
-from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from kovan_common import json_text
 from kovan_engine.errors import NodeError
@@ -27,10 +26,7 @@ class Cluster:
         self._workflow = cast(Workflow, call.workflow)
         self._root_package = root_package
         self._seats = {call.node.name: seat}
-        self._offered: dict[str, Seat] = {}
-        for member in self._attached_to(call.node.name):
-            sub_node = Seat(member, call.for_sub_node(member.node.name), seat.indexes, {})
-            (self._offered if member.type.as_tool else self._seats)[member.node.name] = sub_node
+        self._offered: dict[str, Seat] = {}  # the tools that get jobs of their own
 
     def tool(self, name: str) -> Member:
         if name == self._call.node.name or not (seat := self._seats.get(name) or self._offered.get(name)):
@@ -43,7 +39,6 @@ class Cluster:
         calls = Calls(call, own.package, self._seats)
         members = {name: await self._described(seat, calls) for name, seat in self._seats.items()}
         for name, seat in self._offered.items():
-            await seat.member.prepare_beside(call.services, self._root_package)
             columns = await seat.member.templates_of_offer.columns(seat.call, seat.indexes, {})
             members[name] = seat.member.for_job | {"columns": columns}
         job = job | self._surroundings() | {"name": call.node.name, "members": members}
@@ -61,20 +56,28 @@ class Cluster:
             raise calls.redact(error) from None
         return outcome
 
-    def _attached_to(self, name: str) -> Iterator[Member]:
-        seen, due = {name}, [name]
+    async def gather(self) -> Self:
+        """Find the sub-nodes, and theirs. Call it first."""
+        call, due = self._call, [self._call.node.name]
+        await self.seat.member.prepare_beside(call.services, self._root_package)
         while due:
-            for sender in self._workflow.senders_attached_to(due.pop()):
-                if sender not in seen and not (built := self._workflow.types[sender]).node.disabled:
-                    if not isinstance(built, Member):
-                        raise NodeError(f"Node {sender!r} cannot be a sub-node. Connect it to a main input.")
-                    seen.add(sender)
-                    due += [] if built.type.as_tool else [sender]
-                    yield built
+            for name in self._workflow.senders_attached_to(due.pop()):
+                member = self._workflow.types[name]
+                if name in self._seats or member.node.disabled:
+                    continue
+                if not isinstance(member, Member):
+                    raise NodeError(f"Node {name!r} cannot be a sub-node. Connect it to a main input.")
+                await member.prepare_beside(call.services, self._root_package)
+                seat = Seat(member, call.for_sub_node(name), self.seat.indexes, {})
+                if member.prepared.tool_description is None:
+                    self._seats[name] = seat
+                    due.append(name)
+                else:
+                    self._offered[name] = seat
+        return self
 
     async def _described(self, seat: Seat, calls: Calls) -> dict[str, Any]:
         member, nodes = seat.member, self._workflow.nodes
-        await member.prepare_beside(self._call.services, self._root_package)
         templates = member.templates_of_tool_call if seat.variables else member.templates
         attached = {
             kind: [[name for name in senders if not nodes[name].disabled] for senders in inputs]

@@ -25,7 +25,7 @@ class Prepared(msgspec.Struct, rename="camel"):
     inputs: list[dict[str, Any]]
     outputs: list[dict[str, Any]]
     missing: list[str]
-    tool_description: str | None = None
+    tool_description: str | None = None  # set if it is a tool that runs as an ordinary node does
 
 
 class Member(NodeType):

@@ -24,8 +24,7 @@ _TOOL = "ai_tool"
 
 class PackageNode(Member):
     async def run(self, call: Call) -> Outputs | None:
-        await self.prepare(call)
-        cluster = Cluster(Seat(self, call, range(max(len(call.main_items), 1)), {}), self.package)
+        cluster = await Cluster(Seat(self, call, range(max(len(call.main_items), 1)), {}), self.package).gather()
         try:
             return await _Runner(cluster, self.package, is_durable=True).finish(call.items)
         except NodeError:
@@ -112,7 +111,7 @@ class _Runner:
         for attempt in range(node.tries):
             if attempt:
                 await clock.sleep(node.wait_between_tries_s)
-            cluster = Cluster(seat, self._root_package)
+            cluster = await Cluster(seat, self._root_package).gather()
             runner = _Runner(cluster, self._root_package, is_durable=False, is_inner_call=bool(parent))
             record = partial(self._record_tool_run, seat, parent or self._call.node.name, time.time())
             try:

@@ -7,6 +7,7 @@ from typing import Any
 from kovan_engine.http.client import HttpClient
 from kovan_engine.http.helpers import request_of
 from kovan_engine.http.messages import Response, Upload
+from kovan_engine.model.file_types import type_by_name
 
 
 class Requests:
@@ -43,5 +44,6 @@ def _part(value: Any) -> Any:
         case list():
             return list(map(_part, value))
         case {"upload": dict(facts)}:
-            return Upload(b64decode(facts["base64"]), facts.get("name"), facts.get("type"))
+            name = facts.get("name")
+            return Upload(b64decode(facts["base64"]), name, facts.get("type") or type_by_name(name))
     return value

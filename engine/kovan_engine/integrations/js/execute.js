@@ -31,6 +31,6 @@ function resultOf(context, steps) {
 /** Of an item's error, only the plain facts go on: the rest may hold the request, with its credential. */
 function sendableItem(item) {
   const error = item.json?.$error !== undefined && item.json.$json !== undefined ? item.json.$error : item.error;
-  if (error === undefined) return item.json === undefined ? { ...item, json: {} } : item;
+  if (error === undefined) return item.json === undefined ? { ...item, json: null } : item;
   return { ...item, json: {}, error: typeof error === 'object' ? describeError(error) : error };
 }

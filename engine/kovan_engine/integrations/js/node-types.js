@@ -49,12 +49,14 @@ export function prepareNode({ member }) {
   if (requestOptions && !type.execute) node.parameters.requestOptions ??= requestOptions;
   const isComputed = typeof description.inputs === 'string' || typeof description.outputs === 'string';
   const workflow = isComputed ? oneNodeWorkflow(node, type) : undefined;
+  const outputs = ports(NodeHelpers.getNodeOutputs(workflow, node, description));
+  const isPlainTool = !type.supplyData && outputs.some((port) => port.type === 'ai_tool');
   const issues = NodeHelpers.getNodeParametersIssues(description.properties, node, description);
   return {
     parameters: node.parameters,
     inputs: ports(NodeHelpers.getNodeInputs(workflow, node, description)),
-    outputs: ports(NodeHelpers.getNodeOutputs(workflow, node, description)),
+    outputs,
     missing: Object.keys(issues?.parameters ?? {}),
-    toolDescription: member.asTool ? NodeHelpers.getToolDescriptionForNode(node, type) : undefined,
+    toolDescription: isPlainTool ? NodeHelpers.getToolDescriptionForNode(node, type) : undefined,
   };
 }

@@ -56,6 +56,7 @@ export function route(context) {
     authors.has(value) ? templates.valueOf(value, index) : evaluate(value, siblings, data, run, index, ...rest);
   Object.assign(context, {
     workflow,
+    nodeType: type,
     additionalData: context, // the router passes it on unread
     mode: context.getMode(),
     runIndex: job.execution.runIndex,

@@ -222,7 +222,7 @@ class SupplyContext extends RunningContext {
 }
 
 async function supply(parent, member, kind, index) {
-  if (member.asTool) return nodeAsTool(parent, member, index);
+  if (member.toolDescription != null) return nodeAsTool(parent, member, index);
   const context = new SupplyContext(parent, member, kind, parent.inputData);
   try {
     const { response, closeFunction } = await context.type.supplyData.call(context, index);
