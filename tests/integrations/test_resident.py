@@ -60,6 +60,7 @@ memory_mib = 128
 hosts = ["localhost"]
 """
 FOREVER = "await new Promise(() => {});"
+ORDINARY = TaskRequest("javascript", {"nodeMode": "runOnceForAllItems", "code": "return [{json: {a: 1}}]"})
 
 
 class Host:
@@ -190,8 +191,7 @@ async def test_many_jobs_share_one_process_past_a_tasks_limits_and_leave_the_slo
         jobs = asyncio.gather(*[kovan.run(code % (server.port, number), host) for number, host in enumerate(hosts)])
         while not (jobs.done() or all("hold" in host.names for host in hosts)):
             await asyncio.sleep(0.01)
-        ordinary = TaskRequest("javascript", {"nodeMode": "runOnceForAllItems", "code": "return [{json: {a: 1}}]"})
-        assert (await kovan.broker.run("default", ordinary, Host())).result == [{"json": {"a": 1}}]
+        assert (await kovan.broker.run("default", ORDINARY, Host())).result == [{"json": {"a": 1}}]
         for host in hosts:
             host.released.set()
         assert len(set(await jobs)) == 1
@@ -205,6 +205,17 @@ async def test_cancelling_aborts_a_job_even_in_a_blocking_call(kovan):
         job, _ = await kovan.start(code % waiting)
         job.cancel()
         assert await kovan.run("return aborted") is True
+
+
+async def test_its_cpu_time_is_charged_to_its_tenant_and_never_costs_it_its_priority(kovan):
+    tally = kovan.runner.tenants.find("acme").tallies["javascript"]
+    charged_s = tally.cpu_s
+    busy = "const since = process.cpuUsage(); while (process.cpuUsage(since).user < 150_000); return process.pid"
+    pid = await kovan.run(busy, tenant="acme")
+    while tally.cpu_s < charged_s + 0.1:
+        await asyncio.sleep(0.01)
+    await kovan.broker.run("default", ORDINARY, Host())  # another tenant's task demotes every long one
+    assert os.sched_getscheduler(pid) == os.sched_getscheduler(0)
 
 
 async def test_an_idle_process_ends(kovan, monkeypatch):
@@ -385,6 +396,13 @@ async def test_a_package_cannot_speak_for_a_job_that_has_ended(kovan):
 async def test_a_missing_folder_fails_by_name(site):
     async with hosting(site, KOVAN_INTEGRATIONS=str(site / "nowhere")) as kovan:
         with pytest.raises(CodeFailed, match=r"nowhere is missing\. Name it in KOVAN_INTEGRATIONS"):
+            await kovan.run("")
+
+
+async def test_a_missing_node_fails_by_name(site, monkeypatch):
+    monkeypatch.setenv("PATH", str(site))
+    async with hosting(site) as kovan:
+        with pytest.raises(CodeFailed, match="no `node` on the PATH"):
             await kovan.run("")
 
 

@@ -28,6 +28,10 @@ class HttpClient:
         """The last response after redirects, whatever its status. Raises `NodeError`."""
         return await self._transport.send(request, allowance or self.allowance(), authentication)
 
+    def for_packages(self, packages: set[str]) -> "HttpClient":
+        """A view of this client that reaches only what the operator allows each of these integration packages."""
+        return _ForPackages(self, tuple(sorted(packages)))
+
     async def close(self) -> None:
         if transport := self.__dict__.pop("_transport", None):
             await transport.close()
@@ -37,3 +41,15 @@ class HttpClient:
         from kovan_engine.http.transport import Transport
 
         return Transport(self._rules)
+
+
+class _ForPackages(HttpClient):
+    def __init__(self, client: HttpClient, packages: tuple[str, ...]) -> None:
+        super().__init__(response_mib=client._response_mib)
+        self._client = client
+        self._packages = packages
+
+    async def send(
+        self, request: Request, allowance: Allowance | None = None, authentication: Authentication | None = None
+    ) -> Response:
+        return await self._client.send(replace(request, packages=self._packages), allowance, authentication)

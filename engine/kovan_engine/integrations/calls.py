@@ -34,13 +34,14 @@ class Seat(NamedTuple):
 
 
 class Calls:
-    def __init__(self, call: Call, package: str, seats: Mapping[str, Seat]) -> None:
+    def __init__(self, call: Call, packages: set[str], seats: Mapping[str, Seat]) -> None:
         self._call = call
         self._services = call.services
+        self._http = call.services.http.for_packages(packages)  # also for tokens: the package names their server
         self._seats = seats
         self._secrets: set[str] = set()
         self.table: jobs.Answerers = {
-            "http.request": Requests(call.services.http, package, self._note_quoted).send,
+            "http.request": Requests(self._http, self._note_quoted).send,
             "evaluate": self._evaluate,
             "graph": self._graph,
             "credential.oauth2": self._oauth2,
@@ -105,7 +106,7 @@ class Calls:
     async def _oauth2(self, node: str, kind: str, refused: str | None, secret_in_body: bool) -> dict[str, Any]:
         services, credential = self._services, await self._resolved(node, kind)
         token = await oauth2.token_data(
-            services.http, services.credentials, credential, refused, secret_in_body=secret_in_body
+            self._http, services.credentials, credential, refused, secret_in_body=secret_in_body
         )
         return self._disclosed({TOKEN_DATA: token})
 

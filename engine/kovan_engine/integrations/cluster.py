@@ -36,13 +36,13 @@ class Cluster:
     async def perform(self, operation: str, job: dict[str, Any], items: Items, more_calls: jobs.Answerers) -> Outcome:
         """Raises the node's error, once its sub-nodes' runs are recorded."""
         call, own = self._call, self.seat.member
-        calls = Calls(call, own.package, self._seats)
+        packages = {seat.member.type.process_beside(self._root_package) for seat in self._seats.values()}
+        calls = Calls(call, packages | {own.package}, self._seats)
         members = {name: await self._described(seat, calls) for name, seat in self._seats.items()}
         for name, seat in self._offered.items():
             columns = await seat.member.templates_of_offer.columns(seat.call, seat.indexes, {})
             members[name] = seat.member.for_job | {"columns": columns}
         job = job | self._surroundings() | {"name": call.node.name, "members": members}
-        packages = {seat.member.type.process_beside(self._root_package) for seat in self._seats.values()}
         encoded = await call.compute(lambda: json_text.encode(items), len(items))
         try:
             answer = await jobs.perform(

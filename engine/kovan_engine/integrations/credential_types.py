@@ -100,7 +100,7 @@ async def _ask(services: NodeServices, operation: str, credential: Credential, n
     places = places_of(credential.type, near)
     package = places[credential.type].package
     job = {"type": credential.type, "places": places, "data": for_sandbox(credential.data), **more}
-    calls = {"http.request": Requests(services.http, package).send} if operation == "logIn" else None
+    calls = {"http.request": Requests(services.http.for_packages({package})).send} if operation == "logIn" else None
     return await jobs.perform(services, [package], operation, job, calls=calls)
 
 

@@ -11,11 +11,10 @@ from kovan_engine.model.file_types import type_by_name
 
 
 class Requests:
-    """The requests of one job. `inspect` sees each response before the package does."""
+    """The requests of one job, by a client `for_packages`. `inspect` sees each response before the package does."""
 
-    def __init__(self, client: HttpClient, package: str, inspect: Callable[[Response], None] | None = None) -> None:
+    def __init__(self, client: HttpClient, inspect: Callable[[Response], None] | None = None) -> None:
         self._client = client
-        self._package = package
         self._inspect = inspect
 
     async def send(self, helper: str, options: dict[str, Any], body: Any, wants_bytes: bool) -> dict[str, Any]:
