@@ -10,7 +10,7 @@ PACKAGES := kovan $(wildcard */kovan_*/)
 BENCH_FILES := $(filter-out bench/peer/%,$(wildcard bench/*/*.py))
 BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 
-.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker bench $(BENCHMARKS)
+.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker interop-drivers bench $(BENCHMARKS)
 .NOTPARALLEL:
 
 example: setup
@@ -59,7 +59,11 @@ lock:
 peer:
 	bench/peer/install-n8n
 
-interop: interop-runner interop-broker
+interop: interop-runner interop-broker interop-drivers
+
+# n8n's database and mail nodes, confined, against real servers.
+interop-drivers: setup
+	$(BIN)/python -m bench.peer.check_drivers $(ARGS)
 
 # The recorded cases on n8n, with kovan as its only runner.
 interop-runner: setup
