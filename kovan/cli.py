@@ -11,6 +11,7 @@ COMMANDS = {
     "doctor": "try each confinement promise on this host, and show the settings in force",
     "check": "say which nodes, modules and built-ins of n8n exports would not work",
     "run": "run one workflow export and print its result",
+    "test": "test workflow exports offline, with pinned nodes and mocked HTTP",
     "serve": "serve a folder of exports: webhooks, schedules, waits, API and pages",
     "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
     "executions": "list, show, cancel, retry and delete stored executions",

@@ -7,28 +7,33 @@ from typing import Any
 from kovan_common.view.graph import reachable
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.model.definition import Export, check_shape
+from kovan_engine.model.run import NodeRun
 from kovan_engine.node import Call, Node, NodeError, NodeType, Outputs
 from kovan_engine.node.registry import build
 from kovan_engine.workflow import Workflow
 
 # Without its package, only its name says that a type is a trigger.
 _TRIGGER_TYPE = re.compile(r"trigger(V\d+)?$|\.emailReadImap$", re.IGNORECASE)
+_NOT_PINNED = "The node cannot run, and is not pinned"
 
 
 class StandIn(NodeType):
     """Holds a node's place in the graph. As the start of an execution it gives the input, and elsewhere it fails."""
 
-    def __init__(self, node: Node, export: Export, why: str = "") -> None:
+    def __init__(self, node: Node, export: Export, why: str = "", *, is_trigger: bool = False) -> None:
         super().__init__(node)
-        self._why = why
-        self.is_trigger = bool(_TRIGGER_TYPE.search(node.type))  # type: ignore[misc]
+        self.why = why  # the node cannot run
+        self.is_trigger = is_trigger or bool(_TRIGGER_TYPE.search(node.type))  # type: ignore[misc]
         connected = len(export.connections.get(node.name, {}).get("main", ()))
         self.outputs = max(1, connected - (node.on_error == "continueErrorOutput"))
 
     async def run(self, call: Call) -> Outputs | None:
         if call.source is None and self.is_trigger:
             return [call.items]
-        raise NodeError(f"The node is not pinned, and cannot run: {self._why}")
+        raise NodeError(_NOT_PINNED, self.why)
+
+    def has_failed_in(self, node_run: NodeRun) -> bool:
+        return bool(node_run.get("error", {}).get("message") == _NOT_PINNED)
 
 
 def parse_with_pins(export: Any) -> Workflow:

@@ -23,7 +23,7 @@ class WebhookCaller:
 
     def __init__(self, workflow: Workflow, webhook: Webhook, services: Services) -> None:
         self._workflow = workflow
-        self._webhook = webhook
+        self.webhook = webhook
         self._services = services
         self._mode = webhook.parameters["responseMode"]
         self._answers: list[Answer] = []
@@ -35,7 +35,7 @@ class WebhookCaller:
 
     async def evaluate(self, parameters: Parameters, run: Run, item: Item) -> dict[str, Any]:
         """Some of the Webhook node's parameters, as they are for a call with this item."""
-        call = Call.outside(self._workflow, run, self._services, self._webhook.node.name, [item])
+        call = Call.outside(self._workflow, run, self._services, self.webhook.node.name, [item])
         return dict((await parameters.evaluate(call)).get(()))
 
     async def note_stop(self, run: Run) -> None:
@@ -46,8 +46,8 @@ class WebhookCaller:
         outputs = run.node_runs[0][1].get("data", {}).get("main", ()) if run.node_runs else ()
         item: Item = next((items[0] for items in outputs if items), {"json": {}})
         try:
-            parameters = await self.evaluate(self._webhook.answering, run, item)
-            answering = Answering.of(self._webhook.node.name, self._mode, parameters)
+            parameters = await self.evaluate(self.webhook.answering, run, item)
+            answering = Answering.of(self.webhook.node.name, self._mode, parameters)
         except NodeError as error:
             self.response = described(refusal(500, error.message))
             return

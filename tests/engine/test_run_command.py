@@ -105,3 +105,24 @@ def test_python_runs_a_file_and_finds_its_sub_workflow_beside_it(tmp_path):
     (tmp_path / "child.json").write_text(json.dumps(child))
     (tmp_path / "parent.json").write_text(json.dumps(chain(node("Call", "executeWorkflow", 1.2, parameters))))
     assert run_workflow(tmp_path / "parent.json", [{"text": "7"}]).output[0]["json"] == {"n": 7}
+
+
+def test_a_foreign_node_is_pinned_a_wait_skipped_and_the_response_printed(tmp_path):
+    answer = node("Answer", "respondToWebhook", 1.1, {"options": {"responseCode": 201}})
+    exported = chain(node("Ask", "vendor.agent"), node("Pause", "wait", 1.1, {"amount": 9, "unit": "days"}), answer)
+    exported["nodes"][0] = node("Start", "webhook", 2, {"path": "ask", "responseMode": "responseNode"})
+    exported["nodes"].append(node("Model", "vendor.model"))
+    exported["connections"]["Model"] = {"ai_languageModel": [[{"node": "Ask", "type": "ai_languageModel"}]]}
+    (tmp_path / "said.json").write_text('{"said": "hi"}')
+    done = kovan_run(tmp_path, exported, "--pin", f"Ask={tmp_path}/said.json", "--skip-waits", "--response")
+    headers = {"content-type": "application/json; charset=utf-8"}
+    assert json.loads(done.stdout) == {"status": 201, "headers": headers, "body": {"said": "hi"}}
+
+
+def test_of_two_sub_workflows_with_one_id_the_published_version_of_the_active_one_runs(tmp_path):
+    (tmp_path / "lib").mkdir()
+    draft, published = chain(node("Stop", "stopAndError", 1, {"errorMessage": "draft"})), chain(node("Pass", "noOp"))
+    (tmp_path / "a.json").write_text(json.dumps(draft | {"id": "abc", "active": False}))
+    (tmp_path / "lib/b.json").write_text(json.dumps(draft | {"id": "abc", "active": True, "activeVersion": published}))
+    (tmp_path / "parent.json").write_text(json.dumps(chain(node("Call", "executeWorkflow", 1, {"workflowId": "abc"}))))
+    assert run_workflow(tmp_path / "parent.json", [{"n": 1}]).output[0]["json"] == {"n": 1}

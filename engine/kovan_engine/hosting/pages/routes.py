@@ -59,6 +59,7 @@ class Pages:
             web.get(one, self._guarded(self._show)),
             web.get(f"{one}/items", self._guarded(self._download_items)),
             web.get(f"{one}/file", self._guarded(self._download_file)),
+            web.get(f"{one}/test", self._guarded(self._download_test)),
             web.post(f"{one}/cancel", self._guarded(self._cancel)),
             web.post(f"{one}/delete", self._guarded(self._delete)),
             web.post(f"{one}/retry", self._guarded(self._retry)),
@@ -157,6 +158,9 @@ class Pages:
 
     async def _download_items(self, request: web.Request, session: Session) -> web.Response:
         return download(*await self._view(request, session, views.items))
+
+    async def _download_test(self, request: web.Request, session: Session) -> web.Response:
+        return download(*await self._view(request, session, views.as_test))
 
     async def _download_file(self, request: web.Request, session: Session) -> web.Response:
         return download(*await self._view(request, session, views.file))

@@ -78,6 +78,12 @@ async def file(tenant: Tenant, execution_id: int, query: dict[str, str]) -> Down
     return record.redaction.file(await files.read(descriptor)), str(descriptor.get("fileName") or name)
 
 
+async def as_test(tenant: Tenant, execution_id: int, _: dict[str, str]) -> Download:
+    from kovan_engine.hosting.recorded_tests import recorded_test
+
+    return await recorded_test(tenant.core.store, tenant.core.catalog, tenant.control, execution_id)
+
+
 def read_query(query: Mapping[str, str], shape: type[T]) -> T:
     """The query as `shape`. Forms send empty fields and other sites add their own, so both kinds are ignored."""
     known = {field.encode_name for field in msgspec.structs.fields(shape)}  # type: ignore[arg-type]
