@@ -40,7 +40,7 @@ class Progress(Hooks):
     async def workflow_after(self, run: Run) -> None:
         self._set_line("")
         waits = run.suspension
-        if waits and waits.until is not None and waits.webhook is None and clock.current().stopped_at is None:
+        if waits and waits.until is not None and waits.webhook is None and type(clock.current()) is clock.Clock:
             show_text(
                 f"{waits.node!r} waits until {time.ctime(waits.until)}. Stop it with Ctrl-C, or use --skip-waits."
             )

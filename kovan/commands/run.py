@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NODE=ITEMS.json",
         help="give these items in place of running a node, which may be of any type; can be repeated",
     )
-    parser.add_argument("--skip-waits", action="store_true", help="stop the clock, and move it at once for each pause")
+    parser.add_argument("--skip-waits", action="store_true", help="end every timed wait and pause at once")
     parser.add_argument("--folder", type=Path, help="where sub-workflows are, if not in the file's folder")
     printed = parser.add_mutually_exclusive_group()
     printed.add_argument("--execution", action="store_true", help="print the whole record, also after a failure")
@@ -143,7 +143,7 @@ def _run(options: argparse.Namespace, hosted: Embedded) -> tuple[Workflow, Run, 
 
     async def once() -> Run:
         async with Engine(hosted) as engine:
-            with clock.using(clock.StoppedClock(clock.now()) if options.skip_waits else clock.current()):
+            with clock.using(clock.ImpatientClock() if options.skip_waits else clock.current()):
                 return await engine.run(
                     workflow,
                     items,

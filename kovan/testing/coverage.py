@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from kovan.stand_ins import users_of_sub_nodes
+from kovan.stand_ins import StandIn
 from kovan.testing.subjects import Subject
 from kovan_engine.model.run import Run
+from kovan_engine.nodes import TYPES
 
 _OUTPUT_NAMES = {"n8n-nodes-base.if": ("true", "false"), "n8n-nodes-base.splitInBatches": ("done", "loop")}
 
@@ -18,12 +19,18 @@ class WorkflowCoverage:
     def __init__(self, subject: Subject) -> None:
         self._workflow = workflow = subject.unpinned
         self.file = Path(os.path.relpath(subject.file))
-        sub_nodes = users_of_sub_nodes(subject.checked)
         # Whether each was reached. Disabled nodes and sub-nodes do nothing of their own.
-        self.nodes = {name: False for name, node in workflow.nodes.items() if not (node.disabled or name in sub_nodes)}
+        self.nodes = {
+            name: False for name, node in workflow.nodes.items() if not (node.disabled or name in subject.sub_nodes)
+        }
+        # A package's node knows its outputs only once it has run, so its connections say how many there are.
+        self._outputs = {
+            name: (built if built.node.type in TYPES else StandIn(built.node, subject.checked)).outputs
+            for name, built in workflow.types.items()
+        }
         self.branches: dict[tuple[str, int], bool] = {}
         for name in self.nodes:
-            if (outputs := workflow.types[name].outputs + self._has_error_output(name)) > 1:
+            if (outputs := self._outputs[name] + self._has_error_output(name)) > 1:
                 self.branches |= {(name, output): False for output in range(outputs)}
 
     def add(self, run: Run) -> None:
@@ -47,7 +54,7 @@ class WorkflowCoverage:
         return self._workflow.nodes[name].on_error == "continueErrorOutput"
 
     def _output_name(self, name: str, output: int) -> str:
-        outputs = self._workflow.types[name].outputs
+        outputs = self._outputs[name]
         if output == outputs or outputs == 1:
             return "error" if output else "success"
         names = _OUTPUT_NAMES.get(self._workflow.nodes[name].type, ())

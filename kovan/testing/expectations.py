@@ -44,7 +44,7 @@ class Observed:
     @property
     def path(self) -> list[str]:
         """The nodes in the order in which they ran, and last the one that waits."""
-        return [name for name, _ in self.run.node_runs] + ([self.run.suspension.node] if self.run.suspension else [])
+        return self.run.path + ([self.run.suspension.node] if self.run.suspension else [])
 
 
 class Expectations:

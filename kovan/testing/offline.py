@@ -47,7 +47,7 @@ class MadeUpCredentials(Credentials):
 
     def __init__(self, given: Mapping[str, dict[str, Any]]) -> None:
         super().__init__(None, {})
-        self._given = given
+        self._fields_by_name = given
 
     def for_node(self, node: str, references: Mapping[str, Any], kind: str) -> Credential:
         reference = references.get(kind) or ""
@@ -56,4 +56,4 @@ class MadeUpCredentials(Credentials):
         data["name"] = "key" if kind == "httpQueryAuth" else "X-Api-Key"
         if "oauth" in kind.lower():
             data["oauthTokenData"] = {"token_type": "Bearer", **dict.fromkeys(_TOKEN_FIELDS, MADE_UP)}
-        return Credential(kind, data | self._given.get(kind, {}) | self._given.get(name, {}), name)
+        return Credential(kind, data | self._fields_by_name.get(kind, {}) | self._fields_by_name.get(name, {}), name)

@@ -101,7 +101,8 @@ class Pinned(StandIn):
 
     def __init__(self, node: Node, export: Export, pin: Pin, real: NodeType, watched: Collection[str]) -> None:
         super().__init__(replace(node, retry_on_fail=False), export, is_trigger=real.is_trigger)
-        self.outputs, self.required_inputs = real.outputs, real.required_inputs
+        if not real.needs_preparing:  # else it does not know them yet
+            self.outputs, self.required_inputs = real.outputs, real.required_inputs
         if node.on_error == "continueErrorOutput" and any(len(run.outputs) > self.outputs for run in pin.runs):
             # The pin fills the error output itself, which the engine would replace with the items that it finds failed.
             self.node = replace(self.node, on_error="continueRegularOutput")

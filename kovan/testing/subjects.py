@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from kovan.stand_ins import StandIn
+from msgspec.structs import replace
+
+from kovan.stand_ins import StandIn, users_of_sub_nodes
 from kovan.testing.pins import Pin, Pinned, PinnedRun
 from kovan.testing.places import Place, suggestion
 from kovan.workflows import find_export
@@ -24,6 +26,7 @@ class Subject:
         """Raises `WorkflowRefused`."""
         self.file = file
         self.checked = check_shape(export)
+        self.sub_nodes = users_of_sub_nodes(self.checked).keys()
         self._export = export | {"pinData": None}
         self._types: dict[str, NodeType] = {}
         self.unpinned = Workflow.parse(self._export, self._real)
@@ -43,6 +46,10 @@ class Subject:
         """`watched` names the parameters that pinned nodes are to evaluate."""
         for name, pin in pins.items():
             self.check_node(name, pin.place)
+        for user in self.unpinned.attachments.keys() - pins.keys():
+            for name in self.unpinned.senders_attached_to(user):
+                if name in pins and user not in self.sub_nodes and not isinstance(self.unpinned.types[user], StandIn):
+                    raise pins[name].place.invalid(f"{name!r} runs only within {user!r}. Pin that node instead.")
 
         def builder(node: Node) -> NodeType:
             real = self._real(node)
@@ -56,10 +63,26 @@ class Subject:
     def _real(self, node: Node) -> NodeType:
         if node.name not in self._types:
             try:
-                self._types[node.name] = build(node)
+                self._types[node.name] = _build_offline(node)
             except WorkflowRefused as refused:
                 self._types[node.name] = StandIn(node, self.checked, str(refused))
         return self._types[node.name]
+
+
+def _build_offline(node: Node) -> NodeType:
+    if node.type == "n8n-nodes-base.dataTable":
+        raise WorkflowRefused("a test has no store, and so no data tables.")
+    if (
+        node.type == "n8n-nodes-base.httpRequest"
+        and node.parameters.get("authentication") == "predefinedCredentialType"
+    ):
+        from kovan_engine.integrations.credential_types import places_of
+
+        try:
+            places_of(str(node.parameters.get("nodeCredentialType")))
+        except NodeError:  # only its package knows how such a credential signs, and a mock needs no signature
+            node = replace(node, parameters=node.parameters | {"authentication": "none"})
+    return build(node)
 
 
 class Subjects:

@@ -38,6 +38,7 @@ _MODES = {
     "n8n-nodes-base.executeWorkflowTrigger": "integrated",
     "n8n-nodes-base.errorTrigger": "error",
 }
+_FORM_ENDING = {"resume": "form"}  # it asks nothing, and waits only for the browser to fetch it
 _EMPTY_CALL: dict[str, Any] = {"headers": {}, "params": {}, "query": {}, "body": {}}
 
 
@@ -194,6 +195,8 @@ class Trial(UnstoredChildren[Workflow]):
             is_webhook = self._workflow.nodes[waits.node].parameters.get("resume") == "webhook"
             items = given[0] if given else []
             run.resume(_as_calls(items) if is_webhook else items)
+        elif waits.webhook == _FORM_ENDING:
+            run.resume()
         elif waits.until is not None and self._case.expect.status != "waiting":
             await clock.sleep(waits.until - clock.now())
             run.resume()

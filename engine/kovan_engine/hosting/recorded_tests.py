@@ -108,12 +108,12 @@ class _Recording:
         pins = {
             name: self._pin(node_runs)
             for name, node_runs in run.run_data.items()
-            if name == trigger or self._needs_pin(self._workflow.types[name])
+            if name == trigger or ("connection" not in node_runs[0] and self._needs_pin(self._workflow.types[name]))
         }
         if isinstance(pins[trigger], list):
             test["input"] = pins.pop(trigger)
         test |= {"pins": pins} if pins else {}
-        expect: dict[str, Any] = {"path": [name for name, _ in run.node_runs]}
+        expect: dict[str, Any] = {"path": run.path}
         if run.error:
             expect["error"] = {"node": run.error["node"]["name"]} if "node" in run.error else {}
             expect["error"]["message"] = self._redaction.text(run.error["message"])

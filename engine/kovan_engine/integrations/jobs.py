@@ -8,6 +8,7 @@ from kovan_common.protocol import EFFECT_CALL, LOG_CALL
 from kovan_common.tasks.errors import CallFailed, TaskError
 from kovan_common.tasks.requester import TaskRequest
 from kovan_engine.errors import NodeError
+from kovan_engine.model import clock
 from kovan_engine.model.packages import AI, BASE
 from kovan_engine.node.services import NodeServices
 from kovan_engine.node.tasks import node_error
@@ -27,7 +28,7 @@ async def perform(
     """One of the operations of `js/main.js`, in the process of these packages. Raises `NodeError`."""
     if services.requester is None:
         raise NodeError("This node needs a sandbox, and the engine was given no requester to reach one.")
-    request = request_of(packages, operation, job, items)
+    request = request_of(packages, operation, job | clock.for_sandbox(), items)
     try:
         return (await services.requester.run(request, Answers(calls or {}))).result
     except TaskError as error:

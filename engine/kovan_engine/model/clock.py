@@ -14,8 +14,6 @@ from contextvars import ContextVar
 class Clock:
     """The real one."""
 
-    stopped_at: float | None = None  # of a clock that stands still, which sandboxes must be told
-
     def now(self) -> float:
         return time.time()
 
@@ -23,21 +21,26 @@ class Clock:
         await asyncio.sleep(seconds)
 
 
+class ImpatientClock(Clock):
+    """It tells the real time, which real requests need, but every pause ends at once."""
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(0)
+
+
 class StoppedClock(Clock):
     """It moves only when the execution pauses, and then at once."""
 
-    stopped_at: float
-
     def __init__(self, moment: float) -> None:
-        self.stopped_at = moment
+        self._moment = moment
 
     def now(self) -> float:
-        return self.stopped_at
+        return self._moment
 
     async def sleep(self, seconds: float) -> None:
-        until = self.stopped_at + seconds
+        until = self._moment + seconds
         await asyncio.sleep(0)  # so pauses that run side by side overlap, and do not add up
-        self.stopped_at = max(self.stopped_at, until)
+        self._moment = max(self._moment, until)
 
 
 _REAL = Clock()
@@ -54,6 +57,11 @@ def now() -> float:
 
 async def sleep(seconds: float) -> None:
     await current().sleep(seconds)
+
+
+def for_sandbox() -> dict[str, int]:
+    """What a task must be told beside its settings. A sandbox reads the real time by itself."""
+    return {"stoppedClock": round(now() * 1000)} if isinstance(current(), StoppedClock) else {}
 
 
 @contextmanager

@@ -199,6 +199,11 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
         return bool(self.node_runs) and "data" not in self.node_runs[-1][1]
 
     @property
+    def path(self) -> list[str]:
+        """The nodes in the order in which they ran, without sub-nodes."""
+        return [name for name, node_run in self.node_runs if "connection" not in node_run]
+
+    @property
     def last_node(self) -> str | None:
         return self.node_runs[-1][0] if self.node_runs else None
 

@@ -40,8 +40,7 @@ async def run_task(frame: Frame, language: Language, settings: dict[str, Any], i
     if requester is None:
         raise NodeError("This node needs a sandbox, and the engine was given no requester to reach one.")
     is_program = settings["nodeMode"] == "program"
-    if (stopped_at := clock.current().stopped_at) is not None:
-        settings = settings | {"stoppedClock": round(stopped_at * 1000)}
+    settings = settings | clock.for_sandbox()
     host = _Host(frame, is_program=is_program)
     facts = facts_of(host.whole) | {"base64Buffers": True}
     encoded = await compute(lambda: json_text.encode(items), len(items))

@@ -19,7 +19,7 @@ import msgspec
 from kovan_common import json_text, log
 from kovan_common.protocol import Json
 from kovan_runner.network import relay
-from kovan_runner.network.destinations import Destination, destination, destination_of_packages
+from kovan_runner.network.destinations import Destination, destination, destination_of_packages, refused
 from kovan_runner.network.dial import Dialed, dial, look_up
 from kovan_runner.network.owner import Owner
 from kovan_sandboxes.protocol import frames, network
@@ -96,6 +96,8 @@ class Connections:
                 connection.scope.cancel()
 
     def _destination(self, host: str, port: int | None) -> Destination:
+        if self._task.config.offline:
+            raise refused(f"A test is offline, and has no mocks for a connection to {host[:100]!a}. Pin the node.")
         if (packages := self._task.packages) is None:
             return destination(self._task.config, host, port)
         return destination_of_packages(self._task.config, packages, host, port)

@@ -50,9 +50,6 @@ class Destination:
 def destination(tenant: Tenant, written: str, port: int | None) -> Destination:
     """Raises PermissionError unless the tenant's list has this host: on this port or, given none, on any."""
     setting, host = tenant.setting("network"), _canonical(written)
-    if tenant.offline:
-        remedy = "Pin the node, or use fetch or helpers.httpRequest, which a test can mock."
-        raise refused(f"A test is offline, so code may not connect to {authority(host, port)}. {remedy}")
     listed = authority(host, None)
 
     def among(entries: list[str]) -> bool:

@@ -11,6 +11,7 @@ import net from 'node:net';
 import process from 'node:process';
 import { format } from 'node:util';
 
+import { stopClock } from '../core/clock.js';
 import { isOutOfMemory } from '../core/errors.js';
 import { callHost } from '../core/host.js';
 import { native } from '../core/native.js';
@@ -45,7 +46,8 @@ class Job {
     return !running.has(this.number);
   }
 
-  async run(described, items) {
+  async run({ stoppedClock, ...described }, items) {
+    if (stoppedClock !== undefined) stopClock(stoppedClock);
     const link = {
       folder,
       items,
