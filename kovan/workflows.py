@@ -176,7 +176,9 @@ def find_export(folder: Path, workflow_id: str) -> tuple[Path, dict[str, Any]]:
     settings = running_settings(Variables())
     if found := WorkflowFolder(folder, settings.tenant_tokens, (settings.home, settings.credentials)).find(workflow_id):
         return found
-    remedy = f"Put its export in {folder.absolute()} or below, or name the folder that holds it with --folder."
+    remedy = (
+        f"Put its export in {folder.absolute()} or below, or name its folder: with --folder, or `folder:` in a test."
+    )
     raise NodeError(f"Workflow {workflow_id!r} does not exist.", remedy)
 
 
@@ -184,7 +186,7 @@ class _FolderChildren(UnstoredChildren[Workflow]):
     def __init__(self, caller: Workflow, folder: Path | None) -> None:
         super().__init__()
         self._folder = folder
-        self._found = {caller.id: caller}
+        self._found = {caller.description["id"]: caller}  # `$workflow.id`, with which a workflow calls itself
 
     async def find(self, workflow_id: str) -> Workflow:
         if workflow_id not in self._found and self._folder:

@@ -77,6 +77,8 @@ def main(options: argparse.Namespace) -> int:
 
 
 async def _run_tests(options: argparse.Namespace, hosted: Embedded) -> tuple[list[Outcome], Coverage]:
+    import asyncio
+
     from kovan.testing.cases import find_test_files, read_cases
     from kovan.testing.places import InvalidTest
     from kovan.testing.tester import Outcome, Tester
@@ -96,7 +98,7 @@ async def _run_tests(options: argparse.Namespace, hosted: Embedded) -> tuple[lis
     async with Tester(hosted) as tester:
         for file in find_test_files(options.paths or [Path()]):
             try:
-                cases = read_cases(file)
+                cases = await asyncio.to_thread(read_cases, file)
             except InvalidTest as error:
                 if goes_on_after(Outcome(file=file, name="the file", failures=[str(error)], is_invalid=True)):
                     continue

@@ -158,7 +158,8 @@ class Expectations:
 def _why_it_stopped(run: Run) -> str:
     if run.suspension:
         return f"Node {run.suspension.node!r} waits for a call. Give one under `resume`, or expect `status: waiting`."
-    return str(WorkflowFailed(run))
+    uses_env = "access to env vars denied" in (run.error or {}).get("message", "")
+    return str(WorkflowFailed(run)) + ("\nIn a test, give the variables under `env`." if uses_env else "")
 
 
 def _between_paths(wanted: list[str], path: list[str]) -> str:

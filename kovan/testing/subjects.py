@@ -99,9 +99,11 @@ class Subjects:
                 export, *others = read_exports(place.path())
                 if others:
                     raise WorkflowRefused(f"{place.path()} holds several workflows.")
-                subject = self._by_file[key] = Subject(place.path(), export)
+                subject = self._by_file[key] = Subject(place.path(), export | {"id": export.get("id") or key.stem})
             return subject
         except (NodeError, WorkflowRefused) as error:
+            if isinstance(error, WorkflowRefused) and any(each.node for each in error.refusals):
+                raise place.invalid(f"The workflow is refused. {error}") from None
             raise place.invalid(f"{error} `workflow:` takes the path of an export, or an id in its folder.") from None
 
     def with_id(self, folder: Path, workflow_id: str) -> Subject:

@@ -1,5 +1,6 @@
 """Runs any number of tests on one runner."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
@@ -74,7 +75,8 @@ class Tester:
     async def run(self, case: Case) -> Outcome:
         outcome, started = Outcome(file=case.place.file, name=case.name, line=case.place.line), time.monotonic()
         try:
-            trial = Trial(case, self._subjects, self._requester, self._timezone)
+            # The first use of a package can take seconds, in which the broker on this loop must go on answering.
+            trial = await asyncio.to_thread(Trial, case, self._subjects, self._requester, self._timezone)
             outcome.seen = trial.seen
             outcome.failures = list(map(str, await trial.failures(self.coverage)))
         except InvalidTest as error:

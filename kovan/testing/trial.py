@@ -96,7 +96,7 @@ class Trial(UnstoredChildren[Workflow]):
 
     async def find(self, workflow_id: str) -> Workflow:
         if workflow_id not in self._children:
-            self._children[workflow_id] = self._child(workflow_id)
+            self._children[workflow_id] = await asyncio.to_thread(self._child, workflow_id)
         return self._children[workflow_id][1]
 
     def started(self, workflow: Workflow, run: Run) -> None:
@@ -134,7 +134,9 @@ class Trial(UnstoredChildren[Workflow]):
         try:
             return usual_trigger(self._workflow, has_input=case.input is not None or case.expect.has_response)
         except WorkflowRefused:
-            raise case.place.invalid("The workflow has no trigger. Name its first node with `trigger:`.") from None
+            raise case.place.invalid(
+                "The workflow has no enabled trigger. Name its first node with `trigger:`."
+            ) from None
 
     def _new_run(self) -> Run:
         case, workflow, name = self._case, self._workflow, self._trigger()

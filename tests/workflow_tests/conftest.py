@@ -10,20 +10,25 @@ import pytest_asyncio
 
 from kovan.testing.cases import read_cases
 from kovan.testing.tester import Tester
+from kovan_engine.model import packages as packages_in_use
+from tests.integrations.test_overstepping import install
 
 REAL = [{"name": "Payments", "type": "httpBearerAuth", "data": {"token": "the-real-token"}}]
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def tester():
+async def tester(tmp_path_factory):
+    install(packages := tmp_path_factory.mktemp("integrations"))
     with pytest.MonkeyPatch.context() as patch:
         for name in ("GENERIC_TIMEZONE", "TZ"):
             patch.delitem(os.environ, name, raising=False)
         patch.setenv("KOVAN_CREDENTIALS", json.dumps(REAL))
+        patch.setenv("KOVAN_INTEGRATIONS", str(packages))
         patch.setenv("KOVAN_NETWORK", "127.0.0.1")
         patch.setenv("NODE_FUNCTION_ALLOW_BUILTIN", "*")
         async with Tester() as started:
             yield started
+    packages_in_use.use(None)
 
 
 @pytest.fixture

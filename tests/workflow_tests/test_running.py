@@ -59,6 +59,33 @@ async def test_a_granted_connection_is_refused(failures_of):
             listener.accept()
 
 
+async def test_a_packages_node_meets_the_mocks_the_clock_and_a_made_up_credential_and_cannot_connect(failures_of):
+    vendor = node("Vendor", "n8n-nodes-rogue.rogue", credentials={"own": {"name": "Own"}})
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        test = f"""
+            clock: 2001-02-03T00:00:00Z
+            input:
+              body:
+                code: |
+                  const {{ apiKey }} = await this.getCredentials('own');
+                  const reply = await this.helpers.httpRequest({{ url: 'https://a.test/' + apiKey }});
+                  const refusal = await fetch('http://127.0.0.1:{listener.getsockname()[1]}').catch((error) => error);
+                  return [new Date(), reply, refusal.cause.message];
+            http: [{{request: "https://a.test/made-up-for-tests", reply: {{body: {{a: 1}}}}}}]
+            expect:
+              output: {{got: ["2001-02-03T00:00:00.000Z", {{a: 1}}, {{$contains: A test is offline}}]}}
+        """
+        assert await failures_of(chain(vendor), test) == []
+
+
+async def test_a_data_table_needs_a_pin_and_a_predefined_credential_needs_no_package(failures_of):
+    signed = {"authentication": "predefinedCredentialType", "nodeCredentialType": "githubApi"}
+    table = node("Rows", "dataTable", onError="continueRegularOutput")
+    exported, mock = chain(table, request("Ask", "https://a.test", signed)), "http: [https://a.test]\n"
+    assert "Node 'Rows' needs a pin" in (await failures_of(exported, mock))[0]
+    assert await failures_of(exported, mock + "pins: {Rows: {id: 1}}") == []
+
+
 @pytest.mark.parametrize("kind", ["httpBearerAuth", "oAuth2Api"])
 async def test_a_credential_is_made_up_and_redirects_and_forms_work(failures_of, kind):
     parameters = {"method": "POST", "authentication": "genericCredentialType", "genericAuthType": kind}
