@@ -85,7 +85,7 @@ class _Command:
         self._services = services_of(options.tenant, settings)
         store = StoreVisitor(self._variables, settings.home, options.tenant)
         self._keyring = Keyring(self._services.credentials, store, options.tenant)
-        self._types = Types(self._services)
+        self._types = Types(self._services, self._variables, options.tenant)
 
     async def perform(self) -> None:
         async with self._types:

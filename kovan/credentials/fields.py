@@ -5,13 +5,13 @@ import getpass
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from kovan.credentials.n8n_export import STANDARD_INPUT, read_json
 from kovan.errors import UsageError
 from kovan.run_display import plain
 from kovan.settings.variables import read_text
-from kovan_engine.model.credentials import TOKEN_DATA
+from kovan_engine.model.credentials import TOKEN_DATA, Field
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.literals import parse_json
 
@@ -19,21 +19,12 @@ _OF_EVERY_TYPE = ("allowedHttpRequestDomains", "allowedDomains", TOKEN_DATA)
 _FROM_FILE = "@"
 
 
-class Field(NamedTuple):
-    name: str
-    default: Any = ""
-    choices: Sequence[Any] = ()
-    is_secret: bool = False
-    is_asked: bool = True  # others can be given only as JSON
-
-
 def read_fields(kind: str, known: Sequence[Field]) -> dict[str, Any]:
     if sys.stdin.isatty():
         print(
             f"Enter keeps the default. {_FROM_FILE}PATH reads a file, such as a key of several lines.", file=sys.stderr
         )
-        answers = ((field.name, _ask(field)) for field in known if field.is_asked)
-        return {name: value for name, value in answers if value is not UNDEFINED}
+        return _ask_all(known)
     names = list(dict.fromkeys(field.name for field in known))
     remedy = f"Give a JSON object with fields of {kind}: {', '.join(names)}."
     given: dict[str, Any] = read_json(STANDARD_INPUT, dict[str, Any], remedy)
@@ -48,6 +39,20 @@ def read_fields(kind: str, known: Sequence[Field]) -> dict[str, Any]:
         if same_name and all(field.choices and value not in field.choices for field in same_name):
             raise UsageError(f"The field {name} must be one of: {', '.join(map(str, same_name[0].choices))}.")
     return given
+
+
+def _ask_all(known: Sequence[Field]) -> dict[str, Any]:
+    """Which fields apply depends on the answers so far."""
+    values = {field.name: field.default for field in reversed(known)}
+    answers = {}
+    for field in known:
+        is_shown = all(values.get(name) in wanted for name, wanted in field.shown_if.items())
+        if not is_shown or any(values.get(name) in unwanted for name, unwanted in field.hidden_if.items()):
+            continue
+        values[field.name] = field.default
+        if field.is_asked and field.name not in _OF_EVERY_TYPE and (value := _ask(field)) is not UNDEFINED:
+            values[field.name] = answers[field.name] = value
+    return answers
 
 
 def _ask(field: Field) -> Any:

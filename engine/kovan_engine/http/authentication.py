@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 from urllib.parse import parse_qs
 
 from yarl import URL
@@ -15,8 +16,9 @@ from kovan_engine.http.messages import FORM, Allowance, Authentication, Request,
 from kovan_engine.http.redaction import SHORTEST_SECRET, texts_in
 from kovan_engine.http.urls import parse_url, query_string
 from kovan_engine.http.wire import basic
-from kovan_engine.model.credentials import TOKEN_DATA, Credential, Credentials
+from kovan_engine.model.credentials import TOKEN_DATA, Credential, Credentials, NotConnected
 from kovan_engine.model.values.numbers import to_number
+from kovan_engine.model.values.paths import get_path
 from kovan_engine.model.values.text import field_list, to_text
 
 GENERIC_TYPES = {
@@ -74,7 +76,7 @@ def with_certificate(signer: Signer | None, credential: Credential, url: str) ->
 async def _authenticate(
     client: HttpClient, credentials: Credentials, credential: Credential, url: URL, refused: Authentication | None
 ) -> Authentication:
-    _check_domain(credential, url.host or "")
+    check_domain(credential, url.host or "")
     origin = str(url)
 
     def text(key: str) -> str:
@@ -99,18 +101,32 @@ async def _authenticate(
         case "httpTemplatedCustomAuth":
             return custom_auth.templated(credential, origin)
         case "oAuth1Api":
-            secrets = texts_in([text("consumerSecret"), credential.data.get(TOKEN_DATA)])
-            return Authentication(origin, signature=partial(_oauth1_signature, credential), secrets=tuple(secrets))
-    granted = await oauth2.token_data(client, credentials, credential, refused.token if refused else None)
-    if not (token := to_text(granted.get("access_token") or granted.get("accessToken") or "")):
-        raise NodeError(f"The token of the credential {credential.name!r} has no access_token")
-    expired_on = to_number(credential.data.get("tokenExpiredStatusCode") or 401)
-    return Authentication(
-        origin, {"Authorization": f"Bearer {token}"}, token=token, expired_on=(expired_on,), secrets=(token,)
-    )
+            return with_oauth1(credential, origin)
+    token = await oauth2.token_data(client, credentials, credential, refused.token if refused else None)
+    return with_oauth2(credential, token, origin, oauth2.TokenStyle(token_type="Bearer"))
 
 
-def _check_domain(credential: Credential, host: str) -> None:
+def with_oauth1(credential: Credential, origin: str) -> Authentication:
+    secrets = texts_in([credential.data.get("consumerSecret"), credential.data.get(TOKEN_DATA)])
+    return Authentication(origin, signature=partial(_oauth1_signature, credential), secrets=tuple(secrets))
+
+
+def with_oauth2(credential: Credential, token: dict[str, Any], origin: str, style: oauth2.TokenStyle) -> Authentication:
+    candidates = get_path(token, style.property or "accessToken"), token.get("access_token"), token.get("accessToken")
+    if not (secret := next((each for each in candidates if each and isinstance(each, str)), None)):
+        raise NotConnected(credential)
+    statuses = credential.data.get("tokenExpiredStatusCode") or style.token_expired_status_code
+    expired_on = [to_number(each) for each in (statuses if isinstance(statuses, list) else [statuses])]
+    headers, query = {style.second_header: secret} if style.second_header else {}, {}
+    if to_text(style.token_type or token.get("tokenType") or token.get("token_type") or "bearer").lower() == "bearer":
+        headers["Authorization"] = f"Bearer {secret}" if style.keep_bearer else secret
+    else:
+        query["access_token"] = secret
+        headers |= {"Pragma": "no-store", "Cache-Control": "no-store"}
+    return Authentication(origin, headers, query, token=secret, expired_on=expired_on, secrets=(secret,))
+
+
+def check_domain(credential: Credential, host: str) -> None:
     mode = credential.data.get("allowedHttpRequestDomains", "all")
     listed = field_list(to_text(credential.data.get("allowedDomains", ""))) if mode == "domains" else []
     if mode != "all" and not host_matches(host, listed):

@@ -79,9 +79,12 @@ class Authentication:
     token: Any = None  # what its maker needs to renew it
     expired_on: Container[float] = ()  # the statuses after which it is renewed
     secrets: tuple[str, ...] = ()
+    rewritten: Request | None = None  # takes the place of the first request, at the same origin
     signature: Callable[[Request], str] | None = None  # makes the Authorization header from the rest of the request
 
     def sign(self, request: Request, *, redirected: bool) -> Request:
+        if self.rewritten and not redirected:
+            request = self.rewritten
         headers = request.headers_without(*map(str.lower, self.headers)) | dict(self.headers)
         signed = replace(request, headers=headers, digest=self.digest, certificate=self.certificate)
         if not redirected:  # a redirect's own URL says what its query is

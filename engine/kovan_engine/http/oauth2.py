@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
+import msgspec
+
 from kovan_engine.errors import NodeError
 from kovan_engine.http.client import HttpClient
 from kovan_engine.http.messages import FORM, Request, Response
@@ -24,6 +26,17 @@ from kovan_engine.model.values.text import to_text
 _EXPIRES_AT = "n8n_expires_at"  # in milliseconds, as text
 _RENEW_EARLY_S = 30
 _ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+
+
+class TokenStyle(msgspec.Struct, frozen=True, rename="camel"):
+    """How a vendor wants its tokens sent and refreshed, by the names of n8n's options."""
+
+    token_type: str | None = None  # overrides the token's own
+    property: str | None = None  # the path of the token to send, if that is not `access_token`
+    keep_bearer: bool = True
+    second_header: str | None = msgspec.field(name="keyToIncludeInAccessTokenHeader", default=None)
+    secret_in_body: bool = msgspec.field(name="includeCredentialsOnRefreshOnBody", default=False)
+    token_expired_status_code: int | list[int] = 401
 
 
 async def token_data(
@@ -60,6 +73,17 @@ async def token_data(
         if is_usable and _left_s(held) > 0:
             return held
         raise
+
+
+async def try_renewal(
+    client: HttpClient, credentials: Credentials, credential: Credential, secret_in_body: bool = False
+) -> str | None:
+    """Says what worked, or None if the credential has no way to get a new token."""
+    held = _token_data_in(credential.data | await credentials.current(credential))
+    if held and credential.is_granted_by_user and not _refresh_token(held):
+        return None
+    await token_data(client, credentials, credential, next(texts_in(held), None), secret_in_body=secret_in_body)
+    return "the vendor gave a new token"
 
 
 def consent_url(credential: Credential, redirect_uri: str, state: str, verifier: str | None) -> str:

@@ -55,7 +55,9 @@ class Transport:
             signed = request
             if authentication and same_origin(authentication.origin, str(url)):
                 signed = authentication.sign(request, redirected=redirects > 0)
-            target = parse_url(str(url), query_string(signed.query, signed.array_format)) if signed.query else url
+            target = url if signed.url == request.url else parse_url(signed.url).with_user(None)
+            if signed.query:
+                target = parse_url(str(target), query_string(signed.query, signed.array_format))
             response = await self.exchange(signed, target, allowance)
             if not request.max_redirects or not 300 <= response.status < 400 or "location" not in response.headers:
                 return response

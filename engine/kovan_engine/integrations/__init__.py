@@ -10,6 +10,7 @@ one *job* at a time for each node run, and asks for the rest through calls. `js/
     lookup            which installed type a node names, if any
     results           what a job gives back
     templates         a node's expressions, evaluated for its items
+    signing           a credential of a package's type on the engine's own requests, and its test
     credential_types  what only a credential's type knows: its defaults, and how it signs
     requests          `helpers.httpRequest` and `helpers.request`
     jobs              sending a job, and answering its calls

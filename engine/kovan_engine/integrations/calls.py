@@ -1,6 +1,5 @@
 """What a running node may ask of the engine. Each call names a node, which must be one of its own job's."""
 
-import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.execution.sub_workflows import find_stored, outputs_of, parse_inline, start_of
 from kovan_engine.http import oauth2
 from kovan_engine.http.messages import Response
-from kovan_engine.http.redaction import Redactor, quoted_in, texts_in
+from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.integrations import credential_types, jobs
 from kovan_engine.integrations.credential_types import for_sandbox
 from kovan_engine.integrations.member import Member
@@ -19,9 +18,6 @@ from kovan_engine.integrations.results import checked_items
 from kovan_engine.integrations.templates import column_of
 from kovan_engine.model.credentials import TOKEN_DATA, Credential
 from kovan_engine.node import Call
-
-_SECRET_FIELD = re.compile(r"key|token|secret|pass|auth|json|value|connection", re.IGNORECASE)
-_PLAIN_FIELD = re.compile(r"(?:url|type|method|authentication|scope|id)$", re.IGNORECASE)
 
 
 class Seat(NamedTuple):
@@ -75,10 +71,7 @@ class Calls:
 
     def _disclosed(self, fields: dict[str, Any]) -> dict[str, Any]:
         fields = for_sandbox(fields)
-        token = fields.get(TOKEN_DATA)
-        for name, value in (fields | token if isinstance(token, dict) else fields).items():
-            if name != TOKEN_DATA and _SECRET_FIELD.search(name) and not _PLAIN_FIELD.search(name):
-                self._secrets.update(texts_in(value))
+        self._secrets.update(credential_types.secrets_in(fields))
         return fields
 
     def _note_quoted(self, response: Response) -> None:

@@ -4,6 +4,8 @@ A type is code of the package that describes it, so each question is a job for t
 never go there.
 """
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -11,15 +13,37 @@ from msgspec.structs import replace
 
 from kovan_common import json_text
 from kovan_engine.errors import NodeError
+from kovan_engine.http.oauth2 import TokenStyle
+from kovan_engine.http.redaction import texts_in
 from kovan_engine.integrations import jobs
 from kovan_engine.integrations.requests import Requests
 from kovan_engine.model import packages
-from kovan_engine.model.credentials import TOKEN_DATA, Credential
+from kovan_engine.model.credentials import TOKEN_DATA, Credential, Field
 from kovan_engine.model.packages import PackageUnreadable, Place
 from kovan_engine.node.services import NodeServices
 
 _REFRESH_TOKENS = ("refresh_token", "refreshToken")
 _MOST_REMEMBERED = 256
+_SECRET_FIELD = re.compile(r"key|token|secret|pass|auth|json|value|connection", re.IGNORECASE)
+_PLAIN_FIELD = re.compile(r"(?:url|type|method|authentication|scope|id)$", re.IGNORECASE)
+
+
+class _Condition(msgspec.Struct):
+    value: Any = None
+    key: str = ""
+    message: str = ""
+
+
+class _Rule(msgspec.Struct):
+    """The test fails with a message if the status (`responseCode`), or a key of a successful body, has a value."""
+
+    type: str
+    properties: _Condition
+
+
+class Test(msgspec.Struct):
+    request: dict[str, Any]  # in the options of `helpers.httpRequest`
+    rules: list[_Rule] = []
 
 
 class Facts(msgspec.Struct, rename="camel"):
@@ -27,10 +51,27 @@ class Facts(msgspec.Struct, rename="camel"):
 
     data: dict[str, Any]  # with defaults filled in
     lineage: list[str]  # the type and its ancestors, such as oAuth2Api
-    fields: list[str]
+    fields: list[Field]
     signs: bool  # whether `authenticate` adds anything
     session_field: str | None = None  # set if the credential has to log in first
-    test: dict[str, Any] | None = None  # a `request`, in the options of `helpers.httpRequest`, and n8n's `rules`
+    signs_by_code: bool = False  # and may then read the request's body
+    logs_in: bool = False
+    oauth2: TokenStyle = msgspec.field(default_factory=TokenStyle)
+    test: Test | None = None
+
+
+class Changes(msgspec.Struct, rename="camel"):
+    """What a type's `authenticate` does to a request."""
+
+    headers: dict[str, Any]
+    query: dict[str, Any]
+    dropped_query: list[str]
+    url: str | None = None
+    fields: dict[str, Any] = {}  # for the body
+    text: str | None = None  # in place of the body
+    user: Any = None
+    password: Any = None
+    is_digest: bool = False
 
 
 _known: dict[bytes, Facts] = {}
@@ -51,6 +92,14 @@ def for_sandbox(fields: dict[str, Any]) -> dict[str, Any]:
     if isinstance(token := fields.get(TOKEN_DATA), str):
         token = json_text.decode(token.encode()) if token.startswith("{") else {}
     return fields | {TOKEN_DATA: _without_refresh_tokens(token)} if isinstance(token, dict) else fields
+
+
+def secrets_in(fields: dict[str, Any]) -> Iterator[str]:
+    """The values of those of a credential's fields, and of its token's, whose names suggest a secret."""
+    token = fields.get(TOKEN_DATA)
+    for name, value in (fields | token if isinstance(token, dict) else fields).items():
+        if name != TOKEN_DATA and _SECRET_FIELD.search(name) and not _PLAIN_FIELD.search(name):
+            yield from texts_in(value)
 
 
 async def facts_of(services: NodeServices, credential: Credential, near: str | None = None) -> Facts:
@@ -80,20 +129,23 @@ async def session(
     facts, held = await facts_of(services, credential, near), await services.credentials.current(credential)
     if held.get(facts.session_field or "") not in (None, "", refused):
         return held
-
-    async def log_in(stored: dict[str, Any]) -> dict[str, Any]:
-        given = await _ask(services, "logIn", replace(credential, data=facts.data | stored), near)
-        return given if isinstance(given, dict) else {}
-
-    return await services.credentials.renewed(credential, held, log_in)
+    return await services.credentials.renewed(
+        credential, held, lambda stored: log_in(services, replace(credential, data=facts.data | stored), near)
+    )
 
 
-async def authenticate(services: NodeServices, credential: Credential, options: dict[str, Any]) -> dict[str, Any]:
-    """The options of `helpers.httpRequest`, as the type signs them. `credential` is `resolved`, with any session."""
-    signed = await _ask(services, "authenticate", credential, None, options=options)
-    if not isinstance(signed, dict):
-        raise NodeError(f"The credential type {credential.type!r} gave no request to send")
-    return signed
+async def log_in(services: NodeServices, credential: Credential, near: str | None = None) -> dict[str, Any]:
+    """The fields that the type's `preAuthentication` gives. `credential` is `resolved`."""
+    given = await _ask(services, "logIn", credential, near)
+    return given if isinstance(given, dict) else {}
+
+
+async def authenticate(services: NodeServices, credential: Credential, options: dict[str, Any]) -> Changes:
+    """`options` are those of `helpers.request`. `credential` is `resolved`, with any session."""
+    try:
+        return msgspec.convert(await _ask(services, "authenticate", credential, None, options=options), Changes)
+    except msgspec.ValidationError as error:
+        raise NodeError(f"The credential type {credential.type!r} gave a malformed request: {error}") from None
 
 
 async def _ask(services: NodeServices, operation: str, credential: Credential, near: str | None, **more: Any) -> Any:

@@ -54,6 +54,19 @@ class Credential(msgspec.Struct, frozen=True):
         return f"Credential(type={self.type!r}, name={self.name!r})"
 
 
+class Field(msgspec.Struct, frozen=True, rename="camel"):
+    """One field of a type of credential."""
+
+    name: str
+    default: Any = ""
+    choices: Sequence[Any] = ()
+    is_secret: bool = False
+    is_asked: bool = True  # false for one that the type fills, or that is not a plain value
+    # It applies while each of these other fields has one of the values, and none of those has.
+    shown_if: dict[str, list[Any]] = {}
+    hidden_if: dict[str, list[Any]] = {}
+
+
 class Stored(NamedTuple):
     """What a host has read from its store for one tenant."""
 

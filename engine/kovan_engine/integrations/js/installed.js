@@ -20,6 +20,8 @@ const CORE_RULES = {
   validateValueAgainstSchema: `${CONTEXTS}/utils/validate-value-against-schema`,
 };
 
+const HTTP_REQUEST_RULES = 'n8n-nodes-base/dist/nodes/HttpRequest/GenericFunctions.js';
+
 let modules, load;
 const rules = new Map();
 
@@ -54,6 +56,9 @@ export function coreRule(name, imports) {
   }
   return rules.get(name);
 }
+
+/** How n8n's HTTP Request node sends the tokens of one of n8n's own OAuth2 types. */
+export const oauth2OptionsOf = (type) => load(resolve(HTTP_REQUEST_RULES, 'n8n-nodes-base')).getOAuth2AdditionalParameters(type);
 
 function loadWith(file, imports) {
   const [module, usual] = [{ exports: {} }, createRequire(file)];

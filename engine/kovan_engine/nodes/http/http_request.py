@@ -40,18 +40,16 @@ class HttpRequest(NodeType):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         given, authentication = dict(self.parameters["options"]), self.parameters["authentication"]
-        if authentication == "predefinedCredentialType":
-            raise Unsupported(
-                f"the credential type {self.parameters['nodeCredentialType']!r} is not supported. "
-                "Choose a generic one, such as Header Auth or Bearer Auth."
-            )
         if given.get("sendCredentialsOnCrossOriginRedirect"):
             raise Unsupported("kovan never sends credentials on a cross-origin redirect. Use the final URL.")
         paging = given.pop("pagination", {}).get("pagination")  # its expressions are evaluated page by page
         self._pagination = None if paging is None or paging.get("paginationMode") == "off" else Pagination(paging)
         self._credential_type = self.parameters.get("genericAuthType") or GENERIC_TYPES.get(authentication)
+        if authentication == "predefinedCredentialType":
+            self._credential_type = _installed_type(self.parameters["nodeCredentialType"])
+        self._needs_package = self._credential_type not in (None, *GENERIC_TYPES.values())
         self._plan_of = (current_versions if self.version >= 3 else old_versions).plan_of
-        self.uses_sandbox = bool(self._pagination and self._pagination.uses_sandbox)
+        self.uses_sandbox = self._needs_package or bool(self._pagination and self._pagination.uses_sandbox)
         self.compiled = self.compile(self.parameters | {"options": given})
 
     async def run(self, call: Call) -> Outputs:
@@ -119,10 +117,16 @@ class HttpRequest(NodeType):
         return await keep(response)
 
     async def _signer(self, plan: Plan, call: Call, index: int) -> Signer | None:
-        services, url, signer = call.services, plan.request.url, None
+        services, url = call.services, plan.request.url
+        signer: Signer | None = None
         if self._credential_type:
-            credential = await _evaluated(call.credential(self._credential_type), call, index)
-            signer = generic_signer(services.http, services.credentials, credential, url)
+            credential = await _evaluated(call.credential(self._credential_type), call, index, self._needs_package)
+            if self._needs_package:
+                from kovan_engine.integrations.signing import PackageSigner
+
+                signer = PackageSigner(services, credential, url)
+            else:
+                signer = generic_signer(services.http, services.credentials, credential, url)
         if self.parameters.get("provideSslCertificates"):
             signer = with_certificate(signer, call.credential("httpSslAuth"), url)
         return signer
@@ -138,9 +142,27 @@ class HttpRequest(NodeType):
         return [item]
 
 
-async def _evaluated(credential: Credential, call: Call, index: int) -> Credential:
+def _installed_type(kind: str) -> str:
+    if not kind:
+        raise Unsupported("it names no credential type. Choose one, or set Authentication to None.")
+    if kind not in GENERIC_TYPES.values():
+        from kovan_engine.integrations.credential_types import places_of
+
+        try:
+            places_of(kind)
+        except NodeError as error:
+            raise Unsupported(error.message) from None
+    return kind
+
+
+async def _evaluated(credential: Credential, call: Call, index: int, for_package: bool) -> Credential:
     """n8n lets a field be an expression, such as a token from an earlier node. A password may start with `=` too."""
-    templates = {name: value for name, value in credential.data.items() if is_template(value) and "{{" in value}
+    templates = {
+        name: value
+        for name, value in credential.data.items()
+        # `$self`, the credential's other fields, is its type's to fill in.
+        if is_template(value) and "{{" in value and not (for_package and "$self" in value)
+    }
     if not templates:
         return credential
     values = await compile_parameters(templates).evaluate(call, indexes=range(index, index + 1))
@@ -150,6 +172,8 @@ async def _evaluated(credential: Credential, call: Call, index: int) -> Credenti
             data[name] = values.get((name,), index)
         except NodeError:  # its text may quote the field
             raise NodeError(f"The expression in the {name} of the credential {credential.name!r} failed") from None
+        if for_package and is_template(data[name]):  # the type would evaluate it again, and it may be an item's text
+            raise NodeError(f"The {name} of the credential {credential.name!r} cannot start with '='")
     # Items may name different clients, whose tokens must be kept apart. A user's grant is the same for all.
     return replace(credential, data=data, revision=credential.revision if credential.is_granted_by_user else "")
 
