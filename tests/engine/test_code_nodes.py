@@ -87,6 +87,19 @@ async def test_per_item_code_covers_every_chunk(engine):  # noqa: F811
     assert run.output == [{"json": {"n": 2 * n}, "pairedItem": {"item": n}} for n in range(2500)]
 
 
+@pytest.mark.parametrize(("runtime", "first_line"), [("wasm", ""), ("node", "require('fs').readdirSync('.');")])
+async def test_per_item_code_names_the_item_that_failed(engine, runtime, first_line):  # noqa: F811
+    parameters = {"mode": "runOnceForEachItem", "jsCode": f"{first_line}\nreturn {{ n: $json.a.n }};"}
+    rows = [{"a": {"n": 1}}, {"a": {"n": 2}}, {"b": 3}]
+    run = await engine.run(chain(node("Code", "code", 2, parameters)), rows, check=False)
+    assert (run.run_data["Code"][0]["runtime"], run.error["context"]) == (runtime, {"itemIndex": 2})
+
+
+async def test_a_syntax_error_is_no_items_fault(engine):  # noqa: F811
+    run = await engine.run(chain(node("Code", "code", 2, {"mode": "runOnceForEachItem", "jsCode": "(("})), check=False)
+    assert run.error["description"] == "SyntaxError" and "context" not in run.error
+
+
 async def test_a_runaway_regular_expression_stalls_no_other_execution():
     rule = {"conditions": {"string": [{"value1": "a" * 64 + "!", "operation": "regex", "value2": "^(a+)+$"}]}}
     async with Engine(Embedded(["javascript"], {"N8N_RUNNERS_TASK_TIMEOUT": "2"})) as own:

@@ -75,6 +75,8 @@ async def test_plain_names_have_late_choices_state_files_and_error_items():
     finished = await run("Stamp", parameters, *rows, onError="continueRegularOutput")
     assert fields(finished) == [{"text": "x", "runs": 1}, {"error": "No text"}]
     assert finished.output[0]["binary"]["data"]["fileName"] == "a.txt"
+    assert finished.node_runs[-1][1]["failedItems"] == [{"item": 1, "message": "No text"}]
+    assert [reason.kind for reason in finished.reasons] == ["continued"]
     assert (await run("Stamp", parameters, *rows)).error["context"] == {"itemIndex": 1}
 
 

@@ -107,9 +107,10 @@ async def test_the_token_of_a_jwt_webhook_is_not_stored(tmp_path):
 
 async def test_a_redaction_policy_hides_items_errors_and_logs_also_of_sub_workflows(tmp_path):
     logs = node("code", jsCode="console.log($json.body.name); return $input.all();")
+    goes_on = node("code", "goes on", jsCode="throw new Error($json.body.name);") | {"onError": "continueRegularOutput"}
     calls = node("executeWorkflow", workflowId={"value": "child"})
     workflows = [
-        chain("in", webhook("in"), logs, calls, redactionPolicy="non-manual"),
+        chain("in", webhook("in"), logs, goes_on, calls, redactionPolicy="non-manual"),
         chain("child", node("executeWorkflowTrigger"), FAIL),
     ]
     async with serving(tmp_path, workflows) as served:
