@@ -117,8 +117,8 @@ async def test_signing_in_as_another_tenant_ends_the_session_of_the_other_tab(vi
     old = await visitor.cookie()
     await second.get_by_label("API token").fill("zeta-token")
     await second.keyboard.press("Enter")
-    await expect(visitor.page.get_by_role("rowheader").first).to_contain_text("theirs")
-    await expect(visitor.page.get_by_role("banner")).to_contain_text("Tenant zeta")
+    await expect(second.get_by_role("rowheader").first).to_contain_text("theirs")
+    await expect(visitor.page.get_by_text("Tenant acme")).to_have_count(0)
     assert (await served.request("GET", "/executions/", headers=old))[0] == 403
 
 

@@ -52,6 +52,18 @@ async def test_the_page_asks_which_version_and_links_both_ways(visitor, served):
     assert [each["status"] for each in retries] == ["error", "success"]
 
 
+async def test_the_page_says_when_the_fix_was_refused(visitor, served):
+    await visitor.sign_in(await publish(served, "typo", chain(FIRST, BROKEN)))
+    served.write(named("typo", chain(FIRST, node("Last", "noSuchType"))))
+
+    async def is_refused():
+        return (await served.api("GET", "workflows"))[1]["problems"]
+
+    await eventually(is_refused)
+    await visitor.page.get_by_role("button", name="Retry from Last").click()
+    await expect(visitor.page.get_by_text("typo.json was refused")).to_contain_text("noSuchType")
+
+
 async def test_the_api_and_the_command_take_the_current_version_if_it_fits(served):
     failed = await publish(served, "edit", chain(FIRST, BROKEN))
     joined = export([FIRST, node("Last", "merge", 3)], [("Start", "First"), ("First", 0, "Last", 1)])

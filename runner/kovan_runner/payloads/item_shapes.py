@@ -15,6 +15,10 @@ from kovan_common.tasks import results
 from kovan_common.tasks.errors import InvalidResult
 from kovan_runner.payloads.large import decode_part
 
+# The runner's loop serves all tenants. These keep the least usual result from holding it for much over 10 ms.
+LARGEST_EXAMINED = 128 << 10
+_MOST_OUTLINED = 1000
+
 T = TypeVar("T")
 
 
@@ -28,6 +32,7 @@ class _AnyObject(Struct, gc=False):
 
 class _Item(Struct, forbid_unknown_fields=True, gc=False):
     json: _AnyObject
+    binary: _AnyObject | msgspec.UnsetType = msgspec.UNSET
     pairedItem: Raw = Raw()
 
 
@@ -48,7 +53,7 @@ def is_items(done: Json, *, per_item: bool) -> bool:
             return True
     try:
         result = decode_part(done, _ENTRIES).result
-        outline = _outline(result) if isinstance(result, dict) else list(map(_outline, result))
+        outline = _outline(result) if isinstance(result, dict) else list(map(_outline, result[:_MOST_OUTLINED]))
         (results.each_item if per_item else results.all_items)(outline, "javascript")
     except (msgspec.ValidationError, InvalidResult):
         return False

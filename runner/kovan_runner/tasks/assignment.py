@@ -5,7 +5,7 @@ import msgspec
 from kovan_common.protocol import Json, TaskSettings
 from kovan_common.view.needs import first_request
 from kovan_runner.payloads import large
-from kovan_runner.payloads.item_shapes import is_items
+from kovan_runner.payloads.item_shapes import LARGEST_EXAMINED, is_items
 from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.tasks.failures import Failure
 from kovan_sandboxes.protocol import frames
@@ -94,8 +94,8 @@ class Assignment:
         self._frame = None
 
     def will_be_refused(self, done: Json) -> bool:
-        """Whether the requester will fail the node, because the result is no list of items."""
-        return self._must_give_items and not is_items(done, per_item=self._per_item)
+        """Whether the requester will fail the node, because the result is no list of items. False if it is large."""
+        return self._must_give_items and len(done) <= LARGEST_EXAMINED and not is_items(done, per_item=self._per_item)
 
     def result_in_place_of(self, failure: Failure) -> bytes | None:
         """What continue-on-fail makes of a failure, or None if it stays an error."""

@@ -385,9 +385,8 @@ class Task:
             runtime = self.kind.runtime if self.started_at else ""
             outcome.usage = protocol.Usage(duration_s, self.cpu_s, self._peak_memory, runtime)
         self.connection.conclude(self.id, outcome, size)
-        # This is only for the counts, so it comes after the reply, and a result that would stall the loop is spared.
-        if name == "success" and size <= untrusted.INLINE_SIZE:
-            assert self._assignment and isinstance(outcome, protocol.TaskDone)
+        # This is only for the counts, so it comes after the reply.
+        if name == "success" and self._assignment and isinstance(outcome, protocol.TaskDone):
             name = "invalid" if self._assignment.will_be_refused(outcome.data) else name
         self._end(name, outcome.limit, reusable=reusable)
 
