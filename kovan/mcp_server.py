@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.metadata import version
 from urllib.parse import quote
 
+import filetype
 from mcp import types
 from mcp.server.mcpserver import MCPServer
 from starlette.requests import Request
@@ -125,8 +126,9 @@ def _content_of(outcome: ScriptResult | errors.TaskError) -> Iterator[types.Cont
 
 def _attachment(name: str, content: bytes) -> types.ContentBlock:
     data, media_type = base64.b64encode(content).decode(), mimetypes.guess_type(f"./{name}")[0]
-    if media_type in _SHOWN_TYPES:
-        return types.ImageContent(data=data, mime_type=media_type)
+    # By its content, because a model's API refuses the whole conversation for one image that is not what it claims.
+    if (shown_type := filetype.guess_mime(content)) in _SHOWN_TYPES:
+        return types.ImageContent(data=data, mime_type=shown_type)
     file = types.BlobResourceContents(uri=f"kovan:///{quote(name)}", mime_type=media_type, blob=data)
     return types.EmbeddedResource(resource=file)
 

@@ -1,5 +1,6 @@
 """One call of `execute`: its request, its tools and its output. It is the same for an embedded and a remote broker."""
 
+import contextvars
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -72,6 +73,7 @@ class Call:
             raise errors.InvalidTask("`tools` holds something that is not a function", "Give {name: function}.")
         if inspect.iscoroutinefunction(self._on_output):
             raise errors.InvalidTask("`on_output` is async", "Give a plain function, such as one that fills a queue.")
+        self._context = contextvars.copy_context()  # an embedded broker calls back from tasks of its own
         self._output = messages.Output()
         self._threads: anyio.CapacityLimiter | None = None
         inputs = {name: _input(name, value) for name, value in _mapping(options.get("inputs"), "inputs").items()}
@@ -90,9 +92,12 @@ class Call:
     def receive(self, event: messages.OutputEvent) -> None:
         self._output.add(event)
         if self._on_output and isinstance(event, messages.Stdout | messages.Stderr):
-            self._on_output("stdout" if isinstance(event, messages.Stdout) else "stderr", event.text)
+            self._context.run(self._on_output, "stdout" if isinstance(event, messages.Stdout) else "stderr", event.text)
 
     async def call_tool(self, name: str, args: Raw, kwargs: Raw) -> Json:
+        """Each call has a task to itself, whose context becomes the caller's."""
+        for variable, value in self._context.items():
+            variable.set(value)
         call = partial(self._tools[name], *_read(args), **_read(kwargs))
         try:
             if inspect.iscoroutinefunction(call):

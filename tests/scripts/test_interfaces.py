@@ -124,7 +124,7 @@ async def check_mcp(client):
     await call("run_script", session=session, code="import matplotlib.pyplot as plt\nn = 3", files={"a": "b"})
     failed, text, _ = await call("run_script", session=session, code="n / 0")
     assert failed and "ZeroDivisionError" in text
-    code = "plt.plot([n])\nplt.show()\nopen('c.txt', 'w').write(open('a').read())"
+    code = "plt.plot([n])\nplt.show()\nopen('no-image.png', 'w').write(open('a').read())"
     _, text, (image, file) = await call("run_script", session=session, code=code)
     assert (base64.b64decode(image.data)[1:4], base64.b64decode(file.resource.blob)) == (b"PNG", b"b")
     await call("close_session", session=session)

@@ -1,6 +1,7 @@
 """A script's tools, files and figures."""
 
 import asyncio
+import contextvars
 import gzip
 import io
 import os
@@ -44,6 +45,17 @@ def test_large_arguments_answers_and_values_pass(client):
     code = "twice('\\ud83d' + text)"
     result = client.execute(code, language="python", inputs={"text": "x" * (2 << 20)}, tools={"twice": lambda t: t * 2})
     assert (len(result.value), result.value[:2]) == (2 + (4 << 20), "\ud83dx")
+
+
+def test_tools_and_on_output_have_the_callers_context(client):
+    user, printed_for = contextvars.ContextVar("user"), []
+
+    async def later():
+        return user.get()
+
+    user.set("ada")
+    options = {"tools": {"now": user.get, "later": later}, "on_output": lambda *_: printed_for.append(user.get())}
+    assert client.execute("print()\n[now(), later()]", language="python", **options).value + printed_for == ["ada"] * 3
 
 
 def test_a_tools_exception_can_be_caught(client):
