@@ -272,7 +272,7 @@ class Matcher:
 
     def _match_one(self, now: float, tenant: str | None) -> bool:
         """Claim one task. Give `tenant` if the event can help only its tasks, which spares a search of all queues."""
-        return any(self._claim(task, now) for task in self.queues.candidates(tenant))
+        return self.queues.has_waiting and any(self._claim(task, now) for task in self.queues.candidates(tenant))
 
     def _claim(self, task: Task, now: float) -> bool:
         slots = self.queues.tenants[task.tenant].share.slots

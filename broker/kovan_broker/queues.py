@@ -142,6 +142,10 @@ class FairQueues:
     def backlog(self) -> dict[str, int]:
         return {tenant: queue.waiting for tenant, queue in self._backlogged.items()}
 
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._backlogged)
+
     def waiting(self) -> list[Task]:
         return [task for queue in self._backlogged.values() for lane in queue.lanes.values() for task in lane]
 

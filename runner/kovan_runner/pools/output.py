@@ -28,7 +28,7 @@ class Output:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._is_watching = False
-        self._is_flooding = False
+        self._is_flooding = False  # the script writes so fast that letting lines gather would hold it up
         try:
             for stream in _STREAMS:
                 ours, theirs = os.pipe()
@@ -54,9 +54,8 @@ class Output:
     def when_readable(self, callback: Callable[[], None]) -> None:
         """Call back once, soon after there is something to read."""
         self.stop_watching()
-        self._is_watching = True
-        for descriptor in self._pipes:
-            self._loop.add_reader(descriptor, self._gather, callback)
+        # Most scripts end before this, and a timer costs much less than having the loop watch two descriptors.
+        self._timer = self._loop.call_later(0 if self._is_flooding else _GATHER_S, self._look, callback)
 
     def stop_watching(self) -> None:
         if self._timer:
@@ -73,12 +72,13 @@ class Output:
         for descriptor in list(self._pipes):
             self._close_pipe(descriptor)
 
-    def _gather(self, callback: Callable[[], None]) -> None:
-        self.stop_watching()
-        if self._is_flooding:  # the script writes so fast that it would have to wait
+    def _look(self, callback: Callable[[], None]) -> None:
+        if self._poll.poll(0):
             callback()
-        else:
-            self._timer = self._loop.call_later(_GATHER_S, callback)
+            return
+        self._is_watching = True
+        for descriptor in self._pipes:
+            self._loop.add_reader(descriptor, self.when_readable, callback)
 
     def _close_pipe(self, descriptor: int) -> None:
         if self._is_watching:

@@ -5,6 +5,8 @@ import os
 import sys
 from functools import partial
 
+from msgspec import Raw
+
 from kovan_common import json_text
 from kovan_common.scripts import Step
 from kovan_common.view.needs import request_params
@@ -29,7 +31,7 @@ for row in rows:
     row['label'] = f"{row.get('name').split('@')[0].upper()} {round(row['price'] * 1.2, 2)}"
 return [{'json': row} for row in rows]
 """
-_SCRIPT = "row = {'a': [n * 2 for n in range(3)]}\nf'{sum(row[key][0] for key in row)}'"
+_SCRIPT = "import json\nrow = {'a': [n * k for k in range(3)]}\nf'{sum(row[key][0] for key in row)}'"
 _SAMPLES = {
     "runOnceForAllItems": _TYPICAL,
     "runOnceForEachItem": "class A: pass\nfor n in [1]:\n    print(n, 'a')\nreturn {'json': _item['json']}",
@@ -115,7 +117,9 @@ def claim_pages() -> None:
 def rehearse_script() -> None:
     """As `claim_pages`, for a script. It is a session's step, because any other ends by shutting down threads."""
     task = frames.Task(
-        memoryview(json_text.encode(Step(_SCRIPT, "python", session=True))), frames.Policy(), is_script=True
+        memoryview(json_text.encode(Step(_SCRIPT, "python", Raw(b'{"n":2}'), session=True))),
+        frames.Policy(),
+        is_script=True,
     )
     read_end, write_end = os.pipe()
     Channel(write_end).send(task)

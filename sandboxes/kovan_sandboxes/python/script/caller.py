@@ -75,7 +75,9 @@ class Caller(Requester):
         return call
 
     def _answer_to(self, number: int) -> frames.Answer:
-        """The channel is free while a thread waits, so that others can print and call tools meanwhile."""
+        """The channel is free while a thread waits, so that others can call tools meanwhile."""
+        if not _thread._count() and number not in self._answers:  # there is no other
+            return self._channel.answer_to(number)
         while True:
             with self._turn:
                 while number not in self._answers and (answer := self._channel.next_answer(0)):
@@ -83,8 +85,7 @@ class Caller(Requester):
                 if number in self._answers:
                     return self._answers.pop(number)
             # Another thread may read this one's answer first, and nothing then wakes this one.
-            is_alone = not _thread._count()
-            select.select([self._channel.descriptor], [], [], None if is_alone else _LOOK_AGAIN_S)
+            select.select([self._channel.descriptor], [], [], _LOOK_AGAIN_S)
 
 
 def _tool_error(tool: str, failure: dict[str, Any]) -> ToolError:

@@ -32,6 +32,7 @@ _RETURN_HINT = ". A script's value is its last expression, so leave `return` out
 _KOVAN = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OWN_BUILTINS = {"exit": sys.exit, "quit": sys.exit, "print": output.print, "ToolError": ToolError}
 _BUILTINS = {**vars(builtins), **backports.BUILTINS, **_OWN_BUILTINS}
+_REPLACED_IN_SYS = ("argv", "dont_write_bytecode", "stdout", "stderr", "__stdout__", "__stderr__")
 _import_module = importlib.import_module
 
 
@@ -79,6 +80,7 @@ class Script:
     def run(self) -> None:
         """Raises MemoryError at the memory limit. In a session it returns only when the session cannot go on."""
         self._become_main()
+        import_hooks.adapt("matplotlib.pyplot", self.requester.show_figures)
         while True:
             step: Step = json_text.decode(self._task.settings, Step)
             last = self._run_step(step)
@@ -88,17 +90,21 @@ class Script:
 
     def rehearse(self) -> None:
         """Run the task's code and leave nothing of it in this process."""
-        self._folder.path = "/"
+        import_module = importlib.import_module
+        self._become_main()
         self.requester.send(self._run_step(json_text.decode(self._task.settings, Step)))
+        vars(sys).update(self._replaced_in_sys)
+        sys.modules["__main__"], importlib.import_module = self._replaced_main, import_module
         del linecache.cache[f"{_FILE_PREFIX}>"]
 
     def _become_main(self) -> None:
         _BUILTINS["__import__"] = self._importer.import_statement
         vars(self._main).update(__builtins__=_BUILTINS, __file__=f"{self._folder.path.rstrip('/')}/script.py")
         self._replaced_main = sys.modules["__main__"]  # its code is still running
+        # Kept also because freeing them would copy many of the pages that this process shares with its fork server.
+        self._replaced_in_sys = {name: getattr(sys, name) for name in _REPLACED_IN_SYS}
         sys.modules["__main__"], sys.argv, sys.dont_write_bytecode = self._main, ["script.py"], True
         importlib.import_module = self._importer.import_module
-        import_hooks.adapt("matplotlib.pyplot", self.requester.show_figures)
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = output.STREAMS  # type: ignore[misc]
 
     def _run_step(self, step: Step) -> frames.Frame:
