@@ -71,6 +71,7 @@ class Pause(Enum):
 
     OUT_OF_TURN = auto()
     MEMORY = auto()
+    SCRATCH = auto()
     RETIRED = auto()
     IDLE = auto()  # a session, between its steps
 
@@ -252,6 +253,9 @@ class Sandbox:
         return self._owner.accepts_frames and not (self.closed or awaits_budget or Pause.RETIRED in self._pauses)
 
     def _read(self) -> None:
+        if not self._may_deliver:
+            self._set_reading(False)
+            return
         try:
             if self._frame is not None:
                 count = os.readv(self._descriptor, [self._frame[self._filled : self._filled + _BYTES_PER_TURN]])
@@ -265,7 +269,7 @@ class Sandbox:
         except OSError:
             count = 0
         self._deliver()
-        if count == 0 and self._reading:
+        if count == 0 and self._reading and self._may_deliver:
             self.close()
             self._owner.sandbox_ended(self)
 
@@ -274,7 +278,9 @@ class Sandbox:
         self._resuming = False
         for _ in range(_FRAMES_PER_TURN):
             if not self._may_deliver or (body := self._next_body()) is None:
-                self._set_reading(self._may_deliver)
+                # With nothing left here, `_read` can stop the reading when more comes, which it seldom does.
+                if self._may_deliver or self._unread or self._frame is not None:
+                    self._set_reading(self._may_deliver)
                 return
             try:
                 if len(body) > untrusted.INLINE_SIZE and not _ONE_PAYLOAD.match(body):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import resource
 import signal
 import socket
@@ -26,6 +27,7 @@ from kovan_sandboxes.protocol.startup import (
 
 # What a thread is charged for its kernel stack and for one of the host's process ids.
 THREAD_CHARGE = 1 << 20
+_SIZES = re.compile(rb"\n(VmData|VmHWM|VmRSS|VmPTE|Threads):\s*(\d+)")
 _LOADING_S = 60  # for one module
 _NODE_OVERHEAD_MIB = 64  # the stacks of its pool of threads, and V8's room for young objects
 _SEND_BUFFER = 1 << 20  # so that a large result takes few turns between the sandbox and the runner
@@ -46,6 +48,7 @@ class Child:
         self.scratch_limit = 0  # bytes
         self._server = server
         self._on_scratch_size: Callable[[int], None] | None = None
+        self._scratch_size = 0
         self.socket = connection
         try:
             self.pidfd: int | None = os.pidfd_open(pid)
@@ -75,11 +78,7 @@ class Child:
         if not self._closed and self.pidfd is not None:
             os.close(self.pidfd)
         self._closed = True
-        if self._server and (tell := self._on_scratch_size):
-            self._on_scratch_size = None
-            if self._server.scratch_watchers.get(self.pid) is tell:  # or its id has gone to another since it died
-                del self._server.scratch_watchers[self.pid]
-            tell(0)
+        self._stop_watching_if_gone()
         if self.companion:
             self.companion.close()
         self.socket.close()
@@ -88,7 +87,7 @@ class Child:
         """Let Node map only so much more writable memory. Call it before the task. Other sandboxes limit themselves."""
         if self.companion:
             with contextlib.suppress(OSError, KeyError):  # it has ended
-                limit = (int(self.status()["VmData"].split()[0]) << 10) + ((mib + _NODE_OVERHEAD_MIB) << 20)
+                limit = (self._sizes()[b"VmData"] << 10) + ((mib + _NODE_OVERHEAD_MIB) << 20)
                 resource.prlimit(self.pid, resource.RLIMIT_DATA, (limit, limit))
                 self._nearly_full = limit - (mib << 20) // 4
 
@@ -109,9 +108,23 @@ class Child:
         return self._server.report.scratch_capacity if self._server else 0
 
     def watch_scratch(self, on_size: Callable[[int], None]) -> None:
-        """Have `on_size` called with its folder's bytes as they change, and with 0 when it is closed."""
+        """Have `on_size` called with its folder's bytes as they change, and with 0 once it has been removed."""
         if self._server and self.scratch_capacity and not self._closed:
-            self._server.scratch_watchers[self.pid] = self._on_scratch_size = on_size
+            if earlier := self._server.watched.get(self.pid):  # it has ended, and its id has been used again
+                earlier.note_scratch_size(0)
+            self._server.watched[self.pid], self._on_scratch_size = self, on_size
+
+    def note_scratch_size(self, size: int) -> None:
+        if self._on_scratch_size:
+            self._scratch_size = size
+            self._on_scratch_size(size)
+            self._stop_watching_if_gone()
+
+    def _stop_watching_if_gone(self) -> None:
+        if self._server and self._closed and not self._scratch_size:
+            self._on_scratch_size = None
+            if self._server.watched.get(self.pid) is self:
+                del self._server.watched[self.pid]
 
     def scratch_folder(self) -> str | None:
         """Its path. Ask before the sandbox runs any code, which could change its working folder.
@@ -129,21 +142,26 @@ class Child:
     def footprint(self) -> int:
         """Resident bytes, plus page tables and a charge for each further thread, which no resource limit counts."""
         try:
-            status = self.status()
+            sizes = self._sizes()
         except OSError:
             return 0
-        if self._nearly_full and "VmData" in status:
-            self.was_nearly_full = int(status["VmData"].split()[0]) << 10 > self._nearly_full
-        kibibytes = sum(int(status.get(name, "0 kB").split()[0]) for name in ("VmRSS", "VmPTE"))
+        if self._nearly_full and b"VmData" in sizes:
+            self.was_nearly_full = sizes[b"VmData"] << 10 > self._nearly_full
+        kibibytes = sizes.get(b"VmRSS", 0) + sizes.get(b"VmPTE", 0)
         companion = self.companion.footprint() if self.companion else 0
-        return (kibibytes << 10) + max(int(status["Threads"]) - 1, 0) * THREAD_CHARGE + companion
+        return (kibibytes << 10) + max(sizes.get(b"Threads", 0) - 1, 0) * THREAD_CHARGE + companion
 
     def peak_memory(self) -> int:
         """The most bytes that it has had resident, or 0 if it has ended."""
         try:
-            return int(self.status().get("VmHWM", "0 kB").split()[0]) << 10
+            return self._sizes().get(b"VmHWM", 0) << 10
         except OSError:
             return 0
+
+    def _sizes(self) -> dict[bytes, int]:
+        """The part of `status` that is read after every step of a session. Memory is in KiB."""
+        with open(f"/proc/{self.pid}/status", "rb", buffering=0) as status:
+            return {name: int(size) for name, size in _SIZES.findall(status.readall())}
 
     def status(self) -> dict[str, str]:
         with open(f"/proc/{self.pid}/status") as lines:
@@ -160,7 +178,7 @@ class ForkServer:
         self.given_up: dict[str, str] = {}  # what it could not load beforehand, and why
         self._progress = Report()  # the latest report of loading, until the last report
         self.alive = True
-        self.scratch_watchers: dict[int, Callable[[int], None]] = {}  # by process id
+        self.watched: dict[int, Child] = {}  # by process id: those whose folders' sizes are wanted
         self._loop = asyncio.get_running_loop()
         self._control = socket.socket(fileno=control.detach())
         self._control.setblocking(False)
@@ -230,6 +248,8 @@ class ForkServer:
         if self._progress.loading_in:  # it had no file proxy yet, and holds little
             with contextlib.suppress(OSError):
                 place.remove(self._progress.loading_in)
+        while self.watched:  # its file proxy now removes them all, and reports no more
+            self.watched.popitem()[1].note_scratch_size(0)
         while self._waiting:
             if not (waiter := self._waiting.popleft()).done():
                 waiter.set_exception(self._error("has ended"))
@@ -277,8 +297,8 @@ class ForkServer:
             if news == OVERRAN_SCRATCH:
                 self._overruns.append(pid)
             elif news != FORKED:
-                if watcher := self.scratch_watchers.get(pid):
-                    watcher(news)
+                if child := self.watched.get(pid):
+                    child.note_scratch_size(news)
             elif (waiter := self._waiting.popleft()).done():
                 continue  # cancelled: the child finds its socket closed, and ends
             elif pid > 0:

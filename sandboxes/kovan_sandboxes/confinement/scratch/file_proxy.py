@@ -265,7 +265,10 @@ class _User:
             self._busy_since = None
             self._kill()
             self._usage.close()
-            place.remove(self._path)
+            try:
+                place.remove(self._path)
+            finally:
+                self._report(0)
             while not has_ended:
                 has_ended = self.calls.get() is None
             os.close(self.pidfd)
