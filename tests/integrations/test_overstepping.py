@@ -4,27 +4,12 @@ import json
 
 import pytest
 
+from tests.support import packages
 from tests.support.backends import BACKENDS
 from tests.support.listeners import listening, read_head, web
 from tests.support.served_workflows import chain, webhook
 from tests.support.serving import serving
 
-# As much of n8n's own package as these nodes need.
-N8N_WORKFLOW = """
-exports.Node = class {};
-exports.NodeApiError = exports.NodeOperationError = class extends Error {
-  constructor(node, cause) { super(cause.message ?? cause) }
-};
-exports.NodeHelpers = {
-  getVersionedNodeType: (type) => type,
-  getNodeParameters: (properties, given) => given,
-  getNodeParametersIssues: () => null,
-  getNodeInputs: () => ['main'],
-  getNodeOutputs: () => ['main'],
-  mergeNodeProperties: (merged, more) => merged.push(...more),
-  displayParameter: () => true,
-};
-"""
 # It runs the body of the webhook call as code.
 NODE = """
 const AsyncFunction = (async () => {}).constructor;
@@ -42,14 +27,14 @@ PACKAGES = ("n8n-nodes-rogue", "n8n-nodes-other")
 
 def install(folder):
     manifest = {"version": "1.0.0", "n8n": {"nodes": ["Rogue.node.js"], "credentials": ["Own.credentials.js"]}}
-    files = {"n8n-workflow/index.js": N8N_WORKFLOW}
+    files = {}
     for name in PACKAGES:
         own = {"package.json": json.dumps(manifest), "Rogue.node.js": NODE, "Own.credentials.js": CREDENTIAL}
         files |= {f"{name}/{file}": text for file, text in own.items()}
     for name, text in files.items():
         (path := folder / "node_modules" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    return folder
+    return packages.install(folder)
 
 
 def workflow_of(package):

@@ -1,0 +1,3 @@
+exports.createNodeAsTool = ({ node, context, handleToolInvocation }) => ({
+  response: { name: node.name, description: context.getNodeParameter(), invoke: handleToolInvocation },
+});

@@ -1,0 +1,1 @@
+exports.extractValue = (value) => value?.value ?? value;

@@ -1,0 +1,1 @@
+exports.returnJsonArray = (given) => [given].flat().map((json) => ({ json }));

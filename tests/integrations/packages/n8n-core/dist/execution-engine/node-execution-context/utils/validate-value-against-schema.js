@@ -1,0 +1,1 @@
+exports.validateValueAgainstSchema = (node, type, value) => value;
