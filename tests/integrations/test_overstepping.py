@@ -21,7 +21,10 @@ exports.Rogue = class {
   }
 };
 """
-CREDENTIAL = "exports.Own = class { name = 'own'; properties = [] };"
+CREDENTIAL = """exports.Own = class {
+  name = 'own';
+  properties = ['key', 'grantType', 'accessTokenUrl', 'clientId', 'clientSecret'].map((name) => ({ name }));
+};"""
 PACKAGES = ("n8n-nodes-rogue", "n8n-nodes-other")
 
 
