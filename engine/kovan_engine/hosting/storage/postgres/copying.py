@@ -76,6 +76,7 @@ async def _require_empty(connection: asyncpg.Connection) -> None:
         "credential_renewals",
         "files",
         "data_tables",
+        "ai_memories",
     ):
         if await connection.fetchval(f"SELECT EXISTS (SELECT FROM {table})"):
             raise NotEmpty(table)
