@@ -27,7 +27,7 @@ from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.database import StorageUnavailable, retrying
 from kovan_engine.hosting.storage.executions import LeaseLost
 from kovan_engine.hosting.storage.quotas import Meter
-from kovan_engine.hosting.storage.records import Progress, Submission, now_ms
+from kovan_engine.hosting.storage.records import Progress, Submission, column_text, now_ms
 from kovan_engine.hosting.storage.runs import RunWriter, without_data
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Outputs
@@ -43,7 +43,6 @@ MOST_UNWRITTEN_BYTES = 32 * 2**20
 # A dedicated process may write without end, and all tenants' writes wait for each of its own. So it makes small ones.
 MOST_UNWRITTEN_BYTES_IF_DEDICATED = 2**19
 MOST_UNWRITTEN_RUNS = 200
-ERROR_CHARACTERS = 500
 
 # A write in a task of its own, which goes on when its caller is cancelled. It returns its failure, if any.
 _Checkpoint = anyio.TaskHandle[Exception | None]
@@ -208,7 +207,7 @@ class Recorder(Hooks):
             if run.error:  # lists show the column alone, and a run that is saved without data forgets its secrets
                 redaction = Redaction.of(run, self.job.deployed.workflow.settings)
                 run.error = Redaction(redaction.secrets, by_policy=False).error(run.error)
-                execution.error = _column_text(str(redaction.error(run.error).get("message")))
+                execution.error = column_text(str(redaction.error(run.error).get("message")))
             if waiting := run.suspension:
                 execution.wake_at = None if waiting.until is None else min(int(waiting.until * 1000), 2**62)
                 execution.awaited_child = int(waiting.child) if waiting.child else None
@@ -328,8 +327,3 @@ async def _completed(checkpoint: _Checkpoint) -> None:
 def _parse_responder(text: str) -> Responder:
     responder: Responder = json_text.decode(text.encode(), Responder)
     return responder
-
-
-def _column_text(text: str) -> str:
-    """Neither database takes a lone surrogate in a text column, and PostgreSQL takes no NUL."""
-    return text[:ERROR_CHARACTERS].encode(errors="replace").decode().replace("\0", "")

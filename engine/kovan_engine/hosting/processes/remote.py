@@ -58,7 +58,7 @@ def current_work() -> Work:
 
 
 class RemoteStore:
-    """Stands for a `Store`, with every method of its `executions`, `workflows`, `files`, `quotas` and `tables`."""
+    """Stands for a `Store`, with every method of the parts that it names."""
 
     def __init__(self, link: ProcessLink, tasks: TaskGroup) -> None:
         self.tasks = tasks
@@ -69,6 +69,7 @@ class RemoteStore:
         self.files = _RemotePart(self, "files")
         self.quotas = _RemotePart(self, "quotas")
         self.tables = _RemotePart(self, "tables")
+        self.triggers = _RemotePart(self, "triggers")
 
     def give_way(self, must: bool) -> None:
         self._turns = asyncio.Semaphore(STORE_CALLS_WHEN_GIVING_WAY if must else STORE_CALLS_AT_ONCE)

@@ -98,12 +98,12 @@ class ExecutionStore:
         async def work(session: Session) -> bool:
             if tick and not await session("take_tick", {"schedule": tick[0], "tick": tick[1]}):
                 return False
-            return (await _add_all(session, [submission]))[0]
+            return (await add_all(session, [submission]))[0]
 
         if tick or submission.progress.node_runs:
             return await self._database.write(work, flush=True)
         return await self._database.write_batched(
-            _add_all, submission.execution.id, submission, flush=True, one_query=True
+            add_all, submission.execution.id, submission, flush=True, one_query=True
         )
 
     async def add_detached(self, submission: Submission, *, nested: bool) -> list[Ready]:
@@ -121,7 +121,7 @@ class ExecutionStore:
             usage = await usage_of(session, execution.tenant)
             refusal = usage.why_backlogged() or usage.why_full(REFUSE_ABOVE)
             if not refusal:
-                await _add_all(session, [submission])
+                await add_all(session, [submission])
             elif nested:
                 await session("stop_family", family | {"reason": refusal})
             return refusal
@@ -149,7 +149,7 @@ class ExecutionStore:
                     if not force and (objection := _objection_to_retry(status, done > nodes_done)):
                         raise RetryRefused(f"Execution {other} is a retry of the same work, and {objection}.")
             await session("restart_family", {"family": execution.family})
-            await _add_all(session, [submission])
+            await add_all(session, [submission])
 
         await self._database.write(work, flush=True)
 
@@ -396,7 +396,7 @@ async def _claim_all(session: Session, claims: list[Values]) -> list[tuple[Execu
     return [claimed.get(each["id"]) for each in claims]
 
 
-async def _add_all(session: Session, submissions: Sequence[Submission]) -> list[bool]:
+async def add_all(session: Session, submissions: Sequence[Submission]) -> list[bool]:
     results = await _save_all(session, [_Save(each.execution, each.progress) for each in submissions])
     return [each is not None for each in results]
 
@@ -439,7 +439,7 @@ async def _write_consequences(
     if follow_ups and (refusal := (await usage_of(session, execution.tenant)).why_backlogged(BACKLOGS_FOR_FOLLOW_UPS)):
         log.error("error_workflow_skipped", message=refusal, execution=execution.id)
     elif follow_ups:
-        added = zip(follow_ups, await _add_all(session, follow_ups), strict=True)
+        added = zip(follow_ups, await add_all(session, follow_ups), strict=True)
         ready = [Ready(each.execution.id, each.execution.tenant) for each, is_new in added if is_new]
     if execution.status == "waiting" and await _wait_is_over(session, execution):
         ready += await _wake(session, execution.id)

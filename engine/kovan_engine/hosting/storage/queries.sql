@@ -204,6 +204,9 @@ SELECT id, status FROM static_data JOIN executions ON id = holder
 WHERE static_data.tenant = :tenant AND static_data.workflow_id = :workflow_id AND holder <> :id
     AND status || '' IN ('new', 'running');
 
+-- name: get_static_data
+SELECT data FROM static_data WHERE tenant = :tenant AND workflow_id = :workflow_id;
+
 -- name: lock_static_data
 UPDATE static_data SET holder = :id WHERE tenant = :tenant AND workflow_id = :workflow_id RETURNING data;
 
@@ -263,6 +266,7 @@ DELETE FROM executions WHERE id = :id AND finished_at IS NOT NULL;
 -- name: prunable_versions
 SELECT version FROM workflow_versions AS old
 WHERE used_at < :before AND version NOT IN (SELECT version FROM live_workflows)
+    AND NOT EXISTS (SELECT 1 FROM triggers WHERE registered_version = old.version)
     AND NOT EXISTS (SELECT 1 FROM executions WHERE workflow_id = old.workflow_id AND version = old.version);
 
 -- name: delete_version!

@@ -7,10 +7,16 @@ from msgspec import Struct
 FINAL_STATUSES = ("success", "error", "canceled", "crashed")
 STATUSES = ("new", "running", "waiting", *FINAL_STATUSES)
 NODE_RUN_OVERHEAD_BYTES = 60  # its small columns and its key
+ERROR_CHARACTERS = 500
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def column_text(text: str) -> str:
+    """Neither database takes a lone surrogate in a text column, and PostgreSQL takes no NUL."""
+    return text[:ERROR_CHARACTERS].encode(errors="replace").decode().replace("\0", "")
 
 
 class WorkflowVersion(Struct, frozen=True):

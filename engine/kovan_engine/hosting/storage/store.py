@@ -7,6 +7,7 @@ from kovan_engine.hosting.storage.page_sessions import PageSessions
 from kovan_engine.hosting.storage.quotas import Quotas
 from kovan_engine.hosting.storage.sqlite_file import SqliteFile
 from kovan_engine.hosting.storage.tables import TableStore
+from kovan_engine.hosting.storage.triggers import TriggerStore
 from kovan_engine.hosting.storage.workflows import WorkflowStore
 
 
@@ -22,3 +23,4 @@ class Store:
         self.executions = ExecutionStore(database)
         self.workflows = WorkflowStore(database)
         self.tables = TableStore(database)
+        self.triggers = TriggerStore(database)

@@ -42,6 +42,10 @@ class WorkflowStore:
         version: str | None = await self._value("live_version", {"tenant": tenant, "workflow_id": workflow_id})
         return version
 
+    async def static_data(self, tenant: str, workflow_id: str) -> bytes:
+        """As last stored, whoever holds its lock. Empty if none is stored."""
+        return await self._value("get_static_data", {"tenant": tenant, "workflow_id": workflow_id}) or b""
+
     async def lock_static_data(self, tenant: str, workflow_id: str, execution_id: int) -> bytes | None:
         """Lock it for the execution and return it, or None if another holds the lock. Empty if none is stored."""
         values = {"tenant": tenant, "workflow_id": workflow_id, "id": execution_id}

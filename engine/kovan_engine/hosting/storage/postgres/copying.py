@@ -72,6 +72,7 @@ async def _require_empty(connection: asyncpg.Connection) -> None:
         "executions",
         "static_data",
         "node_memory",
+        "triggers",
         "credentials",
         "credential_renewals",
         "files",
