@@ -32,6 +32,7 @@ from kovan_runner.runner import Runner
 from kovan_sandboxes.confinement import readable
 from tests.support.certificates import self_signed
 from tests.support.listeners import echo, listening, read_head, web
+from tests.support.runner_process import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -43,7 +44,7 @@ const AsyncFunction = (async () => {}).constructor;
 globalThis.identity = require('node:crypto').randomUUID();
 globalThis.exchange = (socket, text) =>
   new Promise((resolve, reject) => socket.once('data', (data) => resolve(`${data}`)).once('error', reject).write(text));
-module.exports = (code, link) => new AsyncFunction('link', 'require', code)(link, require);
+module.exports = ({ code }, link) => new AsyncFunction('link', 'require', code)(link, require);
 """
 CONFIG = """
 [limits]
@@ -67,11 +68,10 @@ class Host:
     """Echoes, but `fail` fails, `bug` raises, and `hold` waits for `released`."""
 
     def __init__(self):
-        self.calls, self.called, self.released = [], asyncio.Event(), asyncio.Event()
+        self.calls, self.released = [], asyncio.Event()
 
     async def call(self, name, params):
         self.calls.append((name, json.loads(params)))
-        self.called.set()
         if name == "fail":
             raise CallFailed("No", code=7)
         if name == "bug":
@@ -124,13 +124,14 @@ async def hosting(site, **variables):
         return runner
 
     async def run(code, host=None, *, tenant="default", packages="evaluator", **request):
-        settings = {"nodeMode": "integration", "code": packages, "additionalProperties": code}
+        settings = {"nodeMode": "integration", "code": packages, "additionalProperties": {"code": code}}
         return (await broker.run(tenant, TaskRequest("javascript", settings, **request), host or Host())).result
 
     async def start(code, **options):
         """A job that has made its first call, and its host."""
         job = asyncio.create_task(run(code, host := Host(), **options))
-        await host.called.wait()
+        await until(lambda: host.calls or job.done())
+        assert host.calls, job.result()
         return job, host
 
     await broker.start()
@@ -189,8 +190,7 @@ async def test_many_jobs_share_one_process_past_a_tasks_limits_and_leave_the_slo
     with listening(echo) as server:
         hosts = [Host() for _ in range(200)]
         jobs = asyncio.gather(*[kovan.run(code % (server.port, number), host) for number, host in enumerate(hosts)])
-        while not (jobs.done() or all("hold" in host.names for host in hosts)):
-            await asyncio.sleep(0.01)
+        await until(lambda: jobs.done() or all("hold" in host.names for host in hosts), 120)
         assert (await kovan.broker.run("default", ORDINARY, Host())).result == [{"json": {"a": 1}}]
         for host in hosts:
             host.released.set()
@@ -212,8 +212,7 @@ async def test_its_cpu_time_is_charged_to_its_tenant_and_never_costs_it_its_prio
     charged_s = tally.cpu_s
     busy = "const since = process.cpuUsage(); while (process.cpuUsage(since).user < 150_000); return process.pid"
     pid = await kovan.run(busy, tenant="acme")
-    while tally.cpu_s < charged_s + 0.1:
-        await asyncio.sleep(0.01)
+    await until(lambda: tally.cpu_s >= charged_s + 0.1)
     await kovan.broker.run("default", ORDINARY, Host())  # another tenant's task demotes every long one
     assert os.sched_getscheduler(pid) == os.sched_getscheduler(0)
 

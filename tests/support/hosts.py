@@ -38,7 +38,7 @@ GUARD_OFF = {
     "seccomp": "seccomp.installer = lambda program: lambda: 0",
     "landlock": "landlock.enter = lambda ruleset: None",
     "capabilities": "limits.drop_privileges = lambda: libc.call('prctl', 38, 1, 0, 0, 0)",
-    "descriptor limit": "limits.set_inherited_limits = lambda: None",
+    "descriptor limit": "limits.set_inherited_limits = lambda descriptors: None",
     "python memory limit": "limits.limit_growth = lambda size, **_: None",
     "javascript memory limit": _GENEROUS_POLICY,
     "death signal": "limits.dying_with_parent = lambda: lambda: 0",
