@@ -7,10 +7,10 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PACKAGES := kovan $(wildcard */kovan_*/)
 
 # `make bench-NAME` runs bench/GROUP/NAME.py, with ARGS as its arguments.
-BENCH_FILES := $(filter-out bench/peer/%,$(wildcard bench/*/*.py))
+BENCH_FILES := $(filter-out bench/peer/% bench/integrations/%,$(wildcard bench/*/*.py)) $(wildcard bench/integrations/r[au]*.py)
 BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 
-.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker interop-drivers bench $(BENCHMARKS)
+.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker interop-drivers interop-integrations bench $(BENCHMARKS)
 .NOTPARALLEL:
 
 example: setup
@@ -59,7 +59,11 @@ lock:
 peer:
 	bench/peer/install-n8n
 
-interop: interop-runner interop-broker interop-drivers
+interop: interop-runner interop-broker interop-drivers interop-integrations
+
+# The recorded cases of n8n's vendor, community and AI nodes, against a mock of every vendor.
+interop-integrations: setup
+	$(BIN)/python -m bench.integrations.check_cases $(ARGS)
 
 # n8n's database and mail nodes, confined, against real servers.
 interop-drivers: setup

@@ -15,6 +15,7 @@ COMMANDS = {
     "serve": "serve a folder of exports: webhooks, schedules, waits, API and pages",
     "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
     "executions": "list, show, cancel, retry and delete stored executions",
+    "integrations": "add, list and remove packages of n8n's vendor, AI and community nodes",
     "credentials": "add, import, list, connect, test and remove credentials",
     "tables": "list, create, import, export and remove data tables",
     "backup": "copy the store, with its files, while it is in use",

@@ -14,14 +14,18 @@ CELL_CHARACTERS = 60
 def print_table(headings: Mapping[str, str], entries: Iterable[Mapping[str, Any]], most: int = CELL_CHARACTERS) -> None:
     """`headings` are by the entries' keys. A cell is cut at `most` characters."""
 
-    # Names and errors are users' text, and must not reach the terminal as control codes.
     def cell(value: object) -> str:
-        return "".join(each if each.isprintable() else " " for each in str("" if value is None else value)[:most])
+        return printable(str("" if value is None else value)[:most])
 
     rows = [list(headings.values()), *([cell(each[name]) for name in headings] for each in entries)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def printable(text: str) -> str:
+    """Names and errors are users' text, and must not reach the terminal as control codes."""
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def print_json(value: Any) -> None:

@@ -11,11 +11,11 @@ from kovan.check.live_nodes import live_nodes
 from kovan.check.loading import Loader
 from kovan.check.python_code import python_problems
 from kovan.errors import UsageError
-from kovan.integrations.installed import use_installed
-from kovan.settings.variables import Variables
 from kovan_common.tasks.errors import CodeFailed, LimitExceeded
 from kovan_engine.errors import WorkflowRefused
+from kovan_engine.model.credentials import Credentials
 from kovan_engine.model.exports import read_exports
+from kovan_engine.references import CalledWorkflow, called_workflows, missing_credentials
 from kovan_engine.workflow import Workflow
 from kovan_runner.config import Tenant
 
@@ -48,7 +48,13 @@ def export_files(paths: Sequence[Path]) -> list[Path]:
 
 
 class Checker:
-    def __init__(self, javascript: JavaScriptInspector, loader: Loader, tenant: Tenant) -> None:
+    """With the tenant's `credentials`, it also looks for those and for the other workflows that an export names."""
+
+    def __init__(
+        self, javascript: JavaScriptInspector, loader: Loader, tenant: Tenant, credentials: Credentials | None
+    ) -> None:
+        self._credentials = credentials
+        self._called: list[tuple[Checked, CalledWorkflow]] = []
         self._javascript = javascript
         self._loader = loader
         self._tenant = tenant
@@ -57,6 +63,7 @@ class Checker:
     async def check(self, files: Sequence[Path], advance: Callable[[], None]) -> Report:
         report = Report()
         scripts: list[_Script] = []
+        ids: set[str] = set()
         for file in files:
             try:
                 exports = read_exports(file)
@@ -65,12 +72,16 @@ class Checker:
                 report.unreadable.append(str(refused))
             for export in exports:
                 report.workflows.append(checked := Checked(str(file), export.get("name")))
+                ids.add(str(export.get("id") or file.stem))
                 scripts += self._check_workflow(export, checked)
                 if len(scripts) >= _SOURCES_A_TASK:
                     await self._inspect(scripts)
                     scripts = []
             advance()
         await self._inspect(scripts)
+        for checked, called in self._called:
+            if called.id not in ids:
+                checked.problems.append((None, Problem("missing", called.if_missing)))
         failed = await self._loader.problems(load for _, load in self._loads)
         for script, load in self._loads:
             self._note(script, [failed[load]] if load in failed else [])
@@ -78,10 +89,14 @@ class Checker:
 
     def _check_workflow(self, export: dict[str, Any], checked: Checked) -> Iterator[_Script]:
         try:
-            use_installed(Variables())
-            Workflow.parse(export)
+            workflow = Workflow.parse(export)
         except WorkflowRefused as refused:
             checked.problems += [(each.node, Problem("engine", each.cause)) for each in refused.refusals]
+        else:
+            if self._credentials:
+                missing = missing_credentials(workflow, self._credentials)
+                checked.problems += [(None, Problem("missing", message)) for message in missing]
+                self._called += [(checked, called) for called in called_workflows(workflow)]
         live = set(map(id, live_nodes(export)))
         for node in export["nodes"] if isinstance(export["nodes"], list) else ():
             language, source = _code_of(node)

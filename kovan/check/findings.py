@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 # "engine" matters only to `kovan run` and `kovan serve`. "unsure" is what only a run can tell.
 # "differs" is code that works, with another result than on n8n's own runner. "node" works, on Node.
-Kind = Literal["syntax", "module", "built-in", "unsure", "differs", "node", "engine"]
+# "missing" is a credential or another workflow, which the operator can add without a change to the export.
+Kind = Literal["syntax", "module", "built-in", "unsure", "differs", "node", "engine", "missing"]
 FAILING: tuple[Kind, ...] = ("syntax", "module", "built-in")
 
 

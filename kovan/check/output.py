@@ -81,6 +81,7 @@ def as_json(report: Report, tenant: Tenant, libraries: str | None) -> dict[str, 
                 "differs": listed(each, "differs"),
                 "node": listed(each, "node"),
                 "engine": listed(each, "engine"),
+                "missing": listed(each, "missing"),
             }
             for each in report.workflows
         ],
@@ -97,6 +98,7 @@ def as_lines(report: Report, tenant: Tenant, libraries: str | None, *, engine: b
     yield from _section("Code that will run on Node", list(_by_workflow(report, "node")))
     if engine:
         yield from _section("What kovan's engine lacks", list(_by_workflow(report, "engine")))
+        yield from _section("Credentials and workflows to add", list(_by_workflow(report, "missing")))
     else:
         yield from _section("What kovan's engine lacks (this does not matter to n8n's runner)", _commonest(report))
     changes = settings_to_change(report, tenant).items()
@@ -136,7 +138,8 @@ def _by_workflow(report: Report, *kinds: Kind, on_n8n: bool | None = None) -> It
             yield f"{workflow.name or 'Unnamed'} ({workflow.file})"
         for node, problem in problems:
             place = ", ".join(filter(None, (node, f"line {problem.line}" if problem.line else None)))
-            yield f"  {place or 'The file'}: {f'{problem.kind}: ' if len(kinds) > 1 else ''}{problem.message}"
+            lead = "" if problem.kind == "missing" else f"{place or 'The file'}: "
+            yield f"  {lead}{f'{problem.kind}: ' if len(kinds) > 1 else ''}{problem.message}"
 
 
 def _commonest(report: Report) -> list[str]:

@@ -12,7 +12,8 @@ tells what the switch would break from what is broken on n8n too, and leaves out
 run. It judges by the settings that `kovan runner` would have here, and prints the settings and
 the install commands that would allow the rest. Listed apart are code that works with another
 result than in n8n, code that will run on Node, and node types and options that kovan's own engine
-lacks, which do not matter when kovan is n8n's runner.
+lacks, which do not matter when kovan is n8n's runner. --engine knows the installed integrations,
+and also lists the credentials, sub-workflows and error workflows that are missing.
 
 Exit status: 0 if all code would work, 1 if some would not (with --engine, also if the engine
 lacks something), 2 if a file could not be read.
@@ -20,6 +21,7 @@ lacks something), 2 if a file could not be read.
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -32,11 +34,16 @@ from kovan.check.checker import Checker, export_files
 from kovan.check.findings import Report
 from kovan.check.javascript_code import JavaScriptInspector
 from kovan.check.loading import Loader
+from kovan.credentials.visitor import StoreVisitor
 from kovan.embedded import Embedded
 from kovan.errors import EXIT_USAGE, UsageError
+from kovan.integrations.installed import use_installed
 from kovan.settings.limits import LIMITS, limit_of
 from kovan.settings.runner import load_runner_settings
+from kovan.settings.service import running_settings
+from kovan.settings.variables import Variables
 from kovan_common.tasks.errors import TaskError
+from kovan_engine.model.credentials import Credentials
 from kovan_runner.config import Tenant
 
 _FILES_WORTH_A_BAR = 20
@@ -60,8 +67,11 @@ def main(options: argparse.Namespace) -> int:
     if len(config.tenants) > 1:
         raise UsageError(f"Choose whose settings to judge by, with --tenant: {', '.join(config.tenants)}.")
     (tenant,) = config.tenants.values()
+    files, variables = export_files(options.paths), Variables()
+    use_installed(variables)
+    credentials = uvloop.run(_credentials_of(tenant.name, variables)) if options.engine else None
     try:
-        report = uvloop.run(_check(export_files(options.paths), tenant, config.libraries, config.node))
+        report = uvloop.run(_check(files, tenant, config.libraries, config.node, credentials))
     except TaskError as error:
         raise UsageError(f"The code could not be inspected: {error.message} `kovan doctor` says more.") from None
     if options.json:
@@ -73,7 +83,16 @@ def main(options: argparse.Namespace) -> int:
     return any(each.fails_on_runner or (options.engine and each.has("engine")) for each in report.workflows)
 
 
-async def _check(files: list[Path], tenant: Tenant, libraries: str | None, node: str | None) -> Report:
+async def _credentials_of(tenant: str, variables: Variables) -> Credentials:
+    settings = running_settings(variables)
+    credentials = Credentials(settings.credentials, os.environ, tenant)
+    await StoreVisitor(variables, settings.home, tenant).load_into(credentials)
+    return credentials
+
+
+async def _check(
+    files: list[Path], tenant: Tenant, libraries: str | None, node: str | None, credentials: Credentials | None
+) -> Report:
     hidden = len(files) < _FILES_WORTH_A_BAR or not sys.stderr.isatty()
     environment = _environment(tenant, libraries) | {"KOVAN_NODE": node or ""}
     async with (
@@ -83,7 +102,7 @@ async def _check(files: list[Path], tenant: Tenant, libraries: str | None, node:
         with Progress(console=Console(stderr=True), transient=True, disable=hidden) as progress:
             bar = progress.add_task("Checking", total=len(files))
             loader = Loader({"javascript": javascript, "python": python})
-            checker = Checker(JavaScriptInspector(javascript, tenant, libraries), loader, tenant)
+            checker = Checker(JavaScriptInspector(javascript, tenant, libraries), loader, tenant, credentials)
             return await checker.check(files, lambda: progress.advance(bar))
 
 

@@ -93,6 +93,8 @@ class Definition:
         self.pins: dict[str, Items] = {name: as_items(pins) for name, pins in (checked.pin_data or {}).items()}
         self.legacy_order = settings.execution_order != "v1"
         self.timezone = None if settings.timezone in ("", "DEFAULT") else settings.timezone
+        handler = str(self.settings.get("errorWorkflow") or "")
+        self.error_workflow = None if handler in ("", "DEFAULT") else handler  # its id
         timeout = settings.execution_timeout or 0
         self.timeout_s = min(timeout, MAX_TIMEOUT_S) if timeout > 0 else None
         self.graph = Graph(nodes, _links(checked, nodes))

@@ -108,6 +108,11 @@ class Packages:
             self._descriptions[package] = self._read(package, version)
         return self._descriptions[package]
 
+    def forget(self, package: str) -> None:
+        """Delete what is kept about a package that has been removed."""
+        for file in self.cache.glob(f"{_file_stem(package)}.????????.json"):
+            file.unlink()
+
     def credential_type(self, name: str, near: str | None = None) -> CredentialEntry | None:
         """For a node of the package `near`, only that and n8n's own count: no other's code may enter its process."""
         descriptions = filter(None, map(self.description, self._searched(near)))
@@ -138,7 +143,7 @@ class Packages:
     def _read(self, package: str, version: str) -> Description:
         # A package that is being developed changes without a new version.
         edition = zlib.crc32(f"{_FORMAT} {version} {int(self._manifest(package).stat().st_mtime)}".encode())
-        file = self.cache / f"{package.replace('/', '+')}.{edition:08x}.json"
+        file = self.cache / f"{_file_stem(package)}.{edition:08x}.json"
         with suppress(OSError, ValueError):
             return _checked(package, file.read_bytes())
         if not self._describe:
@@ -152,6 +157,10 @@ class Packages:
             (draft := file.with_suffix(f".{os.getpid()}")).write_bytes(text)
             draft.replace(file)
         return description
+
+
+def _file_stem(package: str) -> str:
+    return package.replace("/", "+")
 
 
 def _checked(package: str, text: bytes) -> Description:

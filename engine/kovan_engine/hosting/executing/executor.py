@@ -218,8 +218,7 @@ class Executor:
 
     async def _error_workflow(self, job: Job, base_url: str) -> list[Submission]:
         execution, handler = job.execution, job.deployed
-        named = str(handler.workflow.settings.get("errorWorkflow") or "")
-        if named and named != "DEFAULT":
+        if named := handler.workflow.error_workflow:
             found = await retrying(self._catalog.live, execution.tenant, named)
             if not found or not error_trigger_of(found.workflow):
                 message = f"The error workflow {named!r} is missing or has no Error Trigger"

@@ -28,6 +28,7 @@ class WorkflowState(NamedTuple):
     file: str
     held_back: str | None  # the reason, with the step that makes it live
     triggers: list[TriggerState]
+    missing: list[str]  # credentials and other workflows
 
     @property
     def is_failing(self) -> bool:
@@ -47,7 +48,8 @@ def overview_of(server: Server, scope: str | None) -> Overview:
             held_back = why_held_back(deployed.workflow.export)
             nodes = (name for name, built in deployed.workflow.types.items() if built.is_trigger and not held_back)
             triggers = [_trigger_state(server, deployed, name) for name in nodes]
-            workflows.append(WorkflowState(workflow_id, tenant, deployed.stored.name, file, held_back, triggers))
+            about = workflow_id, tenant, deployed.stored.name, file
+            workflows.append(WorkflowState(*about, held_back, triggers, server.live.missing_for(deployed)))
     problems = {file: found for file, found in server.live.problems.items() if scope in (None, _owner(server, file))}
     return Overview(workflows, problems)
 

@@ -19,6 +19,7 @@ from kovan_engine.node.services import Services
 from kovan_engine.nodes.triggers.http_trigger import Area, HttpTrigger
 from kovan_engine.nodes.triggers.timed import TimedTrigger
 from kovan_engine.nodes.triggers.webhook import Webhook
+from kovan_engine.references import called_workflows, missing_credentials
 from kovan_engine.workflow import Workflow
 
 EVALUATION_WAIT_S = 5
@@ -70,6 +71,7 @@ class LiveWorkflows:
         except Exception:
             self._stale = True
             raise
+        arrived = [each for each in live.values() if each[1].stored.version not in self._triggers]
         self._report(live, problems)
         for _, deployed in live.values():
             self._core.catalog.remember(deployed)
@@ -77,9 +79,19 @@ class LiveWorkflows:
         self.routes, self.workflows, self.problems, self._triggers = routes, live, problems, triggers
         self._core.tally.workflows = sum(not why_held_back(each.workflow.export) for _, each in live.values())
         self._core.tally.bad_files = len(problems)
+        for name, deployed in arrived:
+            for message in self.missing_for(deployed):
+                log.warning("workflow_incomplete", message=message, file=name, workflow=deployed.stored.workflow_id)
 
     def endpoints_of(self, deployed: Deployed) -> list[Endpoint]:
         return self._triggers[deployed.stored.version][0]
+
+    def missing_for(self, deployed: Deployed) -> list[str]:
+        """A sentence for each credential or other workflow that it names, and that its tenant lacks."""
+        tenant, workflow = deployed.stored.tenant, deployed.workflow
+        absent = (each for each in called_workflows(workflow) if (tenant, each.id) not in self.workflows)
+        credentials = self._core.services_of(tenant).credentials
+        return [*missing_credentials(workflow, credentials), *(each.if_missing for each in absent)]
 
     async def _evaluate_triggers(self) -> None:
         """A slow evaluation is left to finish by itself, so that it holds up no other file."""

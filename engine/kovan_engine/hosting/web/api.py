@@ -115,6 +115,7 @@ class LiveWorkflow(_Shape):
     file: str
     webhooks: list[str]
     triggers: list[TriggerState]
+    missing: Annotated[list[str], Meta(description="The credentials and workflows that it names, and that are absent")]
 
 
 class HeldBackWorkflow(_Shape):
@@ -200,7 +201,7 @@ async def list_workflows(asked: Asked) -> Any:
             held_back.append(HeldBackWorkflow(*about, each.held_back))
         else:
             webhooks = [address for trigger in each.triggers for address in trigger.addresses]
-            live.append(LiveWorkflow(*about, webhooks, each.triggers))
+            live.append(LiveWorkflow(*about, webhooks, each.triggers, each.missing))
     return WorkflowList(live, held_back, overview.problems)
 
 
