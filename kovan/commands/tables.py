@@ -99,6 +99,9 @@ async def _import(tables: DataTables, options: argparse.Namespace) -> None:
             await tables.remove(table)
         raise
     print(f"Imported {len(rows)} rows into {table.name!r} (id {table.id}), with the columns {_columns_of(table)}.")
+    for column in () if existing else sorted(set(file.doubtful_columns(table)) - dict(options.column).keys()):
+        remedy = f"If it holds numbers or dates, remove the table, and import with --column {column}:TYPE."
+        print(f"kovan: The type of the column {column!r} is not clear, so it is text. {remedy}", file=sys.stderr)
 
 
 async def _export(tables: DataTables, options: argparse.Namespace) -> None:

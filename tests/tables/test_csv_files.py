@@ -63,3 +63,8 @@ def test_text_that_a_number_would_change_stays_text():
 def test_a_file_that_is_unclear_is_refused_with_the_place(text, kinds, cause):
     with pytest.raises(NodeError, match=cause):
         read(text, **kinds)
+
+
+def test_numbers_and_dates_in_another_spelling_are_pointed_out():
+    file = CsvTable("name;price;day;zip:string\nAda;1,5;2024-01-31 09:30;01\n")
+    assert file.doubtful_columns(new_table("t", file.columns({}))) == ["price", "day"]

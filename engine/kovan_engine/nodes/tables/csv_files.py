@@ -14,16 +14,17 @@ from datetime import UTC
 from typing import Any, TextIO
 
 from kovan_engine.model.tables import ID, SYSTEM_COLUMNS, Row, Table
-from kovan_engine.model.values.text import SAFE_INTEGER
 from kovan_engine.node import NodeError, to_number, to_text
 from kovan_engine.nodes.formats.csv_reading import DECLARED_DELIMITER, delimiter_of
 from kovan_engine.nodes.tables.cells import Converter
 
 _NEEDS_APOSTROPHE = re.compile(r"'*+(?:[\t\r\n]|\s*+[=+\-@]|\Z)")
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]\d+)?", re.ASCII)
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]\d+)?", re.ASCII)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z", re.ASCII)
 _YEAR_FIRST = re.compile(r"\d{4}-\d\d-\d\d")
 _EXACT_DIGITS = 15
+_FIGURES = re.compile(r"[-+]?\d[-+\d\s.,:/TZEe]*")
+_LARGEST_ID = 10**12
 
 
 class CsvTable:
@@ -60,6 +61,15 @@ class CsvTable:
             if name.lower() not in map(str.lower, SYSTEM_COLUMNS)
         ]
 
+    def doubtful_columns(self, table: Table) -> list[str]:
+        """Text columns, not marked so in the header, that may be numbers or dates in a spelling other than n8n's."""
+        return [
+            name
+            for at, name, kind in self._header
+            if not kind and table.columns.get(name) == "string"
+            if all(map(_FIGURES.fullmatch, {cells[at].strip() for _, cells in self._records} - {""}))
+        ]
+
     def rows(self, table: Table, *, keeps_ids: bool) -> list[Row]:
         """In the order of their ids, if those are kept."""
         converter, kinds = Converter(table, UTC), table.all_columns
@@ -81,9 +91,9 @@ class CsvTable:
             except NodeError as error:
                 raise NodeError(f"Line {line}: {error.message}", error.description) from None
             rows.append(row := table.row_of(read))
-            if has_ids and (type(row[ID]) is not int or not 0 < row[ID] < SAFE_INTEGER // 2 or row[ID] in ids):
+            if has_ids and (type(row[ID]) is not int or not 0 < row[ID] < _LARGEST_ID or row[ID] in ids):
                 raise NodeError(
-                    f"Line {line}: an id must be a whole number above 0 that no other row has.",
+                    f"Line {line}: an id must be a whole number of up to 12 digits that no other row has.",
                     "`id` is a system column. Rename it, if it holds ids of your own.",
                 )
             ids.add(row[ID])
