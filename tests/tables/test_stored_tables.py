@@ -42,6 +42,8 @@ async def test_of_updates_that_race_for_a_row_one_gets_it(store):
 
 async def test_lookups_and_the_quota_agree_with_the_rows_after_changes_in_many_steps(store, monkeypatch):
     monkeypatch.setattr(data_tables, "BYTES_IN_A_STEP", 3000)
+    monkeypatch.setattr("kovan_engine.hosting.storage.tables.BLOCK_ROWS", 8)
+    monkeypatch.setattr("kovan_engine.hosting.storage.tables.IDS_AT_ONCE", 128)
     await store.quotas.publish({"a": Quota(10, 2**30)}, None)
     chance, texts = random.Random(1), ["'; DROP TABLE data_rows; --", "a\0b", "é", "", None]
     tables, table = await filled(store, *((chance.choice(texts), chance.randrange(4)) for _ in range(150)))

@@ -85,13 +85,12 @@ class StoredTables:
         """Each with the revision before it was read. Their sizes are guessed from the page before."""
         after_id, limit = 0, FIRST_PAGE_ROWS
         while True:
-            revision, texts = await retrying(self._store.candidates, table, wanted, after_id, limit)
-            rows = json_text.decode(b"[%b]" % b",".join(texts))
-            yield revision, wanted.matching(rows)
-            if len(rows) < limit:
+            page = await retrying(self._store.candidates, table, wanted, after_id, limit)
+            yield page.revision, wanted.matching(json_text.decode(text := b"[%b]" % b",".join(page.rows)))
+            if page.next_after_id is None:
                 return
-            after_id = rows[-1][ID]
-            limit = max(min(PAGE_BYTES * limit // sum(map(len, texts)), 4 * limit, LONGEST_PAGE_ROWS), 1)
+            after_id = page.next_after_id
+            limit = max(min(PAGE_BYTES * limit // len(text), 4 * limit, LONGEST_PAGE_ROWS), 1)
 
 
 def _checked_size(row: Row, table: Table) -> int:

@@ -23,8 +23,16 @@ PART_OF_QUOTA = 0.5
 TABLE_OVERHEAD_BYTES = 400
 ROW_OVERHEAD_BYTES = 80  # its keys, and the entries of its id in the indexes
 CELL_OVERHEAD_BYTES = 24
-# Of several hashes that a row must all have, the rarest is looked up. Counting stops at this many rows.
-COMMON_HASH_ROWS = 200
+# A stored hash starts with the number of its row's block of ids, and a lookup asks each block. Without that, rows that
+# are written together would touch every page of the index, and a large insert would take quadratic time.
+BLOCK_ROWS = 4096
+IDS_AT_ONCE = 1024
+
+
+class Candidates(NamedTuple):
+    revision: int  # the table's, before they were read
+    rows: list[bytes]  # as JSON, in the order of their ids
+    next_after_id: int | None
 
 
 class Change(NamedTuple):
@@ -83,23 +91,32 @@ class TableStore:
 
         await self._database.write(work)
 
-    async def candidates(self, table: Table, wanted: Filter, after_id: int, limit: int) -> tuple[int, list[bytes]]:
-        """The table's revision, and then the next rows that may match, as JSON and in the order of their ids."""
-        own, read = {"key": table.key, "after_id": after_id, "limit": limit}, self._database.read
-        [(revision,)] = await read("table_revision", own) or _gone(table)
-        equalities = [
-            own | {"hash": _hash(each.position, each.value)}
+    async def candidates(self, table: Table, wanted: Filter, after_id: int, limit: int) -> Candidates:
+        """The next rows that may match."""
+        own = {"key": table.key, "after_id": after_id, "limit": limit, "block_rows": BLOCK_ROWS}
+        [(revision,)] = await self._database.read("table_revision", own) or _gone(table)
+        hashes = [
+            _hash(each.position, each.value)
             for each in wanted.conditions
             if each.test == "eq" and each.value is not None and each.position <= len(table.columns)
         ]
-        if wanted.needs_all and len(equalities) > 1:
-            counts = await read("count_rows_with_hash", *(each | {"limit": COMMON_HASH_ROWS} for each in equalities))
-            equalities = [equalities[counts.index(min(counts))]]
-        if equalities and (wanted.needs_all or len(equalities) == len(wanted.conditions)):
-            rows = sorted(set(await read("rows_with_hash", *equalities)))[:limit]
+        if hashes and (wanted.needs_all or len(hashes) == len(wanted.conditions)):
+            ids = await self._ids_with(hashes, wanted.needs_all, own)
+            rows = await self._database.read("get_row", *(own | {"id": each} for each in ids))
         else:
             rows = await self._database.scan("rows_after", own)
-        return revision, [text for _, text in rows]
+            ids = [row_id for row_id, _ in rows]
+        return Candidates(revision, [text for _, text in rows], ids[-1] if len(ids) == limit else None)
+
+    async def _ids_with(self, hashes: list[int], needs_all: bool, own: Values) -> list[int]:
+        """Of several hashes that a row must all have, the rarest serves."""
+        read, limit, ids = self._database.read, own["limit"], list[int]()
+        blocks, at_once = [block for (block,) in await read("blocks_of_table", own)], max(IDS_AT_ONCE // limit, 1)
+        while blocks and len(ids) < limit:
+            some, blocks = blocks[:at_once], blocks[at_once:]
+            found = [await read("ids_with_hash", *(own | {"hash": at << 32 | each} for at in some)) for each in hashes]
+            ids += sorted({row_id for rows in ([min(found, key=len)] if needs_all else found) for (row_id,) in rows})
+        return ids[:limit]
 
     async def insert(self, table: Table, rows: list[Row], bytes_to_come: int = 0) -> list[Row]:
         """System columns that are None are filled in. There must be room for these and the `bytes_to_come`."""
@@ -207,7 +224,7 @@ async def _require_room(session: Session, tenant: str, adding: int) -> int:
 def _hashes(rows: list[Row]) -> set[tuple[int, int]]:
     """With the row's id, for each filled cell of the table's own columns, and for the id."""
     return {
-        (_hash(position, cell), row[ID])
+        (row[ID] // BLOCK_ROWS << 32 | _hash(position, cell), row[ID])
         for row in rows
         for position, cell in enumerate(row[:CREATED_AT])
         if cell is not None

@@ -53,16 +53,19 @@ SELECT row_id, cells FROM data_rows WHERE table_key = :key AND row_id > :after_i
 -- name: rows_changed_since
 SELECT row_id, cells FROM data_rows WHERE table_key = :key AND revision > :revision;
 
--- name: rows_with_hash
--- As a join, planners might go through all of the table's rows.
-SELECT row_id, (SELECT cells FROM data_rows WHERE table_key = found.table_key AND row_id = found.row_id)
-FROM data_cell_hashes AS found WHERE table_key = :key AND hash = :hash AND row_id > :after_id
-ORDER BY row_id LIMIT :limit;
+-- name: blocks_of_table
+-- Those that have rows. It skips from each to the next.
+WITH RECURSIVE blocks (block) AS (
+    SELECT CAST(:after_id AS BIGINT) / :block_rows
+    UNION ALL SELECT (
+        SELECT row_id / :block_rows FROM data_rows WHERE table_key = :key AND row_id >= (block + 1) * :block_rows
+        ORDER BY row_id LIMIT 1
+    ) FROM blocks WHERE block IS NOT NULL
+) SELECT block FROM blocks WHERE block IS NOT NULL ORDER BY block;
 
--- name: count_rows_with_hash
-SELECT COUNT(*) FROM (
-    SELECT 1 FROM data_cell_hashes WHERE table_key = :key AND hash = :hash AND row_id > :after_id LIMIT :limit
-) AS found;
+-- name: ids_with_hash
+SELECT row_id FROM data_cell_hashes WHERE table_key = :key AND hash = :hash AND row_id > :after_id
+ORDER BY row_id LIMIT :limit;
 
 -- name: put_row!
 INSERT INTO data_rows (table_key, row_id, revision, cells) VALUES (:key, :id, :revision, :cells)
