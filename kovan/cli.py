@@ -14,7 +14,7 @@ COMMANDS = {
     "test": "test workflow exports offline, with pinned nodes and mocked HTTP",
     "serve": "serve a folder of exports: webhooks, schedules, waits, API and pages",
     "worker": "take executions from the queue (EXECUTIONS_MODE=queue)",
-    "executions": "list, show, cancel, retry and delete stored executions",
+    "executions": "list, search, show, cancel, retry and delete stored executions",
     "integrations": "add, list and remove packages of n8n's vendor, AI and community nodes",
     "credentials": "add, import, list, connect, test and remove credentials",
     "tables": "list, create, import, export and remove data tables",

@@ -1,4 +1,4 @@
-"""List, show, cancel, retry and delete the executions that `kovan serve` has stored.
+"""List, search, show, cancel, retry and delete the executions that `kovan serve` has stored.
 
 It works on the store in KOVAN_HOME, or the one that DB_TYPE and DB_POSTGRESDB_* name, so it needs no token and no
 running server. A server that runs takes up a cancellation or a retry within a second.
@@ -7,6 +7,7 @@ running server. A server that runs takes up a cancellation or a retry within a s
 import argparse
 import asyncio
 import sys
+from functools import partial
 
 from kovan.settings.queue import postgres_address
 from kovan.settings.service import home_of
@@ -17,6 +18,7 @@ from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Catalog
 from kovan_engine.hosting.executing.control import Conflict, Control, NotFound
 from kovan_engine.hosting.executing.dispatch import StoreOnly
+from kovan_engine.hosting.search.moments import moment_of
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
 
@@ -27,6 +29,13 @@ COLUMNS |= {"createdAt": "CREATED", "lastNode": "NODE", "error": "ERROR"}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
     listing = actions.add_parser("list", help="the newest executions")
+    listing.add_argument(
+        "-q", "--search", default="", metavar="WORDS", help="of items, custom data or the error; or an id"
+    )
+    listing.add_argument("--started-after", type=_moment, metavar="TIME", help="such as 2026-01-31T09:30, in UTC")
+    listing.add_argument(
+        "--started-before", type=partial(_moment, is_end=True), metavar="TIME", help="a day alone is included"
+    )
     listing.add_argument("--status", choices=STATUSES, type=str.lower)
     listing.add_argument("--workflow", metavar="ID")
     listing.add_argument("--tenant")
@@ -65,9 +74,7 @@ async def _perform(options: argparse.Namespace) -> None:
     async with open_store(home if postgres else require_sqlite_store(home), postgres) as store:
         control = Control(store, Catalog(store.workflows), StoreOnly(store.executions))
         if options.action == "list":
-            wanted = ExecutionFilter(options.tenant, options.workflow, options.status, options.before, options.limit)
-            found = await control.search(wanted)
-            print_json(found) if options.json else print_table(COLUMNS, found)
+            await _list(control, options)
         elif options.action == "show":
             print_json(await control.show(options.id, with_data=True))
         elif options.action == "cancel":
@@ -78,6 +85,30 @@ async def _perform(options: argparse.Namespace) -> None:
             print(await control.retry(options.id, force=options.force, current=options.current))
             if not options.current and await control.workflow_has_changed((await control.get(options.id))[0]):
                 print("kovan: This retry runs the original version. --current runs the edited one.", file=sys.stderr)
+
+
+async def _list(control: Control, options: argparse.Namespace) -> None:
+    searched = options.search, options.started_after, options.started_before
+    wanted = ExecutionFilter(options.tenant, options.workflow, options.status, options.before, options.limit, *searched)
+    found, wanted.before_id = await control.search(wanted)
+    while wanted.before_id and len(found) < options.limit:
+        wanted.limit = options.limit - len(found)
+        page, wanted.before_id = await control.search(wanted)
+        found += page
+    if options.json:
+        print_json(found)
+        return
+    for each in found:
+        each["customData"] = " ".join(f"{key}={value}" for key, value in each["customData"].items())
+    has_custom_data = any(each["customData"] for each in found)
+    print_table(COLUMNS | {"customData": "CUSTOM DATA"} if has_custom_data else COLUMNS, found)
+
+
+def _moment(text: str, *, is_end: bool = False) -> int | None:
+    try:
+        return moment_of(text, is_end=is_end)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _positive(text: str) -> int:

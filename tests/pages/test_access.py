@@ -128,8 +128,9 @@ async def test_a_tenant_sees_and_changes_only_its_own(visitor, served):
     await visitor.sign_in(token="acme-token")
     await expect(visitor.page.get_by_role("rowheader")).to_contain_text(["ours"])
     client, base = visitor.page.request, f"{served.url}/executions"
-    for query in ("", "?tenant=zeta", "workflows"):
-        assert "theirs" not in await (await client.get(f"{base}/{query}")).text()
+    for query in ("", "?tenant=zeta", "workflows", f"?q={foreign}&tenant=zeta", "?startedAfter=2020-01-01"):
+        text = await (await client.get(f"{base}/{query}")).text()
+        assert "theirs" not in text and "Go to execution" not in text
     for path in ("", "/items?node=0&port=out0", "/file?node=0&port=out0"):
         assert (await client.get(f"{base}/{foreign}{path}")).status == 404
     for action in ("cancel", "retry", "delete"):
@@ -146,11 +147,11 @@ async def test_the_list_filters_pages_and_updates(visitor, served):
     await page.get_by_role("link", name="Older").click()
     await expect(listed.first).to_have_text(f"fine #{ids[0]}")
     await page.get_by_label("Status").select_option("Waiting")
-    await page.get_by_role("button", name="Filter").click()
+    await page.get_by_role("button", name="Search").click()
     await expect(page.get_by_text("No execution matches")).to_be_visible()
     await page.get_by_role("combobox", name="Workflow").select_option("All")
     await page.get_by_label("Tenant").select_option("default")
-    await page.get_by_role("button", name="Filter").click()
+    await page.get_by_role("button", name="Search").click()
     await expect(listed.first).to_contain_text("waits")
     await expect(listed.first).to_have_text(f"waits #{await run_until(served, 'waits', 'waiting')}")
 
@@ -235,9 +236,9 @@ async def test_the_policy_stops_any_other_script(visitor):
 @pytest.mark.parametrize(
     "paths, status",
     [
-        (("?status=odd", "?cursor=x", "{}?node=-1", "{}?node=0&run=0", "{}?out0=x"), 400),
+        (("?status=odd", "?cursor=x", "?startedAfter=soon", "{}?node=-1", "{}?node=0&run=0", "{}?out0=x"), 400),
         (("9" * 19, "0", "{}?node=9", "{}?node=0&run=2", "{}/items?port=out7", "{}/file?port=out0&item=5"), 404),
-        (("?utm=1", "{}?out0=999999999", "{}?node=&run="), 200),
+        (("?utm=1", "{}?out0=999999999", "{}?node=&run=", f"?q={'9' * 19}&startedBefore=0001-01-01", "?q=%00"), 200),
     ],
 )
 async def test_odd_addresses_get_a_page(visitor, served, paths, status):

@@ -85,6 +85,7 @@ async def test_a_store_of_release_0_1_opens_whole(tmp_path, database):
             found = (await served.api("GET", f"executions/{record['id']}?includeData=true"))[1]
             assert {key: found[key] for key in record} == record
         failed = [record["id"] for record in shown["records"] if record["status"] == "error"]
+        assert [each["id"] for each in await served.executions(q="early webhook/pay")] == failed
         assert [(await served.api("POST", f"executions/{each}/retry"))[0] for each in failed] == [409, 409]
         assert await served.hook("count") == (200, {"n": 3})
         assert await served.request("GET", shown["resume"]) == (200, CONTENT)

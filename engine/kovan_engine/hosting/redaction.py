@@ -97,8 +97,11 @@ class Redaction:
     def state(self, run: Run) -> Run:
         """The run with its own texts hidden. Its node runs and items are left to `node_run` and `ports`."""
         reasons = [] if self.by_policy else [replace(each, message=self.text(each.message)) for each in run.reasons]
-        error, custom_data = run.error and self.error(run.error), self._value(run.custom_data, keys=True)
-        return replace(run, error=error, reasons=reasons, custom_data=custom_data)
+        error = run.error and self.error(run.error)
+        return replace(run, error=error, reasons=reasons, custom_data=self.custom_data(run))
+
+    def custom_data(self, run: Run) -> dict[str, str]:
+        return dict(self._value(run.custom_data, keys=True))
 
     def node_run(self, node_run: NodeRun) -> NodeRun:
         shown = dict(node_run)

@@ -7,12 +7,13 @@ from typing import Any
 from anyio import to_thread
 
 from kovan_common import json_text
-from kovan_engine.errors import WorkflowRefused
+from kovan_engine.errors import UnknownFormat, WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Catalog, Deployed
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.executing.jobs import Job, new_job, new_resume_token
 from kovan_engine.hosting.executing.retrying import why_unfit, with_past_nodes
 from kovan_engine.hosting.redaction import Redaction
+from kovan_engine.hosting.search.finder import find
 from kovan_engine.hosting.storage import retention
 from kovan_engine.hosting.storage.executions import LARGEST_ID, RetryRefused
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, LaterTry, NodeRun, Ready, now_ms
@@ -44,17 +45,30 @@ class Control:
         self._dispatch = dispatch
         self.tenant = tenant
 
-    async def search(self, wanted: ExecutionFilter) -> list[dict[str, Any]]:
+    async def search(self, wanted: ExecutionFilter) -> tuple[list[dict[str, Any]], int | None]:
+        """A page, and the `before_id` of the next. A slow search gives a page that is not full, and may be empty."""
         wanted.tenant = self.tenant or wanted.tenant
-        found = await self._store.executions.search(wanted)
+        found, next_before_id = await find(self._store, wanted)
         await self._redact_errors(found)
-        return await self._summaries(found)
+        return await self._summaries(found), next_before_id
 
     async def _summaries(self, found: list[Execution]) -> list[dict[str, Any]]:
         names = {version: await self._store.workflows.name(version) for version in {each.version for each in found}}
         retriable = [each.id for each in found if each.finished and each.status != "success"]
         tries = await self._store.executions.later_tries(retriable)
-        return [_summary(each, names[each.version], tries.get(each.id, [])) for each in found]
+        states = await self._store.executions.states_with_custom_data([each.id for each in found])
+        return [
+            _summary(each, names[each.version], tries.get(each.id, []))
+            | {"customData": await self._custom_data(each, states[each.id]) if each.id in states else {}}
+            for each in found
+        ]
+
+    async def _custom_data(self, execution: Execution, state: bytes) -> dict[str, str]:
+        try:
+            run = restore_run(execution, state)
+            return (await self.redaction_of(execution, run)).custom_data(run)
+        except (ValueError, RecursionError, UnknownFormat, NotFound):  # one such must not spoil a list
+            return {}
 
     async def get(self, execution_id: int) -> tuple[Execution, bytes]:
         found = await self._store.executions.get(execution_id) if 0 < execution_id <= LARGEST_ID else None

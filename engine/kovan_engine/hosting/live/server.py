@@ -21,6 +21,7 @@ from kovan_engine.hosting.live.workflows import LiveWorkflows
 from kovan_engine.hosting.processes import errands
 from kovan_engine.hosting.processes.supervisor import Supervisor
 from kovan_engine.hosting.processes.tenant import Errand
+from kovan_engine.hosting.search.indexer import Indexer
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.hosting.storage.upkeep import StoragePolicy, Upkeep
@@ -122,6 +123,7 @@ class Server:
             self._chores.start_soon(_repeat, self._upkeep.watch, LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self._upkeep.make_room, LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self._upkeep.prune, PRUNE_EVERY_S)
+            self._chores.start_soon(_repeat, Indexer(self.core.store).catch_up, LOOK_EVERY_S)
             yield
             self._chores.cancel_scope.cancel()
 

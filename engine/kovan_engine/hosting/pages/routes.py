@@ -12,7 +12,7 @@ from aiohttp import web
 from kovan_common.auth import TooManyGuesses, same_secret
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, UnknownFormat, WorkflowRefused
-from kovan_engine.hosting.executing.control import Conflict, NotFound, RetriedAlready
+from kovan_engine.hosting.executing.control import Conflict, Control, NotFound, RetriedAlready
 from kovan_engine.hosting.executing.dispatch import Overloaded
 from kovan_engine.hosting.live.overview import overview_of
 from kovan_engine.hosting.live.server import Server
@@ -21,13 +21,14 @@ from kovan_engine.hosting.pages.responses import download, drawn_page, list_url,
 from kovan_engine.hosting.pages.sessions import Session
 from kovan_engine.hosting.processes.tenant import Errand
 from kovan_engine.hosting.storage.database import StorageUnavailable
-from kovan_engine.hosting.storage.records import STATUSES, ExecutionFilter
+from kovan_engine.hosting.storage.records import STATUSES
 from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.api import ListQuery
 
 SignedInHandler = Callable[[web.Request, Session], Awaitable[web.Response]]
 
 _OWN_PAGE = re.compile(r"(workflows|[0-9]*)(\?[-\w=&%+.~]*)?", re.ASCII)
+_AN_ID = re.compile(r"(?P<sign>#)?(?P<id>[0-9]{1,19})")
 _FOREIGN_FORM = "This form did not come from kovan's own page, or that page is too old. Load it again, and repeat."
 _STATUS_CODES: dict[type[Exception], int] = {
     msgspec.ValidationError: 400,
@@ -114,8 +115,10 @@ class Pages:
 
     async def _list(self, request: web.Request, session: Session) -> web.Response:
         query = views.read_query(request.query, ListQuery)
-        wanted = ExecutionFilter(query.tenant, query.workflow_id, query.status, query.cursor, query.limit + 1)
-        found = await self._server.control(session.tenant).search(wanted)
+        control, wanted = self._server.control(session.tenant), query.as_filter()
+        if (named := _AN_ID.fullmatch(query.q.strip())) and named["sign"]:
+            return redirect(f"./{named['id']}")
+        found, cursor = await control.search(wanted)
         overview = overview_of(self._server, session.tenant)
         succeeded = [int(each["id"]) for each in found if each["status"] == "success"]
         return await page(
@@ -123,8 +126,10 @@ class Pages:
             "list.html",
             session=session,
             query=query,
-            executions=found[: query.limit],
-            older=request.rel_url.update_query(cursor=found[-2]["id"]) if found[query.limit :] else None,
+            wanted=wanted,
+            executions=found,
+            named_id=named and await _if_it_exists(control, int(named["id"])),
+            older=request.rel_url.update_query(cursor=cursor) if cursor else None,
             newest=request.rel_url.without_query_params("cursor") if query.cursor else None,
             statuses=STATUSES,
             workflows={each.id: each.name for each in overview.workflows},
@@ -194,6 +199,13 @@ class Pages:
     async def _view(self, request: web.Request, session: Session, view: Errand, *arguments: Any) -> Any:
         control, execution_id = self._server.control(session.tenant), int(request.match_info["id"])
         return await self._server.ask_about(control, execution_id, view, dict(request.query), *arguments)
+
+
+async def _if_it_exists(control: Control, execution_id: int) -> int | None:
+    try:
+        return (await control.get(execution_id))[0].id
+    except NotFound:
+        return None
 
 
 async def _to_list(request: web.Request) -> web.Response:

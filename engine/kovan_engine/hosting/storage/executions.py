@@ -309,6 +309,15 @@ class ExecutionStore:
         values = [{"id": each, "most_bytes": most_bytes} for each in execution_ids]
         return dict(await self._database.scan("small_state", *values)) if values else {}
 
+    async def get_all(self, execution_ids: Iterable[int]) -> list[tuple[Execution, bytes]]:
+        """Those that exist, in the same order."""
+        rows = await self._database.read("get_execution", *({"id": each} for each in execution_ids))
+        return [(_execution(row), row[-2]) for row in rows]
+
+    async def states_with_custom_data(self, execution_ids: Iterable[int]) -> dict[int, bytes]:
+        values = ({"id": each, "text": b'"custom_data":'} for each in execution_ids)
+        return dict(await self._database.read("state_that_holds", *values))
+
     async def find_child(self, parent_id: int, parent_call: str) -> tuple[Execution, bytes] | None:
         values = {"parent_id": parent_id, "parent_call": parent_call}
         return _first(await self._database.read("find_child", values))

@@ -30,6 +30,9 @@ WHERE id = :id AND fencing_token = :fencing_token AND status = 'running' RETURNI
 -- name: get_execution
 SELECT * FROM executions WHERE id = :id;
 
+-- name: state_that_holds
+SELECT id, state FROM executions WHERE id = :id AND instr(state, :text) > 0;
+
 -- name: lock_execution
 -- Changes nothing, but orders this transaction against every other that decides on the execution's status.
 UPDATE executions SET fencing_token = fencing_token WHERE id = :id AND finished_at IS NULL RETURNING *;

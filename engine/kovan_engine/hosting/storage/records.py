@@ -141,3 +141,11 @@ class ExecutionFilter(Struct):
     status: str | None = None
     before_id: int | None = None
     limit: int = 50
+    # These are for `hosting.search`. Both times are included.
+    text: str = ""
+    started_after: int | None = None
+    started_before: int | None = None
+
+    @property
+    def is_search(self) -> bool:
+        return bool(self.text.strip()) or self.started_after is not None or self.started_before is not None

@@ -67,6 +67,7 @@ async def prune(store: Store, retention: Retention, now: int) -> int:
     await database.write(statement("delete_version", *versions))
     await database.write(statement("delete_spent_retries", {}))
     await database.write(statement("delete_spent_stops", {}))
+    await store.search_index.drop_spent_groups()
     await _remove_files_of_the_dead(store, await files.families(before))
     for tenant, writer in await database.scan("usage_rows_of_connections", {}):
         await database.write(partial(_fold_usage, {"tenant": tenant, "writer": writer}))
@@ -121,6 +122,8 @@ async def delete(store: Store, execution_ids: Sequence[int]) -> int:
             await asyncio.sleep(PAUSE_S)
     families = ({"tenant": tenant, "family": family} for tenant, family in {(one.tenant, one.family) for one in found})
     await _remove_files_of_the_dead(store, await store.database.read("family_with_files", *families))
+    if found:
+        await store.search_index.drop_spent_groups(min(execution_ids), max(execution_ids))
     return len(found)
 
 

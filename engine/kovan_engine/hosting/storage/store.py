@@ -5,6 +5,7 @@ from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.files import FileStorage, MeteredStorage
 from kovan_engine.hosting.storage.page_sessions import PageSessions
 from kovan_engine.hosting.storage.quotas import Quotas
+from kovan_engine.hosting.storage.search_index import SearchIndex
 from kovan_engine.hosting.storage.sqlite_file import SqliteFile
 from kovan_engine.hosting.storage.tables import TableStore
 from kovan_engine.hosting.storage.triggers import TriggerStore
@@ -24,3 +25,4 @@ class Store:
         self.workflows = WorkflowStore(database)
         self.tables = TableStore(database)
         self.triggers = TriggerStore(database)
+        self.search_index = SearchIndex(database)

@@ -17,6 +17,7 @@ from kovan_engine.hosting.executing.metrics import exposition
 from kovan_engine.hosting.live.overview import TriggerState, overview_of
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.processes import errands
+from kovan_engine.hosting.search.moments import moment_of
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.records import ExecutionFilter
 from kovan_engine.hosting.web.access import Access
@@ -43,6 +44,16 @@ class ListQuery(_Shape):
     status: Status | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
     cursor: Annotated[int, Meta(ge=1, le=2**62, description="`nextCursor` of the page before")] | None = None
+    q: Annotated[str, Meta(max_length=500, description="Whole words of items, custom data or the error; or an id")] = ""
+    started_after: Annotated[str, Meta(description="ISO 8601, in UTC unless it has an offset. Included")] = ""
+    started_before: Annotated[str, Meta(description="Likewise. A day alone means its end")] = ""
+
+    def __post_init__(self) -> None:
+        self.as_filter()  # a time that cannot be read is refused with the rest of the request
+
+    def as_filter(self) -> ExecutionFilter:
+        times = moment_of(self.started_after), moment_of(self.started_before, is_end=True)
+        return ExecutionFilter(self.tenant, self.workflow_id, self.status, self.cursor, self.limit, self.q, *times)
 
 
 class ShowQuery(_Shape):
@@ -99,13 +110,14 @@ class Execution(_Shape):
     retry_of: str | None
     retries: Annotated[list[LaterTry], Meta(description="Later retries of the same work, oldest first")]
     parent_id: str | None
+    custom_data: Annotated[dict[str, str], Meta(description="What code set with `$execution.customData`")]
     data: Annotated[dict[str, Any], Meta(description="With `includeData`: n8n's record of the node runs")] = {}
     reasons: list[dict[str, Any]] = []
 
 
 class ExecutionPage(_Shape):
     data: list[Execution]
-    next_cursor: str | None
+    next_cursor: Annotated[str | None, Meta(description="A slow search gives one with a page that is not full")]
 
 
 class LiveWorkflow(_Shape):
@@ -145,11 +157,9 @@ class Asked:
 
 
 async def list_executions(asked: Asked) -> Any:
-    """List executions, newest first"""
-    query: ListQuery = asked.given
-    wanted = ExecutionFilter(query.tenant, query.workflow_id, query.status, query.cursor, query.limit + 1)
-    found = await asked.control.search(wanted)
-    return {"data": found[: query.limit], "nextCursor": found[query.limit - 1]["id"] if found[query.limit :] else None}
+    """List or search executions, newest first"""
+    found, cursor = await asked.control.search(asked.given.as_filter())
+    return {"data": found, "nextCursor": cursor and str(cursor)}
 
 
 async def start_execution(asked: Asked) -> Any:

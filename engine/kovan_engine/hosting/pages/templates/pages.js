@@ -18,6 +18,13 @@ function showLocalTimes(root) {
   }
 }
 
+/** The address holds times in UTC, and the form shows them in the browser's zone. */
+function useLocalTimeIn(input) {
+  const served = new Date(`${input.defaultValue}Z`);
+  if (input.defaultValue) input.defaultValue = new Date(served - served.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+  input.form.addEventListener('formdata', ({ formData }) => input.value && formData.set(input.name, new Date(input.value).toISOString()));
+}
+
 function revealFailedItem() {
   for (const row of all('.pane:not([hidden]) tr.failed')) row.closest('.items').scrollTop = row.offsetTop - 80;
 }
@@ -117,6 +124,7 @@ document.addEventListener('click', async (event) => {
 addEventListener('popstate', follow);
 
 showLocalTimes(document);
+all('[type=datetime-local]').forEach(useLocalTimeIn);
 if (!connection) showPaneOfAddress();
 revealFailedItem();
 revealChosenNode();

@@ -1,0 +1,53 @@
+"""What a search takes for a word, and the hashes by which words are indexed."""
+
+import re
+from collections.abc import Collection, Iterable
+from zlib import crc32
+
+# Thai, Chinese and Japanese are written without spaces, so each of their characters is a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
+
+
+class Query:
+    """Terms are separated by spaces, and each must be in some text. A term's words must follow each other there."""
+
+    def __init__(self, text: str) -> None:
+        self._terms = [_words(term) for term in text.split()]
+        self._terms = [words for words in self._terms if words] or self._terms
+
+    def __bool__(self) -> bool:
+        return bool(self._terms)
+
+    def hashes(self) -> list[int]:
+        """That a group must have. Pairs come first, since they are rarer than words."""
+        hashed = [_hashes(words) for words in self._terms]
+        return [each for _, pairs in hashed for each in pairs] + [words[0] for words, _ in hashed if len(words) == 1]
+
+    def is_in(self, texts: Collection[str]) -> bool:
+        return all(words and any(_has(text, words) for text in texts) for words in self._terms)
+
+
+def hashes_in(texts: Iterable[str]) -> set[int]:
+    """Of each word, and of each two in a row: the parts of 2024-01-17 are common where the whole is not."""
+    words, pairs = _hashes(_words(" ".join(texts)))
+    return {*words, *pairs}
+
+
+def hash_of_column(name: str, value: str) -> int:
+    return crc32(f"{name} {value}".encode(errors="replace"))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _has(text: str, words: list[str]) -> bool:
+    return words[-1] in text.casefold() and f" {' '.join(words)} " in f" {' '.join(_words(text))} "
+
+
+def _hashes(words: list[str]) -> tuple[list[int], list[int]]:
+    """They are stored, so a change here needs a migration that empties the index."""
+    encoded = " ".join(words).encode().split()
+    alone = list(map(crc32, encoded))
+    return alone, list(map(crc32, encoded[1:], alone))

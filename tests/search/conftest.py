@@ -1,0 +1,1 @@
+from tests.service.conftest import store  # noqa: F401
