@@ -20,10 +20,12 @@ _GLUE = SOURCES / "c"
 
 def engine_wasm() -> Path:
     """QuickJS and the glue, with no JavaScript in it yet."""
-    quickjs = patched()
-    units = [*sorted(_GLUE.glob("*.c")), *sorted(_GLUE.glob("*.zig")), *(quickjs / name for name in _QUICKJS_UNITS)]
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(4) as pool:
+        packages, libc = pool.submit(node_modules), pool.submit(_compile_libc)
+        quickjs = patched()
+        units = [*sorted(_GLUE.glob("*.c")), *sorted(_GLUE.glob("*.zig")), *(quickjs / name for name in _QUICKJS_UNITS)]
         objects = list(pool.map(lambda unit: _object(unit, quickjs), units))
+        libc.result()
 
     def link(folder: Path) -> None:
         execute(*_ZIG, "cc", *_TARGET, *_LINK_FLAGS, *objects, "-o", folder / "engine.wasm")
@@ -31,9 +33,19 @@ def engine_wasm() -> Path:
     linked = stage("engine", [*objects, *_LINK_FLAGS], link) / "engine.wasm"
 
     def optimise(folder: Path) -> None:
-        execute(node_modules() / ".bin" / "wasm-opt", linked, *_OPTIMISER_FLAGS, "-o", folder / "engine.wasm")
+        execute(packages.result() / ".bin" / "wasm-opt", linked, *_OPTIMISER_FLAGS, "-o", folder / "engine.wasm")
 
     return stage("optimised", [linked, *_OPTIMISER_FLAGS], optimise) / "engine.wasm"
+
+
+def _compile_libc() -> None:
+    """Zig compiles its C library during the first link, which takes as long as QuickJS. This link can run beside it."""
+
+    def link_nothing(folder: Path) -> None:
+        (folder / "empty.c").touch()
+        execute(*_ZIG, "cc", *_TARGET, *_LINK_FLAGS, "empty.c", "-o", "empty.wasm", folder=folder)
+
+    stage("libc", [*_TARGET, *_LINK_FLAGS, importlib.metadata.version("ziglang")], link_nothing)
 
 
 def _object(unit: Path, quickjs: Path) -> Path:

@@ -23,7 +23,7 @@ def build() -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        bundled, engine = bundle(), engine_wasm()
+        engine, bundled = engine_wasm(), bundle()
         sources_hash = digest([engine, bundled, Path(snapshot.__file__), Path(machine_code.__file__)])
         with suppress(ImageMissing), closing(Image()) as built:
             if built.sources_hash == sources_hash:
