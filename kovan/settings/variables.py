@@ -44,7 +44,8 @@ class Variables:
         except ValueError as expected:
             found = "" if secret else f", not {text!r}"
             raise UsageError(f"{name} (from {origin}) must be {expected}{found}.") from None
-        self.in_force[name] = Setting(name, HIDDEN if secret and value else value, origin)
+        shown = os.fspath(value) if isinstance(value, os.PathLike) else value  # JSON has no paths
+        self.in_force[name] = Setting(name, HIDDEN if secret and value else shown, origin)
         return value
 
     def text(self, name: str, default: D, *, secret: bool = False) -> str | D:
