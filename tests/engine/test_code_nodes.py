@@ -37,12 +37,12 @@ async def test_a_python_traceback_is_kept_in_the_node_run(engine):  # noqa: F811
 
 
 async def test_a_file_round_trips_byte_for_byte(engine):  # noqa: F811
-    make = """const png = [137, 80, 78, 71, 13, 10, 26, 10, ...Array(256).keys()];
+    make = """const png = [137, 80, 78, 71, 13, 10, 26, 10, 0, 0, 0, 13, ...Buffer.from('IHDR'), ...Array(256).keys()];
         return [{ json: { png }, binary: { data: await helpers.prepareBinaryData(Buffer.from(png)) } }];"""
     read = """const content = await helpers.getBinaryDataBuffer(0, 'data');
         return [{ same: content.equals(Buffer.from($json.png)), ...$binary.data }];"""
     run = await engine.run(chain(code("Make", make), code("Read", read)))
-    facts = {"mimeType": "image/png", "fileType": "image", "fileExtension": "png", "fileSize": "264 B", "bytes": 264}
+    facts = {"mimeType": "image/png", "fileType": "image", "fileExtension": "png", "fileSize": "272 B", "bytes": 272}
     assert run.output[0]["json"] == {"same": True, **facts}
 
 
