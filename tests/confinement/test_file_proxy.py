@@ -18,7 +18,7 @@ from kovan_sandboxes.doctor import scratch
 from kovan_sandboxes.doctor.checks import exchange, receive, simple_task
 from kovan_sandboxes.doctor.examination import examine
 from kovan_sandboxes.protocol import frames
-from tests.support.hosts import GUARD_OFF, NO_LANDLOCK, altered, started
+from tests.support.hosts import GUARD_OFF, NO_LANDLOCK, NO_OPENAT2, altered, started
 from tests.support.programs import program
 from tests.support.python_tasks import run_python
 from tests.support.runner_broker import N8nBroker
@@ -83,6 +83,12 @@ async def test_without_landlock_there_is_none_and_the_error_says_why(temporary):
         outcome = await run_python(server, "import tempfile\ntempfile.TemporaryFile()")
     assert "no scratch folder, because this host has no Landlock" in outcome.error["message"]
     assert not os.listdir(temporary)
+
+
+async def test_under_a_service_manager_that_denies_openat2_there_is_none_and_the_error_says_why():
+    with await started("python", NO_OPENAT2) as server:
+        outcome = await run_python(server, "open('a', 'w')")
+    assert "RestrictSUIDSGID" in outcome.error["message"]
 
 
 async def test_a_place_that_cannot_be_written_is_passed_over(monkeypatch):

@@ -21,6 +21,7 @@ seccomp.installer(seccomp.compile_filter([{rule}], otherwise=0))()
 """
 # As a container runtime does it: an outer filter says that the kernel lacks the call.
 NO_LANDLOCK = _DENY.format(rule="calls.Rule('landlock_create_ruleset', error=38)")
+NO_OPENAT2 = _DENY.format(rule="calls.Rule('openat2', error=38)")
 NO_SECCOMP = _DENY.format(rule="calls.Rule('prctl', (calls.Argument(0, 22),), 22)")
 
 _GENEROUS_POLICY = """

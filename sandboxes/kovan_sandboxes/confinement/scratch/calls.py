@@ -196,6 +196,12 @@ class Folder:
             os.close(top)
 
 
+def try_resolving() -> None:
+    """Raises OSError where `Folder` could open nothing."""
+    how = struct.pack("QQQ", os.O_PATH, 0, 0)
+    os.close(libc.call("syscall", _OPENAT2, _AT_FDCWD, b"/", how, len(how)))
+
+
 def _permitted(mode: int, *, is_folder: bool) -> int:
     """No set-id bits, and what the file proxy needs to measure and remove it."""
     return mode & 0o777 | (0o700 if is_folder else 0o400)

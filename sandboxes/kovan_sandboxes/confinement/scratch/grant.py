@@ -12,7 +12,7 @@ import sys
 from typing import NoReturn
 
 from kovan_sandboxes.confinement import landlock, libc, limits, seccomp, system_calls
-from kovan_sandboxes.confinement.scratch import place
+from kovan_sandboxes.confinement.scratch import calls, place
 from kovan_sandboxes.confinement.scratch.file_proxy import FileProxy
 from kovan_sandboxes.confinement.scratch.notifications import Listener
 from kovan_sandboxes.protocol.startup import PID
@@ -136,6 +136,8 @@ def _start_file_proxy(root: place.Root, readable: list[str], server: _socket.soc
     need = "its file proxy may not read a sandbox's memory, as when kernel.yama.ptrace_scope is over 1"
     try:
         os.close(os.open(f"/proc/{os.getppid()}/mem", os.O_RDONLY))
+        need = "its file proxy may not call openat2, as under systemd's RestrictSUIDSGID or DynamicUser"
+        calls.try_resolving()
         need = f"{os.path.dirname(root.path)} does not give files with leases. Set TMPDIR to a local folder"
         proxy = FileProxy(root, readable, server, runner)
     except OSError as error:
