@@ -1,6 +1,7 @@
 """The loop: hooks, cancellation, limits and reasons."""
 
 import asyncio
+import gc
 import json
 from dataclasses import replace
 
@@ -312,3 +313,13 @@ async def test_static_and_custom_data_reach_later_nodes_and_spare_the_workflow(e
     run = await execute(workflow, Run.start(workflow), replace(engine.services, variables={"stage": "test"}))
     assert run.output[0]["json"] == {"n": 2, "k": "v", "stage": "test"}
     assert (run.static_data_changed, workflow.static_data) == (True, {"global": {"n": 1}})
+
+
+async def test_a_run_that_succeeded_is_freed_without_the_cycle_collector():
+    workflow = Workflow.parse(chain(node("A", "noOp"), node("B", "limit")))
+    gc.disable()
+    try:
+        assert (await execute(workflow, Run.start(workflow, id="freed"), Services())).status == "success"
+        assert not [each for each in gc.get_objects() if type(each) is Run and each.id == "freed"]
+    finally:
+        gc.enable()

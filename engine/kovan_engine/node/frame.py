@@ -54,12 +54,17 @@ class Frame:
         self.traces = traces
         self.hook_failure: Exception | None = None
         self.listener = listener
-        self.root = self  # for a sub-node, the frame of the node that the loop runs
+        self._root: Frame | None = None  # never itself: that cycle would keep the run's items in memory after its end
+
+    @property
+    def root(self) -> "Frame":
+        """For a sub-node, the frame of the node that the loop runs."""
+        return self._root or self
 
     def for_sub_node(self, name: str, inputs: list[Items]) -> "Frame":
         step = self.step._replace(entry=replace(self.step.entry, node=name), inputs=inputs)
         frame = Frame(self.workflow, self.run, self.services, step, self.listener, self.traces)
-        frame.root = self.root
+        frame._root = self.root
         return frame
 
     async def before_effect(self) -> None:

@@ -40,7 +40,7 @@ class Process:
         self.cpu_s = self.tidied_at_cpu_s = 0.0
         self.utilisation = 0.0  # of a core, lately
         self.busy_s = self.starved_s = 0.0
-        self.memory = 0
+        self.memory = self.tidied_at_memory = 0
 
     @property
     def reserved_bytes(self) -> int:
@@ -101,7 +101,6 @@ class Pool:
         self.shared: list[Process] = []
         self.dedicated: list[Process] = []
         self.heavy_versions: set[str] = set()  # workflows whose last execution proved heavy
-        self.is_crowded = False  # its shared processes have used up its room
         self.machine_is_full = False
         self.has_rivals = False  # other tenants have work
         self.next_large_write_at = 0.0
@@ -116,6 +115,11 @@ class Pool:
     @property
     def memory(self) -> int:
         return sum(each.memory for each in self.processes)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether its busy shared processes have used up its room."""
+        return sum(each.memory for each in self.shared if each.assignments) > ROOM * self.limits.memory_bytes
 
     def place(self, assignment: Assignment, number: int) -> Process | None:
         """The process that now has it, or None if it has to `wait` for room."""

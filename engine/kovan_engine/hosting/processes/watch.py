@@ -15,7 +15,7 @@ from time import monotonic
 from kovan_common.host import process as kernel
 from kovan_common.shares import Shares
 from kovan_engine.hosting.executing.meter import HEAVY_AFTER_S
-from kovan_engine.hosting.processes.pool import ROOM, Pool, Process
+from kovan_engine.hosting.processes.pool import ROOM, SMALLEST_BYTES, Pool, Process
 
 TICK_S = 0.025
 IDLE_S = 10  # after which a process ends
@@ -59,6 +59,7 @@ class Watch:
             self._resize(pool)
             self._rescue_starved(pool, now)
             _share_store(pool, elapsed_s)
+            _tidy_grown(pool)
         self._fit_machine(pools)
         self._share_cores(active)
         self._end_idle(pools, now)
@@ -70,7 +71,6 @@ class Watch:
             elif process.sole.timed_out(now):
                 process.kill("timeout")
         pool.shed_memory(pool.limits.memory_bytes, "memory")
-        pool.is_crowded = sum(each.memory for each in pool.shared if each.assignments) > ROOM * pool.limits.memory_bytes
 
     def _fit_machine(self, pools: list[Pool]) -> None:
         """Tenants' limits may add up to more than there is. Then the one that takes the most gives way."""
@@ -138,6 +138,18 @@ def _share_store(pool: Pool, elapsed_s: float) -> None:
         if floods != process.gives_way:
             process.gives_way = floods
             process.link.notify("give_way", floods)
+
+
+def _tidy_grown(pool: Pool) -> None:
+    """A failed execution's traceback keeps its items in a cycle, and Python's collector counts objects, not bytes.
+
+    So a process that is never idle collects whenever its memory has doubled, which bounds both garbage and cost.
+    """
+    for process in pool.shared:
+        process.tidied_at_memory = min(process.tidied_at_memory, process.memory)
+        if process.memory > 2 * max(process.tidied_at_memory, SMALLEST_BYTES):
+            process.tidied_at_memory = process.memory
+            process.link.notify("tidy")
 
 
 def _is_active(process: Process, now: float) -> bool:

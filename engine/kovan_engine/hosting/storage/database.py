@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar
 
-import aiosql
 from anyio.abc import TaskGroup
 
 from kovan_common import log
@@ -97,6 +96,8 @@ def resolve(future: asyncio.Future[T], outcome: T | Exception) -> None:
 @cache
 def load_queries(driver: str) -> tuple[dict[str, str], Any]:
     """The text of each query with the placeholders of `driver`, and aiosql's adapter for that driver."""
+    import aiosql  # here, since it takes 2 MiB, and tenants' processes load this module but run no query
+
     source = "\n".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.sql")))
     queries = aiosql.from_str(source + _list_queries(), driver, mandatory_parameters=False)
     names = (name for name in queries.available_queries if not name.endswith("_cursor"))

@@ -1,0 +1,47 @@
+"""What the supervisor concludes from the figures of a tenant's processes."""
+
+from types import SimpleNamespace
+
+from kovan_common.constants import MIB
+from kovan_engine.hosting.processes import errands
+from kovan_engine.hosting.processes.assignments import Assignment
+from kovan_engine.hosting.processes.limits import TenantLimits
+from kovan_engine.hosting.processes.pool import Pool, Process
+from kovan_engine.hosting.processes.watch import Watch
+
+LIMITS = TenantLimits(
+    memory_bytes=1000 * MIB, memory_setting="", cpu_s=1, cpu_setting="", body_bytes=MIB, body_setting=""
+)
+
+
+def busy_pool(notices):
+    """Its one process has an errand and no id, so its memory is whatever the test says."""
+
+    def start(pool, dedicated):
+        process = Process(dedicated=dedicated)
+        process.link = SimpleNamespace(notify=notices.append, close=lambda: pool.forget(process), calls=0, heard=False)
+        return process
+
+    pool = Pool("a", LIMITS, 1, start)
+    return pool, pool.place(Assignment("a", errands.run_stored), 1), Watch({"a": pool}, 1, 4000 * MIB)
+
+
+def test_a_tenant_has_room_again_once_the_process_that_took_it_is_gone():
+    pool, process, watch = busy_pool([])
+    process.memory = 900 * MIB
+    watch.look()
+    assert pool.is_crowded
+    process.kill()
+    watch.look()
+    assert not pool.is_crowded
+
+
+def test_a_process_that_is_never_idle_collects_garbage_whenever_its_memory_has_doubled():
+    _, process, watch = busy_pool(notices := [])
+    collected_at = []
+    for mib in (30, 60, 100, 130, 30, 50, 70):
+        process.memory = mib * MIB
+        watch.look()
+        collected_at += [mib for notice in notices if notice == "tidy"]
+        notices.clear()
+    assert collected_at == [60, 130, 70]
