@@ -22,7 +22,7 @@ _JSON = "application/json"
 _OWN_HEADERS = ("content-type", "content-length", "transfer-encoding")
 # What comes along unseen with a pasted value: control characters but the tab, and spaces of no width.
 _INVISIBLE = re.compile("[\x00-\x08\x0a-\x1f\x7f\u200b\u2060\ufeff]")
-_FILE_NAME = re.compile(r'(?:^|;)\s*filename(\*?)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^;]*))', re.IGNORECASE)
+_FILE_NAME = re.compile(r'(?:^|;)\s*filename(\*?)\s*=\s*(?:"((?>[^"\\]|\\.)*+)"|([^;]*))', re.IGNORECASE)
 
 
 async def encode_request(request: Request) -> tuple[list[tuple[str, str]], bytes | None]:

@@ -15,7 +15,7 @@ _FIRST_ONLY = frozenset(("authorization", "referer"))
 _SINGLE = re.compile(rb"\r\n(user-agent|content-(?:type|location|range)|etag|max-forwards|server):[^\r\n]*", re.I)
 _FRAMING = re.compile(rb"\r\n(?:content-length:[ \t]*(\d{1,18})|transfer-encoding:[ \t]*([^\r\n]*))", re.I)
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})(?:;[^\r\n]*)?\r\n")
-_UNFINISHED_HEAD = re.compile(rb"[A-Z]++(?: (?:[^\n]*+(?<=\r)\n)*+[^\n]*+)?")
+_UNFINISHED_HEAD = re.compile(rb"[A-Z]++(?: (?>[^\n]*+(?<=\r)\n)*+[^\n]*+)?")
 _MAX_HEAD_BYTES = 2**14
 
 

@@ -10,7 +10,7 @@ _LATEST_MS = 8_640_000_000_000_000
 
 _ISO_DAY = re.compile(r"([+-]\d{6}|\d{4})(?!\d)(?:-(0[1-9]|1[0-2])(?!\d)(?:-(0[1-9]|[12]\d|3[01])(?!\d))?)?", re.ASCII)
 _ISO_TIME = re.compile(r"T(\d\d):(\d\d)(?::(\d\d)(?:\.(\d+))?)?(Z|[+-](?:[01]\d|2[0-3]):?[0-5]\d)?", re.ASCII | re.I)
-_TOKEN = re.compile(r"[0-9]+|\s+|[^\x00-@\s]+|\((?:[^()]|\([^()]*\))*+\)?|.", re.DOTALL)
+_TOKEN = re.compile(r"[0-9]+|\s+|[^\x00-@\s]+|\((?>[^()]|\([^()]*\))*+\)?|.", re.DOTALL)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ZONE_HOURS = {"ut": 0, "utc": 0, "z": 0, "gmt": 0, "edt": -4, "est": -5, "cdt": -5, "cst": -6}
 _ZONE_HOURS |= {"mdt": -6, "mst": -7, "pdt": -7, "pst": -8}

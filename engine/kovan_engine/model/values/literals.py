@@ -12,8 +12,8 @@ from kovan_engine.model.values.text import SAFE_INTEGER, number_text, stringify
 
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|//.*|/\*(?s:.*?)\*/)
-      | (?P<string>"(?:[^"\\\n]|\\(?s:.))*+"|'(?:[^'\\\n]|\\(?s:.))*+')
-      | (?P<number>[+-]?\.?[0-9](?:[eE][+-]|[\w.])*+)
+      | (?P<string>"(?>[^"\\\n]|\\(?s:.))*+"|'(?>[^'\\\n]|\\(?s:.))*+')
+      | (?P<number>[+-]?\.?[0-9](?>[eE][+-]|[\w.])*+)
       | (?P<name>[\w$]++)
       | (?P<mark>[\[\]{}:,])
       | (?P<other>.)""",

@@ -18,7 +18,7 @@ MAX_CHARACTERS = 2**29  # for all items together
 
 # A backslash takes the next backslash or pair of braces with it, so only an odd number of them escapes.
 _PART = re.compile(
-    r"((?:\\\\|\\\{\{|(?!\{\{).)*+)(?:\{\{((?:\\\\|\\\}\}|(?!\}\}).)*+)(?:\}\}|\Z)|\Z)",
+    r"((?>\\\\|\\\{\{|(?!\{\{).)*+)(?:\{\{((?>\\\\|\\\}\}|(?!\}\}).)*+)(?:\}\}|\Z)|\Z)",
     re.DOTALL,
 )
 

@@ -195,7 +195,7 @@ def _is_well_formed(text: str, delimiter: str) -> bool:
     if len(delimiter) != 1 or delimiter in '"\r\n':
         return False
     edge = rf"[^\r\n{re.escape(delimiter)}]"
-    return '"' not in text or bool(re.fullmatch(rf'[^"]*+(?:(?<!{edge})(?:"[^"]*+")++(?!{edge})[^"]*+)*+', text))
+    return '"' not in text or bool(re.fullmatch(rf'[^"]*+(?>(?<!{edge})(?>"[^"]*+")++(?!{edge})[^"]*+)*+', text))
 
 
 def _start_of_line(text: str, line: int) -> int:

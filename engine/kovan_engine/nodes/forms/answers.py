@@ -17,7 +17,7 @@ from kovan_engine.nodes.forms.page import Page
 from kovan_engine.nodes.triggers.http_trigger import Request, Upload
 
 TURN_FIELD = "kovan-page"  # only kovan's own page posts it
-_EMAIL = re.compile(r"[^\s@]++@[^\s@.]++(?:\.[^\s@.]++)++")
+_EMAIL = re.compile(r"[^\s@]++@[^\s@.]++(?>\.[^\s@.]++)++")
 # Luxon's letters. n8n reads a date's month as minutes, so `mm` is what its users have learnt to write for the month.
 _DATE_PARTS = {"yyyy": "%Y", "y": "%Y", "yy": "%y", "dd": "%d", "d": "%-d", "mm": "%m", "m": "%-m", "MM": "%m"}
 _DATE_PARTS |= {"M": "%-m", "MMM": "%b", "MMMM": "%B", "EEE": "%a", "EEEE": "%A"}
