@@ -42,6 +42,9 @@ class Graph:
     def descendants(self, name: str) -> set[str]:
         return reachable(name, self.children) - {name}
 
+    def is_in_loop(self, name: str) -> bool:
+        return not {name, *self.ancestors(name)}.isdisjoint(self.children(name))
+
     def ancestors_in_order(self, name: str) -> list[str]:
         """Depth first, skipping the current path. Each node's list is built once, and a repeat moves to the end."""
         lists: dict[str, dict[str, None]] = {}

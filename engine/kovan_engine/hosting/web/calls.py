@@ -108,7 +108,7 @@ async def offer_resume(tenant: Tenant, call: WebhookCall, family: int, responder
 
 
 async def store_resume(tenant: Tenant, deployed: Deployed, execution_id: int, node: str, call: ResumeCall) -> None:
-    stored, in_loop = json_text.encode(call), node in deployed.workflow.graph.descendants(node)
+    stored, in_loop = json_text.encode(call), deployed.workflow.graph.is_in_loop(node)
     try:
         ready = await tenant.core.store.executions.offer_resume(execution_id, node, stored, repeatable=in_loop)
     except ResumeRefused as why:
