@@ -13,6 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from kovan_engine import nodes
+from kovan_engine.model.packages import AI, BASE
 
 ONLY_SHOWN = ("notice", "callout", "button", "curlImport")  # kinds of parameter that hold no setting
 COMPARISONS = {"eq": "eq", "not": "ne", "gte": "ge", "lte": "le", "gt": "gt", "lt": "lt"}
@@ -50,11 +51,16 @@ def names(properties, version, prefix="", outer_mode=""):
             yield from names(each.get("values") or each.get("options", ()), version, f"{prefix}{each['name']}.", mode)
 
 
+def descriptions():
+    for package in (BASE, AI):
+        path = Path(os.environ["PEER_DIR"], "n8n/node_modules", package, "dist/types/nodes.json")
+        yield from ((f"{package}.{each['name']}", each) for each in json.loads(path.read_bytes()))
+
+
 def main():
-    descriptions = Path(os.environ["PEER_DIR"], "n8n/node_modules/n8n-nodes-base/dist/types/nodes.json")
     table = defaultdict(dict)
-    for description in json.loads(descriptions.read_bytes()):
-        if (kind := f"n8n-nodes-base.{description['name']}") not in nodes.TYPES:
+    for kind, description in descriptions():
+        if kind not in nodes.TYPES:
             continue
         versions = description["version"] if isinstance(description["version"], list) else [description["version"]]
         having = defaultdict(list)

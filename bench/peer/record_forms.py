@@ -14,12 +14,21 @@ from tests.support.form_cases import ANSWERS, CASES, CREDENTIAL, answers_to, for
 from tests.support.serving import FINAL, eventually
 
 
-async def record(n8n, http, name, credential_id):
-    workflow = copy.deepcopy(form_workflow(name, *CASES[name][0]))
+async def activate(n8n, workflow, credential_id):
+    workflow = copy.deepcopy(workflow)
     for node in workflow["nodes"]:
         for reference in node.get("credentials", {}).values():
             reference["id"] = credential_id
     await n8n.activate(workflow)
+
+
+def write_answers(path, recorded):
+    lines = [f"{json.dumps(name)}: {json.dumps(result)}" for name, result in recorded.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+async def record(n8n, http, name, credential_id):
+    await activate(n8n, form_workflow(name, *CASES[name][0]), credential_id)
 
     async def once_live():
         answers = await answers_to(http, n8n.url, name)
@@ -41,8 +50,7 @@ async def main():
     async with new_n8n() as (n8n, _, _), aiohttp.ClientSession() as http:
         credential = await n8n.call("POST", "/credentials", CREDENTIAL)
         recorded = {name: await record(n8n, http, name, credential["id"]) for name in CASES}
-    lines = [f"{json.dumps(name)}: {json.dumps(result)}" for name, result in recorded.items()]
-    ANSWERS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    write_answers(ANSWERS, recorded)
 
 
 if __name__ == "__main__":

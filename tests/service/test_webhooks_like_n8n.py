@@ -26,6 +26,7 @@ async def test_the_answers_are_those_of_n8n(served, name):
         # kovan sandboxes every response, and names a type for bytes that have none.
         assert answer["headers"].pop("content-security-policy").startswith("sandbox ")
         recorded["headers"].pop("content-security-policy", None)
+        answer["headers"].pop("x-accel-buffering", None)  # it keeps nginx from holding a stream back
         if answer["headers"].get("content-type") == "application/octet-stream":
             del answer["headers"]["content-type"]
         assert answer == recorded

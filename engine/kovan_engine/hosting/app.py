@@ -13,6 +13,7 @@ from kovan_engine.hosting.pages.routes import Pages
 from kovan_engine.hosting.web import calls
 from kovan_engine.hosting.web.access import Access
 from kovan_engine.hosting.web.api import OPERATIONS, PREFIX, json_response, serve_metrics, serve_operation
+from kovan_engine.hosting.web.conversations import Conversations
 from kovan_engine.hosting.web.headers import DropRepeatedHeaders
 from kovan_engine.hosting.web.intake import Intake
 from kovan_engine.hosting.web.listener import Listener
@@ -40,6 +41,7 @@ def build_app(server: Server) -> web.Application:
     served = ServedNodes(server, intake, listener)
     app.add_routes([*Pages(server, access).routes(), *Webhooks(server, intake, listener, served).routes()])
     app.add_routes([*served.routes(), *WaitingForms(server, listener, served).routes()])
+    app.add_routes(Conversations(server, listener).routes())
     return app
 
 

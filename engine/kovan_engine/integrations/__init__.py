@@ -3,6 +3,7 @@
 The engine keeps what needs trust: order, expressions, requests, tokens, files and the record. A package's process gets
 one *job* at a time for each node run, and asks for the rest through calls. `js/` is the code at that end.
 
+    sub_nodes         the memory and tools that are attached to one of kovan's own nodes
     package_node      the node type, and an agent's loop over its tool calls
     cluster           one job: a node with its sub-nodes, and what the job leaves in the record
     calls             what a running node may ask
@@ -12,7 +13,6 @@ one *job* at a time for each node run, and asks for the rest through calls. `js/
     templates         a node's expressions, evaluated for its items
     signing           a credential of a package's type on the engine's own requests, and its test
     credential_types  what only a credential's type knows: its defaults, and how it signs
-    memories          Simple Memory and the Simple Vector Store, which the engine keeps
     requests          `helpers.httpRequest` and `helpers.request`
     jobs              sending a job, and answering its calls
 """

@@ -13,12 +13,12 @@ from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.integrations import credential_types, jobs
 from kovan_engine.integrations.credential_types import for_sandbox
 from kovan_engine.integrations.member import Member
-from kovan_engine.integrations.memories import MemoryCalls
 from kovan_engine.integrations.requests import Requests
-from kovan_engine.integrations.results import checked_items
+from kovan_engine.integrations.results import checked, checked_items
 from kovan_engine.integrations.templates import column_of
 from kovan_engine.model.credentials import TOKEN_DATA, Credential
 from kovan_engine.node import Call
+from kovan_engine.node.services import Chunk
 
 
 class Seat(NamedTuple):
@@ -49,7 +49,7 @@ class Calls:
             "file.replace": self._replace_file,
             "workflow.run": self._run_workflow,
             "code.run": self._run_code,
-            **MemoryCalls(call, lambda node: seats[node].member.node.type).table,
+            "stream.send": self._send_chunks,
         }
 
     async def credentials_of(self, seat: Seat) -> dict[str, Any]:
@@ -114,6 +114,10 @@ class Calls:
         seat = self._seats[node]
         credential = seat.call.credential(kind)
         return self._disclosed(await credential_types.session(self._services, credential, refused, seat.member.package))
+
+    async def _send_chunks(self, chunks: Any) -> None:
+        if self._services.stream:
+            await self._services.stream(self._call.node.name, checked(chunks, list[Chunk]))
 
     async def _read_file(self, file_id: str) -> str:
         return b64encode(await self._services.files.read({"id": file_id})).decode()

@@ -98,6 +98,7 @@ class Cluster:
                 "id": call.execution_id,
                 "mode": call.mode,
                 "runIndex": call.run_index,
+                "isStreaming": call.services.stream is not None,
                 "sources": call.sources,
                 "baseUrl": base_url,
                 "instanceId": hashlib.sha256(base_url.encode()).hexdigest(),

@@ -34,9 +34,9 @@ class Member(NodeType):
     has_effects = uses_sandbox = True
     needs_preparing = True
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, kind: PackageType | None = None) -> None:
         super().__init__(node)
-        self.type: PackageType = find_type(node)
+        self.type: PackageType = kind or find_type(node)
         self.package = self.type.entry.place.package
         self.starts_children = node.type in _STARTING_CHILDREN
         self.runs_code = node.type in _RUNNING_CODE

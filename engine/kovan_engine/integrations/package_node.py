@@ -13,7 +13,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.integrations.calls import Seat
 from kovan_engine.integrations.cluster import Cluster
 from kovan_engine.integrations.member import Member
-from kovan_engine.integrations.results import Action, checked, checked_outputs
+from kovan_engine.integrations.results import Action, Outcome, checked, checked_outputs
 from kovan_engine.integrations.templates import tool_input
 from kovan_engine.model import clock
 from kovan_engine.model.items import Items, Outputs, paired_to_position
@@ -42,6 +42,13 @@ def build(node: Node) -> Member:
     return PackageTrigger(node) if built.type.entry.trigger else built
 
 
+async def perform_with_tools(root: Member, call: Call, operation: str, job: dict[str, Any]) -> Outcome:
+    """A job other than running `root`, on one item, in which its tools may be called."""
+    cluster = await Cluster(Seat(root, call, range(1), {}), root.package).gather()
+    runner = _Runner(cluster, root.package, is_durable=False)
+    return await cluster.perform(operation, job, call.items, {"tool.run": runner.answer_tool_call})
+
+
 class _Runner:
     def __init__(self, cluster: Cluster, root_package: str, *, is_durable: bool, is_inner_call: bool = False) -> None:
         self._cluster = cluster
@@ -59,7 +66,7 @@ class _Runner:
             steps = await self._take_steps(progress) if progress else None
             job = {"laterInputs": later_inputs, "steps": steps, "isToolCall": self._is_inner_call}
             await call.before_effect()
-            outcome = await self._cluster.perform("executeNode", job, items, {"tool.run": self._answer_tool_call})
+            outcome = await self._cluster.perform("executeNode", job, items, {"tool.run": self.answer_tool_call})
             progress.clear()
             if not outcome.request:
                 break
@@ -97,7 +104,7 @@ class _Runner:
             return {"executionStatus": "error", "error": error.record(action.node_name), "data": {_TOOL: failed}}
         return {"executionStatus": "success", "data": {_TOOL: outputs}}
 
-    async def _answer_tool_call(self, parent: str, name: str, arguments: dict[str, Any]) -> list[Any]:
+    async def answer_tool_call(self, parent: str, name: str, arguments: dict[str, Any]) -> list[Any]:
         """As in n8n, the tool's expressions then see the first of the agent's items."""
         member, first = self._cluster.tool(name), self._cluster.seat.indexes[:1]
         seat = Seat(member, self._call.for_sub_node(name), first, tool_input(arguments))

@@ -1,15 +1,14 @@
 """What the host of an execution provides."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, NoReturn, Protocol, TypeVar
 
 from kovan_common.tasks.requester import Requester
 from kovan_engine.errors import NodeError
 from kovan_engine.http.client import HttpClient
-from kovan_engine.model.ai_memories import AiMemories, Lifetimes, UnstoredMemories
 from kovan_engine.model.credentials import Credentials
 from kovan_engine.model.definition import Definition
 from kovan_engine.model.files import FileStore
@@ -107,6 +106,14 @@ class DataTables(Protocol):
         """Set the cells of the rows that match, or with None delete those rows. Returns them."""
 
 
+class Chunk(NamedTuple):
+    """A part of a streamed reply. Each message of a node has a `begin`, its text in `item`s, and an `end`."""
+
+    kind: Literal["begin", "item", "end", "error"]
+    item: int  # the index of the input item that it answers
+    content: str | None = None
+
+
 def _no_tables() -> NoReturn:
     raise NodeError("This execution has no store, so it has no data tables.", "Pin the node's output.")
 
@@ -122,9 +129,8 @@ class NodeServices:
     requester: Requester | None = None
     base_url: str = "http://localhost:5678/"
     open_tables: Callable[[], AbstractAsyncContextManager[DataTables]] = _no_tables
-    ai_memories: AiMemories = field(default_factory=UnstoredMemories)
-    ai_lifetimes: Lifetimes = field(default_factory=Lifetimes)
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
+    stream: Callable[[str, Sequence[Chunk]], Awaitable[None]] | None = None  # a node's chunks, if that call wants them
 
 
 @dataclass(slots=True, kw_only=True)

@@ -48,4 +48,14 @@ _CLASSES = {
     "interval": "triggers.timed:Interval",
     "errorTrigger": "triggers.error:ErrorTrigger",
 }
-TYPES = {f"n8n-nodes-base.{name}": f"{__name__}.{reference}" for name, reference in _CLASSES.items()}
+_AI_CLASSES = {
+    "chatTrigger": "chat.trigger:ChatTrigger",
+    "manualChatTrigger": "chat.trigger:ManualChatTrigger",
+    "chat": "chat.chat:Chat",
+    "mcpTrigger": "mcp.trigger:McpTrigger",
+}
+TYPES = {
+    f"{package}.{name}": f"{__name__}.{reference}"
+    for package, classes in (("n8n-nodes-base", _CLASSES), ("@n8n/n8n-nodes-langchain", _AI_CLASSES))
+    for name, reference in classes.items()
+}

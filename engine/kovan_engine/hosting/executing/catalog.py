@@ -10,6 +10,7 @@ from kovan_engine.hosting.storage.records import WorkflowVersion
 from kovan_engine.hosting.storage.workflows import WorkflowStore
 from kovan_engine.node import Node
 from kovan_engine.nodes.forms.page import is_form_page
+from kovan_engine.nodes.triggers.conversation import conversing_trigger
 from kovan_engine.nodes.triggers.webhook import webhook_waits
 from kovan_engine.workflow import Workflow
 
@@ -40,7 +41,7 @@ class Deployed:
     @cached_property
     def is_resumable(self) -> bool:
         """Whether an execution can wait for a caller, and so needs a signature for its resume URLs."""
-        return bool(self.webhook_waits or self.form_pages)
+        return bool(self.webhook_waits or self.form_pages or conversing_trigger(self.workflow))
 
     @cached_property
     def wait_nodes(self) -> set[str]:

@@ -17,6 +17,8 @@ from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.records import Ready, Submission
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal, reply_with
 
+MOST_UNREAD_BYTES = 64 * 2**20
+TO_SESSION = -1  # in the place of an execution's id. A key of `Callers.sessions` is then in that of the node
 CANCELED = reply_with({"message": "The execution was cancelled"}, 500)
 CRASHED = reply_with({"message": "Error in workflow"}, 500)
 
@@ -89,10 +91,13 @@ class Callers:
 
     def __init__(self) -> None:
         self.inboxes: dict[int, list[Inbox]] = {}
+        self.sessions: dict[str, Inbox] = {}  # connections that stay open for the replies to other requests
         self.server: str | None = None
 
     def deliver(self, execution_id: int, node: str | None, reply: Reply) -> None:
         """Hand the reply to the caller of `node`, or with None to all the execution's callers."""
+        if execution_id == TO_SESSION and node in self.sessions:
+            self.sessions[node].put(replace(reply, kind="chunk"))
         for inbox in self.inboxes.get(execution_id, ()):
             if node in (None, inbox.node):
                 inbox.put(reply)
@@ -101,8 +106,11 @@ class Callers:
         """An execution may wait for days, and a request whose caller has hung up should not wait with it."""
         for inboxes in self.inboxes.values():
             for inbox in inboxes:
-                if inbox.connection is None or inbox.connection.is_closing():
+                if inbox.has_departed:
                     inbox.put(Reply())
+        for inbox in self.sessions.values():
+            if inbox.has_departed:
+                inbox.put(Reply())
 
 
 @lru_cache(maxsize=1024)
@@ -119,10 +127,16 @@ class Inbox:
     def __init__(self, callers: Callers, execution_id: int, node: str, connection: asyncio.Transport | None) -> None:
         self.node = node
         self.connection = connection
+        self.outlives_request = False
         self._inboxes = callers.inboxes
         self._execution_id = execution_id
         self._replies: deque[Reply | Exception] = deque()
+        self._unread_bytes = 0  # of the chunks among them
         self._arrived: asyncio.Future[None] | None = None
+
+    @property
+    def has_departed(self) -> bool:
+        return not self.outlives_request and (self.connection is None or self.connection.is_closing())
 
     def __enter__(self) -> Self:
         self._inboxes.setdefault(self._execution_id, []).append(self)
@@ -136,6 +150,12 @@ class Inbox:
 
     def put(self, reply: Reply | Exception) -> None:
         """An exception says why the request did not become an execution, and `get` raises it."""
+        if isinstance(reply, Reply) and reply.kind == "chunk":
+            if self._unread_bytes > MOST_UNREAD_BYTES:  # its caller has stopped reading
+                if self.connection:
+                    self.connection.abort()
+                return
+            self._unread_bytes += len(reply.body)
         self._replies.append(reply)
         if self._arrived and not self._arrived.done():
             self._arrived.set_result(None)
@@ -146,4 +166,6 @@ class Inbox:
             await self._arrived
         if isinstance(reply := self._replies.popleft(), Exception):
             raise reply
+        if reply.kind == "chunk":
+            self._unread_bytes -= len(reply.body)
         return reply

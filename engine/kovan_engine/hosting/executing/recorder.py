@@ -33,9 +33,8 @@ from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model.items import Outputs
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.model.sizes import Allowance
-from kovan_engine.model.values.text import stringify
 from kovan_engine.node import NodeType
-from kovan_engine.node.services import Services
+from kovan_engine.node.services import Chunk, Services
 from kovan_engine.nodes.triggers.replies import Answer, Reply, Responder, chunk
 
 CHECKPOINT_AFTER_S = 0.1
@@ -182,15 +181,24 @@ class Recorder(Hooks):
         if caller is None or caller.mode == "lastNode":
             return
         if caller.mode == "streaming":
-            self._seen_runs = len(run.node_runs) + 1
-            await self.checkpoint(flush=True)
-            await self._dispatch.reply(self.job.execution.id, caller, self._chunks(answer))
+            await self.stream(run.stack[-1].node, answer.chunks())
         elif len(run.stack) == 1 and not run.waiting and not self.job.deployed.workflow.deliveries[run.stack[0].node]:
             self.held_reply = answer.reply  # nothing is left to run, so the last write can cover it
         else:
             await self.checkpoint(flush=True)
             self.responder = None
             await self._dispatch.reply(self.job.execution.id, caller, answer.reply)
+
+    async def stream(self, name: str, chunks: Sequence[Chunk]) -> None:
+        """Send parts of a node's reply. Only the first of a node run wait for a write."""
+        run, node = self.job.run, self.job.deployed.workflow.nodes[name]
+        if self._seen_runs <= len(run.node_runs) and not self._effect_node:
+            self._seen_runs = len(run.node_runs) + 1
+            await self.checkpoint(flush=True)
+        about = {"nodeId": node.id, "nodeName": name}
+        moment = {"runIndex": len(run.run_data.get(name, ())), "timestamp": now_ms()}
+        lines = (chunk(each.kind, about | {"itemIndex": each.item} | moment, each.content) for each in chunks)
+        await self._dispatch.reply(self.job.execution.id, self.caller, Reply(b"".join(lines), "chunk"))
 
     async def checkpoint(self, *, flush: bool = False) -> None:
         await _completed(self._start_checkpoint(flush))
@@ -304,17 +312,6 @@ class Recorder(Hooks):
             await retrying(self._meter.look)
         if ready:
             await self._dispatch.wake(ready)
-
-    def _chunks(self, answer: Answer) -> Reply:
-        run = self.job.run
-        node = self.job.deployed.workflow.nodes[run.stack[-1].node]
-        lines = []
-        for index, content in enumerate(answer.streamed):
-            place = {"itemIndex": index, "runIndex": len(run.run_data.get(node.name, ())), "timestamp": now_ms()}
-            about = {"nodeId": node.id, "nodeName": node.name} | place
-            text = content if type(content) is str else stringify(content)
-            lines += [chunk("begin", about), chunk("item", about, content=text), chunk("end", about)]
-        return Reply(b"".join(lines), "chunk")
 
 
 async def _completed(checkpoint: _Checkpoint) -> None:

@@ -36,6 +36,7 @@ class Endpoint:
     area: Area = "webhook"
     trigger: HttpTrigger | None = None  # which answers for itself, so that `mode` and `answering` mean nothing
     starts: bool = True
+    mcp_messages: str | None = None
 
     @classmethod
     def of_webhook(cls, deployed: Deployed, webhook: Webhook, listening: Mapping[str, Any], webhook_url: str) -> Self:
@@ -57,6 +58,7 @@ class Endpoint:
             area=address.area,
             trigger=trigger,
             starts=address.starts,
+            mcp_messages=address.mcp_messages,
         )
 
     @classmethod

@@ -11,7 +11,7 @@ import anyio
 
 from kovan_common import log
 from kovan_engine.hosting.executing.core import Core
-from kovan_engine.hosting.executing.dispatch import CANCELED, CRASHED, Overloaded, call_not_taken
+from kovan_engine.hosting.executing.dispatch import CANCELED, CRASHED, TO_SESSION, Overloaded, call_not_taken
 from kovan_engine.hosting.queue.client import QueueClient
 from kovan_engine.hosting.queue.connection import REDIS_FAILURES, RETRY_AFTER_S, Outage
 from kovan_engine.hosting.storage.database import CommitUncertain, StorageUnavailable, retrying
@@ -97,7 +97,10 @@ class QueueDispatch:
             self._callers.deliver(execution_id, None, CANCELED)
 
     async def reply(self, execution_id: int, caller: Responder | None, reply: Reply) -> None:
-        self._callers.deliver(execution_id, caller.node if caller else None, reply)
+        if execution_id == TO_SESSION and caller and caller.server and caller.server != self._address:
+            self._queue.replies.send(caller.server, execution_id, caller.node, reply)
+        else:
+            self._callers.deliver(execution_id, caller.node if caller else None, reply)
 
     async def look_after(self) -> None:
         try:

@@ -254,7 +254,9 @@ class ExecutionStore:
                 )
         return canceled
 
-    async def offer_resume(self, execution_id: int, node: str, ports: bytes, *, repeatable: bool) -> list[Ready]:
+    async def offer_resume(
+        self, execution_id: int, node: str, ports: bytes, *, repeatable: bool, may_be_early: bool = True
+    ) -> list[Ready]:
         """Keep a call for the Wait `node`, and wake the execution if it waits there. Raises `ResumeRefused`.
 
         A call that comes early is refused if the node has had its call, unless it is `repeatable` (in a loop).
@@ -266,7 +268,7 @@ class ExecutionStore:
                 raise ResumeRefused("has finished already")
             waits_here = found[0].status == "waiting" and found[0].last_node == node
             calls: dict[str, bytes | None] = dict(await session("resume_calls", {"id": execution_id}))
-            if any(calls.values()) or (node in calls and not waits_here and not repeatable):
+            if any(calls.values()) or not (waits_here or (may_be_early and (repeatable or node not in calls))):
                 raise ResumeRefused("is running already")
             await session("put_resume_call", {"id": execution_id, "node": node, "ports": ports})
             return await _wake(session, execution_id) if waits_here else []

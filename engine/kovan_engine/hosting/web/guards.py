@@ -26,6 +26,7 @@ _BOT = re.compile(
 _NEEDED = {
     "basicAuth": ("httpBasicAuth", "user", "password"),
     "headerAuth": ("httpHeaderAuth", "name", "value"),
+    "bearerAuth": ("httpBearerAuth", "token"),
     "jwtAuth": ("jwtAuth",),
 }
 
@@ -43,7 +44,12 @@ async def authenticate(
     """Return a JWT's claims. The header that held the credential is hidden, so that it reaches no record or sandbox."""
     secret = _secret(endpoint, credentials)
     name = str(secret["name"]).lower() if endpoint.authentication == "headerAuth" else "authorization"
-    verify = {"basicAuth": _verify_basic, "headerAuth": _verify_header, "jwtAuth": _verify_jwt}[endpoint.authentication]
+    verify = {
+        "basicAuth": _verify_basic,
+        "bearerAuth": _verify_bearer,
+        "headerAuth": _verify_header,
+        "jwtAuth": _verify_jwt,
+    }[endpoint.authentication]
     claims = await guard.check(address, headers.get(name, ""), lambda given: verify(given, secret))
     headers[name] = HIDDEN
     return claims
@@ -68,6 +74,10 @@ def _verify_header(header: str, secret: dict[str, Any]) -> dict[str, Any]:
     if not same_secret(header, str(secret["value"])):
         raise _unauthorized(403, _WRONG)
     return {}
+
+
+def _verify_bearer(header: str, secret: dict[str, Any]) -> dict[str, Any]:
+    return _verify_header(header, {"value": f"Bearer {secret['token']}"})
 
 
 def _verify_basic(header: str, secret: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """What all the routes to workflows share: checking callers and signatures, CORS, and the answers to failures."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from aiohttp import web
@@ -24,6 +26,9 @@ from kovan_engine.hosting.web.refusals import Refused, Unwanted, refused
 from kovan_engine.hosting.web.responses import own_response_of, response_of
 from kovan_engine.nodes.triggers.replies import Reply, refusal, reply_with
 
+CONNECTION_BYTES = 256 * 1024
+MOST_HELD_OPEN_BYTES = 4096 * CONNECTION_BYTES  # for each tenant
+
 
 class _Signed(Struct):
     """As much of a run's state as must be decoded to check a resume call."""
@@ -36,6 +41,7 @@ class Listener:
         self._server = server
         self._core = server.core
         self._guard = Guard("webhooks")
+        self._held_open: Counter[str] = Counter()
 
     async def answer(
         self,
@@ -84,21 +90,39 @@ class Listener:
         params = {part[1:]: given for part, given in parts if part[:1] == ":"}
         return {"headers": headers, "params": params, "query": query_fields(query) if query else {}}, claims
 
+    @contextmanager
+    def holding_open(self, tenant: str, size: int = CONNECTION_BYTES) -> Iterator[None]:
+        """For a connection that lasts as long as its client likes, and may buffer `size` bytes."""
+        if self._held_open[tenant] + size > MOST_HELD_OPEN_BYTES:
+            raise Overloaded("The tenant has too many open conversations and MCP sessions.")
+        self._held_open[tenant] += size
+        try:
+            yield
+        finally:
+            self._held_open[tenant] -= size
+
     async def signed_execution(self, request: web.BaseRequest, prefix: str) -> tuple[tuple[Execution, bytes], str]:
         """The execution that a resume URL names, with its state, and the URL's suffix. Raises `Refused`."""
         given_id, *rest = segments_of(request, prefix) or ("",)
         # A suffix may be appended to the whole resume URL, and then follows the signature.
         signature, _, appended = request.query.get("signature", "").partition("/")
+        return await self.execution_for(request, given_id, signature), "/".join(rest) or appended
+
+    async def execution_for(
+        self, request: web.BaseRequest, given_id: str, signature: str, derive: Callable[[str], str] = str
+    ) -> tuple[Execution, bytes]:
+        """Raises `Refused`, unless `signature` is what `derive` makes of the execution's resume token."""
         is_id = given_id.isdecimal() and len(given_id) < len(str(LARGEST_ID))
         if not (found := await self._core.store.executions.get(int(given_id)) if is_id else None):
             raise refused(404, f'The execution "{given_id}" does not exist.')
-        token = json_text.decode(found[1], _Signed).resume_token
+        if token := json_text.decode(found[1], _Signed).resume_token:
+            token = derive(token)
         address = address_of(request, self._server.config.proxy_hops)
         if not await self._guard.check(
             address, signature, lambda given: token if same_secret(given, token or "") else None
         ):
             raise Refused(reply_with({"error": "Invalid token"}, 401))
-        return found, "/".join(rest) or appended
+        return found
 
 
 def segments_of(request: web.BaseRequest, prefix: str) -> tuple[str, ...]:

@@ -4,13 +4,16 @@ Workflows share a host with the API and the pages, so a reply must not be able t
 sandboxed by its content security policy, and the headers that would reach beyond the reply itself are dropped.
 """
 
+import asyncio
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 
 from aiohttp import web
 
+from kovan_common import json_text
 from kovan_engine.hosting.executing.dispatch import Inbox
+from kovan_engine.nodes.triggers.http_trigger import OwnPage
 from kovan_engine.nodes.triggers.replies import JSON, Reply
 
 # Cookies whose name has this are the pages'. A workflow can neither read nor set them.
@@ -20,6 +23,8 @@ SANDBOX = (
     "allow-popups-to-escape-sandbox allow-presentation allow-scripts allow-top-navigation-by-user-activation "
     "allow-top-navigation-to-custom-protocols"
 )
+LONGEST_SILENCE_S = 30
+_KEEPALIVE = b'{"type":"keepalive"}\n'
 _RESERVED = frozenset((
     "content-security-policy", "strict-transport-security", "clear-site-data", "service-worker-allowed", "alt-svc",
     "content-length", "transfer-encoding", "connection", "nel", "report-to",
@@ -40,24 +45,43 @@ def own_response_of(reply: Reply, headers: Mapping[str, str]) -> web.Response:
     """For a node that serves its own pages. Its policy is added, and a browser allows only what all policies allow."""
     response, own = response_of(reply, headers=headers), reply.headers.get("content-security-policy")
     if own and _VALUE.fullmatch(own):
-        response.headers["content-security-policy"] = f"{own}, {SANDBOX}"
+        response.headers["content-security-policy"] = own if isinstance(reply, OwnPage) else f"{own}, {SANDBOX}"
     return response
 
 
 async def stream(request: web.BaseRequest, inbox: Inbox, headers: Mapping[str, str]) -> web.StreamResponse:
     """Send chunks as they come. The status goes with the first, when the execution is stored."""
-    reply = await inbox.get()
+    reply = await next_part(inbox, _KEEPALIVE)
     if reply.status:
         return response_of(reply, headers=headers)
-    own = {"content-type": JSON, "cache-control": "no-cache", "content-security-policy": SANDBOX}
-    response = web.StreamResponse(headers=_allowed(headers) | own)
+    response = streamed_response(JSON, headers)
     with suppress(ConnectionError):
         await response.prepare(request)
         await response.write(reply.body)
         while reply.kind == "chunk":
-            reply = await inbox.get()
-            await response.write(reply.body)
+            reply = await next_part(inbox, _KEEPALIVE)
+            await response.write(_as_error_chunk(reply) if reply.status else reply.body)
     return response
+
+
+def streamed_response(content_type: str, headers: Mapping[str, str]) -> web.StreamResponse:
+    """Its headers ask proxies to pass each part on at once."""
+    own = {"cache-control": "no-cache", "x-accel-buffering": "no", "content-security-policy": SANDBOX}
+    return web.StreamResponse(headers=_allowed(headers) | own | {"content-type": content_type})
+
+
+async def next_part(inbox: Inbox, filler: bytes) -> Reply:
+    """`filler` is sent in a long silence, in which a proxy would close the connection."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LONGEST_SILENCE_S):
+            return await inbox.get()
+    return Reply(filler, "chunk")
+
+
+def _as_error_chunk(refusal: Reply) -> bytes:
+    """Of the server's own word that an execution was cancelled or lost, once it is too late for a status."""
+    told = json_text.decode(refusal.body)
+    return json_text.encode({"type": "error", "content": told["message"], **told}) + b"\n"
 
 
 def _allowed(headers: Mapping[str, str]) -> dict[str, str]:

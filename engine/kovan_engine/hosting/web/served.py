@@ -3,12 +3,13 @@
 The listener checks the caller and collects the body. The node gets them in the tenant's process, in `served_calls.py`.
 """
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
 from aiohttp import web
 
+from kovan_common import log
 from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded
 from kovan_engine.hosting.live.endpoints import Endpoint
 from kovan_engine.hosting.live.server import Server
@@ -17,12 +18,13 @@ from kovan_engine.hosting.web import payloads, served_calls
 from kovan_engine.hosting.web.headers import headers_of
 from kovan_engine.hosting.web.intake import Body, Intake
 from kovan_engine.hosting.web.listener import Listener, cors_headers, segments_of
+from kovan_engine.hosting.web.mcp_sessions import McpSessions
 from kovan_engine.hosting.web.refusals import refused
 from kovan_engine.hosting.web.responses import own_response_of, stream
 from kovan_engine.hosting.web.served_calls import Arrival
 from kovan_engine.nodes.forms.submission import form_refusal
 from kovan_engine.nodes.triggers.http_trigger import Accepted, Request
-from kovan_engine.nodes.triggers.replies import Reply
+from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 
 class ServedNodes:
@@ -30,6 +32,7 @@ class ServedNodes:
         self._server = server
         self._intake = intake
         self._listener = listener
+        self._sessions = McpSessions(server, listener)
 
     def routes(self) -> list[web.RouteDef]:
         """Addresses in the area `webhook` come through `Webhooks`."""
@@ -57,18 +60,22 @@ class ServedNodes:
         self, request: web.BaseRequest, tenant: str, outcome: Reply | Accepted, inbox: Inbox, cors: dict[str, str]
     ) -> web.StreamResponse:
         """Send the node's reply, or wait for its execution's."""
-        if isinstance(outcome, Reply):
-            return own_response_of(outcome, cors)
-        if isinstance(outcome.answer, Reply):
-            return own_response_of(outcome.answer, cors)
-        if outcome.answer.mode == "streaming":
+        answer = outcome.answer if isinstance(outcome, Accepted) else outcome
+        if isinstance(answer, Responder) and answer.mode == "streaming":
             return await stream(request, inbox, cors)
+        return own_response_of(await self._reply(tenant, outcome, inbox), cors)
+
+    async def _reply(self, tenant: str, outcome: Reply | Accepted, inbox: Inbox) -> Reply:
+        if isinstance(outcome, Reply):
+            return outcome
+        if isinstance(outcome.answer, Reply):
+            return outcome.answer
         reply = await inbox.get()
         if outcome.present:
             with suppress(Overloaded):  # the execution has run, so the caller must not be told to try again
                 assignment = Assignment(tenant, served_calls.present, outcome.present, reply, size=len(reply.body))
                 reply = await self._server.supervisor.run(assignment)
-        return own_response_of(reply, cors)
+        return reply
 
     async def _form(self, request: web.BaseRequest) -> web.StreamResponse:
         segments = segments_of(request, self._server.config.form_prefix)
@@ -85,18 +92,41 @@ class ServedNodes:
     async def _serve(
         self, request: web.BaseRequest, endpoint: Endpoint, segments: tuple[str, ...], cors: dict[str, str]
     ) -> web.StreamResponse:
-        server, stored, node = self._server, endpoint.deployed.stored, endpoint.node.name
+        tenant = endpoint.deployed.stored.tenant
         admitted, _ = await self._listener.admit(request, endpoint, segments)
+        if endpoint.mcp_messages is not None and request.method == "GET":
+            return await self._sessions.hold_open(request, endpoint, cors)
+        session = self._sessions.named_by(request, endpoint)
+        with ExitStack() as waiting:
+            outcome, inbox = await self._consult(request, endpoint, admitted, waiting)
+            if not session or (isinstance(outcome, Reply) and outcome.status != 200):
+                return await self.respond(request, tenant, outcome, inbox, cors)
+            inbox.outlives_request = True
+            self._server.core.store.tasks.start_soon(self._forward, session, tenant, outcome, inbox, waiting.pop_all())
+            return own_response_of(Reply(b"Accepted", "bytes", 202), cors)
+
+    async def _consult(
+        self, request: web.BaseRequest, endpoint: Endpoint, admitted: dict[str, Any], waiting: ExitStack
+    ) -> tuple[Reply | Accepted, Inbox]:
+        """What the node makes of the request. The inbox takes its execution's replies until `waiting` is closed."""
+        server, stored, node = self._server, endpoint.deployed.stored, endpoint.node.name
         server.supervisor.check_room(stored.tenant)
         execution_id = 0
         if endpoint.starts:
             server.dispatch.check_room(stored.tenant)
             execution_id = await server.core.store.executions.new_id()
         arrival, body = await self.receive(request, stored.tenant, admitted)
-        with Inbox(server.core.callers, execution_id, node, request.transport) as inbox:
-            with body:
-                arguments = arrival, execution_id, stored.version, node
-                outcome = await server.supervisor.run(
-                    Assignment(stored.tenant, served_calls.serve_trigger, *arguments, size=body.size)
-                )
-            return await self.respond(request, stored.tenant, outcome, inbox, cors)
+        inbox = waiting.enter_context(Inbox(server.core.callers, execution_id, node, request.transport))
+        with body:
+            arguments = arrival, execution_id, stored.version, node
+            assignment = Assignment(stored.tenant, served_calls.serve_trigger, *arguments, size=body.size)
+            return await server.supervisor.run(assignment), inbox
+
+    async def _forward(
+        self, session: Responder, tenant: str, outcome: Reply | Accepted, inbox: Inbox, waiting: ExitStack
+    ) -> None:
+        try:
+            with waiting:
+                await self._sessions.send(session, await self._reply(tenant, outcome, inbox))
+        except Exception as error:  # no request is left to fail with it
+            log.internal_error(error)

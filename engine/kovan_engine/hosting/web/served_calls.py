@@ -17,6 +17,7 @@ from kovan_engine.hosting.web.payloads import fill_request
 from kovan_engine.hosting.web.refusals import Refused
 from kovan_engine.node import Call
 from kovan_engine.nodes.forms.waiting import WaitingForm
+from kovan_engine.nodes.triggers.conversation import chat_token
 from kovan_engine.nodes.triggers.http_trigger import Accepted, HttpTrigger, Request
 from kovan_engine.nodes.triggers.replies import Reply, Responder, ResumeCall
 
@@ -47,6 +48,7 @@ async def serve_trigger(
     job = new_job(execution_id, deployed, node, None, "webhook")
     services.files = StoredFiles(tenant.core.store.files, tenant.name, execution_id)
     request.waiting_path = waiting_path(tenant, job.run)
+    request.execution_id, request.chat_token = job.run.id, chat_token(job.run.resume_token or "")
     # A page that an expression fills must not be able to show the signature.
     run = replace(job.run, resume_token=None)
     outcome = await trigger.serve(request, Call.outside(deployed.workflow, run, services, node, [{"json": {}}]))

@@ -10,6 +10,7 @@ export function executeNode({ name, laterInputs, steps, isToolCall, ...given }, 
   return job.outcomeOf(async () => {
     const context = new RunningContext(job, job.members[name], { main: [link.items, ...laterInputs] });
     job.execution.isToolCall = isToolCall;
+    if (isToolCall) job.execution.isStreaming = false; // its answer is for the agent that called it
     const result = await resultOf(context, steps ?? { actionResponses: [], metadata: {} });
     if (result?.actions) return { request: result };
     return { outputs: result?.map((items) => (items ?? []).map(sendableItem)) };

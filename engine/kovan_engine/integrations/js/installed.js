@@ -48,11 +48,6 @@ export const n8n = () => (workflowPackage ??= load(resolve('n8n-workflow', 'n8n-
 /** A library that n8n-workflow depends on, in its version. */
 export const libraryOfN8n = (name) => createRequire(resolve('n8n-workflow', 'n8n-workflow'))(name);
 
-let loadForAi;
-
-/** A library or a file of n8n's AI package, as its own nodes get it. */
-export const libraryOfAi = (name) => (loadForAi ??= createRequire(pathIn('@n8n/n8n-nodes-langchain', 'package.json')))(name);
-
 /** One export of n8n-core. `imports` stand in for some of those that its file makes. */
 export function coreRule(name, imports) {
   if (!rules.has(name)) {
@@ -64,6 +59,10 @@ export function coreRule(name, imports) {
 
 /** How n8n's HTTP Request node sends the tokens of one of n8n's own OAuth2 types. */
 export const oauth2OptionsOf = (type) => load(resolve(HTTP_REQUEST_RULES, 'n8n-nodes-base')).getOAuth2AdditionalParameters(type);
+
+/** How n8n describes a tool's zod schema to an MCP client. */
+export const jsonSchemaOf = (schema) =>
+  load(resolve('@n8n/ai-utilities/json-schema', '@n8n/n8n-nodes-langchain')).zodToDraft202012(schema, { removeAdditionalStrategy: 'strict' });
 
 function loadWith(file, imports) {
   const [module, usual] = [{ exports: {} }, createRequire(file)];

@@ -4,8 +4,9 @@ import { describePackage } from './describe.js';
 import { executeNode } from './execute.js';
 import { useFolder } from './installed.js';
 import { prepareNode } from './node-types.js';
+import { useSubNodes } from './sub-nodes.js';
 
-const OPERATIONS = { describePackage, prepareNode, executeNode, resolveCredential, logIn, authenticate };
+const OPERATIONS = { describePackage, prepareNode, executeNode, useSubNodes, resolveCredential, logIn, authenticate };
 
 export async function perform({ operation, ...job }, link) {
   useFolder(link.folder);

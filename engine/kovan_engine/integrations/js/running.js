@@ -1,4 +1,5 @@
 // The contexts of a node that works on items, and of the sub-nodes that it is given: models, memories, tools.
+import { ChunkQueue } from './chunks.js';
 import { NodeContext, lacking } from './context.js';
 import { Templates } from './expressions.js';
 import { coreRule, n8n } from './installed.js';
@@ -101,10 +102,12 @@ export class RunningContext extends NodeContext {
   }
 
   isStreaming() {
-    return false;
+    return Boolean(this.job.execution.isStreaming);
   }
 
-  async sendChunk() {}
+  async sendChunk(kind, itemIndex, content) {
+    if (this.isStreaming()) (this.job.chunks ??= new ChunkQueue(this.job)).add(kind, itemIndex, content);
+  }
 
   // What the engine runs for a node
 
@@ -198,6 +201,10 @@ class SupplyContext extends RunningContext {
 
   isToolExecution() {
     return this.connectionType === TOOL;
+  }
+
+  isStreaming() {
+    return false;
   }
 
   getNextRunIndex() {

@@ -22,6 +22,12 @@ class Address:
     starts: bool = True  # False if it only shows something, and so needs no room for an execution
     authentication: str = "none"  # one of the Webhook node's, with the credential that the node has for it
     options: Mapping[str, Any] = field(default_factory=dict)  # `ipWhitelist`, `ignoreBots` and `allowedOrigins` count
+    # Set where MCP's older transport is spoken: the last segment of the path that takes its messages, or "" for this.
+    mcp_messages: str | None = None
+
+
+class OwnPage(Reply):
+    """A page that is not sandboxed, so its policy must allow no script but kovan's. No execution can make one."""
 
 
 class Upload(NamedTuple):
@@ -42,6 +48,8 @@ class Request:
     body: Any = None  # a document as the Webhook node parses it, or the fields of a multipart form
     uploads: dict[str, list[Upload]] = field(default_factory=dict)
     waiting_path: str = ""  # from the root, to the forms of the execution that the request starts or resumes
+    execution_id: str = ""  # of the one that it may start
+    chat_token: str = ""  # admits to that execution's conversation
 
     @property
     def media_type(self) -> str:

@@ -11,6 +11,8 @@ from kovan_engine.model.files import FileStore
 from kovan_engine.model.run import Run
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.model.values.paths import get_path
+from kovan_engine.model.values.text import stringify
+from kovan_engine.node.services import Chunk
 from kovan_engine.workflow import Workflow
 
 JSON = "application/json; charset=utf-8"
@@ -43,6 +45,10 @@ class Answer(Struct):
     reply: Reply
     streamed: Sequence[Any] = ()
 
+    def chunks(self) -> list[Chunk]:
+        texts = enumerate(each if type(each) is str else stringify(each) for each in self.streamed)
+        return [each for at, text in texts for each in (Chunk("begin", at), Chunk("item", at, text), Chunk("end", at))]
+
 
 class Responder(Struct, frozen=True, omit_defaults=True):
     """How the caller of the Webhook or Wait `node` wants to be answered."""
@@ -54,6 +60,7 @@ class Responder(Struct, frozen=True, omit_defaults=True):
     content_type: str | None = None
     file_name: str = "data"
     server: str | None = None  # where the caller waits, if there are several
+    any_output: bool = False  # the last node's items are those of its first output that has some
 
 
 class ResumeCall(Struct):
@@ -74,8 +81,9 @@ def refusal(status: int, message: str) -> Reply:
     return reply_with({"code": 0 if status == 500 else status, "message": message}, status)
 
 
-def chunk(kind: str, metadata: dict[str, Any], **content: Any) -> bytes:
-    return json_text.encode({"type": kind, **content, "metadata": metadata}) + b"\n"
+def chunk(kind: str, metadata: dict[str, Any], content: str | None = None) -> bytes:
+    said = {} if content is None else {"content": content}
+    return json_text.encode({"type": kind, **said, "metadata": metadata}) + b"\n"
 
 
 def is_reply_due(responder: Responder, run: Run) -> bool:
@@ -98,7 +106,8 @@ async def closing_reply(responder: Responder, workflow: Workflow, run: Run, file
     if responder.mode != "lastNode" or responder.data == "noData":
         return Reply()
     last = (run.suspension and run.suspension.node_run) or (run.node_runs[-1][1] if run.node_runs else {})
-    items = next(iter(last.get("data", {}).get("main", ())), None) or []
+    outputs = last.get("data", {}).get("main", ())
+    items: list[dict[str, Any]] = next(filter(None, outputs if responder.any_output else outputs[:1]), [])
     if responder.data == "firstEntryJson":
         if not items:
             return refusal(500, "No item to return was found")

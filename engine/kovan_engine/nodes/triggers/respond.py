@@ -1,5 +1,6 @@
 """Respond to Webhook."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -9,10 +10,12 @@ from kovan_engine import node as kit
 from kovan_engine.model import clock
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.values.paths import set_path
+from kovan_engine.model.values.text import stringify
 from kovan_engine.node import UNDEFINED, Call, Node, NodeError, NodeType, Outputs, Parameter, Values
+from kovan_engine.nodes.triggers.conversation import CHAT_TRIGGER_TYPE, has_visitor, say
 from kovan_engine.nodes.triggers.replies import Answer, Reply, file_headers, reply_with
 
-CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait", "n8n-nodes-base.formTrigger")
+CALLED_TYPES = ("n8n-nodes-base.webhook", "n8n-nodes-base.wait", "n8n-nodes-base.formTrigger", CHAT_TRIGGER_TYPE)
 EXAMPLE_JSON = '{"myField": "value"}'
 
 
@@ -73,7 +76,9 @@ class RespondToWebhook(NodeType):
         else:
             body = self._body(call, values)
             reply = reply_with(body, status, headers)
-        if call.services.respond:
+        if has_visitor(call):
+            say(call, _chat_message(body))
+        elif call.services.respond:
             await call.services.respond(Answer(reply, self._streamed(call, values, body)))
         return ({} if body is UNDEFINED else {"body": body}) | {"headers": headers, "statusCode": status}
 
@@ -122,6 +127,17 @@ def status_of(value: Any) -> int:
     if not (text.isdecimal() and len(text) == 3 and int(text) >= 200):
         raise NodeError(f"The response code must be a number from 200 to 999, not {text[:50]!r}")
     return int(text)
+
+
+def _chat_message(body: Any) -> str:
+    """n8n says nothing at all for a body that is no object."""
+    named = (body.get(key) for key in ("output", "text", "message")) if isinstance(body, dict) else ()
+    message = next(filter(None, named), "" if body is UNDEFINED else body)
+    return (
+        message
+        if isinstance(message, str)
+        else json.dumps(json.loads(stringify(message)), indent=2, ensure_ascii=False)
+    )
 
 
 def _as_json(value: Any, field: str) -> Any:

@@ -1,0 +1,1 @@
+"""The MCP Server Trigger. `docs/chat.md` is the manual."""
