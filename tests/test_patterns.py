@@ -14,7 +14,8 @@ def possessive_groups(line):
             opened.append(position)
         elif character == ")":
             start = opened.pop() if opened else 0
-            if re.match(r"(?:[*+?]|\{[\d,]+\})\+", line[position + 1 :]):
+            # An empty pair is in a list of characters, such as those that a URL may hold.
+            if position > start + 1 and re.match(r"(?:[*+?]|\{[\d,]+\})\+", line[position + 1 :]):
                 yield line[start : position + 1]
 
 
