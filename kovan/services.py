@@ -15,6 +15,7 @@ def services_of(tenant: str, settings: RunningSettings, base_url: str = "http://
     return Services(
         http=HttpClient(settings.network, public_only=not is_default, response_mib=settings.http_response_mib),
         credentials=Credentials(settings.credentials, os.environ, tenant),
+        ai_lifetimes=settings.ai_lifetimes,
         timezone=settings.timezone,
         variables=settings.variables[tenant],
         environment=settings.environment if is_default else None,

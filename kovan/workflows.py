@@ -24,6 +24,7 @@ from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError, WorkflowRefused
 from kovan_engine.execution import Hooks
 from kovan_engine.execution.loop import execute_through_waits
+from kovan_engine.model.ai_memories import UnstoredMemories
 from kovan_engine.model.definition import check_shape
 from kovan_engine.model.exports import read_exports
 from kovan_engine.model.items import Items, as_items
@@ -111,7 +112,7 @@ class Engine:
         if self.services.credentials.renewals is self._store and _may_need_credentials(workflow):
             await self._store.load_into(self.services.credentials)
         run = Run.start(workflow, None if items is None else as_items(items), node=trigger)
-        services = replace(self.services, children=_FolderChildren(workflow, folder))
+        services = replace(self.services, ai_memories=UnstoredMemories(), children=_FolderChildren(workflow, folder))
         caller = None
         if on_response and workflow.nodes[trigger].type == _WEBHOOK:
             from kovan.webhook_caller import caller_of

@@ -15,6 +15,7 @@ from kovan.settings.network import network_rules
 from kovan.settings.variables import Variables, read_text
 from kovan_common.constants import DEFAULT_TENANT, MIB
 from kovan_common.network.connections import NetworkRules
+from kovan_engine.model.ai_memories import Lifetimes
 
 TOKEN_FILE = "api-token"
 # Variables that start so are shown neither to the runner nor to workflows.
@@ -53,6 +54,7 @@ class RunningSettings:
     environment: dict[str, str] | None = field(repr=False)  # the default tenant's $env
     network: NetworkRules
     http_response_mib: int
+    ai_lifetimes: Lifetimes
     slots: int
     grace_s: float
 
@@ -107,8 +109,17 @@ def running_settings(variables: Variables) -> RunningSettings:
         environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else public,
         network=_network_rules(variables),
         http_response_mib=variables.integer("KOVAN_HTTP_RESPONSE_MIB", 512, minimum=1),
+        ai_lifetimes=_ai_lifetimes(variables),
         slots=slots if slots > 0 else 2**31,
         grace_s=variables.number("N8N_GRACEFUL_SHUTDOWN_TIMEOUT", 30),
+    )
+
+
+def _ai_lifetimes(variables: Variables) -> Lifetimes:
+    usual = Lifetimes()
+    return Lifetimes(
+        variables.number("KOVAN_CONVERSATION_TTL_HOURS", usual.conversation, maximum=1e6),
+        max(variables.number("N8N_VECTOR_STORE_TTL_HOURS", usual.vector_store, minimum=-1, maximum=1e6), 0),
     )
 
 

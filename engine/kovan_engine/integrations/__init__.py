@@ -13,6 +13,7 @@ one *job* at a time for each node run, and asks for the rest through calls. `js/
     templates         a node's expressions, evaluated for its items
     signing           a credential of a package's type on the engine's own requests, and its test
     credential_types  what only a credential's type knows: its defaults, and how it signs
+    memories          Simple Memory and the Simple Vector Store, which the engine keeps
     requests          `helpers.httpRequest` and `helpers.request`
     jobs              sending a job, and answering its calls
 """

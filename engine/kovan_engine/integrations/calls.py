@@ -13,6 +13,7 @@ from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.integrations import credential_types, jobs
 from kovan_engine.integrations.credential_types import for_sandbox
 from kovan_engine.integrations.member import Member
+from kovan_engine.integrations.memories import MemoryCalls
 from kovan_engine.integrations.requests import Requests
 from kovan_engine.integrations.results import checked, checked_items
 from kovan_engine.integrations.templates import column_of
@@ -50,6 +51,7 @@ class Calls:
             "workflow.run": self._run_workflow,
             "code.run": self._run_code,
             "stream.send": self._send_chunks,
+            **MemoryCalls(call, lambda node: seats[node].member.node.type).table,
         }
 
     async def credentials_of(self, seat: Seat) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, NoReturn, P
 from kovan_common.tasks.requester import Requester
 from kovan_engine.errors import NodeError
 from kovan_engine.http.client import HttpClient
+from kovan_engine.model.ai_memories import AiMemories, Lifetimes, UnstoredMemories
 from kovan_engine.model.credentials import Credentials
 from kovan_engine.model.definition import Definition
 from kovan_engine.model.files import FileStore
@@ -129,6 +130,8 @@ class NodeServices:
     requester: Requester | None = None
     base_url: str = "http://localhost:5678/"
     open_tables: Callable[[], AbstractAsyncContextManager[DataTables]] = _no_tables
+    ai_memories: AiMemories = field(default_factory=UnstoredMemories)
+    ai_lifetimes: Lifetimes = field(default_factory=Lifetimes)
     respond: Callable[[Any], Awaitable[None]] | None = None  # answers the webhook call that started the execution
     stream: Callable[[str, Sequence[Chunk]], Awaitable[None]] | None = None  # a node's chunks, if that call wants them
 

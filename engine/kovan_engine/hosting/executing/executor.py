@@ -18,7 +18,7 @@ from kovan_engine.hosting.executing.data_tables import StoredTables
 from kovan_engine.hosting.executing.dispatch import CRASHED, RunningDispatch, call_not_taken
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.executing.meter import HEAVY_BYTES, CpuMeter, Interrupted, Verdict, current_meter
-from kovan_engine.hosting.executing.node_storage import RetryingFiles, StoredMemory
+from kovan_engine.hosting.executing.node_storage import RetryingFiles, StoredAiMemories, StoredMemory
 from kovan_engine.hosting.executing.probation import MOST_DEATHS, Probation, deaths_on_probation
 from kovan_engine.hosting.executing.recorder import Recorder, Shared
 from kovan_engine.hosting.executing.static_data import StaticDataLocks
@@ -153,6 +153,7 @@ class Executor:
         services.files = RetryingFiles(self._store.files, execution.tenant, execution.family or execution.id)
         services.children = StoredChildren(recorder, self._store, self._catalog, self._dispatch, self)
         services.memory = StoredMemory(execution, self._store.workflows)
+        services.ai_memories = StoredAiMemories(self._store.ai_memories, execution.tenant)
         services.open_tables = lambda: nullcontext(StoredTables(self._store.tables, execution.tenant))
         services.respond = recorder.respond
         workflow.timeout_s = self._policy.timeout_of(workflow.settings)

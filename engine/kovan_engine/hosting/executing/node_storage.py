@@ -1,10 +1,12 @@
 """What nodes keep in the store: their large files, and their memory between executions."""
 
 from kovan_engine.errors import NodeError
+from kovan_engine.hosting.storage.ai_memories import AiMemoryStore
 from kovan_engine.hosting.storage.database import CommitUncertain, QuotaExceeded, retrying
 from kovan_engine.hosting.storage.files import FileStorage
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.workflows import WorkflowStore
+from kovan_engine.model.ai_memories import Entry, Memory, Reading, Span
 from kovan_engine.model.files import Descriptor, FileStore
 from kovan_engine.model.run import Run
 from kovan_engine.node.services import NodeMemory
@@ -70,6 +72,37 @@ class StoredMemory(NodeMemory):
             raise NodeError(
                 "The database was lost while this node stored its items as seen.",
                 "They may count as duplicates now. Check before you retry the execution.",
+            ) from None
+
+
+class StoredAiMemories:
+    """See `model.ai_memories.AiMemories`."""
+
+    def __init__(self, store: AiMemoryStore, tenant: str) -> None:
+        self._store = store
+        self._tenant = tenant
+
+    async def latest(self, memory: Memory, count: int) -> Reading:
+        return await retrying(self._store.latest, self._tenant, memory, count)
+
+    async def page(self, memory: Memory, start: int) -> Reading:
+        return await retrying(self._store.page, self._tenant, memory, start)
+
+    async def forget(self, memory: Memory) -> None:
+        await retrying(self._store.forget, self._tenant, memory)
+
+    async def append(self, memory: Memory, entries: list[Entry], dropping: Span | None = None) -> int:
+        return await retrying(self._append, memory, entries, dropping)
+
+    async def _append(self, memory: Memory, entries: list[Entry], dropping: Span | None) -> int:
+        try:
+            return await self._store.append(self._tenant, memory, entries, dropping)
+        except QuotaExceeded as refusal:
+            remedy = "Clear a vector store, let conversations expire sooner, or raise the quota."
+            raise NodeError(f"There is no room to remember this. {refusal}", remedy) from None
+        except CommitUncertain:
+            raise NodeError(
+                "The database was lost during a write to a conversation or a vector store, which may have got through."
             ) from None
 
 

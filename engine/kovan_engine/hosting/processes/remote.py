@@ -70,6 +70,7 @@ class RemoteStore:
         self.quotas = _RemotePart(self, "quotas")
         self.tables = _RemotePart(self, "tables")
         self.triggers = _RemotePart(self, "triggers")
+        self.ai_memories = _RemotePart(self, "ai_memories")
 
     def give_way(self, must: bool) -> None:
         self._turns = asyncio.Semaphore(STORE_CALLS_WHEN_GIVING_WAY if must else STORE_CALLS_AT_ONCE)

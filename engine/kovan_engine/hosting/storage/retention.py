@@ -62,6 +62,7 @@ async def prune(store: Store, retention: Retention, now: int) -> int:
     while ids := await select("prunable_executions", wanted):
         wanted["after_id"], deleted = ids[-1], deleted + await delete(store, ids)
 
+    await store.ai_memories.delete_expired(now)
     before = now - UNREFERENCED_GRACE_MS
     versions = [{"version": each, "before": before} for each in await select("prunable_versions", {"before": before})]
     await database.write(statement("delete_version", *versions))

@@ -1,5 +1,6 @@
 """Everything that outlives a process, in one handle."""
 
+from kovan_engine.hosting.storage.ai_memories import AiMemoryStore
 from kovan_engine.hosting.storage.database import Database
 from kovan_engine.hosting.storage.executions import ExecutionStore
 from kovan_engine.hosting.storage.files import FileStorage, MeteredStorage
@@ -26,3 +27,4 @@ class Store:
         self.tables = TableStore(database)
         self.triggers = TriggerStore(database)
         self.search_index = SearchIndex(database)
+        self.ai_memories = AiMemoryStore(database)

@@ -48,6 +48,11 @@ export const n8n = () => (workflowPackage ??= load(resolve('n8n-workflow', 'n8n-
 /** A library that n8n-workflow depends on, in its version. */
 export const libraryOfN8n = (name) => createRequire(resolve('n8n-workflow', 'n8n-workflow'))(name);
 
+let loadForAi;
+
+/** A library or a file of n8n's AI package, as its own nodes get it. */
+export const libraryOfAi = (name) => (loadForAi ??= createRequire(pathIn('@n8n/n8n-nodes-langchain', 'package.json')))(name);
+
 /** One export of n8n-core. `imports` stand in for some of those that its file makes. */
 export function coreRule(name, imports) {
   if (!rules.has(name)) {

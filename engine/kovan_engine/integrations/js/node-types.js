@@ -1,6 +1,7 @@
 // A node's type, and what its description says about the node.
 import { oneNodeWorkflow } from './expressions.js';
 import { instantiate, n8n } from './installed.js';
+import { withStoredMemory } from './memories.js';
 
 const classes = new Map();
 const types = new Map();
@@ -12,7 +13,7 @@ export function typeOf({ node, place, asTool }) {
   if (!types.has(key)) {
     const file = `${place.package}/${place.file}`;
     if (!classes.has(file)) classes.set(file, instantiate(place));
-    const type = n8n().NodeHelpers.getVersionedNodeType(classes.get(file), node.typeVersion);
+    const type = withStoredMemory(node, n8n().NodeHelpers.getVersionedNodeType(classes.get(file), node.typeVersion));
     types.set(key, asTool ? Object.create(type, { description: { value: toolDescription(type.description) } }) : type);
   }
   return types.get(key);
