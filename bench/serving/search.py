@@ -7,7 +7,7 @@ For searches, one execution is run for real. It is copied with SQL, each copy wi
 time of its own, and the server's indexer takes them all. Times are the medians of five requests to the API.
 
 For webhooks, a server with the index and one without take calls in turns. The figure is the CPU time of all their
-processes, with PostgreSQL's, for each call.
+processes, with PostgreSQL's, for each call: while calls come in, and with the indexing that was put off meanwhile.
 """
 
 import argparse
@@ -58,18 +58,20 @@ def multiply(served, count, on_postgres):
     )
 
 
+async def index(store):
+    """All that is left, in this process. It gives the CPU time."""
+    indexer.PAUSE_IF_IDLE, indexer.PAUSE_IF_BUSY, started = 0, 0, time.process_time()
+    await indexer.Indexer(store).catch_up(to_the_last=True)
+    return time.process_time() - started
+
+
 async def searches(root, count, settings):
     async with serving(root, [WORKFLOW], EXECUTIONS_DATA_PRUNE="false", **settings) as served:
         await served.hook("order", {"order": "ORD-NUMBER", "email": "userNUMBER@example.com", "colour": "COLOUR"})
         await served.kill()
         multiply(served, count, bool(settings))
-        indexer.PAUSE_IF_IDLE, started = 0, time.process_time()
         async with open_store(served.home, address_in(settings)) as store:
-            await indexer.Indexer(store).catch_up(to_the_last=True)
-        print(
-            f"Indexing took {1e6 * (time.process_time() - started) / count:.0f} µs of CPU for each of {count:,}.",
-            flush=True,
-        )
+            print(f"Indexing took {1e6 * await index(store) / count:.0f} µs of CPU for each of {count:,}.", flush=True)
         await served.start()
         minute = {"startedAfter": iso_text(FIRST_START + 100_000), "startedBefore": iso_text(FIRST_START + 159_000)}
         for name, query in {
@@ -102,17 +104,17 @@ def cpu_s(served):
     return sum(sum(each.cpu_times()[:4]) for each in processes)
 
 
-async def webhooks(root, settings, calls=3000, turns=7):
-    async def cost(served):
+async def webhooks(root, settings, calls=2000, turns=5):
+    async def cost(served, store):
         async def call(numbers):
             for number in numbers:
                 assert (await served.hook("order", {"order": f"ORD-{number}"}))[0] == 200
 
         before, numbers = cpu_s(served), iter(range(calls))
         await asyncio.gather(*(call(numbers) for _ in range(32)))
-        spent = cpu_s(served) - before
-        sql(served, "DELETE FROM unindexed_executions")  # catching up must not fall into the other server's turn
-        return 1e6 * spent / calls
+        meanwhile = cpu_s(served) - before
+        in_all = await index(store) + cpu_s(served) - before
+        return 1e6 * meanwhile / calls, 1e6 * in_all / calls
 
     async with AsyncExitStack() as stack:
         servers = []
@@ -123,12 +125,13 @@ async def webhooks(root, settings, calls=3000, turns=7):
             for event in () if has_index else ("insert", "update"):
                 on_table = "ON executions" if "DB_TYPE" in served.environment else ""
                 sql(served, f"DROP TRIGGER note_unindexed_on_{event} {on_table}")
-            servers.append(served)
-        costs = [[await cost(served) for served in servers] for _ in range(turns + 1)][1:]
-    without, with_index = map(statistics.median, zip(*costs, strict=True))
-    ratios = sorted(b / a for a, b in costs)
-    print(f"µs of CPU for a call: {without:.0f} without the index, {with_index:.0f} with it")
-    print(f"ratio: {statistics.median(ratios):.3f}, from {ratios[0]:.3f} to {ratios[-1]:.3f}")
+            store = await stack.enter_async_context(open_store(served.home, address_in(served.environment)))
+            servers.append((served, store))
+        costs = [[await cost(*each) for each in servers] for _ in range(turns + 1)][1:]
+    print(f"Without the index, a call takes {statistics.median(plain for (plain, _), _ in costs):.0f} µs of CPU.")
+    for at, name in enumerate(("While calls come in", "With all indexing")):
+        ratios = sorted(indexed[at] / plain[at] for plain, indexed in costs)
+        print(f"{name}: {statistics.median(ratios):.3f} times that, from {ratios[0]:.3f} to {ratios[-1]:.3f}")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ _SECRET_HEADER = re.compile(
     r"authoriz|authentic|auth$|cookie|token|secret|passw|credential|session|jwt|api_?key|(?<!idempotency)[-_]key$",
     re.IGNORECASE,
 )
+# None is secret. Nearly every call has them, and the pattern is slow.
+_USUAL_HEADERS = {"host", "accept", "accept-encoding", "user-agent", "content-length", "content-type", "connection"}
 _POLICY_MARK = {"redacted": True, "reason": "workflow_redaction_policy"}
 Ports = Sequence[Sequence[Any] | None]  # of items, each a dict or undecoded JSON
 
@@ -48,7 +50,7 @@ def secrets_in(items: Iterable[Any]) -> set[str]:
     for item in items:
         headers = item["json"].get("headers") if isinstance(item.get("json"), dict) else None
         for name, value in headers.items() if isinstance(headers, dict) else ():
-            if isinstance(value, str) and _SECRET_HEADER.search(name):
+            if isinstance(value, str) and name not in _USUAL_HEADERS and _SECRET_HEADER.search(name):
                 is_cookie = "cookie" in name.lower()
                 parts = [each.partition("=")[2] for each in value.split(";")] if is_cookie else value.split(" ", 1)[1:]
                 found |= {value, *(part for part in map(str.strip, parts) if len(part) >= SHORTEST_WITHIN_DATA)}
