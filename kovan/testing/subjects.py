@@ -18,6 +18,8 @@ from kovan_engine.node import Node, NodeType
 from kovan_engine.node.registry import build
 from kovan_engine.workflow import Workflow
 
+_WHAT_NAMES_A_WORKFLOW = "`workflow:` takes the path of an export, or an id in its folder."
+
 
 class Subject:
     """One export. A node that kovan cannot run refuses nothing here: it fails the tests that reach it unpinned."""
@@ -92,19 +94,24 @@ class Subjects:
 
     def named(self, place: Place, folder: Path | None) -> Subject:
         """The workflow that a test file names. Raises `InvalidTest`."""
+        is_path = place.text().lower().endswith(".json")
         try:
-            if not place.text().lower().endswith(".json"):
-                return self.with_id(folder or place.file.parent, place.text())
-            if not (subject := self._by_file.get(key := place.path().resolve())):
+            return self._in_file(place) if is_path else self.with_id(folder or place.file.parent, place.text())
+        except NodeError as error:
+            raise place.invalid(f"{error} {_WHAT_NAMES_A_WORKFLOW}") from None
+        except WorkflowRefused as error:
+            raise place.invalid(f"The workflow is refused. {error}") from None
+
+    def _in_file(self, place: Place) -> Subject:
+        if (key := place.path().resolve()) not in self._by_file:
+            try:
                 export, *others = read_exports(place.path())
-                if others:
-                    raise WorkflowRefused(f"{place.path()} holds several workflows.")
-                subject = self._by_file[key] = Subject(place.path(), export | {"id": export.get("id") or key.stem})
-            return subject
-        except (NodeError, WorkflowRefused) as error:
-            if isinstance(error, WorkflowRefused) and any(each.node for each in error.refusals):
-                raise place.invalid(f"The workflow is refused. {error}") from None
-            raise place.invalid(f"{error} `workflow:` takes the path of an export, or an id in its folder.") from None
+            except WorkflowRefused as error:
+                raise place.invalid(f"{error} {_WHAT_NAMES_A_WORKFLOW}") from None
+            if others:
+                raise place.invalid(f"{place.path()} holds several workflows. {_WHAT_NAMES_A_WORKFLOW}")
+            self._by_file[key] = Subject(place.path(), export | {"id": export.get("id") or key.stem})
+        return self._by_file[key]
 
     def with_id(self, folder: Path, workflow_id: str) -> Subject:
         """Raises `NodeError` or `WorkflowRefused`."""
