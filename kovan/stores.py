@@ -3,10 +3,13 @@
 import fcntl
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from kovan.errors import UsageError
+from kovan.settings.queue import postgres_address
+from kovan.settings.service import home_of
+from kovan.settings.variables import Variables
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.files import FILES_FOLDER, FolderStorage, TableStorage
 from kovan_engine.hosting.storage.postgres.address import PostgresAddress, Use
@@ -20,6 +23,12 @@ from kovan_engine.hosting.storage.store import Store
 async def open_store(home: Path, postgres: PostgresAddress | None = None, use: Use = "visit") -> AsyncIterator[Store]:
     async with AsyncExitStack() as stack:
         yield await (_on_postgres(stack, postgres, use) if postgres else _on_sqlite(stack, home, use))
+
+
+def open_served_store() -> AbstractAsyncContextManager[Store]:
+    """For a command that works on what `kovan serve` has stored. It makes no new SQLite store."""
+    home, postgres = home_of(Variables()), postgres_address(Variables())
+    return open_store(home if postgres else require_sqlite_store(home), postgres)
 
 
 def require_sqlite_store(home: Path) -> Path:

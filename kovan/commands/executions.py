@@ -9,10 +9,7 @@ import asyncio
 import sys
 from functools import partial
 
-from kovan.settings.queue import postgres_address
-from kovan.settings.service import home_of
-from kovan.settings.variables import Variables
-from kovan.stores import open_store, require_sqlite_store
+from kovan.stores import open_served_store
 from kovan.text_table import print_json, print_table
 from kovan_engine.errors import WorkflowRefused
 from kovan_engine.hosting.executing.catalog import Catalog
@@ -70,8 +67,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 async def _perform(options: argparse.Namespace) -> None:
-    home, postgres = home_of(Variables()), postgres_address(Variables())
-    async with open_store(home if postgres else require_sqlite_store(home), postgres) as store:
+    async with open_served_store() as store:
         control = Control(store, Catalog(store.workflows), StoreOnly(store.executions))
         if options.action == "list":
             await _list(control, options)

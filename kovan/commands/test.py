@@ -142,10 +142,7 @@ def _show(text: str, label: str = "", colour: int = 0) -> None:
 def _write_test(execution_id: int, paths: list[Path]) -> int:
     import asyncio
 
-    from kovan.settings.queue import postgres_address
-    from kovan.settings.service import home_of
-    from kovan.settings.variables import Variables
-    from kovan.stores import open_store, require_sqlite_store
+    from kovan.stores import open_served_store
     from kovan.testing.cases import TEST_FILE
     from kovan_engine.errors import WorkflowRefused
     from kovan_engine.hosting.executing.catalog import Catalog
@@ -158,8 +155,7 @@ def _write_test(execution_id: int, paths: list[Path]) -> int:
         raise UsageError("--from-execution writes one file. Give it a name such as orders.test.yaml, or none.")
 
     async def read() -> bytes:
-        home, postgres = home_of(Variables()), postgres_address(Variables())
-        async with open_store(home if postgres else require_sqlite_store(home), postgres) as store:
+        async with open_served_store() as store:
             catalog = Catalog(store.workflows)
             control = Control(store, catalog, StoreOnly(store.executions))
             return (await recorded_test(store, catalog, control, execution_id))[0]
