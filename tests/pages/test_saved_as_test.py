@@ -12,6 +12,7 @@ LOOK_UP = """const file = await helpers.prepareBinaryData(Buffer.alloc(70000, 'a
 const link = 'https://a.test/?access_token=url-secret-3';
 return [1, 2].map((n) => ({ json: { n, link, luck: Math.random() }, binary: { data: file }, pairedItem: 0 }));"""
 SHAPE = """const { headers, body } = $('Start').item.json;
+$execution.customData.set('code', body.code);
 if (body.fail) throw new Error(`refused ${body.password}`);
 const size = (await helpers.getBinaryDataBuffer($itemIndex, 'data')).length;
 return { ...$json, size, copy: `${headers.authorization} ${body.password}`, code: body.code, at: $now.toISO() };"""

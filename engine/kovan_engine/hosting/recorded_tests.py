@@ -36,8 +36,8 @@ _HEADER = f"""\
 _RESPOND = "n8n-nodes-base.respondToWebhook"
 _KEEPS_STATE = re.compile(r"dataTable|\.wait$|\.form$")
 _READS_OUTSIDE = re.compile(
-    r"helpers\.(httpR|r)equest|fetch\(|[$_](getWorkflowStaticData|env|vars|execution|secrets)\b|[rR]andom|uuid|UUID"
-    r"|shuffle|PreviousExecutions|clearDeduplicationHistory|\"(generate|encrypt)\""
+    r"helpers\.(httpR|r)equest|fetch\(|[$_](getWorkflowStaticData|env|vars|secrets)\b|[rR]andom|uuid|UUID"
+    r"|[$_]execution\b(?!\.customData\.set)|shuffle|PreviousExecutions|clearDeduplicationHistory|\"(generate|encrypt)\""
     r"|(import|from) (requests|urllib|httpx?|aiohttp|socket|secrets)|require\(\W+(node:)?(https?|net|tls|axios)\W"
 )
 _READS_CLOCK = re.compile(
