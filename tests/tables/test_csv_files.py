@@ -66,5 +66,5 @@ def test_a_file_that_is_unclear_is_refused_with_the_place(text, kinds, cause):
 
 
 def test_numbers_and_dates_in_another_spelling_are_pointed_out():
-    file = CsvTable("name;price;day;zip:string\nAda;1,5;2024-01-31 09:30;01\n")
-    assert file.doubtful_columns(new_table("t", file.columns({}))) == ["price", "day"]
+    file = CsvTable("name;price;day;zip:string;count\nAda;1,5;2024-01-31 09:30;01;3\nBo;;;02;#DIV/0!\n")
+    assert file.doubtful_columns(new_table("t", file.columns({}))) == ["price", "day", "count"]

@@ -62,12 +62,12 @@ class CsvTable:
         ]
 
     def doubtful_columns(self, table: Table) -> list[str]:
-        """Text columns, not marked so in the header, that may be numbers or dates in a spelling other than n8n's."""
+        """Text columns, not marked so in the header, that may be numbers or dates, misspelt or with a stray text."""
         return [
             name
             for at, name, kind in self._header
             if not kind and table.columns.get(name) == "string"
-            if all(map(_FIGURES.fullmatch, {cells[at].strip() for _, cells in self._records} - {""}))
+            if _is_empty_or_mostly_figures(cells[at] for _, cells in self._records)
         ]
 
     def rows(self, table: Table, *, keeps_ids: bool) -> list[Row]:
@@ -141,6 +141,11 @@ def _suggested_kind(cells: Iterable[str]) -> str:
     if texts and all(text.lower() in ("true", "false") for text in texts):
         return "boolean"
     return "date" if texts and all(map(_MOMENT.fullmatch, texts)) else "string"
+
+
+def _is_empty_or_mostly_figures(cells: Iterable[str]) -> bool:
+    are_figures = [bool(_FIGURES.fullmatch(text)) for text in map(str.strip, cells) if text]
+    return 2 * sum(are_figures) >= len(are_figures)
 
 
 def _is_exact_number(text: str) -> bool:
