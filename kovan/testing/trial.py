@@ -1,6 +1,7 @@
 """Runs one test: builds its workflow, starts it as production would, and compares."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ from kovan_engine.execution.loop import execute_through_waits
 from kovan_engine.model import clock
 from kovan_engine.model.items import Items
 from kovan_engine.model.run import Run
-from kovan_engine.node import truthy
+from kovan_engine.node import Node, truthy
 from kovan_engine.node.services import Services, UnstoredChildren
 from kovan_engine.nodes import TYPES
 from kovan_engine.nodes.triggers.replies import reply_with
@@ -31,10 +32,11 @@ from kovan_engine.nodes.triggers.webhook import Webhook
 from kovan_engine.workflow import MANUAL_TRIGGERS, Workflow
 
 MOST_NODE_RUNS = 100_000  # waits take no time, so a loop that polls a mock for ever would soon fill the memory
+_FORM_TRIGGER = "n8n-nodes-base.formTrigger"
 _MODES = {
     **dict.fromkeys(MANUAL_TRIGGERS, "manual"),
     "n8n-nodes-base.webhook": "webhook",
-    "n8n-nodes-base.formTrigger": "webhook",
+    _FORM_TRIGGER: "webhook",
     "n8n-nodes-base.executeWorkflowTrigger": "integrated",
     "n8n-nodes-base.errorTrigger": "error",
 }
@@ -92,7 +94,7 @@ class Trial(UnstoredChildren[Workflow]):
             name: each.evaluated for name, each in self._workflow.types.items() if isinstance(each, Pinned)
         }
         # What the test lacks comes alone, since the differences would only be its results.
-        return list(self._lacks()) or [*case.expect.failures(seen), *self._unused_mocks()]
+        return list(self._lacks()) or [*case.expect.failures(seen), *self._unused_mocks(), *self._offline_hint()]
 
     async def find(self, workflow_id: str) -> Workflow:
         if workflow_id not in self._children:
@@ -141,6 +143,7 @@ class Trial(UnstoredChildren[Workflow]):
     def _new_run(self) -> Run:
         case, workflow, name = self._case, self._workflow, self._trigger()
         real, items, output = self._subject.unpinned.types[name], case.input, 0
+        zone = workflow.timezone or self._services.timezone
         if real.is_trigger:
             is_pinned = items is None and name in self._pins
             if is_pinned:
@@ -154,8 +157,10 @@ class Trial(UnstoredChildren[Workflow]):
         elif case.expect.has_response:
             raise case.expect.place.invalid(f"The trigger {name!r} is no Webhook, so there is no response to expect.")
         elif items is None and (item_at := getattr(real, "item_at", None)):
-            zone = ZoneInfo(workflow.timezone or self._services.timezone)
-            items = [{"json": item_at(datetime.fromtimestamp(self._clock.now(), zone))}]
+            items = [{"json": item_at(datetime.fromtimestamp(self._clock.now(), ZoneInfo(zone)))}]
+        elif real.node.type == _FORM_TRIGGER:
+            with clock.using(self._clock):
+                items = _as_submissions(items or [{"json": {}}], real.node, zone)
         mode = _MODES.get(real.node.type, "trigger" if real.is_trigger else "manual")
         run = Run.start(workflow, items, node=name, output=output, mode=mode, resume_token=MADE_UP)
         run.static_data = run.static_data if case.static_data is None else case.static_data
@@ -222,6 +227,16 @@ class Trial(UnstoredChildren[Workflow]):
             key = "pins" if subject is self._subject else f"subWorkflows.{subject.unpinned.id}.pins"
             yield Failure(place, f"Node {name!r} needs a pin: give its items under `{key}`.\nIt cannot run: {why}")
 
+    def _offline_hint(self) -> Iterator[Failure]:
+        """A package's library words a refused connection in its own way, which does not say that the test is why."""
+        error = self.seen.run.error or {}
+        node = self._workflow.nodes.get(error.get("node", {}).get("name"))
+        is_unexpected = node and node.type not in TYPES and self._case.expect.status != "error"
+        if is_unexpected and re.search("connection|fetch failed", error["message"], re.IGNORECASE):
+            yield Failure(
+                self._case.place, "A test is offline, and mocks answer no library's own connection. Pin the node."
+            )
+
     def _unused_mocks(self) -> Iterator[Failure]:
         for mock in self._case.mocks:
             if not (mock.is_shared or self._http.uses[mock]) and self.seen.run.status == self._case.expect.status:
@@ -237,6 +252,15 @@ def _as_calls(items: Items) -> Items:
             fields["headers"] = {name.lower(): value for name, value in fields["headers"].items()}
         calls.append(item | {"json": fields})
     return calls
+
+
+def _as_submissions(items: Items, trigger: Node, zone: str) -> Items:
+    """With the fields that every item of a Form Trigger has, unless the test gives them."""
+    from kovan_engine.nodes.forms.answers import submission_facts  # it loads much that other tests do not need
+    from kovan_engine.nodes.forms.page import zone_of
+
+    facts = submission_facts(zone_of(zone, trigger.parameters.get("options") or {}, trigger.type_version))
+    return [item | {"json": item["json"] | {key: item["json"].get(key, facts[key]) for key in facts}} for item in items]
 
 
 def _keys_in(value: Any) -> Iterator[str]:

@@ -67,8 +67,8 @@ async def test_a_packages_node_meets_the_mocks_the_clock_and_a_made_up_credentia
             input:
               body:
                 code: |
-                  const {{ apiKey }} = await this.getCredentials('own');
-                  const reply = await this.helpers.httpRequest({{ url: 'https://a.test/' + apiKey }});
+                  const {{ key }} = await this.getCredentials('own');
+                  const reply = await this.helpers.httpRequest({{ url: 'https://a.test/' + key }});
                   const refusal = await fetch('http://127.0.0.1:{listener.getsockname()[1]}').catch((error) => error);
                   return [new Date(), reply, refusal.cause.message];
             http: [{{request: "https://a.test/made-up-for-tests", reply: {{body: {{a: 1}}}}}}]
@@ -293,3 +293,15 @@ async def test_a_misspelt_node_is_an_error_and_not_a_node_that_never_ran(failure
     assert await failures_of(chain(node("Notify", "noOp")), "expect: {skipped: [notfy]}") == [
         "w.test.yaml:3: w.json has no node 'notfy'. Did you mean 'Notify'?"
     ]
+
+
+async def test_a_forms_input_has_the_time_of_its_submission(failures_of):
+    exported = chain(timezone="Asia/Tokyo")
+    exported["nodes"][0] = node("Start", "formTrigger", 2.2, {"formTitle": "Ask"})
+    test = """
+        clock: 2026-03-02T15:00:00Z
+        input: {topic: bonds}
+        expect:
+          output: {topic: bonds, submittedAt: "2026-03-03T00:00:00.000+09:00", formMode: production}
+    """
+    assert await failures_of(exported, test) == []

@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from kovan_engine import node as kit
+from kovan_engine.model import clock
 from kovan_engine.model.files import FileStore
 from kovan_engine.model.values.literals import parse_json
 from kovan_engine.node import Item, NodeError
@@ -89,9 +90,14 @@ async def item_of(page: Page, answers: list[Any], files: FileStore, *, files_in_
             _add(fields, field.name, stored if field.multiple else stored[0])
         elif (field.name or field.kind != "html") and not (field.kind == "radio" and answer == []):
             _add(fields, field.name, _value(field, answer))
-    now = datetime.now(ZoneInfo(page.zone)).isoformat(timespec="milliseconds")
-    fields |= {"submittedAt": now.replace("+00:00", "Z") if page.zone == "UTC" else now, "formMode": page.form_mode}
+    fields |= submission_facts(page.zone, page.form_mode)
     return {"json": fields, "binary": binary} if binary else {"json": fields}
+
+
+def submission_facts(zone: str, form_mode: str = "production") -> dict[str, str]:
+    """The fields that a form's item has beside the answers."""
+    now = datetime.fromtimestamp(clock.now(), ZoneInfo(zone)).isoformat(timespec="milliseconds")
+    return {"submittedAt": now.replace("+00:00", "Z") if zone == "UTC" else now, "formMode": form_mode}
 
 
 def _add(target: dict[str, Any], name: str, value: Any) -> None:

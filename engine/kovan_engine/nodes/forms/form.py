@@ -87,7 +87,7 @@ class Form(NodeType):
             fields=fields,
             button=text_of(options.get("buttonLabel")),
             prefill=query if isinstance(query, dict) else {},
-            zone=pages.zone_of(call, options, trigger.type_version),
+            zone=pages.zone_of(call.timezone, options, trigger.type_version),
             mode="formPage" if FORM_TYPE in below else "nextPage",
             ending=Ending(look),
             leads_on=pages.RESPOND_TYPE not in below,

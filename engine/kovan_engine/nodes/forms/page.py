@@ -137,6 +137,6 @@ def web_address(text: str) -> str:
     return address
 
 
-def zone_of(call: Call, options: Mapping[str, Any], version: float) -> str:
+def zone_of(timezone: str, options: Mapping[str, Any], version: float) -> str:
     """Of the times in a form's items. `options` and `version` are its trigger's."""
-    return call.timezone if options.get("useWorkflowTimezone", version > 2) else "UTC"
+    return timezone if options.get("useWorkflowTimezone", version > 2) else "UTC"

@@ -55,7 +55,7 @@ class FormTrigger(HttpTrigger):
             fields=fields_from_editor(values["formFields"], self.version),
             button=text_of(options.get("buttonLabel")),
             prefill=request.query,
-            zone=zone_of(call, options, self.version),
+            zone=zone_of(call.timezone, options, self.version),
             mode=self._mode(call),
             ending=ending_of(look, options),
         )
