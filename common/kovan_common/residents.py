@@ -21,4 +21,6 @@ JOB_MODE = "integration"  # the `nodeMode` of a request that is a job. Its `code
 NEXT, RETIRE, WILL_SEND = "resident.next", "resident.retire", "resident.willSend"
 DONE, FAILED = "resident.done", "resident.failed"
 # A job that has made no other calls, and used no socket, can run again. `kovan_engine/integrations/` answers them.
-CALLS_WITHOUT_EFFECT = frozenset({LOG_CALL, "evaluate", "graph", "file.read", "memory.latest", "memory.page"})
+CALLS_WITHOUT_EFFECT = frozenset(
+    {LOG_CALL, "evaluate", "graph", "staticData", "signedLink", "file.read", "memory.latest", "memory.page"}
+)

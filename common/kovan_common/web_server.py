@@ -17,9 +17,9 @@ from kovan_common.background import background_tasks
 from kovan_common.slow_clients import KEEPALIVE_S, SlowClients
 
 
-def health_routes(why_not_ready: health.Readiness) -> list[web.RouteDef]:
+def health_routes(why_not_ready: health.Readiness, troubles: health.Troubles = dict) -> list[web.RouteDef]:
     async def probe(request: web.Request) -> web.Response:
-        status, body = health.answer(request.path, why_not_ready)
+        status, body = health.answer(request.path, why_not_ready, troubles)
         return web.Response(status=status, body=body, content_type=health.CONTENT_TYPE)
 
     return [web.get(path, probe) for path in health.PATHS]

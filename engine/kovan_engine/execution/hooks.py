@@ -20,6 +20,9 @@ class Hooks:
     async def after_step(self, run: Run, node: NodeType) -> None:
         """The running node's state covers all its effects so far, so a stored run could go on from here."""
 
+    async def before_static_data(self, run: Run, to_change: bool) -> None:
+        """The running node is about to read or change static data, though its parameters do not name any."""
+
     def node_broke(self, error: Exception) -> None:
         """A node has raised what no node should. Unless this raises, the node fails as with a `NodeError`."""
 

@@ -91,6 +91,9 @@ class _HooksOfNode(NamedTuple):
     def after_step(self) -> Awaitable[None]:
         return self.hooks.after_step(self.run, self.node)
 
+    def before_static_data(self, to_change: bool) -> Awaitable[None]:
+        return self.hooks.before_static_data(self.run, to_change)
+
     def check_outputs(self, outputs: Outputs) -> None:
         self.hooks.check_outputs(self.run, outputs)
 

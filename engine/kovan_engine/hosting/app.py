@@ -31,7 +31,7 @@ def build_app(server: Server) -> web.Application:
     config = server.config
     access, intake = Access(config), Intake(config, server.supervisor)
     app = web.Application()
-    app.add_routes(health_routes(server.why_not_ready))
+    app.add_routes(health_routes(server.why_not_ready, lambda: {"failingTriggers": len(server.triggers.failing())}))
     app.router.add_get("/metrics", partial(serve_metrics, server, access))
     app.router.add_get(f"{PREFIX}/openapi.json", _serve_openapi)
     for operation in OPERATIONS:

@@ -5,10 +5,15 @@ one *job* at a time for each node run, and asks for the rest through calls. `js/
 
     sub_nodes         the memory and tools that are attached to one of kovan's own nodes
     package_node      the node type, and an agent's loop over its tool calls
+    package_trigger   the node type of triggers, which a server has poll, listen and answer
+    waiting           nodes that wait for an answer, and their signed links
+    webhook_calls     an HTTP request for a node's `webhook()`
+    hooks             the webhooks that a type declares
     cluster           one job: a node with its sub-nodes, and what the job leaves in the record
     calls             what a running node may ask
     member            a node with its type's defaults, inputs and outputs
     lookup            which installed type a node names, if any
+    static_data       merging a node's changes with those of others
     results           what a job gives back
     templates         a node's expressions, evaluated for its items
     signing           a credential of a package's type on the engine's own requests, and its test

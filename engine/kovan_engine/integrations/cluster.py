@@ -12,7 +12,8 @@ from kovan_engine.errors import NodeError
 from kovan_engine.integrations import jobs
 from kovan_engine.integrations.calls import Calls, Seat
 from kovan_engine.integrations.member import Member
-from kovan_engine.integrations.results import Outcome, SubRun, checked, checked_outputs
+from kovan_engine.integrations.results import Failure, Outcome, SubRun, checked, checked_outputs
+from kovan_engine.integrations.static_data import Scopes, with_changes
 from kovan_engine.model.items import Items
 from kovan_engine.workflow import Workflow
 
@@ -27,6 +28,7 @@ class Cluster:
         self._root_package = root_package
         self._seats = {call.node.name: seat}
         self._offered: dict[str, Seat] = {}  # the tools that get jobs of their own
+        self._static_data: Scopes = {}  # as the job last had it
 
     def tool(self, name: str) -> Member:
         if name == self._call.node.name or not (seat := self._seats.get(name) or self._offered.get(name)):
@@ -37,24 +39,29 @@ class Cluster:
         """Raises the node's error, once its sub-nodes' runs are recorded."""
         call, own = self._call, self.seat.member
         packages = {seat.member.type.process_beside(self._root_package) for seat in self._seats.values()}
-        calls = Calls(call, packages | {own.package}, self._seats)
+        calls = self._calls = Calls(call, packages | {own.package}, self._seats)
         members = {name: await self._described(seat, calls) for name, seat in self._seats.items()}
         for name, seat in self._offered.items():
             columns = await seat.member.templates_of_offer.columns(seat.call, seat.indexes, {})
             members[name] = seat.member.for_job | {"columns": columns}
         job = job | self._surroundings() | {"name": call.node.name, "members": members}
         encoded = await call.compute(lambda: json_text.encode(items), len(items))
+        more_calls = {"staticData": self._read_static_data, **more_calls}
         try:
             answer = await jobs.perform(
                 call.services, packages, operation, job, items=encoded, calls={**calls.table, **more_calls}
             )
             outcome: Outcome = checked(answer, Outcome)
-            self._keep(outcome, calls)
+            await self._keep(outcome, calls)
             if outcome.error:
                 raise outcome.error.as_error()
         except NodeError as error:
             raise calls.redact(error) from None
         return outcome
+
+    def redacted(self, failure: Failure) -> Failure:
+        """Of one that the running job reports."""
+        return Failure.of(self._calls.redact(failure.as_error()))
 
     async def gather(self) -> Self:
         """Find the sub-nodes, and theirs. Call it first."""
@@ -103,21 +110,31 @@ class Cluster:
                 "baseUrl": base_url,
                 "instanceId": hashlib.sha256(base_url.encode()).hexdigest(),
             },
-            "staticData": {key: value for key, value in call.static_data.items() if key in self._scopes()},
             "contexts": {f"node:{call.node.name}": call.context} if call.run_index else {},
         }
 
-    def _scopes(self) -> set[str]:
-        return {"global", *(f"node:{name}" for name in self._seats)}
+    async def _read_static_data(self) -> Scopes:
+        await self._call.refresh_static_data(to_change=False)
+        self._static_data = self._own_scopes(self._call.static_data)
+        return self._static_data
 
-    def _keep(self, outcome: Outcome, calls: Calls) -> None:
+    async def keep_static_data(self, changed: Scopes) -> None:
+        """Take in the job's static data as it now is."""
+        call, before, self._static_data = self._call, self._static_data, self._own_scopes(changed)
+        if self._static_data != before:
+            await call.refresh_static_data(to_change=True)
+            call.set_static_data(with_changes(call.static_data, before, self._static_data))
+
+    def _own_scopes(self, data: Scopes) -> Scopes:
+        own = ("global", *(f"node:{name}" for name in self._seats))
+        return {scope: data[scope] for scope in own if isinstance(data.get(scope), dict)}
+
+    async def _keep(self, outcome: Outcome, calls: Calls) -> None:
         call = self._call
         for sub_run in outcome.sub_runs:
             self._record(sub_run, calls)
         if outcome.static_data is not None:
-            scopes = self._scopes()
-            others = {key: value for key, value in call.static_data.items() if key not in scopes}
-            call.set_static_data(others | {key: value for key, value in outcome.static_data.items() if key in scopes})
+            await self.keep_static_data(outcome.static_data)
         if context := outcome.contexts.get(f"node:{call.node.name}"):
             call.context.update(context)
         call.add_custom_data(outcome.custom_data)

@@ -10,9 +10,12 @@ from functools import partial
 from typing import Any
 
 from kovan_engine.errors import NodeError
+from kovan_engine.integrations import waiting
 from kovan_engine.integrations.calls import Seat
 from kovan_engine.integrations.cluster import Cluster
+from kovan_engine.integrations.jobs import Answerers
 from kovan_engine.integrations.member import Member
+from kovan_engine.integrations.package_trigger import PackageTrigger
 from kovan_engine.integrations.results import Action, Outcome, checked, checked_outputs
 from kovan_engine.integrations.templates import tool_input
 from kovan_engine.model import clock
@@ -30,11 +33,6 @@ class PackageNode(Member):
         except NodeError:
             call.state.clear()
             raise
-
-
-class PackageTrigger(Member):
-    is_trigger = True
-    has_effects = needs_preparing = False
 
 
 def build(node: Node) -> Member:
@@ -62,18 +60,22 @@ class _Runner:
         # Most nodes never make a request, and must not leave an empty state in the stored run.
         progress: dict[str, Any] = call.state if self._is_durable and call.workflow.attachments else {}
         later_inputs = [call.input(index) for index in range(1, len(call.received))] if self._is_durable else []
+        link = partial(waiting.signed_link, call) if self._is_durable else waiting.refuse_link
+        calls: Answerers = {"tool.run": self.answer_tool_call, "signedLink": link}
         while True:
             steps = await self._take_steps(progress) if progress else None
             job = {"laterInputs": later_inputs, "steps": steps, "isToolCall": self._is_inner_call}
             await call.before_effect()
-            outcome = await self._cluster.perform("executeNode", job, items, {"tool.run": self.answer_tool_call})
+            outcome = await self._cluster.perform("executeNode", job, items, calls)
             progress.clear()
             if not outcome.request:
                 break
             progress.update(actions=outcome.request.actions, metadata=outcome.request.metadata, responses=[])
             await self._store_progress()
         if outcome.wait_till is not None:
-            raise NodeError("This operation waits for a person's answer, which kovan cannot do here.")
+            if not self._is_durable:
+                await waiting.refuse_link()
+            await waiting.suspend(self._cluster.seat.member, call, outcome.wait_till)
         return None if outcome.outputs is None else checked_outputs(outcome.outputs)
 
     async def _store_progress(self) -> None:

@@ -15,6 +15,11 @@ class Failure(msgspec.Struct, rename="camel"):
     http_code: str | None = None
     item_index: int | None = None
 
+    @classmethod
+    def of(cls, error: NodeError) -> "Failure":
+        name = error.details.get("name", "NodeOperationError")
+        return cls(error.message, name, error.description, error.details.get("httpCode"), error.item)
+
     def as_error(self) -> NodeError:
         status = {"httpCode": self.http_code} if self.http_code else {}
         return NodeError(self.message, self.description, item=self.item_index, name=self.name, **status)
@@ -59,6 +64,7 @@ class Outcome(msgspec.Struct, rename="camel"):
     contexts: dict[str, dict[str, Any]] = {}
     static_data: dict[str, dict[str, Any]] | None = None  # if it has changed
     wait_till: float | None = None
+    answer: Any = None  # of an operation that gives more than outputs
 
 
 def checked(answer: Any, shape: Any) -> Any:

@@ -19,7 +19,7 @@ from kovan_common import json_text
 
 BASE, AI = "n8n-nodes-base", "@n8n/n8n-nodes-langchain"
 _NAME = re.compile(r"(?:@[\w-][\w.-]*/)?[\w-][\w.-]*", re.ASCII)
-_FORMAT = 1  # of the files. Raise it when `js/describe.js` tells more
+_FORMAT = 2  # of the files. Raise it when `js/describe.js` tells more
 
 
 class PackageUnreadable(Exception):
@@ -42,6 +42,7 @@ class NodeEntry(msgspec.Struct, frozen=True, rename="camel"):
     versions: list[float]
     trigger: Literal["poll", "webhook", "stream"] | None = None
     usable_as_tool: bool = False
+    webhooks: list[dict[str, Any]] = []  # as the type declares them
 
 
 class CredentialEntry(msgspec.Struct, frozen=True):

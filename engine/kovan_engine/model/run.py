@@ -99,6 +99,7 @@ class Run(msgspec.Struct, omit_defaults=True, kw_only=True):
     static_data: dict[str, Any] = {}  # replaced, never changed in place
     static_data_changed: bool = False
     resume_token: str | None = None
+    link_key: str | None = None  # signs the links that nodes send out. No expression can read it
     # For hosts that show runs: secrets beyond those in the trigger's items, and an inherited redaction policy.
     secrets: list[str] = []
     redacted: bool = False

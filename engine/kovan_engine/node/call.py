@@ -5,6 +5,7 @@ whole columns for speed, such as If and Switch, keep a `NodeError` in a failed i
 """
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property
 from time import monotonic
@@ -55,6 +56,15 @@ class Call:
         """A call that is no step of the run, for evaluating a trigger's own parameters on `items`."""
         return cls(Frame(workflow, run, services, Step(Entry(name, [], items), 0, [items], 0)))
 
+    @classmethod
+    def of_waiting(cls, workflow: Definition, run: Run, services: Services) -> Self:
+        """That of the node at which the run waits, with the input that it had. It is no step of the run either."""
+        entry = run.stack[-1]
+        inputs = [run.items_from(source) if source else [] for source in entry.sources]
+        inputs = inputs if entry.items is None else [entry.items, *inputs[1:]]
+        step = Step(entry, len(run.run_data.get(entry.node, ())), inputs or [[{"json": {}}]], 0)
+        return cls(Frame(workflow, run, services, step))
+
     @property
     def items(self) -> Items:
         """Input 0, each item paired to its position: ready to be passed on."""
@@ -93,6 +103,28 @@ class Call:
 
     def set_static_data(self, data: dict[str, Any]) -> None:
         self._frame.run.static_data, self._frame.run.static_data_changed = data, True
+
+    async def refresh_static_data(self, *, to_change: bool) -> None:
+        """For a node whose parameters do not name static data: call it before reading that, and before a change."""
+        if self._frame.listener:
+            await self._frame.listener.before_static_data(to_change)
+
+    @property
+    def was_given_items(self) -> bool:
+        """False for a trigger that was started with none, and so has one empty item."""
+        entry = self._frame.step.entry
+        return bool(entry.sources) or entry.items is not None
+
+    @property
+    def waiting_url(self) -> str:
+        """Where calls wake the execution, without a signature."""
+        return f"{self.services.base_url}{self._frame.services.waiting_prefix}/{self.execution_id}"
+
+    @property
+    def link_key(self) -> str:
+        run = self._frame.run
+        run.link_key = run.link_key or os.urandom(32).hex()
+        return run.link_key
 
     def add_custom_data(self, data: dict[str, str]) -> None:
         for key, value in data.items():

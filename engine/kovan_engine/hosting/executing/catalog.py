@@ -8,6 +8,8 @@ from typing import Self
 from kovan_common import json_text
 from kovan_engine.hosting.storage.records import WorkflowVersion
 from kovan_engine.hosting.storage.workflows import WorkflowStore
+from kovan_engine.integrations.member import Member
+from kovan_engine.integrations.waiting import may_wait
 from kovan_engine.node import Node
 from kovan_engine.nodes.forms.page import is_form_page
 from kovan_engine.nodes.triggers.conversation import conversing_trigger
@@ -39,9 +41,14 @@ class Deployed:
         return {node.name for node in self.workflow.nodes.values() if is_form_page(node)}
 
     @cached_property
+    def package_waits(self) -> list[Node]:
+        """Packages' nodes that may wait for a call, such as the answer to a message."""
+        return [built.node for built in self.workflow.types.values() if may_wait(built)]
+
+    @cached_property
     def is_resumable(self) -> bool:
         """Whether an execution can wait for a caller, and so needs a signature for its resume URLs."""
-        return bool(self.webhook_waits or self.form_pages or conversing_trigger(self.workflow))
+        return bool(self.webhook_waits or self.form_pages or self.package_waits or conversing_trigger(self.workflow))
 
     @cached_property
     def wait_nodes(self) -> set[str]:
@@ -56,6 +63,10 @@ class Deployed:
         """Those that name `$getWorkflowStaticData`, in any language's spelling."""
         nodes = (node for node in self.workflow.nodes.values() if not node.disabled)
         return {node.name for node in nodes if b"getWorkflowStaticData" in json_text.encode(node.parameters)}
+
+    @cached_property
+    def may_lock_static_data(self) -> bool:
+        return bool(self.static_data_nodes) or any(isinstance(each, Member) for each in self.workflow.types.values())
 
     @cached_property
     def leading_to_static_data(self) -> set[str]:

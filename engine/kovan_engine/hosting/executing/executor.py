@@ -16,6 +16,7 @@ from kovan_engine.hosting.executing.children import StoredChildren
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.data_tables import StoredTables
 from kovan_engine.hosting.executing.dispatch import CRASHED, RunningDispatch, call_not_taken
+from kovan_engine.hosting.executing.error_workflows import handler_of
 from kovan_engine.hosting.executing.jobs import Job, new_job
 from kovan_engine.hosting.executing.meter import HEAVY_BYTES, CpuMeter, Interrupted, Verdict, current_meter
 from kovan_engine.hosting.executing.node_storage import RetryingFiles, StoredAiMemories, StoredMemory
@@ -29,7 +30,7 @@ from kovan_engine.hosting.storage.records import Execution, Progress, Submission
 from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.model.run import FORMAT, Run
 from kovan_engine.node.services import Services
-from kovan_engine.nodes.triggers.error import error_trigger_of, failure_item
+from kovan_engine.nodes.triggers.error import failure_item
 from kovan_engine.nodes.triggers.replies import Reply, ResumeCall, closing_reply, is_reply_due, refusal
 
 TAKES_PROCESS_DOWN = (
@@ -185,7 +186,7 @@ class Executor:
             if earlier := recorder.caller:
                 await self._dispatch.reply(execution.id, earlier, Reply())
             recorder.responder = call.responder
-        items = [call.item] if call and call.item else None
+        items = [call.item, *call.further_items] if call and call.item else None
         run.secrets = sorted(secrets_in(items or ()).union(run.secrets))
         run.resume(items)
 
@@ -220,16 +221,11 @@ class Executor:
             await retrying(self._store.files.remove, [(execution.tenant, execution.id)])
 
     async def _error_workflow(self, job: Job, base_url: str) -> list[Submission]:
-        execution, handler = job.execution, job.deployed
-        if named := handler.workflow.error_workflow:
-            found = await retrying(self._catalog.live, execution.tenant, named)
-            if not found or not error_trigger_of(found.workflow):
-                message = f"The error workflow {named!r} is missing or has no Error Trigger"
-                log.error("error_workflow_missing", message=message, execution=execution.id)
-                return []
-            handler = found
-        trigger = error_trigger_of(handler.workflow)
-        if not trigger or (execution.mode == "error" and handler.stored.workflow_id == execution.workflow_id):
+        execution = job.execution
+        if not (found := await handler_of(job.deployed, self._catalog, execution=execution.id)):
+            return []
+        handler, trigger = found
+        if execution.mode == "error" and handler.stored.workflow_id == execution.workflow_id:
             return []
         # Two error workflows that name each other must not fail in turn for ever.
         if execution.mode == "error" and job.run.depth:

@@ -31,6 +31,7 @@ def new_job(
     )
     run = Run.start(deployed.workflow, items, node=node, output=output, id=str(execution_id), mode=mode)
     run.resume_token = new_resume_token(deployed)
+    run.link_key = new_resume_token(deployed) if deployed.package_waits else None
     return Job(execution, deployed, run)
 
 

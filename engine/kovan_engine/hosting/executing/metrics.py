@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import accumulate
 from types import SimpleNamespace
 
@@ -30,7 +31,9 @@ class Tally:
         self.total_s[execution.tenant] += seconds
 
 
-async def exposition(tally: Tally, store: ExecutionStore | None) -> bytes:
+async def exposition(
+    tally: Tally, store: ExecutionStore | None, failing_triggers: Sequence[Sequence[str]] = ()
+) -> bytes:
     """A worker gives no store: what is counted there is the same everywhere, and servers report it."""
     from prometheus_client import generate_latest
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -56,8 +59,12 @@ async def exposition(tally: Tally, store: ExecutionStore | None) -> bytes:
             depth += count
             oldest.add_metric([tenant], max(now_ms() - ready_at, 0) / 1000)
     overdue = await store.count_overdue(now_ms() - OVERDUE_AFTER_MS)
+    failing = GaugeMetricFamily("kovan_trigger_failing", "1 for each that is", labels=["tenant", "workflow", "node"])
+    for trigger in failing_triggers:
+        failing.add_metric(trigger, 1)
     families = [
-        *(finished, refused, durations, unfinished, oldest),
+        *(finished, refused, durations, unfinished, oldest, failing),
+        GaugeMetricFamily("kovan_triggers_failing", "Triggers that cannot start executions", len(failing_triggers)),
         GaugeMetricFamily("kovan_queue_depth", "Executions of all tenants that wait for a slot", depth),
         GaugeMetricFamily("kovan_waits_overdue", "Waits that ended over 5 s ago and have not gone on", overdue),
         GaugeMetricFamily("kovan_workflows", "Live workflows", tally.workflows),

@@ -140,6 +140,10 @@ class Recorder(Hooks):
         self._effect_node, self._seen_runs = None, len(run.node_runs)
         await self.checkpoint()
 
+    async def before_static_data(self, run: Run, to_change: bool) -> None:
+        if not self._static_data.locked:
+            await (self._lock_static_data() if to_change else self._static_data.read())
+
     def node_broke(self, error: Exception) -> None:
         if isinstance(error, MemoryError):  # the tenant's limit, past which no setting of the node may continue
             raise error

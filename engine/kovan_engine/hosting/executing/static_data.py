@@ -3,6 +3,7 @@
 An execution locks the data before a node whose code mentions it, and unlocks it once no such node can follow. Its
 changes are stored in the transaction that stores the node that made them, so a kill neither loses nor repeats one.
 The lock is a column in the store, and holds between processes. Workflows with no such node never touch it.
+A package's node reads without the lock, and takes it only to store a change that it has made.
 
 The turn also ends at a Wait node, and when a sub-workflow wants a lock of its own. So nobody who holds a lock waits
 for another, and locks alone cannot deadlock.
@@ -59,6 +60,9 @@ class StaticDataLocks:
                 elif (data := await retrying(self._store.lock_static_data, *key, execution.id)) is not None:
                     return data
 
+    async def read(self, execution: Execution) -> bytes:
+        return await retrying(self._store.static_data, execution.tenant, execution.workflow_id)
+
     def announce_unlock(self, execution: Execution) -> None:
         if line := self._lines.get((execution.tenant, execution.workflow_id)):
             line.unlocked.set()
@@ -73,7 +77,7 @@ class StaticData:
         self.locked = False
         # An execution that has run before may have been cut off while it held the lock.
         has_run = job.execution.last_node is not None or job.execution.claims_without_progress > 1
-        self.may_hold = has_run and bool(job.deployed.static_data_nodes)
+        self.may_hold = has_run and job.deployed.may_lock_static_data
         self._changed: bytes | None = None
         self._unlocks = False
 
@@ -84,9 +88,18 @@ class StaticData:
         return node in deployed.wait_nodes or deployed.leading_to_static_data.isdisjoint(due)
 
     async def lock(self, on_wait: Callable[[], None]) -> None:
-        run, may_hold, self.may_hold = self._job.run, self.may_hold, True
+        may_hold, self.may_hold = self.may_hold, True
         stored = await self._locks.lock(self._job.execution, on_wait, may_hold=may_hold)
         self.locked = True
+        self._use(stored)
+
+    async def read(self) -> None:
+        stored = await self._locks.read(self._job.execution)
+        if not self.locked:  # another of an agent's tools may have locked it meanwhile
+            self._use(stored)
+
+    def _use(self, stored: bytes) -> None:
+        run = self._job.run
         if not run.static_data_changed:  # kovan 0.1 kept changes in the run until its end
             run.static_data = json_text.decode(stored) if stored else self._job.deployed.workflow.static_data
 

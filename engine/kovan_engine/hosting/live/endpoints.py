@@ -1,12 +1,14 @@
 """Where triggers and Wait nodes listen, and how they want their callers answered. No I/O."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
+from urllib.parse import quote
 
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.catalog import Deployed
+from kovan_engine.integrations.hooks import Hook
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node import Node
 from kovan_engine.nodes.triggers.answering import Answering
@@ -37,6 +39,8 @@ class Endpoint:
     trigger: HttpTrigger | None = None  # which answers for itself, so that `mode` and `answering` mean nothing
     starts: bool = True
     mcp_messages: str | None = None
+    hook: Hook | None = None  # of a package's trigger
+    urls: dict[str, str] = field(default_factory=dict)  # of all that trigger's webhooks, by name
 
     @classmethod
     def of_webhook(cls, deployed: Deployed, webhook: Webhook, listening: Mapping[str, Any], webhook_url: str) -> Self:
@@ -60,6 +64,19 @@ class Endpoint:
             starts=address.starts,
             mcp_messages=address.mcp_messages,
         )
+
+    @classmethod
+    def of_hooks(cls, deployed: Deployed, node: Node, hooks: list[Hook], area_urls: Mapping[Area, str]) -> list[Self]:
+        endpoints, urls = [], dict[str, str]()
+        for hook in hooks:
+            address = Address("form" if hook.is_form else "webhook", hook.path, _methods({"httpMethod": hook.methods}))
+            endpoints.append(
+                own := cls.of_trigger(deployed, HttpTrigger(node), address, area_url := area_urls[address.area])
+            )
+            own.url = area_url + quote(own.path, safe="/:!*'()")  # the node's name may be a part of it
+            own.hook, own.urls = hook, urls
+            urls.setdefault(hook.name, own.url)
+        return endpoints
 
     @classmethod
     def of_form_page(cls, deployed: Deployed, name: str) -> Self:

@@ -15,6 +15,7 @@ from kovan_engine.hosting.executing.control import Control
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.executing.dispatch import Dispatch
 from kovan_engine.hosting.live.folder import WorkflowFolder
+from kovan_engine.hosting.live.package_triggers import PackageTriggers
 from kovan_engine.hosting.live.schedules import Schedules
 from kovan_engine.hosting.live.trigger_board import TriggerBoard
 from kovan_engine.hosting.live.workflows import LiveWorkflows
@@ -90,6 +91,7 @@ class Server:
         self._chores = anyio.create_task_group()  # all that starts new work, which a drain ends first
         self.triggers = TriggerBoard()
         self._schedules = Schedules(core.store, dispatch, self.triggers, self._chores)
+        self._package_triggers = PackageTriggers(core, supervisor, dispatch, self.triggers)
         folder = WorkflowFolder(config.folder, config.tenants, config.state_folders)
         self.live = LiveWorkflows(folder, config.tenants, config.area_urls, core, self._chores)
 
@@ -116,7 +118,9 @@ class Server:
             await self._upkeep.start()
             await tasks.start(self._load_and_hold_chores)
             await self.dispatch.start()
-            self._chores.start_soon(_repeat, lambda: self.live.reload(self._schedules), LOOK_EVERY_S)
+            self._chores.start_soon(
+                _repeat, lambda: self.live.reload(self._schedules, self._package_triggers), LOOK_EVERY_S
+            )
             self._chores.start_soon(_repeat, self.dispatch.look_after, LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self.core.callers.release_departed, LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self._wake_due, WAKE_EVERY_S)
@@ -124,17 +128,19 @@ class Server:
             self._chores.start_soon(_repeat, self._upkeep.make_room, LOOK_EVERY_S)
             self._chores.start_soon(_repeat, self._upkeep.prune, PRUNE_EVERY_S)
             self._chores.start_soon(_repeat, Indexer(self.core.store).catch_up, LOOK_EVERY_S)
+            self._chores.start_soon(_repeat, lambda: self._package_triggers.look_after(tasks), LOOK_EVERY_S)
             yield
-            self._chores.cancel_scope.cancel()
+            tasks.cancel_scope.cancel()
 
     async def drain(self, grace_s: float) -> None:
         self._chores.cancel_scope.cancel()
+        await self._package_triggers.stop()
         await self.dispatch.drain(grace_s)
 
     async def _load_and_hold_chores(self, *, task_status: TaskStatus[None]) -> None:
         """A task group's cancellation reaches the task that entered it, so the chores have a task of their own."""
         async with self._chores:
-            await self.live.reload(self._schedules)
+            await self.live.reload(self._schedules, self._package_triggers)
             task_status.started()
             await anyio.sleep_forever()
 

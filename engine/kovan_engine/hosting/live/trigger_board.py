@@ -32,9 +32,9 @@ class TriggerBoard:
         self._entries: dict[tuple[str, str, str], list[TriggerEntry]] = {}
 
     @contextmanager
-    def entry(self, deployed: Deployed, node: str) -> Iterator[TriggerEntry]:
+    def entry(self, deployed: Deployed, node: str, earlier: TriggerEntry | None = None) -> Iterator[TriggerEntry]:
         """It outlasts edits of the workflow. A node may have several, as a schedule has one for each rule."""
-        key, entry = _key(deployed, node), TriggerEntry()
+        key, entry = _key(deployed, node), earlier or TriggerEntry()
         self._entries.setdefault(key, []).append(entry)
         try:
             yield entry
@@ -42,6 +42,10 @@ class TriggerBoard:
             self._entries[key].remove(entry)
             if not self._entries[key]:
                 del self._entries[key]
+
+    def failing(self) -> list[tuple[str, str, str]]:
+        """The tenant, the workflow's id and the node of each trigger that is."""
+        return [key for key, entries in self._entries.items() if any(each.problem for each in entries)]
 
     def entries(self, deployed: Deployed, node: str) -> list[TriggerEntry]:
         return self._entries.get(_key(deployed, node), [])

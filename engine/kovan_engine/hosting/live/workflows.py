@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
@@ -12,12 +12,17 @@ from kovan_engine.hosting.executing.catalog import Deployed
 from kovan_engine.hosting.executing.core import Core
 from kovan_engine.hosting.live.endpoints import Endpoint, PathTaken, Routes
 from kovan_engine.hosting.live.folder import WorkflowFolder, why_held_back
+from kovan_engine.hosting.live.package_triggers import PackageTriggers, wanted_trigger
 from kovan_engine.hosting.live.schedules import Schedule, Schedules, schedules_of
+from kovan_engine.hosting.live.trigger_drivers import WantedTrigger
+from kovan_engine.integrations.hooks import hooks_of
+from kovan_engine.integrations.package_trigger import PackageTrigger
 from kovan_engine.model.run import Run
 from kovan_engine.node import Call, Item, Node, Parameters
 from kovan_engine.node.services import Services
 from kovan_engine.nodes.triggers.http_trigger import Area, HttpTrigger
 from kovan_engine.nodes.triggers.timed import TimedTrigger
+from kovan_engine.nodes.triggers.timetable import Rule, cron_rules
 from kovan_engine.nodes.triggers.webhook import Webhook
 from kovan_engine.references import called_workflows, missing_credentials
 from kovan_engine.workflow import Workflow
@@ -26,7 +31,12 @@ EVALUATION_WAIT_S = 5
 LONGEST_ID = 500  # PostgreSQL's index entries are limited, and one refusal would stop every workflow
 
 
-_Triggers = tuple[list[Endpoint], list[Schedule]]
+class _Triggers(NamedTuple):
+    endpoints: list[Endpoint]
+    schedules: list[Schedule]
+    of_packages: list[WantedTrigger]
+
+
 _Live = dict[tuple[str, str], tuple[str, Deployed]]  # by tenant and id, with the file's name
 
 
@@ -58,7 +68,7 @@ class LiveWorkflows:
         self.workflows: _Live = {}
         self.problems: dict[str, list[str]] = {}  # by file
 
-    async def reload(self, schedules: Schedules) -> None:
+    async def reload(self, schedules: Schedules, package_triggers: PackageTriggers) -> None:
         if self._folder.refresh(await anyio.to_thread.run_sync(self._folder.scan)):
             self._stale = True
             await self._evaluate_triggers()
@@ -75,7 +85,9 @@ class LiveWorkflows:
         self._report(live, problems)
         for _, deployed in live.values():
             self._core.catalog.remember(deployed)
-        schedules.replace(schedule for _, own in triggers.values() for schedule in own)
+        schedules.replace(schedule for own in triggers.values() for schedule in own.schedules)
+        files = ((name, triggers[deployed.stored.version]) for name, deployed in live.values())
+        package_triggers.replace(((name, each) for name, own in files for each in own.of_packages), problems)
         self.routes, self.workflows, self.problems, self._triggers = routes, live, problems, triggers
         self._core.tally.workflows = sum(not why_held_back(each.workflow.export) for _, each in live.values())
         self._core.tally.bad_files = len(problems)
@@ -84,7 +96,7 @@ class LiveWorkflows:
                 log.warning("workflow_incomplete", message=message, file=name, workflow=deployed.stored.workflow_id)
 
     def endpoints_of(self, deployed: Deployed) -> list[Endpoint]:
-        return self._triggers[deployed.stored.version][0]
+        return self._triggers[deployed.stored.version].endpoints
 
     def missing_for(self, deployed: Deployed) -> list[str]:
         """A sentence for each credential or other workflow that it names, and that its tenant lacks."""
@@ -130,7 +142,7 @@ class LiveWorkflows:
                 raise PathTaken(f"{other[0]} has the id {stored.workflow_id!r} too. Change or remove `id`.")
             if not (own := self._triggers.get(stored.version) or self._evaluations[stored.version].triggers):
                 raise ValueError(self._evaluations[stored.version].problem)
-            routes.add(own[0])
+            routes.add(own.endpoints)
             live[_key(deployed)], triggers[stored.version] = (name, deployed), own
 
         def predecessor(name: str, deployed: Deployed) -> Deployed | None:
@@ -158,8 +170,9 @@ class LiveWorkflows:
         workflow, services = deployed.workflow, self._core.services_of(deployed.stored.tenant)
         endpoints: list[Endpoint] = []
         schedules: list[Schedule] = []
+        found = _Triggers(endpoints, schedules, [])
         if why_held_back(workflow.export):
-            return endpoints, schedules
+            return found
         for built in (each for each in workflow.types.values() if not each.node.disabled):
             if isinstance(built, Webhook):
                 listening = await evaluate_outside(built.listening, workflow, built.node, services)
@@ -171,7 +184,26 @@ class LiveWorkflows:
             elif isinstance(built, TimedTrigger):
                 parameters = await evaluate_outside(built.compiled, workflow, built.node, services)
                 schedules += schedules_of(deployed, built, parameters, services.timezone)
-        return endpoints, schedules
+            elif isinstance(built, PackageTrigger):
+                await self._add_package_trigger(found, deployed, built, services)
+        return found
+
+    async def _add_package_trigger(
+        self, found: _Triggers, deployed: Deployed, trigger: PackageTrigger, services: Services
+    ) -> None:
+        workflow, node, urls, rules = deployed.workflow, trigger.node, dict[str, str](), list[Rule]()
+        if trigger.kind == "webhook":
+            run = Run.start(workflow, node=node.name, mode="trigger")
+            call = Call.outside(workflow, run, services, node.name, [{"json": {}}])
+            endpoints = Endpoint.of_hooks(deployed, node, await hooks_of(trigger, call, end_waits=False), self._urls)
+            found.endpoints.extend(endpoints)
+            urls = endpoints[0].urls
+        elif trigger.kind == "poll":
+            times = await evaluate_outside(
+                trigger.compile({"triggerTimes": trigger.poll_times}), workflow, node, services
+            )
+            rules = cron_rules(times, f"{deployed.stored.workflow_id}:{node.id or node.name}")
+        found.of_packages.append(wanted_trigger(deployed, trigger, urls, rules, workflow.timezone or services.timezone))
 
     def _report(self, live: _Live, problems: dict[str, list[str]]) -> None:
         for key, (name, deployed) in live.items():

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from kovan_engine.hosting.executing.meter import HEAVY_BYTES
@@ -42,6 +43,15 @@ class Assignment:
         self.turns: set[int] = set()  # those of them that hold a workflow's static data
         self.deadlines: dict[int, Deadline] = {}
         self.writes = 0  # claims and saves that the store has not answered yet
+        self.mostly_waits = False  # it lasts for ever, and does not count as its tenant having work
+
+    @cached_property
+    def instructions(self) -> asyncio.Queue[Any]:
+        """For an errand that asks for them while it runs."""
+        return asyncio.Queue()
+
+    def instruct(self, instruction: Any) -> None:
+        self.instructions.put_nowait(instruction)
 
     @property
     def has_effect_in_flight(self) -> bool:

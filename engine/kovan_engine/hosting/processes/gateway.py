@@ -56,6 +56,8 @@ class Gateway:
 
     async def use_store(self, part: str, method: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
         result = await getattr(getattr(self._core.store, part), method)(*arguments, **keywords)
+        if part == "triggers":  # a trigger that listens has work only while it emits
+            self._process.used_at = monotonic()
         if method == "lock_static_data" and result is not None and (holder := self._ledger.holders.get(arguments[2])):
             holder.turns.add(arguments[2])
         return result
@@ -101,6 +103,10 @@ class Gateway:
             raise LeaseLost  # the errand was taken from the process while this call was on its way
         await store_progress(self._common, assignment, execution, progress, follow_ups, flush=flush, reply=reply)
         return execution.fencing_token
+
+    async def next_instruction(self, number: int) -> Any:
+        assignment = self._process.assignments.get(number)
+        return await assignment.instructions.get() if assignment else None
 
     def run_at_once(self, execution_id: int) -> None:
         self._common.run_at_once(Ready(execution_id, self._tenant))

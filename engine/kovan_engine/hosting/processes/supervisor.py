@@ -108,7 +108,10 @@ class Supervisor:
 
         Its process may die after the errand has stored something, so it is not repeated.
         """
-        assignment = Assignment(tenant, errand, *arguments, size=size, heavy=heavy)
+        return await self.attempt(Assignment(tenant, errand, *arguments, size=size, heavy=heavy))
+
+    async def attempt(self, assignment: Assignment) -> Any:
+        """`ask`, for a caller that keeps the assignment."""
         try:
             return await self._perform(assignment)
         except Stopped as stop:

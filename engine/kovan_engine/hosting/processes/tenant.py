@@ -9,6 +9,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import anyio
@@ -26,7 +27,7 @@ from kovan_engine.hosting.executing.policy import ExecutionPolicy
 from kovan_engine.hosting.processes.credentials import RemoteRenewals
 from kovan_engine.hosting.processes.limits import Stopped, TenantLimits
 from kovan_engine.hosting.processes.link import ProcessLink
-from kovan_engine.hosting.processes.remote import RemoteDispatch, RemoteRequester, RemoteStore, Work
+from kovan_engine.hosting.processes.remote import RemoteDispatch, RemoteRequester, RemoteStore, Work, current_work
 from kovan_engine.hosting.processes.sampler import InlineExecutor, Sampler
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.model import packages
@@ -68,6 +69,11 @@ class Tenant:
         self.dispatch = RemoteDispatch(link, store)
         self.executor = Executor(self.core, self.dispatch, config.lease_ms)
         self.control = Control(self.core.store, self.core.catalog, self.dispatch, name)
+        self._link = link
+
+    def instructions(self) -> Callable[[], Awaitable[Any]]:
+        """A function that waits for the supervisor's next instruction to the running errand."""
+        return partial(self._link.call, "next_instruction", current_work().number, cancellable=True)
 
 
 # A function at the top of a module, since it is sent by its name. Its first argument is the `Tenant`.

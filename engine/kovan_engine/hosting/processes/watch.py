@@ -153,7 +153,8 @@ def _tidy_grown(pool: Pool) -> None:
 
 
 def _is_active(process: Process, now: float) -> bool:
-    return bool(process.assignments) or now - process.used_at < _ACTIVE_S
+    has_work = any(not each.mostly_waits for each in process.assignments.values())
+    return has_work or now - process.used_at < _ACTIVE_S
 
 
 def _is_heavy(process: Process) -> bool:

@@ -85,6 +85,7 @@ def without_data(run: Run) -> Run:
     bare = Run(format=run.format, id=run.id, mode=run.mode, status=run.status, error=run.error, redacted=run.redacted)
     bare.started_at, bare.stopped_at = run.started_at, run.stopped_at
     bare.resume_token = run.resume_token  # a form's sender still asks how it has ended
+    bare.link_key = run.link_key
     return bare
 
 

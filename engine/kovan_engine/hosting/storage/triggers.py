@@ -112,9 +112,9 @@ class TriggerStore:
     async def note_recovery(self, key: TriggerKey, holder: str) -> None:
         await self._change(key, holder, "clear_trigger_problem", {})
 
-    async def statuses(self, execution_ids: Sequence[int]) -> dict[int, tuple[str, str | None]]:
-        """The status and the error of each execution that is still stored."""
-        rows = await self._database.read("execution_status", *({"id": each} for each in execution_ids))
+    async def statuses(self, key: TriggerKey, execution_ids: Sequence[int]) -> dict[int, tuple[str, str | None]]:
+        """The status and the error of each that is an execution of the trigger's workflow, and is still stored."""
+        rows = await self._database.read("execution_status", *(key._asdict() | {"id": each} for each in execution_ids))
         return {each: (status, error) for each, status, error in rows}
 
     async def _change(

@@ -45,4 +45,4 @@ UPDATE triggers SET problem = NULL, failing_since = NULL
 WHERE tenant = :tenant AND workflow_id = :workflow_id AND node = :node AND problem IS NOT NULL;
 
 -- name: execution_status
-SELECT id, status, error FROM executions WHERE id = :id;
+SELECT id, status, error FROM executions WHERE id = :id AND tenant = :tenant AND workflow_id = :workflow_id;

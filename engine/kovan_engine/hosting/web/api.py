@@ -241,7 +241,7 @@ OPERATIONS = (
 async def serve_metrics(server: Server, access: Access, request: web.Request) -> web.Response:
     if await _tenant_of(access, request) is not None:
         return json_response(Problem("Metrics need the operator's token."), 403)
-    text = await exposition(server.core.tally, server.core.store.executions)
+    text = await exposition(server.core.tally, server.core.store.executions, server.triggers.failing())
     return web.Response(body=text, headers={"content-type": "text/plain; version=0.0.4; charset=utf-8"})
 
 

@@ -16,6 +16,7 @@ from kovan_engine.hosting.storage.executions import ResumeRefused
 from kovan_engine.hosting.storage.runs import load_run, restore_run
 from kovan_engine.hosting.web.payloads import add_body
 from kovan_engine.hosting.web.refusals import Unwanted, refused
+from kovan_engine.integrations.waiting import awaited_hooks
 from kovan_engine.model.items import Item
 from kovan_engine.model.run import Run
 from kovan_engine.model.values.kinds import truthy
@@ -76,8 +77,9 @@ async def find_wait(tenant: Tenant, execution_id: int, method: str, suffix: str)
     if run.suspension and run.suspension.node in deployed.form_pages:
         location = tenant.services.base_url + waiting_path(tenant, run)
         raise Unwanted(Reply(b"", "bytes", 307, {"location": location}))
-    if run.suspension and run.suspension.webhook is not None and found[0].status == "waiting":
-        candidates = [(workflow.nodes[run.suspension.node], run.suspension.webhook)]
+    awaited = run.suspension.webhook if run.suspension and found[0].status == "waiting" else None
+    if run.suspension and awaited is not None and not awaited_hooks(awaited):
+        candidates = [(workflow.nodes[run.suspension.node], awaited)]
     else:
         run, called = await load_run(executions, *found), await executions.resume_calls(execution_id)
         due = [entry.node for entry in run.stack]
@@ -107,8 +109,10 @@ async def offer_resume(tenant: Tenant, call: WebhookCall, family: int, responder
     await store_resume(tenant, deployed, call.execution_id, call.node, resume)
 
 
-async def store_resume(tenant: Tenant, deployed: Deployed, execution_id: int, node: str, call: ResumeCall) -> None:
-    stored, in_loop = json_text.encode(call), deployed.workflow.graph.is_in_loop(node)
+async def store_resume(
+    tenant: Tenant, deployed: Deployed, execution_id: int, node: str, call: ResumeCall, *, may_come_early: bool = True
+) -> None:
+    stored, in_loop = json_text.encode(call), may_come_early and deployed.workflow.graph.is_in_loop(node)
     try:
         ready = await tenant.core.store.executions.offer_resume(execution_id, node, stored, repeatable=in_loop)
     except ResumeRefused as why:

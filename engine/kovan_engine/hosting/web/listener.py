@@ -103,26 +103,36 @@ class Listener:
 
     async def signed_execution(self, request: web.BaseRequest, prefix: str) -> tuple[tuple[Execution, bytes], str]:
         """The execution that a resume URL names, with its state, and the URL's suffix. Raises `Refused`."""
-        given_id, *rest = segments_of(request, prefix) or ("",)
-        # A suffix may be appended to the whole resume URL, and then follows the signature.
-        signature, _, appended = request.query.get("signature", "").partition("/")
-        return await self.execution_for(request, given_id, signature), "/".join(rest) or appended
+        found = await self.named_execution(next(iter(segments_of(request, prefix)), ""))
+        return found, await self.check_token(request, prefix, found)
 
     async def execution_for(
-        self, request: web.BaseRequest, given_id: str, signature: str, derive: Callable[[str], str] = str
+        self, request: web.BaseRequest, given_id: str, signature: str, derive: Callable[[str], str]
     ) -> tuple[Execution, bytes]:
         """Raises `Refused`, unless `signature` is what `derive` makes of the execution's resume token."""
+        token = json_text.decode((found := await self.named_execution(given_id))[1], _Signed).resume_token
+        await self.check_signature(request, signature, token and derive(token))
+        return found
+
+    async def named_execution(self, given_id: str) -> tuple[Execution, bytes]:
         is_id = given_id.isdecimal() and len(given_id) < len(str(LARGEST_ID))
         if not (found := await self._core.store.executions.get(int(given_id)) if is_id else None):
             raise refused(404, f'The execution "{given_id}" does not exist.')
-        if token := json_text.decode(found[1], _Signed).resume_token:
-            token = derive(token)
+        return found
+
+    async def check_token(self, request: web.BaseRequest, prefix: str, found: tuple[Execution, bytes]) -> str:
+        """Returns the URL's suffix."""
+        # A suffix may be appended to the whole resume URL, and then follows the signature.
+        signature, _, appended = request.query.get("signature", "").partition("/")
+        await self.check_signature(request, signature, json_text.decode(found[1], _Signed).resume_token)
+        return "/".join(segments_of(request, prefix)[1:]) or appended
+
+    async def check_signature(self, request: web.BaseRequest, signature: str, right: str | None) -> None:
         address = address_of(request, self._server.config.proxy_hops)
         if not await self._guard.check(
-            address, signature, lambda given: token if same_secret(given, token or "") else None
+            address, signature, lambda given: right if same_secret(given, right or "") else None
         ):
             raise Refused(reply_with({"error": "Invalid token"}, 401))
-        return found
 
 
 def segments_of(request: web.BaseRequest, prefix: str) -> tuple[str, ...]:

@@ -14,7 +14,9 @@ from kovan_engine.hosting.executing.dispatch import Inbox, Overloaded
 from kovan_engine.hosting.live.endpoints import Endpoint
 from kovan_engine.hosting.live.server import Server
 from kovan_engine.hosting.processes.assignments import Assignment
-from kovan_engine.hosting.web import payloads, served_calls
+from kovan_engine.hosting.processes.tenant import Errand
+from kovan_engine.hosting.web import package_calls, payloads, served_calls
+from kovan_engine.hosting.web.access import address_of
 from kovan_engine.hosting.web.headers import headers_of
 from kovan_engine.hosting.web.intake import Body, Intake
 from kovan_engine.hosting.web.listener import Listener, cors_headers, segments_of
@@ -54,6 +56,7 @@ class ServedNodes:
         body = await intake.read(request, tenant, limit)
         to_root = "../" * (request.rel_url.raw_path.count("/") - 1)
         given = Request(method=request.method, to_root=to_root, base_url=config.base_url, **admitted)
+        given.target, given.address = request.raw_path, address_of(request, config.proxy_hops)
         return Arrival(given, body.pieces, intake.document.size, self._server.core.callers.server), body
 
     async def respond(
@@ -116,10 +119,13 @@ class ServedNodes:
             server.dispatch.check_room(stored.tenant)
             execution_id = await server.core.store.executions.new_id()
         arrival, body = await self.receive(request, stored.tenant, admitted)
+        errand: Errand = served_calls.serve_trigger
+        if endpoint.hook:
+            errand = partial(package_calls.serve_trigger, hook=endpoint.hook, urls=endpoint.urls)
         inbox = waiting.enter_context(Inbox(server.core.callers, execution_id, node, request.transport))
         with body:
             arguments = arrival, execution_id, stored.version, node
-            assignment = Assignment(stored.tenant, served_calls.serve_trigger, *arguments, size=body.size)
+            assignment = Assignment(stored.tenant, errand, *arguments, size=body.size)
             return await server.supervisor.run(assignment), inbox
 
     async def _forward(

@@ -16,6 +16,7 @@ from kovan_engine.hosting.web import calls, payloads
 from kovan_engine.hosting.web.calls import WebhookCall
 from kovan_engine.hosting.web.intake import Body, Intake
 from kovan_engine.hosting.web.listener import Listener, cors_headers, segments_of, unregistered
+from kovan_engine.hosting.web.package_waits import PackageWaits
 from kovan_engine.hosting.web.refusals import refused
 from kovan_engine.hosting.web.responses import response_of, stream
 from kovan_engine.hosting.web.served import ServedNodes
@@ -31,6 +32,7 @@ class Webhooks:
         self._executions = server.core.store.executions
         self._listener = listener
         self._served = served
+        self._package_waits = PackageWaits(server, listener, served)
 
     def routes(self) -> list[web.RouteDef]:
         config = self._server.config
@@ -87,8 +89,11 @@ class Webhooks:
                 inbox.put(error)
 
     async def _resume(self, request: web.BaseRequest, cors: dict[str, str]) -> web.StreamResponse:
-        found, suffix = await self._listener.signed_execution(request, self._server.config.waiting_prefix)
-        execution = found[0]
+        prefix = self._server.config.waiting_prefix
+        found = await self._listener.named_execution(next(iter(segments_of(request, prefix)), ""))
+        if (response := await self._package_waits.answer(request, found, cors)) is not None:
+            return response
+        execution, suffix = found[0], await self._listener.check_token(request, prefix, found)
         if execution.finished:
             # The link was sent out before the execution was retried, and nobody has the retry's own.
             if not (retry := await self._executions.unfinished_retry(execution.id)):

@@ -58,6 +58,7 @@ function nodeEntry(place, description, type) {
     name,
     versions: [version].flat(),
     trigger,
+    webhooks,
     usableAsTool: Boolean(description.usableAsTool),
   };
 }

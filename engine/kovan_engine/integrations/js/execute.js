@@ -13,7 +13,7 @@ export function executeNode({ name, laterInputs, steps, isToolCall, ...given }, 
     if (isToolCall) job.execution.isStreaming = false; // its answer is for the agent that called it
     const result = await resultOf(context, steps ?? { actionResponses: [], metadata: {} });
     if (result?.actions) return { request: result };
-    return { outputs: result?.map((items) => (items ?? []).map(sendableItem)) };
+    return { outputs: sendableOutputs(result) };
   });
 }
 
@@ -28,6 +28,8 @@ function resultOf(context, steps) {
   // Nodes of the newer style take the context as an argument.
   return type instanceof n8n().Node ? type.execute(context, steps) : type.execute.call(context, steps);
 }
+
+export const sendableOutputs = (outputs) => outputs?.map((items) => (items ?? []).map(sendableItem));
 
 /** Of an item's error, only the plain facts go on: the rest may hold the request, with its credential. */
 function sendableItem(item) {

@@ -6,11 +6,26 @@ export class Job {
   customData = {};
   metadata = {};
   #graph;
+  #staticData;
   #given;
 
-  constructor({ workflow, execution, members, staticData, contexts }, link) {
-    Object.assign(this, { workflow, execution, members, staticData, contexts, link });
-    this.#given = JSON.stringify(staticData);
+  constructor({ workflow, execution, members, contexts }, link) {
+    Object.assign(this, { workflow, execution, members, contexts, link });
+  }
+
+  /** Few nodes use it, so it is fetched when one does. */
+  get staticData() {
+    if (!this.#staticData) this.#given = JSON.stringify((this.#staticData = this.link.callSync('staticData', [])));
+    return this.#staticData;
+  }
+
+  /** A copy of it all, unless it has always been as it was fetched. */
+  changedStaticData() {
+    const written = Object.entries(this.#staticData ?? {}).filter(([, data]) => Object.keys(data).length);
+    const text = JSON.stringify(Object.fromEntries(written));
+    if (!this.#staticData || text === this.#given) return undefined;
+    this.#given = undefined;
+    return JSON.parse(text);
   }
 
   /** All the workflow's nodes and connections, which few nodes read. */
@@ -30,8 +45,7 @@ export class Job {
     const unclosed = closed.find(({ status }) => status === 'rejected');
     if (unclosed && !outcome.error) outcome = { error: describeError(unclosed.reason) };
     const { hints, subRuns, customData, metadata, contexts, waitTill } = this;
-    const written = Object.fromEntries(Object.entries(this.staticData).filter(([, data]) => Object.keys(data).length));
-    const staticData = [JSON.stringify(written), JSON.stringify(this.staticData)].includes(this.#given) ? undefined : written;
+    const staticData = this.changedStaticData();
     return { ...outcome, hints, subRuns, customData, metadata, contexts, waitTill, staticData };
   }
 }

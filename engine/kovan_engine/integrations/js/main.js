@@ -5,10 +5,13 @@ import { executeNode } from './execute.js';
 import { useFolder } from './installed.js';
 import { prepareNode } from './node-types.js';
 import { useSubNodes } from './sub-nodes.js';
+import { listen, pollTrigger } from './triggers.js';
+import { answerWebhook, registerWebhooks } from './webhooks.js';
 
 const OPERATIONS = { describePackage, prepareNode, executeNode, useSubNodes, resolveCredential, logIn, authenticate };
+const TRIGGER_OPERATIONS = { pollTrigger, listen, registerWebhooks, answerWebhook };
 
 export async function perform({ operation, ...job }, link) {
   useFolder(link.folder);
-  return OPERATIONS[operation](job, link);
+  return (OPERATIONS[operation] ?? TRIGGER_OPERATIONS[operation])(job, link);
 }

@@ -55,12 +55,16 @@ export class RunningContext extends NodeContext {
   }
 
   getWorkflowDataProxy(index) {
+    const resumeUrl = () => this.evaluateExpression('{{ $execution.resumeUrl }}', index);
     const own = {
       $workflow: this.getWorkflow(),
       $execution: {
         id: this.getExecutionId(),
         mode: this.getMode() === 'manual' ? 'test' : 'production',
         customData: this.customData,
+        get resumeUrl() {
+          return resumeUrl();
+        },
       },
     };
     const evaluated = (name) => (/^\$\w+$/.test(String(name)) ? this.evaluateExpression(`{{ ${name} }}`, index) : undefined);
@@ -85,6 +89,10 @@ export class RunningContext extends NodeContext {
 
   addExecutionHints(...hints) {
     this.job.hints.push(...hints.map(({ message }) => String(message)));
+  }
+
+  getSignedResumeUrl(query = {}) {
+    return this.link.callSync('signedLink', [query]);
   }
 
   async putExecutionToWait(until) {

@@ -68,7 +68,7 @@ def fields_from_editor(form_fields: Any, version: float) -> list[Field]:
         row.pop("formatDate", None)  # the editor no longer has it
         if row["fieldType"] == "hiddenField":
             row.pop("fieldLabel", None)
-    return _fields(rows, version)
+    return fields_from_rows(rows, version)
 
 
 def json_from_parts(texts: Sequence[str], values: Sequence[str]) -> str:
@@ -101,7 +101,7 @@ def fields_from_json(text: str, version: float) -> list[Field]:
         if not (isinstance(listed, list) and all(isinstance(each, dict) and "option" in each for each in listed)):
             raise NodeError(f"Field {index} has malformed fieldOptions", 'Write them as [{"option": "Red"}].')
         row["fieldOptions"] = {"values": listed}
-    fields = _fields(rows, version)
+    fields = fields_from_rows(rows, version)
     for field in fields:  # n8n escapes these labels, and later nodes know them that way
         field.name = field.name.replace("<", "&lt;").replace(">", "&gt;")
     return fields
@@ -111,7 +111,7 @@ def text_of(value: Any) -> str:
     return "" if kit.is_nullish(value) else kit.to_text(value)
 
 
-def _fields(rows: list[dict[str, Any]], version: float) -> list[Field]:
+def fields_from_rows(rows: list[dict[str, Any]], version: float) -> list[Field]:
     if len(rows) > MAX_FIELDS:
         raise NodeError(f"The form has more than {MAX_FIELDS} fields", "Spread them over several pages.")
     return [_field(row, version) for row in rows]

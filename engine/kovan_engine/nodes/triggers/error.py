@@ -1,5 +1,7 @@
 """Error Trigger: where an error workflow starts."""
 
+from typing import Any
+
 from kovan_engine.model.run import Run
 from kovan_engine.node import Item, NodeType
 from kovan_engine.workflow import Workflow
@@ -13,6 +15,12 @@ class ErrorTrigger(NodeType):
 def error_trigger_of(workflow: Workflow) -> str | None:
     triggers = (built.node for built in workflow.types.values() if isinstance(built, ErrorTrigger))
     return next((node.name for node in triggers if not node.disabled), None)
+
+
+def trigger_failure_item(workflow: Workflow, error: dict[str, Any]) -> Item:
+    """For a failure outside any execution."""
+    about = {"id": workflow.id, "name": workflow.name}
+    return {"json": {"trigger": {"error": error, "mode": "trigger"}, "workflow": about}}
 
 
 def failure_item(workflow: Workflow, run: Run, base_url: str) -> Item:

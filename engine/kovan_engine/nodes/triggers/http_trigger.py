@@ -44,6 +44,8 @@ class Request:
     params: dict[str, str]  # the values of the path's `:name` segments
     to_root: str  # a relative URL, which leads to the server's root under whatever name the caller knows it
     base_url: str
+    target: str = ""  # the path and the query, as they were sent
+    address: str = ""  # the caller's
     content: bytes = b""  # the body as it was sent, unless it is a multipart form
     body: Any = None  # a document as the Webhook node parses it, or the fields of a multipart form
     uploads: dict[str, list[Upload]] = field(default_factory=dict)

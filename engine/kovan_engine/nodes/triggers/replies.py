@@ -66,6 +66,7 @@ class Responder(Struct, frozen=True, omit_defaults=True):
 class ResumeCall(Struct):
     item: dict[str, Any] | None  # with None, the waiting node passes its input on
     responder: str | None
+    further_items: list[dict[str, Any]] = []
 
 
 def reply_with(value: Any, status: int | None = None, headers: dict[str, str] | None = None) -> Reply:

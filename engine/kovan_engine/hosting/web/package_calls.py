@@ -1,0 +1,132 @@
+"""What a tenant's process does with a request to a package's node: a trigger, or one at which an execution waits."""
+
+from base64 import b64encode
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from msgspec import structs
+
+from kovan_engine.errors import NodeError
+from kovan_engine.hosting.executing.node_storage import RetryingFiles
+from kovan_engine.hosting.processes.emitting import Duty, Emitter
+from kovan_engine.hosting.processes.tenant import Tenant
+from kovan_engine.hosting.storage.records import Execution
+from kovan_engine.hosting.storage.runs import load_run
+from kovan_engine.hosting.web.calls import store_resume
+from kovan_engine.hosting.web.refusals import Refused
+from kovan_engine.hosting.web.served_calls import Arrival
+from kovan_engine.integrations import webhook_calls
+from kovan_engine.integrations.calls import Seat
+from kovan_engine.integrations.cluster import Cluster
+from kovan_engine.integrations.hooks import Hook
+from kovan_engine.integrations.member import Member
+from kovan_engine.integrations.results import Failure
+from kovan_engine.integrations.webhook_calls import Answered
+from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.node import Call
+from kovan_engine.nodes.forms import rendering
+from kovan_engine.nodes.forms.answers import answers_in, is_from_own_page, problem_with
+from kovan_engine.nodes.forms.package_forms import as_n8n_posts, page_of
+from kovan_engine.nodes.triggers.http_trigger import Accepted, Request
+from kovan_engine.nodes.triggers.replies import Reply, Responder, ResumeCall, refusal, reply_with
+
+
+async def serve_trigger(
+    tenant: Tenant, arrival: Arrival, execution_id: int, version: str, node: str, *, hook: Hook, urls: dict[str, str]
+) -> Reply | Accepted:
+    request = arrival.opened()
+    seen = {"body": request.body or {}, "headers": request.headers, "params": request.params, "query": request.query}
+    emitter = await Emitter.open(tenant, Duty(version, node), {"json": seen})
+    try:
+        cluster = await emitter.trigger.cluster(emitter.call)
+        answered = await webhook_calls.answer(cluster, hook.name, described(request), urls)
+        outcome = _outcome(node, hook, answered)
+    except NodeError as error:  # the caller may be anyone, so the cause is only in the record
+        await emitter.commit([await emitter.job_for(Failure.of(error), "webhook", execution_id)])
+        return refusal(500, "Workflow Webhook Error: Workflow could not be started!")
+    jobs = []
+    if isinstance(outcome, Accepted):
+        jobs.append(job := await emitter.job_for(answered.outputs or [], "webhook", execution_id))
+        job.execution.responder = arrival.responder(outcome)
+    await emitter.commit(jobs)
+    return outcome
+
+
+async def serve_wait(
+    tenant: Tenant, arrival: Arrival, execution: Execution, state: bytes, hook: Hook
+) -> Reply | Accepted:
+    """The listener has checked the link, and seen that the execution waits for this `hook`."""
+    store, request, name = tenant.core.store, arrival.opened(), str(execution.last_node)
+    deployed, run = (
+        await tenant.core.catalog.version(execution.version),
+        await load_run(store.executions, execution, state),
+    )
+    services = replace(tenant.services, files=RetryingFiles(store.files, tenant.name, execution.family or execution.id))
+    member, call = cast(Member, deployed.workflow.types[name]), Call.of_waiting(deployed.workflow, run, services)
+    cluster = await Cluster(Seat(member, call, range(1), {}), member.package).gather()
+    page = None
+    if request.method == "POST" and is_from_own_page(request):
+        # Only the node knows its form, so it is asked again for the fields against which the answers are checked.
+        asked = replace(request, method="GET", headers=request.headers | {"content-type": ""}, body=None, uploads={})
+        sent = (await webhook_calls.answer(cluster, hook.name, described(asked), {})).sent
+        if not sent.view:
+            return refusal(400, "This link has no form.")
+        answers = answers_in(request, (page := page_of(name, sent.view, sent.view_data)).fields)
+        found = enumerate(map(problem_with, page.fields, answers))
+        if problems := {index: problem for index, problem in found if problem}:
+            return rendering.form_page(page, answers, problems)
+        request.body = as_n8n_posts(page, answers)
+    answered = await webhook_calls.answer(cluster, hook.name, described(request), {})
+    if answered.sent.view:
+        return rendering.form_page(page_of(name, answered.sent.view, answered.sent.view_data))
+    if isinstance(outcome := _outcome(name, hook, answered), Reply):
+        return outcome
+    first, *further = next(iter(answered.outputs or ()), None) or [{"json": {}}]
+    try:
+        resume = ResumeCall(first, arrival.responder(outcome), further)
+        await store_resume(tenant, deployed, execution.id, name, resume, may_come_early=False)
+    except Refused:
+        return no_answer_needed()
+    return Accepted(None, rendering.ending_page(page.ending)) if page else outcome
+
+
+def no_answer_needed() -> Reply:
+    """As in n8n, it is no error: several people may have been sent the same link."""
+    return rendering.problem_page(200, "No action required", "This has been answered already, or its time has run out.")
+
+
+def described(request: Request) -> dict[str, Any]:
+    """For `js/http-messages.js`."""
+    return {
+        **{name: getattr(request, name) for name in ("method", "headers", "query", "params", "body", "target")},
+        "ip": request.address,
+        "mediaType": request.media_type,
+        "content": b64encode(request.content).decode(),
+        "uploads": {
+            name: [(each.file_name, each.content_type, b64encode(each.content).decode()) for each in uploads]
+            for name, uploads in request.uploads.items()
+        },
+    }
+
+
+def _outcome(node: str, hook: Hook, answered: Answered) -> Reply | Accepted:
+    sent, starts = answered.sent, answered.outputs is not None
+    if sent.view:
+        raise NodeError(f"The node shows n8n's page {sent.view!r}, which kovan does not have for a trigger.")
+    if answered.has_responded:
+        reply = Reply(sent.body, "bytes", sent.status, sent.headers)
+    elif starts and hook.mode != "onReceived":
+        responder = Responder(node, hook.mode, hook.data or "firstEntryJson")
+        return Accepted(None, responder, None if hook.status == 200 else partial(_with_status, hook.status))
+    else:
+        usual = {"message": "Workflow was started" if starts else "Webhook call received"}
+        body = next(iter(answered.response), usual)
+        if starts and hook.data:
+            body = UNDEFINED if hook.data == "noData" else hook.data
+        reply = reply_with(body, hook.status, sent.headers)
+    return Accepted(None, reply) if starts else reply
+
+
+def _with_status(status: int, reply: Reply) -> Reply:
+    return structs.replace(reply, status=reply.status or status)
