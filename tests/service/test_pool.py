@@ -1,13 +1,19 @@
 """What the supervisor concludes from the figures of a tenant's processes."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
 
 from kovan_common.constants import MIB
 from kovan_engine.hosting.processes import errands
 from kovan_engine.hosting.processes.assignments import Assignment
+from kovan_engine.hosting.processes.gateway import Gateway
 from kovan_engine.hosting.processes.limits import TenantLimits
 from kovan_engine.hosting.processes.pool import Pool, Process
 from kovan_engine.hosting.processes.watch import Watch
+from kovan_engine.hosting.storage.executions import LeaseLost
+from kovan_engine.hosting.storage.records import NodeRun, Progress
 
 LIMITS = TenantLimits(
     memory_bytes=1000 * MIB, memory_setting="", cpu_s=1, cpu_setting="", body_bytes=MIB, body_setting=""
@@ -45,3 +51,23 @@ def test_a_process_that_is_never_idle_collects_garbage_whenever_its_memory_has_d
         collected_at += [mib for notice in notices if notice == "tidy"]
         notices.clear()
     assert collected_at == [60, 130, 70]
+
+
+@pytest.mark.parametrize(
+    ("stored", "rows", "has_rivals", "is_spaced"),
+    [
+        (0, 200, True, True),
+        (5000, 30, True, True),
+        (0, 30, True, False),
+        (5000, 2, True, False),
+        (0, 200, False, False),
+    ],
+    ids=["a new loop", "an old loop", "a long chain", "a slow loop", "a tenant alone"],
+)
+async def test_only_fast_loops_beside_another_tenant_have_their_writes_spaced_out(stored, rows, has_rivals, is_spaced):
+    pool, process, _ = busy_pool([])
+    pool.has_rivals = has_rivals
+    progress = Progress(b"", stored, [NodeRun(stored + each, "A", b"[1]", b"{}", None) for each in range(rows)])
+    with pytest.raises(LeaseLost):  # the process has no errand of this number, so nothing is written after the wait
+        await Gateway(pool, process, Mock()).save(2, Mock(), progress, (), False, None)
+    assert (pool.next_large_write_at > 0) == is_spaced

@@ -28,6 +28,8 @@ _TIMEOUT_GRACE_S = 0.25
 # Code can log faster than a paused process reads. A node run keeps far less than this, so further lines are dropped.
 _MOST_UNREAD_BYTES = 32 * MIB
 _LARGE_WRITES_PER_S = 16 * MIB
+# A fast loop's writes are small, but those of many loops would share one long commit. A row costs as much as a KiB.
+_LOOP_NODE_RUNS, _FAST_LOOP_ROWS, _ROW_BYTES = 100, 8, 1024
 
 
 class Common(NamedTuple):
@@ -99,6 +101,8 @@ class Gateway:
         reply: tuple[Responder | None, Reply] | None,
     ) -> int:
         """Returns the fencing token."""
+        if (rows := len(progress.node_runs)) > _FAST_LOOP_ROWS and progress.first_position + rows > _LOOP_NODE_RUNS:
+            await self.wait_to_write(rows * _ROW_BYTES)
         if not (assignment := self._process.assignments.get(number)):
             raise LeaseLost  # the errand was taken from the process while this call was on its way
         await store_progress(self._common, assignment, execution, progress, follow_ups, flush=flush, reply=reply)
