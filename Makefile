@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
+# Tests spend much of their time waiting for other processes, so it takes four of them to keep two cores busy.
+PYTEST := $(BIN)/pytest -n 4 --dist worksteal
+
 PACKAGES := kovan $(wildcard */kovan_*/)
 
 # `make bench-NAME` runs bench/GROUP/NAME.py, with ARGS as its arguments.
@@ -16,11 +19,13 @@ BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 example: setup
 	@$(BIN)/kovan run examples/two-languages.json
 
+# The dependencies get their bytecode while the sandbox is built, which leaves a core idle at times.
 $(VENV)/.installed: pyproject.toml requirements-dev.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-deps --require-hashes -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --no-compile --require-hashes -r requirements-dev.txt
 	@echo "Building the JavaScript sandbox. The first time takes a few minutes."
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	nice $(BIN)/python -m compileall -qq -x 'site-packages/.*/tests/' $(VENV)/lib & \
+		$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . && wait
 	touch $@
 
 # Under PYTHONDONTWRITEBYTECODE, each of the thousand processes that the tests start would compile kovan anew.
@@ -35,11 +40,11 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(PYTEST)
 
 # kovan_sandboxes is left out: its processes start with no environment and are killed, so they leave no figures.
 coverage: setup
-	$(BIN)/pytest -n 2 --cov --cov-report=term:skip-covered $(ARGS)
+	$(PYTEST) --cov --cov-report=term:skip-covered $(ARGS)
 
 # The JavaScript standard's own tests, from a checkout of tc39/test262 outside the project: make test262 SUITE=FOLDER
 test262: setup

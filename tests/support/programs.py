@@ -1,4 +1,7 @@
-"""Finds the programs that tests need, and installs those that are missing, as root or not."""
+"""Finds the programs that tests need, and installs those that are missing, as root or not.
+
+Run as a script, it installs the usual ones ahead of the tests. For that it needs only the standard library.
+"""
 
 import fcntl
 import os
@@ -50,15 +53,24 @@ def _install(name, package, in_conda):
     (target / "complete").touch()
 
 
+@cache
+def _updated_apt():
+    """A folder for apt's state, and the command that uses it."""
+    state = tempfile.TemporaryDirectory()
+    Path(state.name, "lists/partial").mkdir(parents=True)
+    options = [f"Dir::State::lists={state.name}/lists", f"Dir::Cache={state.name}", "Debug::NoLocking=1"]
+    apt = ["apt-get", "--yes", "--quiet", *(word for option in options for word in ("-o", option))]
+    run(*apt, "update")
+    return state, apt
+
+
 def _unpack_debian(package, target):
-    with tempfile.TemporaryDirectory() as scratch:
-        for folder in ("lists/partial", "archives/partial"):
-            Path(scratch, folder).mkdir(parents=True)
-        options = [f"Dir::State::lists={scratch}/lists", f"Dir::Cache={scratch}", "Debug::NoLocking=1"]
-        apt = ["apt-get", "--yes", "--quiet", *(word for option in options for word in ("-o", option))]
-        run(*apt, "update")
-        run(*apt, "install", "--download-only", "--no-install-recommends", package)
-        for archive in Path(scratch, "archives").glob("*.deb"):
+    _, apt = _updated_apt()
+    with tempfile.TemporaryDirectory() as archives:
+        Path(archives, "partial").mkdir()
+        download = ("install", "--download-only", "--no-install-recommends", package)
+        run(*apt, "-o", f"Dir::Cache::archives={archives}", *download)
+        for archive in Path(archives).glob("*.deb"):
             run("dpkg", "--extract", archive, target, umask=0o022)
 
 
@@ -72,3 +84,10 @@ def environment_of(name):
     """What a program needs that was unpacked from Debian's packages."""
     libraries = os.pathsep.join(map(str, (INSTALLED / name).glob("usr/lib/*-linux-gnu")))
     return os.environ | ({"LD_LIBRARY_PATH": libraries} if libraries else {})
+
+
+if __name__ == "__main__":
+    for name, package in {"postgres": "postgresql", "redis-server": "redis-server"}.items():
+        program(name, package)
+    for name, package in {"chromium": "chromium", "bwrap": "bubblewrap", "runsc": "runsc"}.items():
+        program(name, package, in_conda=False)
