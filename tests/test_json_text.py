@@ -2,7 +2,7 @@ import json
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kovan_common import json_text
@@ -18,7 +18,7 @@ class Envelope(msgspec.Struct):
     body: msgspec.Raw
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow], max_examples=200)
 @given(AWKWARD_TEXT, VALUES)
 def test_a_lone_surrogate_survives_typed_and_raw_parts(name, body):
     document = {"name": name, "body": body}

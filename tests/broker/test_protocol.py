@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kovan_common import protocol
@@ -62,7 +62,9 @@ def test_what_is_not_a_message_is_a_protocol_error(frame):
         broker_codec(None).decode(frame)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(
+    max_examples=300, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow], database=None
+)
 @given(st.sampled_from(FROM_RUNNER), st.sampled_from([None, SUBPROTOCOL]), st.integers(0), st.binary(max_size=4))
 def test_a_damaged_frame_is_a_message_or_a_protocol_error(wire, subprotocol, place, damage):
     (frame,) = runner_codec(subprotocol).encode(broker_codec(None).decode(json.dumps(wire)))

@@ -13,6 +13,7 @@ from kovan_engine.model.run import Run
 from kovan_engine.node.services import Children, NodeMemory, Services
 from kovan_engine.workflow import Workflow
 from tests.support.engines import chain, code, engine, export, node, shared_loop  # noqa: F401
+from tests.support.runner_process import until
 
 pytestmark = shared_loop
 
@@ -57,12 +58,14 @@ async def test_hooks_are_heard_once_around_all_tries():
 
 async def test_cancelling_reaches_running_code_and_starts_no_other_node(engine):  # noqa: F811
     spin = code("Spin", "while (true);", onError="continueRegularOutput", retryOnFail=True)
-    workflow, heard = Workflow.parse(chain(spin, node("After", "noOp"))), Heard()
+    workflow = Workflow.parse(chain(spin, node("After", "noOp")))
     await engine.run(chain(code("Warm", "return items;")))
     for _ in range(12):  # more than the runner has slots, so each must really have ended
-        execution = Execution(workflow, Run.start(workflow), engine.services, heard)
+        execution = Execution(workflow, Run.start(workflow), engine.services, heard := Heard())
+        finishing = asyncio.create_task(execution.finish())
+        await until(lambda heard=heard: "> Spin" in heard.events)
         asyncio.get_running_loop().call_later(0.03, execution.cancel)
-        await asyncio.wait_for(execution.finish(), 20)
+        await asyncio.wait_for(finishing, 20)
         assert heard.events[-2:] == ["> Spin", "canceled"]
     assert (await asyncio.wait_for(engine.run(chain(code("Next", "return items;"))), 20)).status == "success"
 

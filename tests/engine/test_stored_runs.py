@@ -16,6 +16,7 @@ from kovan_engine.node.services import Services
 from kovan_engine.workflow import Workflow
 from tests.support.cases import DIFFERENCES, all_cases, difference, summarize
 from tests.support.engines import chain, code, engine, export, node, shared_loop  # noqa: F401
+from tests.support.runner_process import until
 
 pytestmark = shared_loop
 
@@ -106,8 +107,10 @@ async def test_a_run_abandoned_in_a_short_wait_keeps_its_end_time():
     workflow = Workflow.parse(chain(node("Wait", "wait", 1.1, {"amount": 30})))
     run, ends = Run.start(workflow), []
     for _ in range(2):
+        running = asyncio.create_task(execute(workflow, run, Services()))
+        await until(lambda run=run: "state:Wait" in run.context)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(execute(workflow, run, Services()), 0.05)
+            await asyncio.wait_for(running, 0.05)
         run = Run.load(run.dump())
         ends.append(run.context["state:Wait"]["until"])
     assert (run.status, run.running, ends[0]) == ("running", "Wait", ends[1])

@@ -6,6 +6,7 @@ import zlib
 import pytest
 import pytest_asyncio
 
+from kovan.embedded import Embedded
 from kovan.workflows import Engine
 from tests.support.engines import shared_loop
 from tests.support.formats import extract, file_item, rows_of, run_node, workbook
@@ -16,11 +17,16 @@ SMALL = {1: {"A": "a", "B": "b"}, 2: {"A": 1, "B": 2}}
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def engine():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("N8N_RUNNERS_TASK_TIMEOUT", "2")
-        patch.setenv("KOVAN_MEMORY_MIB", "128")
-        async with Engine() as started:
-            yield started
+    async with Engine(Embedded(["javascript"], {"KOVAN_MEMORY_MIB": "128"})) as started:
+        yield started
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def hasty_engine():
+    """Only for work that never ends: on a slow host, its time limit would come before another error."""
+    limits = {"KOVAN_MEMORY_MIB": "128", "N8N_RUNNERS_TASK_TIMEOUT": "3"}
+    async with Engine(Embedded(["javascript"], limits)) as started:
+        yield started
 
 
 async def stopped_at_a_limit(engine, running):
@@ -45,11 +51,11 @@ async def test_deep_xml_fails_its_node(engine):
     assert run.error["node"] == {"name": "Tested"}
 
 
-async def test_a_selector_that_explodes_is_stopped(engine):
-    assert await stopped_at_a_limit(engine, select(engine, "<p>a</p>" * 300, "nav" + " ~ p" * 8))
+async def test_a_selector_that_explodes_is_stopped(hasty_engine):
+    assert await stopped_at_a_limit(hasty_engine, select(hasty_engine, "<p>a</p>" * 300, "nav" + " ~ p" * 8))
 
 
-async def test_a_pdf_that_inflates_without_end_is_stopped(engine):
+async def test_a_pdf_that_inflates_without_end_is_stopped(hasty_engine):
     stream = zlib.compress(zlib.compress(b" " * (200 << 20), 1))
     pdf = (
         b"%PDF-1.4\n1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj\n2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj\n"
@@ -58,7 +64,7 @@ async def test_a_pdf_that_inflates_without_end_is_stopped(engine):
         + stream
         + b"\nendstream endobj\ntrailer <</Root 1 0 R>>"
     )
-    assert await stopped_at_a_limit(engine, extract(engine, pdf, "pdf"))
+    assert await stopped_at_a_limit(hasty_engine, extract(hasty_engine, pdf, "pdf"))
 
 
 async def test_a_zip_bomb_is_refused_before_it_is_unpacked(engine):
