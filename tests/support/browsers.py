@@ -1,10 +1,10 @@
-"""A real Chromium, driven by Playwright: the one on PATH, or else Debian's, which is installed on first use."""
+"""A real Chromium, driven by Playwright."""
 
 from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright, expect
 
-from tests.support.programs import INSTALLED, environment_of, program
+from tests.support.programs import INSTALLED, browser, environment_of
 
 OPTIONS = ["--disable-background-networking", "--disable-gpu"]
 
@@ -13,11 +13,12 @@ expect.set_options(timeout=20_000)
 
 @asynccontextmanager
 async def chromium():
-    executable, environment = program("chromium", "chromium", in_conda=False), environment_of("chromium")
+    executable = browser()
+    environment = environment_of(executable.name)
     if executable.is_relative_to(INSTALLED):
         # Debian's launcher and its libpulse both look in /usr/lib, wherever the packages were unpacked.
         libraries = executable.parents[1] / "lib"
-        executable = libraries / "chromium/chromium"
+        executable = libraries / "chromium" / executable.name
         for folder in libraries.glob("*/pulseaudio"):
             environment["LD_LIBRARY_PATH"] += f":{folder}"
     async with async_playwright() as playwright:

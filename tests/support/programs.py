@@ -30,6 +30,12 @@ def program(name, package, *, in_conda=True):
     return found
 
 
+def browser():
+    """The Chromium on PATH, or else Debian's headless shell: the same engine, without the cost of a window per test."""
+    name = "chromium" if shutil.which("chromium") else "chromium-headless-shell"
+    return program(name, name, in_conda=False)
+
+
 def _find(name):
     own = INSTALLED / name
     patterns = ("bin", "usr/bin", "usr/lib/postgresql/*/bin") if (own / "complete").exists() else ()
@@ -89,5 +95,6 @@ def environment_of(name):
 if __name__ == "__main__":
     for name, package in {"postgres": "postgresql", "redis-server": "redis-server"}.items():
         program(name, package)
-    for name, package in {"chromium": "chromium", "bwrap": "bubblewrap", "runsc": "runsc"}.items():
+    for name, package in {"bwrap": "bubblewrap", "runsc": "runsc"}.items():
         program(name, package, in_conda=False)
+    browser()
