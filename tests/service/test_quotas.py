@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from kovan.stores import open_store
+from tests.support.backends import address_in
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import eventually, serving
 
@@ -68,10 +70,12 @@ async def test_an_endless_loop_stops_at_its_quota_and_costs_its_tenant_no_histor
         [loop] = await eventually(stopped, 60)
         assert "KOVAN_STORED_MIB" in loop["error"] and "4 MiB" in loop["error"]
 
-        async def has_lost_its_items():
-            return not (await served.reaches("loop", "error"))["data"]["resultData"]["runData"]
+        async def has_lost_its_items():  # until then, its record would be huge
+            return not await store.executions.node_run_rows(int(loop["id"]), 0, 1)
 
-        await eventually(has_lost_its_items)
+        async with open_store(served.home, address_in(backend)) as store:
+            await eventually(has_lost_its_items)
+        assert not (await served.reaches("loop", "error"))["data"]["resultData"]["runData"]
         await answers(served, "a/keep", 200)
         assert len(await served.executions(workflowId="keep")) == 2
         assert (await served.api("POST", f"executions/{loop['id']}/retry"))[0] == 409

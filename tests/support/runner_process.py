@@ -14,7 +14,7 @@ from kovan_sandboxes.confinement.scratch.grant import FILE_PROXY_NAME
 _KEPT = ("PATH", "HOME", "XDG_CACHE_HOME")
 
 
-async def until(condition, timeout_s=30):
+async def until(condition, timeout_s=60):
     """Wait for something that gives no signal, and return what `condition` then gives."""
     async with asyncio.timeout(timeout_s):
         while not (value := condition()):

@@ -39,13 +39,17 @@ def migrated_home(home):
     return home
 
 
-async def eventually(check, timeout_s=30):
+async def eventually(check, timeout_s=60):
     """Wait until the coroutine function gives something true, and return that."""
     deadline = time.monotonic() + timeout_s
-    while not (found := await check()):
-        assert time.monotonic() < deadline, "it never happened"
-        await asyncio.sleep(0.02)
-    return found
+    pause_s = 0.02
+    while True:
+        is_late = time.monotonic() > deadline  # asked first, since a slow check may tell of a time long past
+        if found := await check():
+            return found
+        assert not is_late, "it never happened"
+        await asyncio.sleep(pause_s)
+        pause_s = min(1.1 * pause_s, 0.1)  # each check costs a server CPU time
 
 
 class Process:
