@@ -108,7 +108,7 @@ class Redaction:
     def node_run(self, node_run: NodeRun) -> NodeRun:
         shown = dict(node_run)
         for key in node_run.keys() & {"data", "inputOverride"}:
-            shown[key] = {"main": self.ports(node_run[key]["main"])}
+            shown[key] = {kind: self.ports(ports) for kind, ports in node_run[key].items()}
         for key in node_run.keys() & {"logs", "hints", "failedItems"}:
             shown[key] = [] if self.by_policy else self._value(node_run[key], keys=False)
         return shown | {"error": self.error(node_run["error"])} if "error" in node_run else shown
