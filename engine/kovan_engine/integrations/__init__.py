@@ -12,6 +12,7 @@ one *job* at a time for each node run, and asks for the rest through calls. `js/
     cluster           one job: a node with its sub-nodes, and what the job leaves in the record
     calls             what a running node may ask
     member            a node with its type's defaults, inputs and outputs
+    own_tools         the tools that kovan's own nodes run, such as Data Table
     lookup            which installed type a node names, if any
     static_data       merging a node's changes with those of others
     results           what a job gives back

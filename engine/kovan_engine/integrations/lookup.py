@@ -8,6 +8,7 @@ from kovan_engine.model.definition import Node
 from kovan_engine.model.packages import AI, BASE, Description, NodeEntry, PackageUnreadable
 
 _TOOL = "Tool"
+_ASKS_A_PERSON = "HitlTool"  # n8n makes such a type of every node that can send and wait
 
 _REFUSED = {
     "needs the files of its host, which a confined node does not have": (
@@ -35,6 +36,11 @@ def find_type(node: Node) -> PackageType:
     package, _, name = node.type.rpartition(".")
     if reason := _REASONS.get(node.type.removesuffix(_TOOL)):
         raise WorkflowRefused(f"{node.type} {reason}. Remove or disable the node.")
+    if name.endswith(_ASKS_A_PERSON):
+        raise WorkflowRefused(
+            f"{node.type} has a person approve each call of a tool, and kovan's agents cannot wait in mid-run. "
+            "Have the agent propose the action, and ask for approval in a node after it."
+        )
     description = _description(node.type, package)
     as_tool = name.endswith(_TOOL) and name not in description.nodes_by_name
     entries = description.nodes_by_name.get(name.removesuffix(_TOOL) if as_tool else name, [])

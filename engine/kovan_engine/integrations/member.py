@@ -8,6 +8,7 @@ import msgspec
 from kovan_engine.errors import NodeError
 from kovan_engine.integrations import jobs
 from kovan_engine.integrations.lookup import PackageType, find_type
+from kovan_engine.integrations.own_tools import own_tool
 from kovan_engine.integrations.templates import Templates
 from kovan_engine.model.packages import AI, BASE
 from kovan_engine.node import Call, Node, NodeType
@@ -40,6 +41,7 @@ class Member(NodeType):
         self.package = self.type.entry.place.package
         self.starts_children = node.type in _STARTING_CHILDREN
         self.runs_code = node.type in _RUNNING_CODE
+        self.own_tool = own_tool(node)
         self.parameters = dict(node.parameters)
         self.compiled = self.compile({})
         self.prepared = Prepared(self.parameters, [], [], [])

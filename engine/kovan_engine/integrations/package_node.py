@@ -15,6 +15,7 @@ from kovan_engine.integrations.calls import Seat
 from kovan_engine.integrations.cluster import Cluster
 from kovan_engine.integrations.jobs import Answerers
 from kovan_engine.integrations.member import Member
+from kovan_engine.integrations.own_tools import run_own_tool
 from kovan_engine.integrations.package_trigger import PackageTrigger
 from kovan_engine.integrations.results import Action, Outcome, checked, checked_outputs
 from kovan_engine.integrations.templates import tool_input
@@ -120,11 +121,9 @@ class _Runner:
         for attempt in range(node.tries):
             if attempt:
                 await clock.sleep(node.wait_between_tries_s)
-            cluster = await Cluster(seat, self._root_package).gather()
-            runner = _Runner(cluster, self._root_package, is_durable=False, is_inner_call=bool(parent))
             record = partial(self._record_tool_run, seat, parent or self._call.node.name, time.time())
             try:
-                outputs = await runner.finish(paired_to_position([item])) or []
+                outputs = await self._try_tool(seat, item, is_inner_call=bool(parent))
             except NodeError as error:
                 record([], failure := error)
             else:
@@ -132,6 +131,13 @@ class _Runner:
                 return outputs
         assert failure
         raise failure
+
+    async def _try_tool(self, seat: Seat, item: dict[str, Any], *, is_inner_call: bool) -> Outputs:
+        if own := seat.member.own_tool:
+            return await run_own_tool(own, seat.call, seat.indexes, seat.variables, item)
+        cluster = await Cluster(seat, self._root_package).gather()
+        runner = _Runner(cluster, self._root_package, is_durable=False, is_inner_call=is_inner_call)
+        return await runner.finish(paired_to_position([item])) or []
 
     def _record_tool_run(
         self, seat: Seat, parent: str, started: float, outputs: Outputs, error: NodeError | None

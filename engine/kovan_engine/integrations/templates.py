@@ -32,13 +32,13 @@ class Templates:
     async def columns(self, call: Call, indexes: range, variables: Mapping[str, Any]) -> dict[str, Any]:
         if not self._texts:
             return {}
-        values = await self._compiled.evaluate(call, indexes=indexes, variables=_with_aliases(variables))
+        values = await self._compiled.evaluate(call, indexes=indexes, variables=with_aliases(variables))
         return {text: _written(values.column(str(number))) for number, text in enumerate(self._texts)}
 
 
 async def column_of(template: str, call: Call, indexes: range, variables: Mapping[str, Any]) -> dict[str, Any]:
     """For a template that a node puts together, or finds inside a parameter such as an SQL query."""
-    values = await _compiled(template).evaluate(call, indexes=indexes, variables=_with_aliases(variables))
+    values = await _compiled(template).evaluate(call, indexes=indexes, variables=with_aliases(variables))
     return _written(values.column("template"))
 
 
@@ -52,7 +52,7 @@ def _compiled(template: str) -> Any:
     return compile_parameters({"template": template})
 
 
-def _with_aliases(variables: Mapping[str, Any]) -> dict[str, Any]:
+def with_aliases(variables: Mapping[str, Any]) -> dict[str, Any]:
     return {**variables, **dict.fromkeys(_NAMES_FOR_TOOL_INPUT, variables.get(_FROM_MODEL, {}))}
 
 

@@ -249,6 +249,11 @@ class Call:
             inputs[self.main_input] = [*self.main_items[:index], item, *self.main_items[index + 1 :]]
         return Call(self._frame.for_sub_node(name, inputs))
 
+    def with_only(self, item: Item) -> "Call":
+        """For a tool, which works on what a model gave it. Its expressions are evaluated on the call with all items."""
+        inputs = [[item] if index == self.main_input else [] for index in range(len(self.received))]
+        return Call(self._frame.for_sub_node(self.node.name, inputs))
+
     def record_sub_run(
         self,
         name: str,

@@ -66,8 +66,9 @@ def _ready(built: NodeType) -> NodeType:
 
 
 def _type_of(node: Node) -> type[NodeType] | None:
-    if node.type in _excluded or (_included and node.type not in _included):
-        setting = "NODES_EXCLUDE" if node.type in _excluded else "NODES_INCLUDE"
+    names = {node.type, node.type.removesuffix("Tool")}  # what holds for a type holds for it as a tool
+    if names & _excluded or (_included and not names & _included):
+        setting = "NODES_EXCLUDE" if names & _excluded else "NODES_INCLUDE"
         raise WorkflowRefused(f"{setting} forbids the type {node.type!r}. Remove or disable the node, or change that.")
     if not (reference := _own().get(node.type) or _installed().get(node.type)):
         return None

@@ -98,6 +98,10 @@ class Values:
         """Whether any template failed for any item."""
         return any(ExpressionError in set(map(type, column)) for column in self._columns.values())
 
+    def renumbered(self) -> "Values":
+        """The same values, with the first of their items as item 0."""
+        return Values(self._parameters, range(len(self._indexes)), self._columns)
+
     def get(self, path: Path, index: int = 0, default: Any = None) -> Any:
         """The parameter for one item. Raises the `ExpressionError` of any template in it that failed for that item."""
         part = self._parameters._part(path)

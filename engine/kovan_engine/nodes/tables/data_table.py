@@ -1,7 +1,7 @@
 """Data Table: its parameters, and the items that it makes of each operation's results."""
 
 from kovan_engine import node as kit
-from kovan_engine.node import Call, Items, Node, NodeError, NodeType, Outputs, Parameter, paired
+from kovan_engine.node import Call, Items, Node, NodeError, NodeType, Outputs, Parameter, Values, paired
 from kovan_engine.nodes.tables.finding import names_of
 from kovan_engine.nodes.tables.operations import Operation, Operations
 
@@ -62,7 +62,10 @@ class DataTable(NodeType):
             self.missing.append("filters.conditions")
 
     async def run(self, call: Call) -> Outputs:
-        values = await self.evaluate(call)
+        return await self.run_with(call, await self.evaluate(call))
+
+    async def run_with(self, call: Call, values: Values) -> Outputs:
+        """As a tool, it is given values in which a model has had its say."""
         async with call.services.open_tables() as tables:
             return await self._perform(call, Operations(call, values, tables))
 
