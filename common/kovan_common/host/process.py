@@ -22,6 +22,15 @@ def cpu_seconds(pid: int) -> float | None:
         return None
 
 
+def seconds_without_core(pid: int) -> float:
+    """For how long its main thread has been ready to run while others ran. 0 if the kernel does not count that."""
+    try:
+        with open(f"/proc/{pid}/schedstat", "rb", buffering=0) as counts:
+            return int(counts.read().split()[1]) / 1e9
+    except (OSError, IndexError, ValueError):
+        return 0.0
+
+
 def is_runnable(pid: int) -> bool:
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as status:

@@ -66,10 +66,14 @@ class CpuMeter:
     def node_starts(self) -> None:
         self._node_cpu_s, self._node_started_at = 0.0, monotonic()
 
-    def charge(self, cpu_s: float) -> None:
+    def charge(self, cpu_s: float, without_core_s: float = 0) -> None:
+        """Waiting for a core earns no time, or on an overloaded machine every execution would seem light."""
+        now = monotonic()
+        self._started_at = min(self._started_at + without_core_s, now)
+        self._node_started_at = min(self._node_started_at + without_core_s, now)
         self._cpu_s += cpu_s
         self._node_cpu_s += cpu_s
-        self.is_heavy |= self._cpu_s > HEAVY_AFTER_S + _LIGHT_SHARE * (monotonic() - self._started_at)
+        self.is_heavy |= self._cpu_s > HEAVY_AFTER_S + _LIGHT_SHARE * (now - self._started_at)
 
     def overdue(self) -> Halt | None:
         """Why the execution must be stopped inside its running node, or None if that node may finish."""

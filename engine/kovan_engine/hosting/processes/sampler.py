@@ -5,6 +5,7 @@ running then. So an execution that is never sampled pays nothing for being measu
 """
 
 import asyncio
+import os
 import signal
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from inspect import CO_COROUTINE
 from types import FrameType
 from typing import Any
 
+from kovan_common.host.process import seconds_without_core
 from kovan_engine.hosting.executing.meter import Interrupted, current_meter
 
 SAMPLE_S = 0.01
@@ -36,6 +38,7 @@ class Sampler:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._cpu_s = time.process_time()
+        self._without_core_s = seconds_without_core(os.getpid())
 
     def start(self) -> None:
         signal.signal(signal.SIGPROF, self._sample)
@@ -44,9 +47,10 @@ class Sampler:
     def _sample(self, _: int, frame: FrameType | None) -> None:
         # Python delays a handler until a call into C returns, so the time since the last may be much longer.
         before, self._cpu_s = self._cpu_s, time.process_time()
+        waited_before, self._without_core_s = self._without_core_s, seconds_without_core(os.getpid())
         if not (meter := current_meter.get(None)) or _is_importing(frame):
             return
-        meter.charge(self._cpu_s - before)
+        meter.charge(self._cpu_s - before, self._without_core_s - waited_before)
         if reason := meter.overdue():
             if asyncio.current_task(self._loop) in meter.recorders and _may_interrupt(frame):
                 meter.halt(reason)
