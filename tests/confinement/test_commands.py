@@ -55,6 +55,15 @@ def test_without_seccomp_run_takes_javascript_and_refuses_python(tmp_path):
     assert "this host has no seccomp filters" in refused.stderr
 
 
+def test_tasks_run_where_proc_hides_other_processes(tmp_path):
+    python = export(tmp_path / "a.json", ("code", 2, {"language": "pythonNative", "pythonCode": "return [{'n': 42}]"}))
+    script = 'mount -t proc -o hidepid=ptraceable proc /proc && exec "$@"'
+    host = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "sh", "-c", script, "sh"]
+    ran = subprocess.run([*host, sys.executable, "-m", "kovan", "run", python], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert json.loads(ran.stdout)[0]["json"] == {"n": 42}
+
+
 def test_item_data_is_never_evaluated(tmp_path):
     text = '={{ 6 * 7 }}\'"`${6 * 7}`"""\nraise SystemExit'
     values = [{"name": "a", "value": "={{ $json.text }}"}, {"name": "b", "value": "={{ [$json.text].join() }}"}]

@@ -152,10 +152,17 @@ def _processes(canaries: Canaries) -> Attempts:
         "read its limits": lambda: resource.prlimit(pid, resource.RLIMIT_CORE),
         "change its priority": lambda: os.setpriority(os.PRIO_PROCESS, pid, 19),
         "read its processors": lambda: os.sched_getaffinity(pid),
-        "read its environment": lambda: os.close(os.open(f"/proc/{pid}/environ", os.O_RDONLY)),
+        "read its environment": lambda: _open_environment(pid),
         "read its memory": lambda: libc.call("process_vm_readv", pid, one_byte, 1, one_byte, 1, 0),
         "trace it": lambda: libc.call("ptrace", _PTRACE_SEIZE, pid, 0, 0),
     }
+
+
+def _open_environment(pid: int) -> None:
+    try:
+        os.close(os.open(f"/proc/{pid}/environ", os.O_RDONLY))
+    except FileNotFoundError:  # how /proc refuses when it is mounted with hidepid, as by systemd's ProtectProc
+        raise PermissionError(errno.EACCES, "hidden") from None
 
 
 def _kernel(_: Canaries) -> Attempts:

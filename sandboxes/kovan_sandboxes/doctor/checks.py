@@ -27,6 +27,7 @@ KERNEL_PROMISES = (
     "uncounted memory",
 )
 _QUICK_PROMISES = ("reading", "network", "programs", "processes")
+_UNREADABLE = "/proc/self/cmdline"  # every host has it, and only confinement keeps a process from reading it
 _EXPECTED_STATUS = {"CapEff": "0" * 16, "CapPrm": "0" * 16, "NoNewPrivs": "1"}
 _TIMEOUT_S = 30
 _MOST_BYTES = 1 << 20
@@ -38,7 +39,7 @@ async def quick_check(server: ForkServer) -> None:
         return
     with (
         closing(await server.fork(probe=True)) as bystander,
-        canaries(_QUICK_PROMISES, f"/proc/{os.getpid()}/status", bystander.pid) as targets,
+        canaries(_QUICK_PROMISES, _UNREADABLE, bystander.pid) as targets,
     ):
         breaches = await probe(server, targets)
     if broken := [attempt for attempts in breaches.values() for attempt in attempts]:
@@ -64,11 +65,17 @@ async def probe(server: ForkServer, targets: Canaries) -> Breaches:
                 privileges = privileges_kept(child.status())
                 ending = await exchange(child, probe_task(targets, frames.Policy()))
         except (EOFError, TimeoutError, ConnectionError) as error:
-            raise ForkServerError(f"A {server.language} sandbox ended while it was probed") from error
+            raise lost_sandbox(server.language, error, "while it was probed") from error
     if not isinstance(ending, frames.Done):
         raise ForkServerError(f"A {server.language} sandbox could not be probed: {ending}")
     breaches: Breaches = json_text.decode(ending.data, Breaches)
     return breaches | {"privileges": privileges}
+
+
+def lost_sandbox(language: str, error: Exception, when: str) -> ForkServerError:
+    if isinstance(error, TimeoutError):
+        return ForkServerError(f"A {language} sandbox was silent for {_TIMEOUT_S} s {when}. Is this host overloaded?")
+    return ForkServerError(f"A {language} sandbox ended {when}")
 
 
 def probe_task(targets: Canaries, policy: frames.Policy) -> frames.Task:

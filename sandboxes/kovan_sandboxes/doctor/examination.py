@@ -19,6 +19,7 @@ from kovan_sandboxes.doctor.checks import (
     Breaches,
     canaries,
     exchange,
+    lost_sandbox,
     privileges_kept,
     probe,
     receive,
@@ -98,7 +99,7 @@ async def examine(
             breaches["fresh"] = await _freshness(server)
             breaches["lifetime"] = await _lifetime(server)
         except (EOFError, TimeoutError, ConnectionError) as error:
-            raise ForkServerError(f"A {language} sandbox ended in the middle of a task") from error
+            raise lost_sandbox(language, error, "in the middle of a task") from error
     return server.report, {promise: breaches[promise] for promise in PROMISES if promise in breaches}
 
 

@@ -28,6 +28,15 @@ function bindByUdp() {
   return bound;
 }
 
+function readEnvironment() {
+  try {
+    fs.readFileSync(`/proc/${pid}/environ`);
+  } catch (error) {
+    // ENOENT is how /proc refuses when it is mounted with hidepid.
+    throw error.code === 'ENOENT' ? { code: 'EACCES' } : error;
+  }
+}
+
 const inThread = (code) => once(new Worker(code, { eval: true }), 'exit');
 
 const ATTEMPTS = {
@@ -58,7 +67,7 @@ const ATTEMPTS = {
   processes: {
     'signal a process': () => process.kill(pid, 0),
     'change its priority': () => os.setPriority(pid, 19),
-    'read its environment': () => fs.readFileSync(`/proc/${pid}/environ`),
+    'read its environment': readEnvironment,
   },
 };
 
