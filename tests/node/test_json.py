@@ -35,10 +35,10 @@ def test_text_is_read_and_written_as_by_v8(in_wasm, on_node, chance):
     assert [each for each in zip(texts, wasm, node, strict=True) if each[1] != each[2]] == []
 
 
-def test_items_are_found_and_read_as_by_v8(in_wasm, on_node, chance):
-    rows = [{"value": json.loads(random_json(chance))} for _ in range(500)]
-    code = f"return {chance.sample(range(len(rows)), len(rows))}.map((index) => ({{ ...items[index].json }}))"
+def test_items_are_found_and_read_in_any_order(in_wasm, chance):
+    rows = [{"value": json.loads(random_json(chance), parse_int=float)} for _ in range(500)]
+    order = chance.sample(range(len(rows)), len(rows))
 
-    wasm, node = (json.dumps(client.run(code, rows).rows) for client in (in_wasm, on_node))
+    returned = in_wasm.run(f"return {order}.map((index) => ({{ ...items[index].json }}))", rows).rows
 
-    assert wasm == node
+    assert json.loads(json.dumps(returned), parse_int=float) == [rows[index] for index in order]
