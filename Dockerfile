@@ -11,10 +11,16 @@ RUN apt-get update \
         busybox ca-certificates libatomic1 libseccomp2 libstdc++6 python3 tini \
     && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && python3 -m compileall -q "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
+# npm builds the JavaScript sandbox, and serves `kovan integrations add`.
+COPY --from=node /usr/local/bin/node /usr/local/bin/
+COPY --from=node /usr/local/lib/node_modules/npm /usr/local/lib/node_modules/npm
+COPY --from=node /usr/local/LICENSE /usr/local/share/doc/node/
+# The build fails here if this Node needs a library that BASE lacks.
+RUN ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm && node --version
 
 FROM system AS build
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends npm patch python3-venv
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends patch python3-venv
 WORKDIR /source
 COPY requirements-dev.txt ./
 # uv takes versions and hashes from the lock file for just those packages that it installs.
@@ -36,10 +42,6 @@ RUN --mount=type=cache,target=/root/.cache \
 FROM system
 LABEL org.opencontainers.image.title="kovan" \
       org.opencontainers.image.description="Runs untrusted JavaScript and Python for workflow engines"
-COPY --from=node /usr/local/bin/node /usr/local/bin/
-COPY --from=node /usr/local/LICENSE /usr/local/share/doc/node/
-# The build fails here if this Node needs a library that BASE lacks.
-RUN node --version
 COPY --from=build /opt/kovan /opt/kovan
 COPY deploy/image/entrypoint deploy/image/healthcheck /usr/local/bin/
 # The two links serve deployments of n8nio/runners that name its launcher, or probe it with wget.

@@ -26,7 +26,13 @@ def sidecar_variables():
     return {variable["name"]: variable.get("value", "a secret") for variable in runner["env"]}
 
 
-@pytest.mark.parametrize("read", [compose_variables, sidecar_variables])
+def chart_variables():
+    values = yaml.safe_load((DEPLOY / "helm/values.yaml").read_bytes())
+    variables = {variable["name"]: variable["value"] for variable in values["taskRunners"]["extraEnv"]}
+    return variables | {"N8N_RUNNERS_AUTH_TOKEN": "a secret"}
+
+
+@pytest.mark.parametrize("read", [compose_variables, sidecar_variables, chart_variables])
 def test_every_variable_of_an_example_takes_effect(read, monkeypatch):
     variables = read()
     for name, value in variables.items():
@@ -52,14 +58,9 @@ def test_the_tenants_file_names_the_services_and_secrets_of_its_compose_file(tmp
     }
 
 
-def build_arguments(dockerfile):
-    return dict(re.findall(r"(?m)^ARG (\w+)=(.*)", dockerfile.read_text()))
+def test_the_image_has_a_node_of_the_same_debian():
+    image = dict(re.findall(r"(?m)^ARG (\w+)=(.*)", (ROOT / "Dockerfile").read_text()))
 
-
-def test_the_image_and_its_packages_have_one_node_of_the_same_debian():
-    image, packages = build_arguments(ROOT / "Dockerfile"), build_arguments(DEPLOY / "packages/Dockerfile")
-
-    assert image["NODE"] == packages["NODE"]
     assert image["NODE"].endswith("-" + image["BASE"].partition(":")[2])
 
 
