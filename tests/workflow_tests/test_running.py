@@ -305,3 +305,10 @@ async def test_a_forms_input_has_the_time_of_its_submission(failures_of):
           output: {topic: bonds, submittedAt: "2026-03-03T00:00:00.000+09:00", formMode: production}
     """
     assert await failures_of(exported, test) == []
+
+
+async def test_a_packages_failure_to_connect_is_explained(failures_of):
+    # The package catches what its code throws, so the error comes from reading that.
+    test = """input: {body: {code: "throw { get message() { throw new Error('Connection error.') } }"}}"""
+    status, hint = await failures_of(chain(node("Vendor", "n8n-nodes-rogue.rogue")), test)
+    assert "Connection error." in status and "A test is offline" in hint
