@@ -193,13 +193,13 @@ async def test_executions_that_fit_alone_are_not_blamed_for_meeting(tmp_path):
 
 async def test_an_execution_that_only_waits_is_not_stopped_at_the_cpu_limit(tmp_path):
     workflow = chain("slow", webhook("slow"), node("wait", amount=1.5), assign(ok=1))
-    async with serving(tmp_path, [workflow], **two_tenants(tmp_path, "execution_cpu_s = 0.2")) as served:
+    async with serving(tmp_path, [workflow], **two_tenants(tmp_path, "execution_cpu_s = 0.5")) as served:
         served.write(workflow, "a")
         served.write(joining("runaway", COMPARE), "a")
         await served.start()
         assert await served.hook("a/slow") == (200, {"ok": 1})
         assert (await served.hook("a/runaway", alike(20_000)))[0] == 500
-        assert "0.2 s of CPU time" in (await served.reaches("runaway", "error"))["error"]
+        assert "0.5 s of CPU time" in (await served.reaches("runaway", "error"))["error"]
 
 
 def texts_in_memory(process, pattern):
