@@ -47,11 +47,13 @@ STREAMS = stdout, stderr = [
 def print(*values: Any, sep: Any = None, end: Any = None, file: Any = None, flush: Any = False) -> None:
     """Python's `print`, but in one write, so that the lines of several threads stay whole."""
     file = sys.stdout if file is None else file
-    if file is stdout or file is stderr:
+    if file is not stdout and file is not stderr:
+        builtins.print(*values, sep=sep, end=end, file=file, flush=flush)
+    elif sep is None and end is None:
+        file.write(" ".join(map(str, values)) + "\n")
+    else:
         builtins.print(*values, sep=sep, end=end, file=(line := io.StringIO()))
         file.write(line.getvalue())
-    else:
-        builtins.print(*values, sep=sep, end=end, file=file, flush=flush)
 
 
 def unbuffer_c_library() -> None:
