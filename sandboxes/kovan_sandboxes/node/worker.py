@@ -135,9 +135,9 @@ class _NodeCalls(TaskCalls):
                 self._link.ring()
             self._answers.append(answer)
 
-    def _hand_over_answers(self) -> list[Any]:
+    def _hand_over_answers(self) -> bytes:
         answers, self._answers = self._answers, []
-        return answers
+        return json_text.encode(answers)
 
     def _before_first_effect(self) -> None:
         self._has_had_effect = True  # it is on Node already

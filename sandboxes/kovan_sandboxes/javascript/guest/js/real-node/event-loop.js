@@ -4,7 +4,9 @@ import process from 'node:process';
 
 import { isOutOfMemory } from '../core/errors.js';
 import { callHost } from '../core/host.js';
+import { native } from '../core/native.js';
 import { awaitsAnswers, neverSettles, onRequest, receiveAnswer } from '../core/requests.js';
+import { decodeLoneByteList } from './byte-lists.js';
 
 // The host writes a byte here when answers wait. It sends none unasked, since we may be blocked in a host call.
 const BELL = 4;
@@ -17,7 +19,8 @@ onRequest(() => {
 });
 
 function collectAnswers() {
-  callHost('answers').forEach(receiveAnswer);
+  const answers = callHost('answers');
+  (decodeLoneByteList(answers) ?? native.decode(answers)).forEach(receiveAnswer);
   if (!awaitsAnswers()) bell.unref();
 }
 

@@ -3,6 +3,7 @@ import { isAscii } from 'node:buffer';
 import process from 'node:process';
 import { Script } from 'node:vm';
 
+import { encodeWithByteLists, isLongBuffer } from './byte-lists.js';
 import { callHost } from './host-link.js';
 import { usesGlobal } from './scopes.js';
 
@@ -13,6 +14,7 @@ const MOST_COPIED_VALUES = 200;
 const quoteBigIntegers = (key, value) => (typeof value === 'bigint' ? String(value) : value);
 
 function encode(value) {
+  if (Array.isArray(value) && value.some(isLongBuffer)) return encodeWithByteLists(value, encode);
   try {
     return Buffer.from(stringify(value) ?? 'null');
   } catch (error) {
