@@ -16,6 +16,7 @@ from kovan_common.constants import MIB
 _LONG_S = 0.035  # nearly all tasks that only reshape data take less
 _QUICK_S = 0.015
 _S_PER_BYTE = 0.02 / MIB  # reading and writing items takes this long in either runtime, so it does not count as long
+_S_PER_EXCHANGED_BYTE = 0.005 / MIB  # likewise for calls and their answers, which are mostly files
 _LONGEST_TRIAL_S = 0.25
 _NODE_MUST_GAIN = 1.25  # starting its process is not in a task's own CPU time
 _QUICK_RUNS_UNTIL_REVIEW = 50
@@ -46,8 +47,8 @@ class NodeCode:
     def expects_long(self, key: int, size: int) -> bool:
         return key in self._records and 2 * size >= self._record(key).long_from
 
-    def is_long(self, key: int, size: int, wasm_s: float) -> bool:
-        if wasm_s <= _LONG_S + size * _S_PER_BYTE:
+    def is_long(self, key: int, size: int, wasm_s: float, exchanged: int = 0) -> bool:
+        if wasm_s <= _LONG_S + size * _S_PER_BYTE + exchanged * _S_PER_EXCHANGED_BYTE:
             return False
         return key not in self._records or wasm_s > self._records[key].wasm_budget_s
 

@@ -37,7 +37,7 @@ class Tally(msgspec.Struct):
     peak_memory: Histogram = msgspec.field(default_factory=lambda: Histogram(BYTES))
     cpu_s: float = 0.0  # grows while tasks run
     runtimes: Counter[str] = msgspec.field(default_factory=Counter)  # where they ended: wasm, node or cpython
-    moves: Counter[str] = msgspec.field(default_factory=Counter)  # from wasm to Node, by reason: long or needed
+    moves: Counter[str] = msgspec.field(default_factory=Counter)  # from wasm to Node, by reason: long, needed or failed
 
     def copy(self) -> "Tally":
         histograms = self.wait_s.copy(), self.duration_s.copy(), self.peak_memory.copy()

@@ -16,14 +16,23 @@ ON_NODE = "typeof Blob === 'function'"
 WHERE = f"return [{{ json: {{ node: {ON_NODE}, n: $input.all().length }} }}];"
 UNTIL_ON_NODE = f"while (!({ON_NODE}));"
 REQUEST = "await helpers.httpRequest({ url: 'http://example.test/' });"
+CHOOSY = """const onNode = typeof Blob === 'function';
+exports.throwsText = () => { if (!onNode) throw 'no loader'; };
+exports.throwsError = () => { if (!onNode) throw new Error('unsupported platform'); };
+exports.hangs = () => new Promise((resolve) => onNode && resolve());
+exports.check = (value) => { if (!value) throw new Error('bad input'); };"""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def n8n():
+async def n8n(tmp_path_factory):
     async def answer(name, params):
-        return "success", "answered"
+        return "success", params[0] if name == "helpers.binaryToString" else "answered"
 
-    async with N8nBroker() as broker, RunnerProcess(broker, KOVAN_MEMORY_MIB=128) as broker.runner:
+    folder = tmp_path_factory.mktemp("libraries")
+    (folder / "node_modules").mkdir()
+    (folder / "node_modules" / "choosy.js").write_text(CHOOSY)
+    settings = {"KOVAN_MEMORY_MIB": 128, "KOVAN_LIBRARIES": folder, "NODE_FUNCTION_ALLOW_EXTERNAL": "choosy"}
+    async with N8nBroker() as broker, RunnerProcess(broker, **settings) as broker.runner:
         broker.answer_call = answer
         yield broker
 
@@ -88,10 +97,46 @@ async def test_long_code_is_remembered_for_large_input_only(n8n):
     assert not (await n8n.run("javascript", code)).json["node"]
 
 
-async def test_a_module_that_is_named_after_a_request_moves_the_task_before_it(n8n):
-    outcome, calls = await run(n8n, f"{REQUEST} require('fs'); {WHERE}")
+@pytest.mark.parametrize("need", ["require('fs');", "new Blob([]);"])
+async def test_what_is_plainly_needed_after_a_request_moves_the_task_before_it(n8n, need):
+    outcome, calls = await run(n8n, f"{REQUEST} {need} {WHERE}")
     assert outcome.json["node"]
     assert [name for name, _ in calls] == ["helpers.httpRequest"]
+
+
+async def test_the_codes_own_class_is_not_taken_for_nodes(n8n):
+    assert not (await n8n.run("javascript", f"class Request {{}} {REQUEST} new Request(); {WHERE}")).json["node"]
+
+
+@pytest.mark.parametrize("way", ["throwsText", "throwsError", "hangs"])
+async def test_a_package_that_fails_only_in_wasm_gets_a_second_try(n8n, way):
+    outcome, calls = await run(n8n, f"console.log('once'); await require('choosy').{way}(); {WHERE}")
+    assert outcome.json["node"]
+    assert calls == [("logNodeOutput", ["'once'"])]
+
+
+async def test_a_package_that_rejects_its_input_leaves_the_code_in_wasm(n8n):
+    code = f"require('choosy').check($json.good); {WHERE}"
+    assert "bad input" in (await n8n.run("javascript", code, [{"json": {}}])).message
+    assert not (await n8n.run("javascript", code, [{"json": {"good": True}}])).json["node"]
+
+
+async def test_a_package_that_fails_after_a_request_gets_no_second_try(n8n):
+    outcome, calls = await run(n8n, f"{REQUEST} require('choosy').throwsError(); {WHERE}")
+    assert "unsupported platform" in outcome.message
+    assert len(calls) == 1
+
+
+async def test_a_long_buffer_goes_to_a_helper_and_back_on_node(n8n):
+    code = """require('fs');
+        const bytes = Buffer.from(Array.from({ length: 5000 }, (_, index) => index));
+        const back = await helpers.binaryToString(bytes, undefined, 'é', bytes.subarray(1));
+        const other = await helpers.binaryToString({ type: 'Buffer', data: [...bytes, 257, -1] });
+        return [{ json: { same: back.equals(bytes), end: [...other.subarray(-2)] } }];"""
+    outcome, calls = await run(n8n, code)
+    assert outcome.json == {"same": True, "end": [1, 255]}
+    data = [index % 256 for index in range(5000)]
+    assert calls[0][1] == [{"type": "Buffer", "data": data}, None, "é", {"type": "Buffer", "data": data[1:]}]
 
 
 async def test_after_an_effect_a_task_stays_and_its_next_run_is_on_node(n8n):

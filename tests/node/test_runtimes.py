@@ -9,6 +9,7 @@ def test_time_spent_on_large_input_does_not_count_as_long():
     known = NodeCode()
     assert known.is_long(1, 100, 0.1)
     assert not known.is_long(1, 20 * MB, 0.1)
+    assert not known.is_long(1, 100, 0.1, exchanged=20 * MB)
 
 
 def test_code_that_ran_long_starts_on_node_only_with_input_as_large():

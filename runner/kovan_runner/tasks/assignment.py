@@ -49,7 +49,7 @@ class Assignment:
         code = settings.code[:_SCANNED_CODE]
         self._per_item = settings.nodeMode == _EACH_ITEM
         reads_items = self._per_item or settings.nodeMode == _ALL_ITEMS
-        self._continues = settings.continueOnFail and reads_items
+        self.continues = settings.continueOnFail and reads_items
         is_tool = bool(settings.query) or len(settings.additionalProperties) > len("null")
         self._must_give_items = reads_items and not is_tool
         self._chunk = settings.chunk
@@ -73,7 +73,7 @@ class Assignment:
             elif policy.javascript_runtime == "auto":
                 # A program's code is its name. What it does depends on its arguments, such as a user's expressions.
                 self.code_key = hash(bytes(message.settings[:_SCANNED_CODE]) if is_program else code)
-        if not (self._continues and self._per_item and self._chunk is None):
+        if not (self.continues and self._per_item and self._chunk is None):
             self._items = None  # they will not need counting, and may be large
 
     def receive_data(self, data: Json) -> None:
@@ -99,7 +99,7 @@ class Assignment:
 
     def result_in_place_of(self, failure: Failure) -> bytes | None:
         """What continue-on-fail makes of a failure, or None if it stays an error."""
-        if not (failure.continuable and self._continues):
+        if not (failure.continuable and self.continues):
             return None
         if not self._per_item:
             return failure.result(None)

@@ -71,6 +71,7 @@ class Calls:
         self._keys = count(1)
         self._unanswered: dict[str, Answered] = {}
         self.connections: Connections | None = None
+        self.exchanged = 0  # bytes of relayed calls and of answers
 
     @property
     def saturated(self) -> bool:
@@ -187,6 +188,7 @@ class Calls:
             self._relay(protocol.EFFECT_CALL, b"[]", answered)
 
     def _relay(self, name: str, params: Json, answered: Answered) -> None:
+        self.exchanged += len(params)
         self._task.send(protocol.Rpc(self._task.id, self._await(answered), name, params), len(params))
 
     def _await(self, answered: Answered) -> str:
@@ -196,4 +198,5 @@ class Calls:
 
     def _answer(self, number: int, succeeded: bool, body: Json) -> None:
         if number:
+            self.exchanged += len(body)
             self._task.answer(number, succeeded, body)

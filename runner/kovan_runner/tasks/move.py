@@ -2,6 +2,9 @@
 
 It keeps its slot and its deadline. It may move only until it has had an effect, and then it *stays*. The tenant's
 `node_code` remembers which code needs Node or runs long, so that its later tasks start there.
+
+A task in which a package has failed gets a *second try* on Node, since nothing tells a package that rejects its input
+from one that misses Node. Its code is remembered only if that try succeeds.
 """
 
 from collections.abc import Callable
@@ -47,7 +50,7 @@ class MovableTask(Task):
 
     _move: _NodeRequest | None = None  # while it waits for Node
     _kept = 0  # bytes of the incoming budget that it holds in case it moves
-    _node_failed = _is_preparing = False
+    _node_failed = _is_preparing = _package_failed = False
     _preparing_frames = 0
     _preparation_s = 0.0  # of its CPU time, which the worker's later tasks will not need
     _wasm_cpu_s = 0.0  # before it moved
@@ -77,7 +80,7 @@ class MovableTask(Task):
         assert self._assignment
         key = self._assignment.code_key
         if key is not None and self.kind.language == "node" and not self.tenant.node_code.needs_node(key):
-            self.kind = self._assignment.kind  # wasm is slower, but it will do
+            self.kind, self._package_failed = self._assignment.kind, False  # wasm is slower, but it will do
             self._services.pools.acquire(self)
         else:
             super().sandbox_unavailable(reason)
@@ -93,6 +96,11 @@ class MovableTask(Task):
             self._preparing_frames += 1
             self._is_preparing = frame.spent_s is None
             self._preparation_s += frame.spent_s or 0
+        elif isinstance(frame, frames.PackageFailed) and not self._package_failed:
+            self._package_failed = True
+        elif isinstance(frame, frames.Done | frames.Failed) and self._package_failed and self._may_move:
+            self._leave_wasm("failed", reusable=True)
+            self._services.pools.acquire(self)
         else:
             super().frame_received(sandbox, frame)
 
@@ -120,7 +128,8 @@ class MovableTask(Task):
         assert self._assignment
         key, size, known = self._assignment.code_key, self._assignment.size, self.tenant.node_code
         wasm_s = self.cpu_s - self._preparation_s
-        if key is None or self._is_preparing or not known.is_long(key, size, wasm_s):
+        exchanged = self._calls.exchanged if self._calls else 0
+        if key is None or self._is_preparing or not known.is_long(key, size, wasm_s, exchanged):
             return False
         known.note_long(key, size, wasm_s)
         return True
@@ -189,6 +198,8 @@ class MovableTask(Task):
             self.measure_cpu()
             if self.kind.language == "javascript":
                 self._note_if_long()
+            elif self._package_failed and outcome == "success" and not self._assignment.continues:
+                self.tenant.node_code.note_need(self._assignment.code_key)
             elif self.state is State.FINISHING:
                 self.tenant.node_code.note_node_run(self._assignment.code_key, self.cpu_s - self._wasm_cpu_s)
         super()._end(outcome, limit, reusable=reusable)

@@ -40,7 +40,7 @@ class TaskCalls(dict[str, HostCall]):
         self._channel = channel
         self._access = TaskAccess(task, channel)
         self.has_ended = False
-        self._has_had_effect = self._has_told_of_need = False
+        self._has_had_effect = self._has_told_of_need = self._has_told_of_failure = False
         super().__init__(
             task=self._describe,
             input=self._input,
@@ -52,6 +52,7 @@ class TaskCalls(dict[str, HostCall]):
             failed=self._failed,
             crashed=crash,
             needsNode=self._needs_node,
+            packageFailed=self._package_failed,
             willFetch=self._will_fetch,
         )
 
@@ -125,6 +126,15 @@ class TaskCalls(dict[str, HostCall]):
         return (
             "It needs Node, but the code has already had an effect and cannot start again. Its next run will use Node."
         )
+
+    def _package_failed(self) -> None:
+        if self._task.policy.javascript_runtime != "auto" or self._has_told_of_failure:
+            return
+        from kovan_sandboxes.javascript.host.packages import reached
+
+        if any(module_id.startswith("/") for module_id in reached()):
+            self._has_told_of_failure = True
+            self._channel.send(frames.PackageFailed())
 
     def _wait(self, timeout_ms: float | None) -> Any:
         try:

@@ -142,6 +142,10 @@ class NeedsNode(Frame):
     has_stopped: bool  # False after an effect: the code then gets an error, and only its later tasks start on Node
 
 
+class PackageFailed(Frame):
+    """Under `auto`: an error from a package has reached the top of the code. It may be for want of Node."""
+
+
 class ResidentEnded(Frame):
     """From a resident's companion: Node has hung or died."""
 
@@ -151,7 +155,9 @@ class ResidentEnded(Frame):
 
 
 ToSandbox = Task | Answer | ExpectScript
-FromSandbox = Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode | Preparing | ResidentEnded
+FromSandbox = (
+    Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode | PackageFailed | Preparing | ResidentEnded
+)
 
 _encoder = msgspec.msgpack.Encoder()
 

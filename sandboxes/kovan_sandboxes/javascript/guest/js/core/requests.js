@@ -3,7 +3,7 @@ import { callHost } from './host.js';
 import { native } from './native.js';
 
 const awaitedAnswers = new Map();
-let requestHook, onAllAnswered, neverSettled;
+let requestHook, firstCallHook, onAllAnswered, neverSettled;
 
 /** Sends an RPC. A failure is plain data, not an Error. */
 export const request = (name, params) => send(name, () => native.encode(params));
@@ -12,13 +12,26 @@ export const requestEncoded = (name, json) => send(name, () => json);
 
 function send(name, encode) {
   return new Promise((resolve, reject) => {
-    awaitedAnswers.set(callHost('rpc', name, encode(), true), { resolve, reject });
+    awaitedAnswers.set(call(name, encode(), true), { resolve, reject });
     requestHook?.();
   });
 }
 
 export function notify(name, params) {
-  callHost('rpc', name, native.encode(params), false);
+  call(name, native.encode(params), false);
+}
+
+function call(name, json, wantsAnswer) {
+  if (firstCallHook && name !== 'logNodeOutput') {
+    firstCallHook();
+    firstCallHook = undefined;
+  }
+  return callHost('rpc', name, json, wantsAnswer);
+}
+
+/** Before the first RPC that is not a log line. */
+export function beforeFirstCall(hook) {
+  firstCallHook = hook;
 }
 
 export function onRequest(hook) {

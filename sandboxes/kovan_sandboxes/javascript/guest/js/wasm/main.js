@@ -10,6 +10,7 @@ import { providePrograms } from '../core/program.js';
 import { provideForScripts } from '../core/script/steps.js';
 import { runTask } from '../core/task.js';
 import { runToEnd } from './event-loop.js';
+import './last-chance.js';
 import programs from './program-table.js'; // the build writes it
 import * as forScripts from './scripts.js';
 import { reword } from './wording/index.js';
