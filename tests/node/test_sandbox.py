@@ -8,6 +8,7 @@ import pytest
 
 from kovan import Client
 from kovan_common.tasks.errors import CodeFailed, LimitExceeded
+from kovan_sandboxes.confinement.limits import MAX_DESCRIPTORS
 from kovan_sandboxes.javascript.image import NODE_BUNDLES
 
 
@@ -105,6 +106,22 @@ def test_a_listed_host_is_reached_by_fetch_and_by_its_address(granted, port):
         socket.write('POST / HTTP/1.0\\r\\nContent-Length: 2\\r\\n\\r\\nhi');
         return [{{ text: (await socket.toArray()).join('').slice(-2) }}];"""
     assert granted.run(code).rows == [{"text": "hi"}]
+
+
+def test_a_host_is_reached_while_the_user_has_many_descriptors_in_flight(granted, port):
+    sent = f"fetch('http://localhost:{port}', {{ method: 'POST', body: 'hi' }})"
+    one, other = socket.socketpair()
+    with one, other:
+        socket.send_fds(one, [b"x"], [0] * (MAX_DESCRIPTORS + 1))
+        assert value(granted, f"{sent}.then((got) => got.text())") == "hi"
+
+
+def test_code_has_only_a_sandboxs_descriptors(granted):
+    code = """const { openSync, closeSync } = require('fs'), opened = [];
+        try { for (;;) opened.push(openSync('/dev/null')); } catch {}
+        opened.forEach((descriptor) => closeSync(descriptor));
+        return [{ highest: Math.max(...opened) }];"""
+    assert granted.run(code).rows == [{"highest": MAX_DESCRIPTORS - 1}]
 
 
 def test_under_auto_fetch_moves_to_node_for_a_listed_host(port):

@@ -76,7 +76,8 @@ class Guards:
             _step_down()
         # Only now, because a process can send no descriptor while its user has more than this limit in flight.
         is_resident = RESIDENT in self._options.preload
-        limits.set_inherited_limits(limits.MAX_RESIDENT_DESCRIPTORS if is_resident else limits.MAX_DESCRIPTORS)
+        descriptors = limits.MAX_RESIDENT_DESCRIPTORS if is_resident else limits.MAX_DESCRIPTORS
+        limits.set_inherited_limits(max(descriptors, limits.companion_descriptors()) if files.program else descriptors)
         # In this order: the filter comes last, and denies the calls that would undo the others.
         self._steps = [limits.dying_with_parent()]
         if take_scratch_folder:
@@ -89,7 +90,8 @@ class Guards:
         if files.program:
             from kovan_sandboxes.confinement.program import Launcher
 
-            self._launch = Launcher(files.program, self._rules(files, has_file_proxy=bool(take_scratch_folder))).launch
+            rules = self._rules(files, has_file_proxy=bool(take_scratch_folder))
+            self._launch = Launcher(files.program, rules, descriptors).launch
             limits.note_loaded_size()
         else:
             self._steps.append(seccomp.installer(child_filter))

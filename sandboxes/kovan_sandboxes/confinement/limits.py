@@ -11,6 +11,9 @@ from kovan_sandboxes.confinement import libc
 # This leaves 64 beside the most connections that a task may have open.
 MAX_DESCRIPTORS = 192
 MAX_RESIDENT_DESCRIPTORS = 640  # a resident serves many jobs, and may have more connections
+# A companion passes connections on, which the kernel refuses once all the user's processes together have more
+# descriptors in flight than the sender may open. File proxies alone keep dozens each.
+_COMPANION_DESCRIPTORS = 8192
 _RESERVABLE = 64 << 30
 
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
@@ -35,7 +38,16 @@ def set_inherited_limits(descriptors: int = MAX_DESCRIPTORS) -> None:
     # A core file would put a task's data on the disk. Unlike 0, a limit of 1 also stops dumps to a helper program.
     core = 1 if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
     resource.setrlimit(resource.RLIMIT_CORE, (core, core))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    limit_descriptors(descriptors)
+
+
+def limit_descriptors(count: int) -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count, count))
+
+
+def companion_descriptors() -> int:
+    """Well below the runner's limit, so that no companion can keep the runner from passing its own."""
+    return min(_COMPANION_DESCRIPTORS, resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2)
 
 
 def raise_oom_score() -> None:

@@ -13,7 +13,7 @@ import fcntl
 import os
 from typing import NamedTuple, NoReturn
 
-from kovan_sandboxes.confinement import libc, seccomp
+from kovan_sandboxes.confinement import libc, limits, seccomp
 from kovan_sandboxes.confinement.system_calls import Argument, Rule
 from kovan_sandboxes.protocol.startup import Program
 
@@ -27,6 +27,8 @@ _STARTING = (
     Rule("sched_getparam"),
     Rule("sched_getscheduler"),
 )
+# A companion may open far more descriptors than a sandbox, so it can make none that holds kernel memory.
+_NOT_FOR_COMPANIONS = ("pipe", "pipe2", "socketpair", "epoll_create1", "eventfd2")
 
 
 class Links(NamedTuple):
@@ -42,13 +44,15 @@ links: Links  # set in a companion
 
 
 class Launcher:
-    def __init__(self, program: Program, rules: list[Rule]) -> None:
-        """Make it in the fork server. `rules` are those of every sandbox."""
+    def __init__(self, program: Program, rules: list[Rule], descriptors: int) -> None:
+        """Make it in the fork server. `rules` are those of every sandbox, and `descriptors` is the program's limit."""
+        self._descriptors = descriptors
         self._command = program.command
         self._key = [int.from_bytes(os.urandom(8)) >> 1 for _ in range(3)]
         start = Rule("execve", tuple(Argument(3 + index, word) for index, word in enumerate(self._key)))
-        self._confine_program = seccomp.installer(seccomp.compile_filter([*rules, *_STARTING, start]))
-        self._confine_companion = seccomp.installer(seccomp.compile_filter([*rules, Rule("sendmsg")]))
+        self._filter_program = seccomp.installer(seccomp.compile_filter([*rules, *_STARTING, start]))
+        shared = [rule for rule in rules if rule.name not in _NOT_FOR_COMPANIONS]
+        self._confine_companion = seccomp.installer(seccomp.compile_filter([*shared, Rule("sendmsg")]))
         self._execve = seccomp.number_of("execve")
         # A companion outlives its parent by a moment. In a container, nobody else might reap it.
         libc.call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -69,6 +73,10 @@ class Launcher:
             os.close(descriptor)
         links = Links(*ours)
         self._confine_companion()
+
+    def _confine_program(self) -> None:
+        limits.limit_descriptors(self._descriptors)
+        self._filter_program()
 
     def _become_program(self, descriptors: tuple[int, ...]) -> NoReturn:
         try:
