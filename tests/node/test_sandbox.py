@@ -1,7 +1,9 @@
 """What code can and cannot do on Node, through a real runner."""
 
 import http.server
+import shutil
 import socket
+import subprocess
 import threading
 
 import pytest
@@ -151,3 +153,12 @@ def test_programs_import_only_what_node_supplies():
     for bundle in NODE_BUNDLES.glob("program-*.js"):
         for part in bundle.read_text().split('require("guest/')[1:]:
             assert f'"guest/{part.partition(chr(34))[0]}"' in supplied, bundle.name
+
+
+def test_the_start_up_snapshot_holds_none_of_nodes_streams():
+    """Node 24 would abort as soon as a worker thread loaded them too."""
+    code = "require(process.argv[1]); process.moduleLoadList.join('\\n')"
+    command = [shutil.which("node"), "-p", code, NODE_BUNDLES / "main.js"]
+    loaded = subprocess.check_output(command, env={"KOVAN_SNAPSHOT": "1"}, text=True).splitlines()
+    assert "NativeModule vm" in loaded
+    assert "Internal Binding stream_wrap" not in loaded

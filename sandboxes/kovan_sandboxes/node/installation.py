@@ -41,7 +41,7 @@ def describe(
         readable.append(str(blob.parent))
 
     def command() -> list[str]:
-        return [node, *flags, f"--snapshot-blob={blob}" if blob and blob.exists() else script]
+        return [node, *flags, *(snapshot.arguments(blob) if blob and blob.exists() else [script])]
 
     return Program(command, (node, *loader)), readable
 

@@ -11,7 +11,10 @@ import zlib
 from pathlib import Path
 from typing import NoReturn
 
+from kovan_sandboxes.javascript.image import NODE_BUNDLES
+
 _KEPT = 8
+_BUILDING = {"KOVAN_SNAPSHOT": "1"}  # load, and do not start
 _TRIAL = {"KOVAN_TRIAL": "1"}  # start, and end at once. Some builds of Node write snapshots that they cannot read
 
 
@@ -29,6 +32,11 @@ def path_of(cache: Path, command: list[str], files: list[str]) -> Path | None:
     return folder / "{:08x}{:08x}.blob".format(*map(zlib.crc32, facts))
 
 
+def arguments(snapshot: Path) -> list[str]:
+    """Those that start Node from it, in place of the script."""
+    return [f"--snapshot-blob={snapshot}", str(NODE_BUNDLES / "resume.js")]
+
+
 def make_in_background(snapshot: Path, node: str, flags: list[str], script: str, environment: dict[str, str]) -> None:
     if not snapshot.exists() and os.access(snapshot.parent, os.W_OK) and not os.fork():
         _make(snapshot, [node, *flags], script, environment)
@@ -43,8 +51,8 @@ def _make(snapshot: Path, command: list[str], script: str, environment: dict[str
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         os.nice(10)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        start = [*command, f"--snapshot-blob={draft}"]
-        if _succeeds([*start, "--build-snapshot", script], environment) and _succeeds(start, environment | _TRIAL):
+        build = [*command, f"--snapshot-blob={draft}", "--build-snapshot", script]
+        if _succeeds(build, environment | _BUILDING) and _succeeds([*command, *arguments(draft)], environment | _TRIAL):
             with draft.open("rb") as file:
                 os.fsync(file.fileno())
             draft.replace(snapshot)

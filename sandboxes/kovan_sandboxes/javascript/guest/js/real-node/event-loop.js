@@ -1,5 +1,4 @@
 // Drives a task on Node's own event loop, and brings the answers to RPCs into that loop.
-import { Socket } from 'node:net';
 import process from 'node:process';
 
 import { isOutOfMemory } from '../core/errors.js';
@@ -14,6 +13,7 @@ const BELL = 4;
 let bell;
 
 onRequest(() => {
+  const { Socket } = require('node:net'); // not imported: see main.js
   bell ??= new Socket({ fd: BELL, writable: false }).on('data', collectAnswers);
   bell.ref();
 });

@@ -3,7 +3,6 @@
 import { isUtf8 } from 'node:buffer';
 
 import { checkMayFetch, fetchThroughHelper } from '../core/helper-fetch.js';
-import { trustOperatorsAuthorities } from './network.js';
 
 function unlessAborted(promise, signal) {
   return new Promise((resolve, reject) => {
@@ -21,7 +20,7 @@ function wasRefused({ cause }, { hostname, port, protocol }) {
 export function fetchWith(nodesFetch) {
   return async function fetch(resource, init) {
     checkMayFetch();
-    trustOperatorsAuthorities();
+    require('./network.js').trustOperatorsAuthorities();
     const asked = new Request(resource, init);
     const url = new URL(asked.url);
     let refusal;

@@ -1,8 +1,10 @@
 // The root of Node's bundle. `kovan_sandboxes/node/` starts it, confined, and answers its host calls.
+//
+// What it imports is in the start-up snapshot, from which Node also starts each worker thread. Node 24 aborts when a
+// thread loads its streams and the snapshot has them already. So `net` is loaded later, and `v8`, which has them, never.
 import { noteIdleMemory } from './native.js';
 
 import process from 'node:process';
-import { startupSnapshot } from 'node:v8';
 
 import { console } from '../core/console.js';
 import { current, onTaskStart } from '../core/current.js';
@@ -27,6 +29,7 @@ function start() {
   // A terminal or a service manager signals the runner's whole group, and tasks must outlast that while it drains.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
   offerNewerBuiltIns();
+  require('./network.js');
   // As in n8n, user code has no `process`. Packages get it back (modules.js).
   delete globalThis.process;
   Object.assign(globalThis, { console, fetch: fetchWith(fetch), module: { exports: {} } });
@@ -34,5 +37,5 @@ function start() {
   runToEnd(runTask());
 }
 
-if (startupSnapshot.isBuildingSnapshot()) startupSnapshot.setDeserializeMainFunction(start);
+if (process.env.KOVAN_SNAPSHOT) globalThis.start = start; // for bundles/resume.js
 else start();

@@ -8,7 +8,6 @@ import { withUserLine } from '../core/errors.js';
 import { callHost } from '../core/host.js';
 import { native } from '../core/native.js';
 import { loadBundle } from './bundles.js';
-import { trustOperatorsAuthorities } from './network.js';
 
 const NOT_FOUND = ['MODULE_NOT_FOUND', 'ERR_MODULE_NOT_FOUND'];
 
@@ -27,7 +26,7 @@ function originFor(name) {
   }
   const isPackage = !(name in BUNDLED || isBuiltin(name));
   if (isPackage) globalThis.process = process;
-  if (isPackage || /(?:tls|https|http2)$/.test(name)) trustOperatorsAuthorities();
+  if (isPackage || /(?:tls|https|http2)$/.test(name)) require('./network.js').trustOperatorsAuthorities();
   return origin;
 }
 
