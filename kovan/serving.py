@@ -37,7 +37,7 @@ from kovan_engine.hosting.live.local import LocalDispatch
 from kovan_engine.hosting.live.server import Server, ServerConfig
 from kovan_engine.hosting.processes.fork_server import ForkServer
 from kovan_engine.hosting.processes.supervisor import Supervisor, SupervisorConfig
-from kovan_engine.hosting.processes.tenant import GC_THRESHOLD, ProcessConfig
+from kovan_engine.hosting.processes.tenant import ProcessConfig
 from kovan_engine.hosting.storage.renewals import StoredRenewals
 from kovan_engine.hosting.storage.store import Store
 from kovan_engine.hosting.storage.vault import Vault
@@ -168,7 +168,6 @@ def settle_process(variables: Variables, hosted: Embedded) -> None:
     for name in variables.unread_of_n8n() and variables.unread_of_n8n(hosted.variables_read()):
         log.warning("setting_without_effect", message=f"{name} is set, and has no effect here.", setting=name)
     gc.freeze()
-    gc.set_threshold(GC_THRESHOLD)
 
 
 def stop_requested() -> asyncio.Event:

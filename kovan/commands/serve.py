@@ -15,6 +15,7 @@ All settings are shown at the start, and explained in docs/serve.md.
 """
 
 import argparse
+import gc
 import os
 from contextlib import closing
 from pathlib import Path
@@ -24,7 +25,7 @@ from kovan.errors import UsageError
 from kovan.settings.listening import listen
 from kovan.settings.service import ENGINE_SECRETS, in_queue_mode, running_settings, serving_settings
 from kovan.settings.variables import Variables
-from kovan_engine.hosting.processes.fork_server import ForkServer
+from kovan_engine.hosting.processes.fork_server import GC_THRESHOLD, ForkServer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +50,7 @@ def main(options: argparse.Namespace) -> int:
         # A queue's server needs a runner only if a trigger has an expression, and starts it then.
         if not in_queue_mode(variables):
             hosted.start_runner()
+        gc.set_threshold(GC_THRESHOLD)  # before the imports, a tenth of whose time would go to the collector
         import uvloop
 
         from kovan.serving import serve

@@ -10,6 +10,7 @@ All settings are shown at the start, and explained in docs/queue.md.
 """
 
 import argparse
+import gc
 import os
 from contextlib import closing
 
@@ -17,7 +18,7 @@ from kovan.embedded import Embedded
 from kovan.errors import UsageError
 from kovan.settings.service import ENGINE_SECRETS, in_queue_mode, running_settings
 from kovan.settings.variables import Variables
-from kovan_engine.hosting.processes.fork_server import ForkServer
+from kovan_engine.hosting.processes.fork_server import GC_THRESHOLD, ForkServer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +39,7 @@ def main(options: argparse.Namespace) -> int:
         closing(ForkServer()) as fork_server,
     ):
         hosted.start_runner()
+        gc.set_threshold(GC_THRESHOLD)  # before the imports, a tenth of whose time would go to the collector
         import uvloop
 
         from kovan.working import work

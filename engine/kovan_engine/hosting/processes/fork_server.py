@@ -13,6 +13,8 @@ from collections.abc import Collection
 _HARMLESS = ("PYTHON", "LC_", "LANG", "TZ", "SSL_CERT_", "OPENSSL_", "LD_", "MALLOC_")
 _HARMLESS_NAMES = ("PATH", "HOME", "TMPDIR")
 LONGEST_REQUEST = 1 << 16
+# Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.
+GC_THRESHOLD = 50_000
 
 
 class ForkServer:

@@ -25,6 +25,7 @@ from kovan_engine.hosting.executing.executor import Executor
 from kovan_engine.hosting.executing.meter import current_meter
 from kovan_engine.hosting.executing.policy import ExecutionPolicy
 from kovan_engine.hosting.processes.credentials import RemoteRenewals
+from kovan_engine.hosting.processes.fork_server import GC_THRESHOLD
 from kovan_engine.hosting.processes.limits import Stopped, TenantLimits
 from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.processes.remote import RemoteDispatch, RemoteRequester, RemoteStore, Work, current_work
@@ -37,8 +38,6 @@ from kovan_engine.node import registry
 from kovan_engine.node.services import Services
 from kovan_sandboxes.confinement import libc
 
-# Items are trees, which reference counts free. Looking for cycles among them at Python's usual rate is wasted time.
-GC_THRESHOLD = 50_000
 # The kernel's limit counts address space that is never touched, such as threads' stacks.
 _UNTOUCHED_BYTES = 128 * MIB
 _DEDICATED_NICENESS = 3
