@@ -21,6 +21,7 @@ from kovan_engine.model.definition import Definition
 from kovan_engine.model.files import descriptor_of
 from kovan_engine.model.items import Fields, Item, Items, Outputs, error_item, paired_to_position
 from kovan_engine.model.run import Entry, NodeHistory, Run, Source, Step, Suspension
+from kovan_engine.model.tokens import tokens_in
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.node.frame import Frame, compute
 from kovan_engine.node.services import NodeServices, Services
@@ -281,7 +282,9 @@ class Call:
             "inputOverride": {"main": inputs},
             "data": {"main": outputs},
         }
-        extras = {"error": error and error.record(name), "metadata": metadata}
+        is_model = connection == "ai_languageModel" and outputs and outputs[0]
+        tokens = tokens_in(outputs[0][0]["json"]) if is_model else None  # so that a page adds them up without items
+        extras = {"error": error and error.record(name), "metadata": metadata, "tokens": tokens and list(tokens)}
         run.add(name, node_run | {key: value for key, value in extras.items() if value})
 
     def hide_from_readers(self, secrets: set[str]) -> None:

@@ -1,30 +1,25 @@
-"""Lays a workflow out for drawing, at the positions that it has in n8n's editor."""
+"""A workflow as the boxes and lines of a drawing."""
 
 import textwrap
-from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kovan_engine.hosting.pages import symbols
+from kovan_engine.hosting.pages.layout import COLUMN, MARGIN_X, SIZE, Point, Spot, kinds_of, spots_of
 from kovan_engine.hosting.pages.record import Place, Record
-from kovan_engine.model.graph import Connection, Graph
-from kovan_engine.workflow import Workflow
+from kovan_engine.model.graph import Connection
 
-SIZE = 64  # of a node's square
-COLUMN, ROW = 220, 160
-MARGIN_X, MARGIN_TOP, MARGIN_BOTTOM = 72, 36, 102
+MARGIN_BOTTOM = 102
+SOCKET_NAME_HEIGHT = 26
 RETURN_BELOW = 76  # how far under the nodes an edge runs back
 FIT_HEIGHT = 520
 SMALLEST_SCALE = 0.7  # below it names cannot be read, so the drawing scrolls instead
 LABEL_SPOTS = (0.5, 0.78, 0.22, 0.65, 0.35)  # along an edge, the best first
-FARTHEST = 1e6
-
-Point = tuple[float, float]
 
 
 class Box(NamedTuple):
     place: Place
-    x: float
-    y: float
+    spot: Spot
     lines: list[str]
     icon: str
     status: str
@@ -42,6 +37,15 @@ class Edge(NamedTuple):
     items: int
 
 
+class Socket(NamedTuple):
+    """Where the sub-nodes of one kind are attached, under their root."""
+
+    x: float
+    y: float
+    name: str
+    lines: list[tuple[str, bool]]  # each a path, and whether its sub-node ran
+
+
 class Canvas(NamedTuple):
     width: float
     height: float
@@ -49,67 +53,49 @@ class Canvas(NamedTuple):
     narrowest: int
     boxes: list[Box]  # in run order, which the Tab key follows
     edges: list[Edge]
+    sockets: list[Socket]
 
 
 def canvas_of(record: Record, explained: set[str]) -> Canvas:
-    points = _points(record.workflow)
-    boxes = [_box(record, name, point, name in explained) for name, point in points.items()]
-    boxes.sort(key=lambda box: (box.order is None, box.order, box.x, box.y))
-    edges = [_edge(record, link, points) for links in record.workflow.graph.outgoing.values() for link in links]
-    width = max(x for x, _ in points.values()) + SIZE + MARGIN_X
-    height = max(y for _, y in points.values()) + SIZE + MARGIN_BOTTOM
+    drawn, attachments = spots_of(record.workflow), record.workflow.attachments
+    kinds = {each: kind for own in attachments.values() for kind in own for port in own[kind] for each in port}
+    boxes = [_box(record, name, spot, kinds.get(name, ""), name in explained) for name, spot in drawn.items()]
+    boxes.sort(key=lambda box: (box.order is None, box.order, box.spot))
+    sockets = [socket for root in attachments for socket in _sockets(record, root, drawn)]
+    edges = [_edge(record, link, drawn) for links in record.workflow.graph.outgoing.values() for link in links]
+    width = max(spot.x + spot.width for spot in drawn.values()) + MARGIN_X
+    height = max(spot.y for spot in drawn.values()) + SIZE + MARGIN_BOTTOM
     scale = max(min(1, FIT_HEIGHT / height), SMALLEST_SCALE)
     edges.sort(key=lambda edge: edge.items > 0)
-    return Canvas(width, height, round(width * scale), round(width * SMALLEST_SCALE), boxes, edges)
+    return Canvas(width, height, round(width * scale), round(width * SMALLEST_SCALE), boxes, edges, sockets)
 
 
-def _points(workflow: Workflow) -> dict[str, Point]:
-    points = {name: node.position for name, node in workflow.nodes.items()}
-    is_usable = all(abs(value) < FARTHEST for point in points.values() for value in point)
-    if not is_usable or len(set(points.values())) < len(points):
-        points = _in_columns(workflow)
-    left, top = (min(values) for values in zip(*points.values(), strict=True))
-    return {name: (round(x - left + MARGIN_X), round(y - top + MARGIN_TOP)) for name, (x, y) in points.items()}
+def _box(record: Record, name: str, spot: Spot, connection: str, has_reasons: bool) -> Box:
+    runs, line = record.run_count(name), 16 if spot.is_sub_node or spot.width > SIZE else 20
+    lines = textwrap.wrap(name[:100], line, max_lines=2, placeholder="…")
+    order = record.number_of(Place(name, 0)) if runs and not spot.is_sub_node else None
+    icon = symbols.icon_of(record.workflow.types[name], connection)
+    return Box(record.run_to_show(name), spot, lines, icon, record.status_of(name), order, runs, has_reasons)
 
 
-def _in_columns(workflow: Workflow) -> dict[str, Point]:
-    """For exports written by hand, whose nodes lie on top of each other: each goes to the right of its senders."""
-    columns: dict[str, int] = {}
-    points: dict[str, Point] = {}
-    filled: Counter[int] = Counter()
-    for name in _senders_first(workflow.graph):
-        columns[name] = column = max((columns.get(each, -1) for each in workflow.graph.parents(name)), default=-1) + 1
-        points[name] = (column * COLUMN, filled[column] * ROW)
-        filled[column] += 1
-    return points
+def _sockets(record: Record, root: str, spots: dict[str, Spot]) -> Iterator[Socket]:
+    kinds, own = kinds_of(record.workflow, root), spots[root]
+    for index, kind in enumerate(kinds):
+        x, y = round(own.x + own.width * (index + 0.5) / len(kinds)), own.y + SIZE
+        lines = []
+        for sender in dict.fromkeys(each for port in record.workflow.attachments[root][kind] for each in port):
+            from_x, from_y = spots[sender].x + spots[sender].width // 2, spots[sender].y
+            bend = max(abs(from_y - y - SOCKET_NAME_HEIGHT) // 2, 30)
+            below = y + SOCKET_NAME_HEIGHT
+            path = f"M{from_x} {from_y}C{from_x} {from_y - bend} {x} {below + bend} {x} {below}V{y}"
+            lines.append((path, record.run_count(sender) > 0))
+        yield Socket(x, y, symbols.connection_name(kind)[: own.width // len(kinds) // 6], lines)
 
 
-def _senders_first(graph: Graph) -> list[str]:
-    """A topological order, but for the edges that close loops."""
-    seen, finished = set[str](), []
-    pending = [(name, False) for name in sorted(graph.incoming, key=lambda name: not graph.incoming[name])]
-    while pending:
-        name, is_done = pending.pop()
-        if is_done:
-            finished.append(name)
-        elif name not in seen:
-            seen.add(name)
-            pending += [(name, True), *((child, False) for child in graph.children(name))]
-    return finished[::-1]
-
-
-def _box(record: Record, name: str, point: Point, has_reasons: bool) -> Box:
-    runs = record.run_count(name)
-    lines = textwrap.wrap(name[:100], 20, max_lines=2, placeholder="…")
-    order = record.position_of(Place(name, 0)) + 1 if runs else None
-    icon = symbols.icon_of(record.workflow.types[name])
-    return Box(record.run_to_show(name), *point, lines, icon, record.status_of(name), order, runs, has_reasons)
-
-
-def _edge(record: Record, link: Connection, points: dict[str, Point]) -> Edge:
+def _edge(record: Record, link: Connection, drawn: dict[str, Spot]) -> Edge:
     workflow, sender = record.workflow, record.workflow.types[link.sender]
-    (x1, top1), (x2, top2) = points[link.sender], points[link.target]
-    x1 += SIZE
+    (x1, top1, width, _), (x2, top2, *_) = drawn[link.sender], drawn[link.target]
+    x1 += width
     y1 = top1 + _port_offset(link.output, symbols.output_count(sender))
     y2 = top2 + _port_offset(link.input, len(workflow.graph.incoming[link.target]))
     if x2 > x1:
@@ -117,7 +103,7 @@ def _edge(record: Record, link: Connection, points: dict[str, Point]) -> Edge:
         path = f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}"
         spots = [(_bezier(t, x1, x1 + bend, x2 - bend, x2), _bezier(t, y1, y1, y2, y2)) for t in LABEL_SPOTS]
         # A label must not cover a node. Only a long edge can pass under one, so short ones skip the search.
-        others = points.values() if x2 - x1 > COLUMN else ()
+        others = drawn.values() if x2 - x1 > COLUMN else ()
         label = next((spot for spot in spots if not any(_covers(node, spot) for node in others)), spots[0])
     else:
         # The edge runs back to the left: between the two nodes' rows if there is room, else under both.
@@ -135,9 +121,9 @@ def _bezier(t: float, a: float, b: float, c: float, d: float) -> float:
     return round((1 - t) ** 3 * a + 3 * (1 - t) ** 2 * t * b + 3 * (1 - t) * t**2 * c + t**3 * d)
 
 
-def _covers(node: Point, spot: Point) -> bool:
+def _covers(node: Spot, spot: Point) -> bool:
     """Whether a label at `spot` would touch the node or its name."""
-    return abs(spot[0] - node[0] - SIZE / 2) < SIZE and -10 < spot[1] - node[1] < SIZE + 50
+    return -SIZE / 2 < spot[0] - node.x < node.width + SIZE / 2 and -10 < spot[1] - node.y < SIZE + 50
 
 
 def _port_offset(index: int, count: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kovan_common.bounded_log import shortened
 from kovan_common.page_templates import Look
-from kovan_engine.hosting.pages import canvas, panes, symbols, timeline
+from kovan_engine.hosting.pages import canvas, layout, panes, symbols, timeline
 from kovan_engine.hosting.pages.links import Links
 from kovan_engine.hosting.pages.record import Place, Record
 from kovan_engine.hosting.storage.records import FINAL_STATUSES
@@ -55,7 +55,7 @@ _look.templates.globals.update(
     Place=Place,
     STATUS_NAMES=STATUS_NAMES,
     FINAL_STATUSES=FINAL_STATUSES,
-    NODE_SIZE=canvas.SIZE,
+    NODE_SIZE=layout.SIZE,
     LANE_WIDTH=timeline.WIDTH,
     PAGE_SIZE=panes.PAGE_SIZE,
     MOST_CHILDREN=panes.MOST_CHILDREN,
@@ -78,6 +78,7 @@ async def execution_values(
         "links": links,
         "notes": notes,
         "panes": shown,
+        "tokens_used": record.history.tokens_of(record.history.tokens),
         "fatal_item": await panes.fatal_item(record, shown[0]),
         "canvas": canvas.canvas_of(record, {note.node for note in notes}),
         "timeline": timeline.timeline_of(record),

@@ -10,6 +10,7 @@ from kovan_engine.hosting.pages import symbols
 from kovan_engine.hosting.pages.items import ItemPage, ShownItem, page_of
 from kovan_engine.hosting.pages.notes import notes_of_node_run, standing_notes
 from kovan_engine.hosting.pages.record import Child, Place, Port, Record, place_of
+from kovan_engine.hosting.pages.steps import Role, Steps, role_of, steps_of
 from kovan_engine.model.run import NodeRun, Reason
 from kovan_engine.node import NodeType
 
@@ -37,7 +38,7 @@ class Pane(NamedTuple):
     place: Place
     kind: str
     runs: int
-    position: int | None  # None for a node that has not run
+    number: int | None  # None for a node that has not run
     node_run: NodeRun
     inputs: list[ShownPort]
     outputs: list[ShownPort]
@@ -45,6 +46,8 @@ class Pane(NamedTuple):
     notes: list[Reason]
     children: list[Child]
     failed_item: ShownItem | None = None  # the first, to stand beside the error
+    steps: Steps | None = None  # of a node that has sub-nodes
+    role: Role | None = None  # of a sub-node
 
 
 async def pane_of(record: Record, place: Place, notes: list[Reason], starts: Mapping[str, int]) -> Pane:
@@ -76,13 +79,17 @@ async def pane_of(record: Record, place: Place, notes: list[Reason], starts: Map
         )
         for index, items in enumerate(each or () for each in given)
     ]
-    own_notes = standing_notes(record, place, notes) + notes_of_node_run(record, place.node, node_run, ports, given)
+    own_notes = standing_notes(record, place, notes)
+    if "connection" not in node_run:  # the engine's rules of order do not hold for a sub-node
+        own_notes += notes_of_node_run(record, place.node, node_run, ports, given)
     if node_run.get("failedItems"):  # the pane tells of those in full
         own_notes = [note for note in own_notes if note.kind != CONTINUED]
     culprit = (await asyncio.to_thread(page_of, ports[0], failed[0], 1)).items[0] if failed else None
-    children, position = await record.children(place, MOST_CHILDREN), record.position_of(place)
-    code = _code(source, error)
-    return Pane(place, kind, runs, position, node_run, inputs, outputs, code, own_notes, children, culprit)
+    role = role_of(record, place) if "connection" in node_run else None
+    # A step that starts a sub-workflow names it in its metadata. Its position was not yet known then.
+    children, number = [] if role else await record.children(place, MOST_CHILDREN), record.number_of(place)
+    code, steps = _code(source, error), await steps_of(record, place)
+    return Pane(place, kind, runs, number, node_run, inputs, outputs, code, own_notes, children, culprit, steps, role)
 
 
 async def fatal_item(record: Record, shown: Pane) -> ShownItem | None:

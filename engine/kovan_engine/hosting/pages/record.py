@@ -42,6 +42,7 @@ class Record(ABC):
         has_open_node = run.stack and run.status not in ("success", "error")
         self.open_node = run.stack[-1].node if has_open_node else None
         self.steps = len(history.order) + (self.open_node is not None)
+        self.last_number = len(history.main_positions) + (self.open_node is not None)
 
     def run_count(self, node: str) -> int:
         return len(self._positions(node)) + (node == self.open_node)
@@ -57,6 +58,24 @@ class Record(ABC):
         node = order[position].name if position < len(order) else str(self.open_node)
         return Place(node, bisect_left(self._positions(node), position))
 
+    def number_of(self, place: Place) -> int:
+        """Its place in the execution's order, from 1. Sub-nodes' runs do not count, and have their root's number."""
+        return bisect_left(self.history.main_positions, self.position_of(place)) + 1
+
+    def numbered(self, number: int) -> Place | None:
+        positions = self.history.main_positions
+        if not 1 <= number <= self.last_number:
+            return None
+        return self.place_at(positions[number - 1] if number <= len(positions) else len(self.history.order))
+
+    def steps_of(self, root: Place) -> list[int]:
+        """The positions of its sub-nodes' runs, in the order in which they began. They are recorded just before it."""
+        order, number = self.history.order, self.number_of(root)
+        if self.numbered(number) != root:
+            return []
+        positions = range(self.history.main_positions[number - 2] + 1 if number > 1 else 0, self.position_of(root))
+        return sorted(positions, key=lambda at: order[at].starts[bisect_left(order[at].positions, at)])
+
     def opening_place(self) -> Place:
         """Where the execution is, or ended. If it succeeded in spite of a failure, where that was."""
         if self.run.status == "success" and (continued := self.continued_nodes()):
@@ -66,7 +85,8 @@ class Record(ABC):
     def continued_nodes(self) -> list[NodeTimings]:
         """Those that failed, as a whole or on some items, and did not stop the execution."""
         culprit = self.history.order[-1] if self.run.status != "success" and self.history.order else None
-        nodes = self.history.nodes.values()
+        # An agent deals with a failed tool itself, or else fails. Its steps show which.
+        nodes = [each for each in self.history.nodes.values() if not each.is_sub_node]
         return [each for each in nodes if each.failed_items or (each.failed_run is not None and each is not culprit)]
 
     def status_of(self, node: str) -> str:

@@ -20,9 +20,20 @@ _ICONS = {
     "splitOut itemLists sort": "M9 6h12M9 12h12M9 18h12M4 6h.5M4 12h.5M4 18h.5",
     "extractFromFile convertToFile spreadsheetFile html xml markdown": "M6 3h8l5 5v13H6zM14 3v5h5M9 13h7M9 17h7",
     "stopAndError": "M12 4l9 16H3zM12 10v4M12 17v.5",
+    "agent": "M5 9h14v10H5zM12 9V5M11 4.5h2M9 13v1.5M15 13v1.5M2 13v3M22 13v3",
     "noOp": "M4 12h16M15 7l5 5-5 5",
 }
 _ICON_OF = {kind: path for kinds, path in _ICONS.items() for kind in kinds.split()}
+_CONNECTION_ICONS = {
+    "ai_languageModel": "M11 4l2 6 6 2-6 2-2 6-2-6-6-2 6-2zM19 3v4M17 5h4",
+    "ai_memory": "M5 6c0-4 14-4 14 0v12c0 4-14 4-14 0zM5 6c0 4 14 4 14 0M5 12c0 4 14 4 14 0",
+    "ai_tool": "M20 7a5 5 0 0 1-7 6l-6 7-3-3 7-6a5 5 0 0 1 6-7l-3 3 3 3z",
+    "ai_embedding": "M4 4v16h16M4 20L17 7M12 7h5v5",
+    "ai_document": _ICON_OF["html"],
+    "ai_textSplitter": _ICON_OF["splitOut"],
+    "ai_outputParser": _ICON_OF["code"],
+}
+_CONNECTIONS = {"ai_languageModel": "Model", "ai_outputParser": "Parser", "ai_textSplitter": "Splitter"}
 _TRIGGER_ICON = "M13 3L5 14h6l-1 7 8-11h-6z"
 _OTHER_ICON = "M12 3l8 4.5v9L12 21l-8-4.5v-9z"
 _TITLES = {"httpRequest": "HTTP Request", "html": "HTML", "xml": "XML", "splitInBatches": "Loop Over Items"}
@@ -33,8 +44,14 @@ _OUTPUTS = {
 }
 
 
-def icon_of(built: NodeType) -> str:
-    return _ICON_OF.get(_kind(built), _TRIGGER_ICON if built.is_trigger else _OTHER_ICON)
+def icon_of(built: NodeType, connection: str = "") -> str:
+    """`connection` is the kind by which a sub-node is attached."""
+    other = _CONNECTION_ICONS.get(connection, _TRIGGER_ICON if built.is_trigger else _OTHER_ICON)
+    return _ICON_OF.get(_kind(built).removesuffix("Tool"), other)
+
+
+def connection_name(kind: str) -> str:
+    return _CONNECTIONS.get(kind) or title_of(kind.removeprefix("ai_"))[:20]
 
 
 def title_of(node_type: str) -> str:

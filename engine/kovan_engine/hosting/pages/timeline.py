@@ -12,7 +12,7 @@ THINNEST = 2
 
 class Lane(NamedTuple):
     place: Place
-    order: int
+    order: int | None  # None for a sub-node
     status: str
     runs: int
     total_ms: float | None  # None for a node whose first run has not ended
@@ -29,14 +29,27 @@ def timeline_of(record: Record) -> Timeline:
     history = record.history
     scale = (WIDTH - THINNEST) / max(history.length_ms, 0.01)
     lanes = []
-    for name in dict.fromkeys([*history.nodes, *filter(None, [record.open_node])]):
-        past, order = history.nodes.get(name), record.position_of(Place(name, 0)) + 1
+    for name in _roots_first(record):
+        past = history.nodes.get(name)
+        order = None if past and past.is_sub_node else record.number_of(Place(name, 0))
         total_ms, bars = (sum(past.durations), _bars(past, scale)) if past else (None, [])
         lanes.append(
             Lane(record.run_to_show(name), order, record.status_of(name), record.run_count(name), total_ms, bars)
         )
     pauses = sorted({round(at * scale) for at, _ in history.pauses})
     return Timeline(lanes, pauses, sum(length for _, length in history.pauses))
+
+
+def _roots_first(record: Record) -> list[str]:
+    """In the order of their first runs, but for sub-nodes, which are recorded before their root and shown after it."""
+    names, waiting = list[str](), list[str]()
+    for name in dict.fromkeys([*record.history.nodes, *filter(None, [record.open_node])]):
+        if (past := record.history.nodes.get(name)) and past.is_sub_node:
+            waiting.append(name)
+        else:
+            names += [name, *waiting]
+            waiting.clear()
+    return names + waiting
 
 
 def _bars(node: NodeTimings, scale: float) -> list[tuple[float, float]]:

@@ -1,0 +1,5 @@
+exports.BufferWindowMemory = class {
+  constructor(fields) {
+    Object.assign(this, fields);
+  }
+};

@@ -1,0 +1,5 @@
+exports.MemoryVectorStore = class {
+  async similaritySearchVectorWithScore() {
+    return this.memoryVectors.map((vector) => [{ ...vector }, 1]);
+  }
+};

@@ -1,0 +1,1 @@
+exports.getInputValue = exports.getOutputValue = (values, key) => values[key];

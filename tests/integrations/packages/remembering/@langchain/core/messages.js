@@ -1,0 +1,6 @@
+exports.HumanMessage = exports.AIMessage = class {
+  constructor(content) {
+    this.content = content;
+  }
+};
+exports.mapChatMessagesToStoredMessages = exports.mapStoredMessagesToChatMessages = (messages) => messages;

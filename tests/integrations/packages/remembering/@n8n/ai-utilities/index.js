@@ -1,0 +1,1 @@
+module.exports = { logWrapper: (supplied) => supplied, MemoryVectorStoreManager: {} };

@@ -1,0 +1,1 @@
+exports.getSessionId = (context, item) => context.getNodeParameter('session', item);
