@@ -47,7 +47,7 @@ class Usage(NamedTuple):
             return None
         return (
             f"Tenant {self.tenant!r} has no room left in its quota of {self.most_bytes // MIB:,} MiB of stored "
-            "executions, files and tables (KOVAN_STORED_MIB, or `stored_mib` in kovan.toml)."
+            "executions, files, tables and memories (KOVAN_STORED_MIB, or `stored_mib` in kovan.toml)."
         )
 
     def why_backlogged(self, times: int = 1) -> str | None:
