@@ -101,6 +101,8 @@ class Intake:
             now = monotonic()
             turn = self._next_read_at[tenant] = max(self._next_read_at.get(tenant, 0), now) + size / SHARED_RATE
             await asyncio.sleep(turn - now)
+        else:  # a compressed body's next piece is always ready, so reading it would never let the loop turn
+            await asyncio.sleep(0)
 
     def _add(self, body: Body, piece: bytes, limit: SizeLimit) -> None:
         body.pieces.append(piece)
