@@ -1,4 +1,4 @@
-"""What the supervisor concludes from the figures of a tenant's processes."""
+"""What is concluded from the figures of a tenant's processes and executions."""
 
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from kovan_common.constants import MIB
+from kovan_engine.hosting.executing.meter import CpuMeter
 from kovan_engine.hosting.processes import errands
 from kovan_engine.hosting.processes.assignments import Assignment
 from kovan_engine.hosting.processes.gateway import Gateway
@@ -71,3 +72,15 @@ async def test_only_fast_loops_beside_another_tenant_have_their_writes_spaced_ou
     with pytest.raises(LeaseLost):  # the process has no errand of this number, so nothing is written after the wait
         await Gateway(pool, process, Mock()).save(2, Mock(), progress, (), False, None)
     assert (pool.next_large_write_at > 0) == is_spaced
+
+
+async def test_a_node_that_takes_much_memory_in_little_time_leaves_the_shared_process_unless_it_has_had_an_effect():
+    meter = CpuMeter(memory_limit_bytes=800 * MIB)
+    meter.recorders[None] = recorder = SimpleNamespace(is_repeatable=True)
+    for mib in (90, -80, 80):
+        meter.charge(0.001, grown_bytes=mib * MIB)
+        assert meter.overdue() is None
+    meter.charge(0.001, grown_bytes=20 * MIB)
+    assert meter.overdue() == "heavy"
+    recorder.is_repeatable = False
+    assert meter.overdue() is None

@@ -20,6 +20,9 @@ _LIGHT_SHARE = 0.005
 # A node that mostly waits earns more time too: one that is cut off runs again, and would repeat its waiting.
 _LIGHT_NODE_SHARE = 0.1
 _LONGEST_NODE_S = 1.0
+# A pause, or the turns of other executions, earn that time too, and a node could fill its tenant's memory in it. The
+# process would then be killed with all its executions. So a node may add only this part of the limit to the process.
+_LIGHT_PART_OF_MEMORY = 1 / 8
 
 Halt = Literal["heavy", "cpu", "memory"]
 
@@ -48,14 +51,18 @@ class Metered(Protocol):
 class CpuMeter:
     """For an execution together with the sub-workflows that it awaits. Run them inside `scope`."""
 
-    def __init__(self, *, dedicated: bool = False, cpu_limit_s: float = math.inf) -> None:
+    def __init__(
+        self, *, dedicated: bool = False, cpu_limit_s: float = math.inf, memory_limit_bytes: float = math.inf
+    ) -> None:
         self.dedicated = dedicated
         self.scope = CancelScope()
         self.halted: Halt | None = None
         self.is_heavy = False
         self.recorders: dict[asyncio.Task[Any] | None, Metered] = {}
         self._cpu_limit_s = cpu_limit_s
+        self._most_node_bytes = _LIGHT_PART_OF_MEMORY * memory_limit_bytes
         self._cpu_s = self._node_cpu_s = 0.0
+        self._node_bytes = 0
         self._started_at = self._node_started_at = monotonic()
 
     @property
@@ -64,13 +71,14 @@ class CpuMeter:
         return not self.dedicated and bool(recorders) and all(each.is_repeatable for each in recorders)
 
     def node_starts(self) -> None:
-        self._node_cpu_s, self._node_started_at = 0.0, monotonic()
+        self._node_cpu_s, self._node_bytes, self._node_started_at = 0.0, 0, monotonic()
 
-    def charge(self, cpu_s: float, without_core_s: float = 0) -> None:
+    def charge(self, cpu_s: float, without_core_s: float = 0, grown_bytes: int = 0) -> None:
         """Waiting for a core earns no time, or on an overloaded machine every execution would seem light."""
         now = monotonic()
         self._started_at = min(self._started_at + without_core_s, now)
         self._node_started_at = min(self._node_started_at + without_core_s, now)
+        self._node_bytes = max(self._node_bytes + grown_bytes, 0)
         self._cpu_s += cpu_s
         self._node_cpu_s += cpu_s
         self.is_heavy |= self._cpu_s > HEAVY_AFTER_S + _LIGHT_SHARE * (now - self._started_at)
@@ -80,7 +88,8 @@ class CpuMeter:
         if self.halted or (self._cpu_s > self._cpu_limit_s and self.recorders):
             return self.halted or "cpu"
         allowed_s = min(HEAVY_AFTER_S + _LIGHT_NODE_SHARE * (monotonic() - self._node_started_at), _LONGEST_NODE_S)
-        return "heavy" if self._node_cpu_s > allowed_s and self.can_move else None
+        is_heavy = self._node_cpu_s > allowed_s or self._node_bytes > self._most_node_bytes
+        return "heavy" if is_heavy and self.can_move else None
 
     def halt_if_overdue(self) -> None:
         if reason := self.overdue():

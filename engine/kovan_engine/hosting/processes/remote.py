@@ -16,6 +16,7 @@ from kovan_common.tasks.errors import CallFailed
 from kovan_common.tasks.node_host import NodeHost
 from kovan_common.tasks.requester import Host, TaskRequest, TaskResult, read_answer
 from kovan_engine.hosting.executing.meter import CpuMeter, current_meter
+from kovan_engine.hosting.processes.limits import TenantLimits
 from kovan_engine.hosting.processes.link import ProcessLink
 from kovan_engine.hosting.storage.executions import NO_LIMIT
 from kovan_engine.hosting.storage.pieces import LARGEST_WHOLE_BYTES, Splitter, joined
@@ -44,8 +45,8 @@ class OnlyWrite(NamedTuple):
 class Work(CpuMeter):
     """An errand in the process that performs it. The supervisor knows it by its number."""
 
-    def __init__(self, number: int, *, dedicated: bool, cpu_limit_s: float) -> None:
-        super().__init__(dedicated=dedicated, cpu_limit_s=cpu_limit_s)
+    def __init__(self, number: int, *, dedicated: bool, limits: TenantLimits) -> None:
+        super().__init__(dedicated=dedicated, cpu_limit_s=limits.cpu_s, memory_limit_bytes=limits.memory_bytes)
         self.number = number
         self.closing_replies: dict[int, tuple[Responder | None, Reply]] = {}
         self.splitter: Splitter | None = None  # of a write that may have to be tried again

@@ -1,4 +1,4 @@
-"""Charges a shared process's CPU time to its executions, and interrupts one that keeps the event loop.
+"""Charges a shared process's CPU time and growth to its executions, and interrupts one that keeps the event loop.
 
 The kernel sends a signal after each few milliseconds of CPU time, and they are charged to whichever execution is
 running then. So an execution that is never sampled pays nothing for being measured.
@@ -14,7 +14,7 @@ from inspect import CO_COROUTINE
 from types import FrameType
 from typing import Any
 
-from kovan_common.host.process import seconds_without_core
+from kovan_common.host.process import anonymous_memory, seconds_without_core
 from kovan_engine.hosting.executing.meter import Interrupted, current_meter
 
 SAMPLE_S = 0.01
@@ -39,6 +39,7 @@ class Sampler:
         self._loop = asyncio.get_running_loop()
         self._cpu_s = time.process_time()
         self._without_core_s = seconds_without_core(os.getpid())
+        self._memory = anonymous_memory(os.getpid())
 
     def start(self) -> None:
         signal.signal(signal.SIGPROF, self._sample)
@@ -48,9 +49,10 @@ class Sampler:
         # Python delays a handler until a call into C returns, so the time since the last may be much longer.
         before, self._cpu_s = self._cpu_s, time.process_time()
         waited_before, self._without_core_s = self._without_core_s, seconds_without_core(os.getpid())
+        had, self._memory = self._memory, anonymous_memory(os.getpid()) or self._memory
         if not (meter := current_meter.get(None)) or _is_importing(frame):
             return
-        meter.charge(self._cpu_s - before, self._without_core_s - waited_before)
+        meter.charge(self._cpu_s - before, self._without_core_s - waited_before, self._memory - had)
         if reason := meter.overdue():
             if asyncio.current_task(self._loop) in meter.recorders and _may_interrupt(frame):
                 meter.halt(reason)

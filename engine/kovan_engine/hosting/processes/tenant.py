@@ -102,14 +102,14 @@ class _Handler:
         services.requester = self._requester
         services.credentials.renewals = self._renewals
         self._tenant = Tenant(name, services, config, self.link, self._tasks)
-        self._dedicated, self._cpu_limit_s = dedicated, limits.cpu_s
+        self._dedicated, self._limits = dedicated, limits
         if dedicated:
             os.nice(_DEDICATED_NICENESS)
         else:
             Sampler().start()
 
     async def perform(self, number: int, errand: Errand, arguments: list[Any]) -> Any:
-        work = Work(number, dedicated=self._dedicated, cpu_limit_s=self._cpu_limit_s)
+        work = Work(number, dedicated=self._dedicated, limits=self._limits)
         token = current_meter.set(work)
         try:
             with work.scope:
