@@ -56,6 +56,19 @@ async def test_a_resume_call_that_comes_early_is_kept(tmp_path, backend, outside
         assert output_of(await served.reaches("early", "success"), "wait")[0]["body"] == {"n": 1}
 
 
+async def test_a_wait_in_a_loop_keeps_an_early_call_in_each_pass(tmp_path, outside):
+    looping = chain("looping", webhook("looping", "onReceived"), announce(outside, "held"), wait_for_call())
+    looping["connections"]["wait"] = looping["connections"]["webhook"]
+    async with serving(tmp_path, [looping]) as served:
+        await served.hook("looping")
+        for count in (1, 2):
+            assert (await served.request("POST", await announced(outside, count), json={}))[0] == 200
+            opened, outside.gate = outside.gate, asyncio.Event()
+            opened.set()
+        await announced(outside, 3)
+        outside.gate.set()
+
+
 async def test_timed_waits_end_on_time_across_a_kill(tmp_path, backend):
     limited = wait_for_call(limitWaitTime=True, resumeAmount=3, resumeUnit="seconds")
     stored = chain("stored", webhook("stored", "onReceived"), limited, assign(a=1))

@@ -7,13 +7,17 @@ from pathlib import Path
 import aiohttp
 from yarl import URL
 
+from tests.support.form_cases import multipart
+from tests.support.packages import attach, package_node
 from tests.support.served_workflows import assign, chain, node
 from tests.support.serving import FINAL
+from tests.support.shop import KEY
 
 ANSWERS = Path(__file__).parents[1] / "chat" / "n8n_answers.json"
 CREDENTIAL = {"id": "door", "name": "door", "type": "httpBasicAuth", "data": {"user": "ann", "password": "open sesame"}}
+DIARY = package_node("Diary", "talker.diary")
 LOCKED = {"credentials": {"httpBasicAuth": {"id": "door", "name": "door"}}}
-SIGNED_IN = {"authorization": aiohttp.BasicAuth("ann", "open sesame").encode()}
+SIGNED_IN = {"authorization": aiohttp.encode_basic_auth("ann", "open sesame")}
 
 
 def ai_node(kind, name, version, extra=None, **parameters):
@@ -38,6 +42,20 @@ def respond(version=1.5, **parameters):
 def chat_workflow(name, *nodes):
     """Its chat is at `/webhook/<name>/chat`."""
     return chain(name, *(each | {"webhookId": f"{name}-{at}" if at else name} for at, each in enumerate(nodes)))
+
+
+def talker(shop=None):
+    """With a shop, it asks that for an order after its first word."""
+    return package_node("Talker", "talker.talker", url=f"{shop.url}/orders/1" if shop else "", key=KEY)
+
+
+def remembering(name, chat_trigger, *nodes):
+    """The trigger and the first of the nodes share a memory."""
+    workflow = attach(chat_workflow(name, chat_trigger, *nodes), nodes[0]["name"], ai_memory=[DIARY])
+    workflow["connections"]["Diary"]["ai_memory"][0].append(
+        {"node": chat_trigger["name"], "type": "ai_memory", "index": 0}
+    )
+    return workflow
 
 
 def message(text="Hello", **fields):
@@ -112,13 +130,6 @@ CASES = {
 }
 
 
-def _form(fields, files):
-    form = aiohttp.FormData(fields)
-    for name, content in files.items():
-        form.add_field("files", content, filename=name, content_type="text/plain")
-    return form
-
-
 def socket_url(base, started):
     query = {"sessionId": "s-1", "executionId": started["executionId"], "token": started["resumeToken"]}
     return URL(f"{base}/chat").with_query(query | {"isPublic": "true"})
@@ -152,7 +163,7 @@ async def answers_to(http, base, name):
     answers = []
     for request in CASES[name][1]:
         body = (
-            {"data": _form(request["body"], request["files"])}
+            {"data": multipart([], **request["body"], files=request["files"])}
             if request.get("files")
             else {"json": request.get("body")}
         )
@@ -176,6 +187,7 @@ def outcome_of(status, result):
         for name, runs in result["runData"].items()
         if "data" in runs[-1]
     }
+    items = json.loads(re.sub(r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z", "TIME", json.dumps(items)))
     return {"status": status, "items": items, "customData": result.get("metadata") or {}}
 
 

@@ -53,7 +53,7 @@ async def answer_turn(tenant: Tenant, execution_id: int, answer: Answer) -> bool
         files = StoredFiles(tenant.core.store.files, tenant.name, found[0].family or execution_id)
         item = await _item_of(answer.message, files)
     elif answer.approves is not None:
-        item = {"json": {"data": {"approved": answer.approves}}, FROM_VISITOR: "button"}
+        item = {"json": {"approved": answer.approves}, FROM_VISITOR: "button"}
     call, node = json_text.encode(ResumeCall(item, None)), str(found[0].last_node)
     try:
         ready = await executions.offer_resume(execution_id, node, call, repeatable=False, may_be_early=False)

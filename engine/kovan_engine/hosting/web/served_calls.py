@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kovan_common import json_text
 from kovan_engine.hosting.executing.jobs import new_job
-from kovan_engine.hosting.executing.node_storage import StoredFiles
+from kovan_engine.hosting.executing.node_storage import StoredAiMemories, StoredFiles
 from kovan_engine.hosting.processes.tenant import Tenant
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.runs import restore_run
@@ -47,6 +47,7 @@ async def serve_trigger(
     assert isinstance(trigger, HttpTrigger)
     job = new_job(execution_id, deployed, node, None, "webhook")
     services.files = StoredFiles(tenant.core.store.files, tenant.name, execution_id)
+    services.ai_memories = StoredAiMemories(tenant.core.store.ai_memories, tenant.name)
     request.waiting_path = waiting_path(tenant, job.run)
     request.execution_id, request.chat_token = job.run.id, chat_token(job.run.resume_token or "")
     # A page that an expression fills must not be able to show the signature.

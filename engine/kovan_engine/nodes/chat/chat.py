@@ -4,7 +4,10 @@ from typing import Any
 
 from kovan_engine import node as kit
 from kovan_engine.integrations import sub_nodes
+from kovan_engine.model import clock
+from kovan_engine.model.values.dates import iso_text
 from kovan_engine.node import Call, Fields, Node, NodeError, NodeType, Outputs, Parameter, Values
+from kovan_engine.nodes.chat.highlights import highlight
 from kovan_engine.nodes.triggers import conversation
 from kovan_engine.nodes.triggers.conversation import FROM_VISITOR, Button
 from kovan_engine.nodes.wait_limits import limit_of
@@ -40,7 +43,7 @@ class Chat(NodeType):
                 "Choose that mode, or answer with the last node's `output`.",
             )
         values = await self.evaluate(call)
-        text = values.text("message")
+        highlight(call, "response_{node}", text := values.text("message"))
         if self._remembers and sub_nodes.has_any(call):
             await sub_nodes.add_to_history(call, text, is_from_user=False)
         if self._asks:
@@ -61,9 +64,12 @@ class Chat(NodeType):
             return self._passed_on(call)
         fields = answer["json"]
         if answer[FROM_VISITOR] == "message":
+            highlight(call, "input_{node}", fields["chatInput"])
             if self._remembers and fields["chatInput"] and sub_nodes.has_any(call):
                 await sub_nodes.add_to_history(call, fields["chatInput"], is_from_user=True)
             fields = self._shaped(fields)
+        else:
+            fields = {"data": fields | {"respondedAt": iso_text(int(clock.now() * 1000))}}
         return [[kit.paired(0, fields) | ({"binary": answer["binary"]} if "binary" in answer else {})]]
 
     def _passed_on(self, call: Call) -> Outputs:
@@ -80,11 +86,9 @@ class Chat(NodeType):
 def _buttons(values: Values) -> list[Button]:
     given: dict[str, Any] = values.get("approvalOptions.values") or {}
 
-    def button(action: str, style_name: str, usual_style: str) -> Button:
-        text = kit.to_text(given.get(f"{action}Label") or action.title())
-        return Button(text, kit.to_text(given.get(style_name) or usual_style), action == "approve")
+    def text(name: str, usual: str) -> str:
+        return kit.to_text(given.get(name) or usual)
 
-    approve = button("approve", "buttonApprovalStyle", "primary")
-    if given.get("approvalType") != "double":
-        return [approve]
-    return [approve, button("disapprove", "buttonDisapprovalStyle", "secondary")]
+    approve = Button(text("approveLabel", "Approve"), text("buttonApprovalStyle", "primary"), approves=True)
+    decline = Button(text("disapproveLabel", "Decline"), text("buttonDisapprovalStyle", "secondary"), approves=False)
+    return [approve, decline] if given.get("approvalType") == "double" else [approve]

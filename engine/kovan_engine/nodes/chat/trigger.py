@@ -8,12 +8,12 @@ from kovan_engine import node as kit
 from kovan_engine.integrations import sub_nodes
 from kovan_engine.model.files import FileStore
 from kovan_engine.node import Call, Item, Node, NodeType, Outputs, Parameter
+from kovan_engine.nodes.chat.highlights import highlight
 from kovan_engine.nodes.chat.page import chat_page
 from kovan_engine.nodes.triggers.http_trigger import Accepted, Address, HttpTrigger, Request
 from kovan_engine.nodes.triggers.replies import Reply, Responder, refusal, reply_with
 
 _FILE_FACTS = ("fileName", "fileSize", "fileType", "mimeType", "fileExtension")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
 class ChatTrigger(HttpTrigger):
@@ -72,11 +72,9 @@ class ChatTrigger(HttpTrigger):
         return Accepted(item, reply_with(started))
 
     async def run(self, call: Call) -> Outputs:
-        """As in n8n, a conversation's executions can be found by their custom data."""
-        if call.mode == "webhook" and self.parameters["options"].get("autoSaveHighlightedData") is not False:
-            keys = {f"input_{'_'.join(_WORD.findall(self.node.name)).lower()}": "chatInput", "session_id": "sessionId"}
-            given = {key: call.fields[0].get(name) for key, name in keys.items()}
-            call.add_custom_data({key: value for key, value in given.items() if isinstance(value, str)})
+        if call.mode == "webhook":
+            highlight(call, "input_{node}", call.fields[0].get("chatInput"))
+            highlight(call, "session_id", call.fields[0].get("sessionId"))
         return [call.items]
 
     def refusal(self, headers: Mapping[str, str], reply: Reply) -> Reply:
