@@ -13,7 +13,7 @@ PACKAGES := kovan $(wildcard */kovan_*/)
 BENCH_FILES := $(filter-out bench/peer/% bench/integrations/%,$(wildcard bench/*/*.py)) $(wildcard bench/integrations/r[au]*.py)
 BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 
-.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker interop-drivers interop-integrations interop-ai bench $(BENCHMARKS)
+.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker interop-drivers interop-integrations interop-ai interop-chat bench $(BENCHMARKS)
 .NOTPARALLEL:
 
 example: setup
@@ -64,7 +64,7 @@ lock:
 peer:
 	bench/peer/install-n8n
 
-interop: interop-runner interop-broker interop-drivers interop-integrations interop-ai
+interop: interop-runner interop-broker interop-drivers interop-integrations interop-ai interop-chat
 
 # n8n's agents with their tools, memory and vector store, under kovan serve.
 interop-ai: setup
@@ -73,6 +73,10 @@ interop-ai: setup
 # The recorded cases of n8n's vendor, community and AI nodes, against a mock of every vendor.
 interop-integrations: setup
 	$(BIN)/python -m bench.integrations.check_cases $(ARGS)
+
+# Chats and MCP servers with n8n's agents and tools, beside a live n8n.
+interop-chat: setup
+	$(BIN)/python -m bench.peer.check_chat
 
 # n8n's database and mail nodes, confined, against real servers.
 interop-drivers: setup

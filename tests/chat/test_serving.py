@@ -89,7 +89,7 @@ async def check_that_words_come_as_they_are_said(served, gate):
     assert [each["type"] for each in chunks] == ["begin", *["item"] * 4, "end"]
     assert "".join(each.get("content", "") for each in chunks) == "You said: a b"
     assert chunks[1]["metadata"] | {"timestamp": 0} == {
-        **{"nodeId": "Talker", "nodeName": "Talker", "itemIndex": 0, "runIndex": 0, "timestamp": 0}
+        "nodeId": "Talker", "nodeName": "Talker", "itemIndex": 0, "runIndex": 0, "timestamp": 0
     }
 
 
@@ -105,7 +105,7 @@ async def test_a_webhook_streams_thousands_of_words_in_order(served):
 
 async def test_a_stream_says_that_its_execution_was_cancelled(served, gate):
     async with served.http.post(f"{served.url}/webhook/slow/chat", json=message()) as response:
-        await served.api("POST", f"executions/{(await served.reaches('slow', 'running'))['id']}/stop")
+        await served.api("POST", f"executions/{(await served.reaches('slow', 'running'))['id']}/cancel")
         last = json.loads((await response.read()).splitlines()[-1])
     assert (last["type"], last["content"]) == ("error", "The execution was cancelled")
 
@@ -174,7 +174,7 @@ async def test_a_visitor_can_answer_only_the_open_question_and_only_once(served)
         assert [(await served.request("GET", approve))[0] for _ in range(2)] == [200, 409]
     resume = f"/webhook-waiting/{started['executionId']}?signature={started['resumeToken']}"
     assert (await served.request("GET", resume))[0] == 401
-    await served.api("POST", f"executions/{started['executionId']}/stop")
+    await served.api("POST", f"executions/{started['executionId']}/cancel")
 
 
 async def test_a_question_whose_time_runs_out_passes_its_input_on(served):

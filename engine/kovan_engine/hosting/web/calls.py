@@ -112,9 +112,11 @@ async def offer_resume(tenant: Tenant, call: WebhookCall, family: int, responder
 async def store_resume(
     tenant: Tenant, deployed: Deployed, execution_id: int, node: str, call: ResumeCall, *, may_come_early: bool = True
 ) -> None:
-    stored, in_loop = json_text.encode(call), may_come_early and deployed.workflow.graph.is_in_loop(node)
+    stored, in_loop = json_text.encode(call), deployed.workflow.graph.is_in_loop(node)
     try:
-        ready = await tenant.core.store.executions.offer_resume(execution_id, node, stored, repeatable=in_loop)
+        ready = await tenant.core.store.executions.offer_resume(
+            execution_id, node, stored, repeatable=in_loop, may_be_early=may_come_early
+        )
     except ResumeRefused as why:
         raise refused(409, f'The execution "{execution_id}" {why}.') from None
     await tenant.dispatch.wake(ready)

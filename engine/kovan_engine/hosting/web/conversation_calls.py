@@ -8,9 +8,10 @@ from kovan_common import json_text
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.node_storage import StoredFiles
 from kovan_engine.hosting.processes.tenant import Tenant
-from kovan_engine.hosting.storage.executions import ResumeRefused
 from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.runs import restore_run
+from kovan_engine.hosting.web.calls import store_resume
+from kovan_engine.hosting.web.refusals import Refused
 from kovan_engine.model.files import FileStore
 from kovan_engine.model.items import Item
 from kovan_engine.nodes.triggers.conversation import FROM_VISITOR, Turn, turn_of
@@ -43,8 +44,7 @@ async def find_turn(_: Tenant, execution: Execution, state: bytes) -> Turn | Non
 
 async def answer_turn(tenant: Tenant, execution_id: int, answer: Answer) -> bool:
     """False if the execution does not wait for such an answer. Raises `NodeError` if the message is malformed."""
-    executions = tenant.core.store.executions
-    found = await executions.get(execution_id)
+    found = await tenant.core.store.executions.get(execution_id)
     turn = turn_of(restore_run(*found)) if found and found[0].status == "waiting" else None
     if not (found and turn and turn.name == answer.turn and _fits(answer, turn)):
         return False
@@ -54,12 +54,11 @@ async def answer_turn(tenant: Tenant, execution_id: int, answer: Answer) -> bool
         item = await _item_of(answer.message, files)
     elif answer.approves is not None:
         item = {"json": {"approved": answer.approves}, FROM_VISITOR: "button"}
-    call, node = json_text.encode(ResumeCall(item, None)), str(found[0].last_node)
+    deployed, node = await tenant.core.catalog.version(found[0].version), str(found[0].last_node)
     try:
-        ready = await executions.offer_resume(execution_id, node, call, repeatable=False, may_be_early=False)
-    except ResumeRefused:
+        await store_resume(tenant, deployed, execution_id, node, ResumeCall(item, None), may_come_early=False)
+    except Refused:
         return False
-    await tenant.dispatch.wake(ready)
     return True
 
 
