@@ -21,12 +21,14 @@ from mcp.client.sse import sse_client
 
 from bench.peer.live_n8n import new_n8n
 from bench.peer.processes import PEER, free_port, runner_variables
+from bench.peer.record_chats import until_live
 from bench.peer.record_forms import activate
 from tests.support.chat_cases import ai_node, chat_workflow, message, trigger
 from tests.support.packages import attach
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import serving
 
+CHATS = ("agent-2", "agent-3", "hook", "client-sse", "client-http")
 CALLS = {
     "Calculator": {"input": "6 * 7"},
     "Shout": {"input": "hi"},
@@ -138,7 +140,7 @@ async def observe(url):
                     seen[f"{label} {kind} {tool.name}"] = result.is_error, result.content[0].text
     history = {"action": "loadPreviousSession", "sessionId": "s-1"}
     async with aiohttp.ClientSession() as http:
-        for name in ("agent-2", "agent-3", "hook", "client-sse", "client-http"):
+        for name in CHATS:
             for body in (message("Hi"), message("Calculator"), *([history] if "agent" in name else ())):
                 async with http.post(f"{url}/webhook/{name}/chat", json=body) as response:
                     text = re.sub(r',"timestamp":\d+', "", await response.text())
@@ -154,7 +156,7 @@ async def on_n8n(credential, mock_url):
         stored = await n8n.call("POST", "/credentials", credential)
         for workflow in workflows(n8n.url, mock_url):
             await activate(n8n, workflow, stored["id"])
-        await asyncio.sleep(5)  # a workflow goes live a little after its activation
+        await until_live(n8n, ["tools", "relay/sse", *(f"{name}/chat" for name in CHATS)])
         return await observe(n8n.url)
 
 

@@ -5,6 +5,7 @@ PEER_DIR=... python -m bench.peer.record_chats
 
 import asyncio
 import json
+from functools import partial
 
 import aiohttp
 
@@ -12,6 +13,17 @@ from bench.peer.live_n8n import new_n8n, unflatten
 from bench.peer.record_forms import activate, write_answers
 from tests.support.chat_cases import ANSWERS, CASES, CREDENTIAL, answers_to, chat_workflow, outcome_of
 from tests.support.serving import FINAL, eventually
+
+
+async def until_live(n8n, paths):
+    """A workflow goes live a little after its activation. Until then, n8n says that its webhook is not registered."""
+
+    async def knows(path):
+        async with n8n.http.put(f"{n8n.url}/webhook/{path}") as response:
+            return "Did you mean" in await response.text()
+
+    for path in paths:
+        await eventually(partial(knows, path), 120)
 
 
 async def record(n8n, http, name):
@@ -31,7 +43,7 @@ async def main():
         credential = await n8n.call("POST", "/credentials", CREDENTIAL)
         for name, (nodes, _) in CASES.items():
             await activate(n8n, chat_workflow(name, *nodes), credential["id"])
-        await asyncio.sleep(5)  # a workflow goes live a little after its activation
+        await until_live(n8n, [f"{name}/chat" for name in CASES])
         results = await asyncio.gather(*(record(n8n, http, name) for name in CASES))
     write_answers(ANSWERS, dict(zip(CASES, results, strict=True)))
 
