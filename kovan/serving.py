@@ -79,6 +79,7 @@ async def serve(
         webhook_prefix=serving.webhook_prefix,
         waiting_prefix=running.waiting_prefix,
         form_prefix=serving.form_prefix,
+        mcp_prefix=serving.mcp_prefix,
         form_waiting_prefix=running.form_waiting_prefix,
     )
     async with AsyncExitStack() as stack:

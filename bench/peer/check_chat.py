@@ -82,9 +82,7 @@ def workflows(own_url, mock_url):
     ]
 
     def client(transport):
-        return ai_node(
-            "mcpClientTool", "Client", 1.2, endpointUrl=f"{own_url}/webhook/tools", serverTransport=transport
-        )
+        return ai_node("mcpClientTool", "Client", 1.2, endpointUrl=f"{own_url}/mcp/tools", serverTransport=transport)
 
     def server(path, version, *attached):
         root = ai_node("mcpTrigger", "My tools", version, {"webhookId": path}, path=path)
@@ -130,7 +128,7 @@ def workflows(own_url, mock_url):
 
 async def observe(url):
     seen = {}
-    for label, transport in (("tools", f"{url}/webhook/tools"), ("relay", sse_client(f"{url}/webhook/relay/sse"))):
+    for label, transport in (("tools", f"{url}/mcp/tools"), ("relay", sse_client(f"{url}/mcp/relay/sse"))):
         async with Client(transport, mode="legacy") as client:
             for tool in (await client.list_tools()).tools:
                 arguments = next(given for name, given in CALLS.items() if name in tool.name)

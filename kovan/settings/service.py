@@ -35,6 +35,7 @@ _PREFIXES = {
     "N8N_ENDPOINT_WEBHOOK_WAIT": "webhook-waiting",
     "N8N_ENDPOINT_FORM": "form",
     "N8N_ENDPOINT_FORM_WAIT": "form-waiting",
+    "N8N_ENDPOINT_MCP": "mcp",
 }
 
 
@@ -72,6 +73,7 @@ class ServingSettings:
     proxy_hops: int
     webhook_prefix: str
     form_prefix: str
+    mcp_prefix: str
 
 
 def home_of(variables: Variables) -> Path:
@@ -148,6 +150,7 @@ def serving_settings(variables: Variables) -> ServingSettings:
         proxy_hops=variables.integer("N8N_PROXY_HOPS", 0),
         webhook_prefix=_prefix(variables, "N8N_ENDPOINT_WEBHOOK"),
         form_prefix=_prefix(variables, "N8N_ENDPOINT_FORM"),
+        mcp_prefix=_prefix(variables, "N8N_ENDPOINT_MCP"),
     )
 
 

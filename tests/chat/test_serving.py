@@ -89,7 +89,11 @@ async def check_that_words_come_as_they_are_said(served, gate):
     assert [each["type"] for each in chunks] == ["begin", *["item"] * 4, "end"]
     assert "".join(each.get("content", "") for each in chunks) == "You said: a b"
     assert chunks[1]["metadata"] | {"timestamp": 0} == {
-        "nodeId": "Talker", "nodeName": "Talker", "itemIndex": 0, "runIndex": 0, "timestamp": 0
+        "nodeId": "Talker",
+        "nodeName": "Talker",
+        "itemIndex": 0,
+        "runIndex": 0,
+        "timestamp": 0,
     }
 
 
@@ -189,7 +193,7 @@ async def text_of(client, tool, **arguments):
 
 @pytest.mark.parametrize("transport", [str, sse_client])
 async def test_an_mcp_client_lists_and_calls_tools_of_every_kind(served, transport):
-    async with Client(transport(f"{served.url}/webhook/tools")) as client:
+    async with Client(transport(f"{served.url}/mcp/tools")) as client:
         assert (client.server_info.name, client.instructions) == ("My_tools", "Be kind")
         tools = {each.name: each for each in (await client.list_tools()).tools}
         assert sorted(tools) == ["Double", "Orders", "note", "shout"]
@@ -209,7 +213,7 @@ async def test_an_mcp_client_lists_and_calls_tools_of_every_kind(served, transpo
 
 
 async def test_the_first_version_has_an_address_for_events_and_one_for_messages(served):
-    for transport in (sse_client(f"{served.url}/webhook/old/sse"), f"{served.url}/webhook/old/messages"):
+    for transport in (sse_client(f"{served.url}/mcp/old/sse"), f"{served.url}/mcp/old/messages"):
         async with Client(transport) as client:
             assert [each.name for each in (await client.list_tools()).tools] == ["Orders"]
 
@@ -218,9 +222,13 @@ def rpc(method, **params):
     return {"jsonrpc": "2.0", "id": 7, "method": method, "params": params}
 
 
+async def post(served, path, body, **options):
+    return await served.request("POST", f"/mcp/{path}", json=body, **options)
+
+
 async def test_tools_see_the_requests_headers_but_no_credential(served):
     headers = {"x-team": "blue", "authorization": "Bearer private"}
-    _, answer = await served.hook("tools", rpc("tools/call", name="note"), headers=headers)
+    _, answer = await post(served, "tools", rpc("tools/call", name="note"), headers=headers)
     seen = json.loads(answer["result"]["content"][0]["text"])["note"]
     assert seen["x-team"] == "blue" and "authorization" not in seen
 
@@ -230,13 +238,13 @@ async def test_tools_see_the_requests_headers_but_no_credential(served):
 )
 async def test_every_request_to_an_mcp_server_needs_its_key(served, path, name, value):
     for method in ("GET", "POST", "DELETE"):
-        assert (await served.request(method, f"/webhook/{path}", headers={name: "wrong"}))[0] == 403
-    assert (await served.hook(path, rpc("tools/list"), headers={name: value}))[1]["result"] == {"tools": []}
+        assert (await served.request(method, f"/mcp/{path}", headers={name: "wrong"}))[0] == 403
+    assert (await post(served, path, rpc("tools/list"), headers={name: value}))[1]["result"] == {"tools": []}
 
 
 async def test_bad_mcp_messages_get_the_errors_of_json_rpc(served):
     bad = [[rpc("ping")], rpc("ping") | {"id": {}}, rpc("prompts/list"), rpc("tools/call", name=1)]
-    answers = [await served.hook("tools", each) for each in bad]
+    answers = [await post(served, "tools", each) for each in bad]
     assert [(status, answer["error"]["code"]) for status, answer in answers] == [
         *((400, -32600), (400, -32600), (200, -32601), (200, -32602))
     ]
@@ -248,10 +256,10 @@ async def session_of(events):
 
 
 async def test_a_session_takes_only_its_own_servers_answers(served):
-    async with served.http.get(f"{served.url}/webhook/old/sse") as events:
+    async with served.http.get(f"{served.url}/mcp/old/sse") as events:
         query = (await session_of(events)).partition("?")[2]
-        assert (await served.hook(f"tools?{query}", rpc("ping")))[0] == 404
-        assert (await served.hook(f"old/messages?{query}", rpc("ping")))[0] == 202
+        assert (await post(served, f"tools?{query}", rpc("ping")))[0] == 404
+        assert (await post(served, f"old/messages?{query}", rpc("ping")))[0] == 202
 
 
 async def test_streams_sessions_and_conversations_cross_servers(tmp_path, running_shop, settings, gate):
@@ -259,7 +267,7 @@ async def test_streams_sessions_and_conversations_cross_servers(tmp_path, runnin
         await (other := Process(served.log)).run(served.environment, "serve", served.folder, "--port", str(free_port()))
         try:
             await check_that_words_come_as_they_are_said(served, gate)
-            async with served.http.get(f"http://localhost:{other.port}/webhook/tools") as events:
+            async with served.http.get(f"http://localhost:{other.port}/mcp/tools") as events:
                 call = rpc("tools/call", name="shout", arguments={"text": "far"})
                 assert (await served.request("POST", await session_of(events), json=call))[0] == 202
                 assert b'"text":"FAR"' in await events.content.readuntil(b"\n\n")

@@ -68,6 +68,7 @@ class ServerConfig:
     waiting_prefix: str
     form_prefix: str
     form_waiting_prefix: str
+    mcp_prefix: str
 
     @property
     def webhook_url(self) -> str:
@@ -75,7 +76,8 @@ class ServerConfig:
 
     @property
     def area_urls(self) -> dict[Area, str]:
-        return {"webhook": self.webhook_url, "form": f"{self.base_url}{self.form_prefix}/"}
+        prefixes: dict[Area, str] = {"webhook": self.webhook_prefix, "form": self.form_prefix, "mcp": self.mcp_prefix}
+        return {area: f"{self.base_url}{prefix}/" for area, prefix in prefixes.items()}
 
 
 class Server:

@@ -19,13 +19,13 @@ from kovan_engine.hosting.web import package_calls, payloads, served_calls
 from kovan_engine.hosting.web.access import address_of
 from kovan_engine.hosting.web.headers import headers_of
 from kovan_engine.hosting.web.intake import Body, Intake
-from kovan_engine.hosting.web.listener import Listener, cors_headers, segments_of
+from kovan_engine.hosting.web.listener import Listener, cors_headers, segments_of, unregistered
 from kovan_engine.hosting.web.mcp_sessions import McpSessions
 from kovan_engine.hosting.web.refusals import refused
 from kovan_engine.hosting.web.responses import own_response_of, stream
 from kovan_engine.hosting.web.served_calls import Arrival
 from kovan_engine.nodes.forms.submission import form_refusal
-from kovan_engine.nodes.triggers.http_trigger import Accepted, Request
+from kovan_engine.nodes.triggers.http_trigger import Accepted, Area, Request
 from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 
@@ -38,7 +38,12 @@ class ServedNodes:
 
     def routes(self) -> list[web.RouteDef]:
         """Addresses in the area `webhook` come through `Webhooks`."""
-        return [web.route("*", f"/{self._server.config.form_prefix}/{{path:.*}}", self._form)]
+        config = self._server.config
+        areas: dict[Area, str] = {"form": config.form_prefix, "mcp": config.mcp_prefix}
+        return [
+            web.route("*", f"/{prefix}/{{path:.*}}", partial(self._route, area, prefix))
+            for area, prefix in areas.items()
+        ]
 
     async def answer(
         self, request: web.BaseRequest, endpoint: Endpoint, segments: tuple[str, ...], cors: dict[str, str]
@@ -80,17 +85,20 @@ class ServedNodes:
                 reply = await self._server.supervisor.run(assignment)
         return reply
 
-    async def _form(self, request: web.BaseRequest) -> web.StreamResponse:
-        segments = segments_of(request, self._server.config.form_prefix)
-        endpoints = self._server.live.routes.find("form", segments)
+    async def _route(self, area: Area, prefix: str, request: web.BaseRequest) -> web.StreamResponse:
+        segments = segments_of(request, prefix)
+        endpoints = self._server.live.routes.find(area, segments)
         cors = cors_headers(request, endpoints) if "origin" in request.headers else {}
         if endpoint := endpoints.get(request.method):
             return await self.answer(request, endpoint, segments, cors)
 
         async def refuse() -> web.StreamResponse:
+            if area != "form":
+                raise unregistered(request.method, "/".join(segments), sorted(endpoints))
             raise refused(404, f'The requested form "{request.method} {"/".join(segments)}" is not registered.')
 
-        return await self._listener.answer(request, cors, refuse, partial(form_refusal, headers_of(request)))
+        reword = partial(form_refusal, headers_of(request)) if area == "form" else None
+        return await self._listener.answer(request, cors, refuse, reword)
 
     async def _serve(
         self, request: web.BaseRequest, endpoint: Endpoint, segments: tuple[str, ...], cors: dict[str, str]

@@ -35,7 +35,7 @@ class McpTrigger(HttpTrigger):
     def addresses(self, listening: Mapping[str, Any], workflow_id: str) -> list[Address]:
         path = kit.to_text(listening["path"]).strip().strip("/") or self.node.webhook_id or workflow_id
         events, posts = ("sse", "messages") if self.version < 2 else ("", "")
-        address = partial(Address, "webhook", authentication=self.parameters["authentication"], mcp_messages=posts)
+        address = partial(Address, "mcp", authentication=self.parameters["authentication"], mcp_messages=posts)
         return [
             address(f"{path}/{events}", ["GET"], starts=False),
             address(f"{path}/{posts}", ["POST"]),

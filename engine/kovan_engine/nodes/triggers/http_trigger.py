@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from kovan_engine.node import Call, Item, NodeType, Parameters
 from kovan_engine.nodes.triggers.replies import Reply, Responder
 
-Area = Literal["webhook", "form"]  # the start of a URL's path, which the operator may rename
+Area = Literal["webhook", "form", "mcp"]  # the start of a URL's path, which the operator may rename
 
 
 @dataclass(frozen=True, slots=True)
