@@ -56,6 +56,10 @@ class Emitter:
         key = TriggerKey(tenant.name, deployed.stored.workflow_id, duty.node)
         return cls(tenant, duty, deployed, await tenant.core.store.triggers.static_data(key), item or {"json": {}})
 
+    def fall_back_on_export(self) -> None:
+        """For a webhook's call. If the vendor had the address from n8n already, only the export has its secret."""
+        self._committed = self._run.static_data = with_changes(self._exported(), {}, self._committed)
+
     async def job_for(self, emitted: Outputs | Failure, mode: str = "trigger", execution_id: int = 0) -> Job:
         store = self._tenant.core.store
         job = new_job(execution_id or await store.executions.new_id(), self.deployed, self._key.node, None, mode)
@@ -102,13 +106,15 @@ class Emitter:
                 await anyio.sleep(RETRY_AFTER_S)
 
     def _decoded(self, stored: bytes) -> Scopes:
-        """At first, a cursor goes on from where n8n left it. A registration there was for n8n's address, not ours."""
+        """At first, a cursor goes on from where n8n left it. Its registration may be for another address."""
         if stored:
             data: Scopes = json_text.decode(stored)
             return data
+        return {} if self.trigger.kind == "webhook" else self._exported()
+
+    def _exported(self) -> Scopes:
         exported = self.deployed.workflow.static_data
-        scopes = () if self.trigger.kind == "webhook" else ("global", f"node:{self._key.node}")
-        return {scope: exported[scope] for scope in scopes if scope in exported}
+        return {scope: exported[scope] for scope in ("global", f"node:{self._key.node}") if scope in exported}
 
 
 async def move_files(outputs: Outputs, files: FileStore) -> None:

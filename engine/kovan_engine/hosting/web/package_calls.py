@@ -38,6 +38,7 @@ async def serve_trigger(
     request = arrival.opened()
     seen = {"body": request.body or {}, "headers": request.headers, "params": request.params, "query": request.query}
     emitter = await Emitter.open(tenant, Duty(version, node), {"json": seen})
+    emitter.fall_back_on_export()
     try:
         cluster = await emitter.trigger.cluster(emitter.call)
         answered = await webhook_calls.answer(cluster, hook.name, described(request), urls)
