@@ -13,7 +13,7 @@ PACKAGES := kovan $(wildcard */kovan_*/)
 BENCH_FILES := $(filter-out bench/peer/% bench/integrations/%,$(wildcard bench/*/*.py)) $(wildcard bench/integrations/r[au]*.py)
 BENCHMARKS := $(addprefix bench-,$(basename $(notdir $(BENCH_FILES))))
 
-.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker interop-drivers interop-integrations interop-ai interop-chat bench $(BENCHMARKS)
+.PHONY: example setup lint test coverage test262 dist lock peer interop interop-runner interop-broker interop-drivers interop-integrations interop-ai interop-chat interop-triggers bench $(BENCHMARKS)
 .NOTPARALLEL:
 
 example: setup
@@ -64,11 +64,16 @@ lock:
 peer:
 	bench/peer/install-n8n
 
-interop: interop-runner interop-broker interop-drivers interop-integrations interop-ai interop-chat
+interop: interop-runner interop-broker interop-drivers interop-integrations interop-ai interop-chat interop-triggers
 
 # n8n's agents with their tools, memory and vector store, under kovan serve.
 interop-ai: setup
 	$(BIN)/python -m bench.peer.check_ai $(ARGS)
+
+
+# n8n's triggers and send-and-wait nodes under `kovan serve`, against mocks and real servers.
+interop-triggers: setup
+	$(BIN)/python -m bench.peer.check_triggers $(ARGS)
 
 # The recorded cases of n8n's vendor, community and AI nodes, against a mock of every vendor.
 interop-integrations: setup

@@ -130,13 +130,14 @@ async def gmail(bench):
 @check
 async def sheets(bench):
     place = {
-        name: {"__rl": True, "mode": "id", "value": value} for name, value in (("documentId", "s"), ("sheetName", "0"))
+        name: {"__rl": True, "mode": "id", "value": value}
+        for name, value in (("documentId", "sheet1"), ("sheetName", "0"))
     }
     wanted = {"event": "rowAdded", "pollTimes": EACH_SECOND, **place}
     path = bench.serve("sheets", node("googleSheetsTrigger", 1, "googleSheetsTriggerOAuth2Api", **wanted))
     for _ in range(6):
         await bench.request("sheets.*/values/")
-    bench.replies[r"/values/.*!A2"] = {"json": {"values": [*vendors.ROWS[1:], ["Cy", "cy@example.com", 1]]}}
+    bench.replies[r"/values/.*!A(?!1:[A-Z]*1\b)"] = {"json": {"values": [*vendors.ROWS, ["Cy", "cy@example.com", 1]]}}
     assert [item["json"]["name"] for item in await bench.items("sheets")] == ["Cy"]
     path.unlink()
 

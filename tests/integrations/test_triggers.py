@@ -52,7 +52,7 @@ async def served(events, tmp_path_factory):
     counting["nodes"] += [webhook("counts") | {"name": "other"}, reader]
     counting["connections"]["other"] = {"main": [[{"node": "code", "type": "main", "index": 0}]]}
     workflows = [
-        *(counting, chain("alarm", node("errorTrigger"))),
+        *(counting, chain("alarm", node("errorTrigger")), asking(events, "later")),
         *(asking(events, "ask"), asking(events, "form", hasForm=True), asking(events, "brief", limitMs=1)),
     ]
     async with serving(tmp_path_factory.mktemp("served"), workflows, KOVAN_INTEGRATIONS=installed()) as running:
@@ -152,7 +152,7 @@ async def test_a_webhook_is_registered_checked_replaced_and_removed(served, even
     await registered(served, events, "apricots")
     assert not events.hooks_for("apples")
     served.write(workflow | {"active": False})
-    await until(lambda: not events.hooks)
+    await until(lambda: not events.hooks_for("apricots"))
 
 
 async def test_a_listener_outlasts_edits_and_is_restarted_after_failures(served, events):
@@ -234,12 +234,12 @@ async def test_a_wait_that_reaches_its_limit_passes_its_input_on(served, events)
 async def test_a_restart_keeps_registrations_and_links_and_removes_what_went_meanwhile(served, events):
     paths = [served.write(chain(topic, hook(events, topic))) for topic in ("kept", "gone", "broken")]
     kept, _, broken = [await registered(served, events, topic) for topic in ("kept", "gone", "broken")]
-    await served.hook("ask", {"question": "Later?"})
+    await served.hook("later", {"question": "Later?"})
     link = (await soon(events.questions.get()))["yes"]
-    await served.reaches("ask", "waiting")
+    await served.reaches("later", "waiting")
     served.process.send_signal(signal.SIGTERM)
     await served.process.wait()
-    assert len(events.hooks) == 3
+    assert events.hooks_for("gone")
     paths[1].unlink()
     paths[2].write_text("{")
     await served.restart()

@@ -36,7 +36,7 @@ class PackageTrigger(Member):
     async def cluster(self, call: Call) -> Cluster:
         cluster = await Cluster(Seat(self, call, range(1), {}), self.package).gather()
         if self.missing:
-            raise NodeError(f"A required parameter is empty: {', '.join(self.missing)}")
+            raise NodeError(f"A required parameter is empty or not valid: {', '.join(self.missing)}")
         return cluster
 
     async def poll(self, call: Call, **facts: Any) -> Outputs:

@@ -134,11 +134,11 @@ class TriggerDriver:
             elif kind == "webhook":
                 await self._register(wanted, duty)
             elif await self._listen(wanted, duty):
-                return 0
+                return time.time() + 1
         except NotLeader:
             raise
         except Exception as error:
-            await self._report(wanted, _as_node_error(error))
+            await self._report(wanted, _as_node_error(error), is_its_own=isinstance(error, NodeError))
             # A poll is tried again ever more rarely, until it is back at its own times.
             again_at = (
                 min(self._after_back_off(math.inf), wanted.next_poll()) if wanted.rules else self._after_back_off()
@@ -191,6 +191,8 @@ class TriggerDriver:
             return True
         finally:
             self._listening = None
+            if assignment.takes_instructions and not self._changed.is_set():
+                self._activation = "leadershipChange"  # or a trigger that reports its start would do so again
             if time.monotonic() - started_at > STEADY_AFTER_S:
                 self._failures = 0
 
@@ -200,14 +202,14 @@ class TriggerDriver:
             assignment.instruct(None)
             scope.deadline = min(scope.deadline, anyio.current_time() + CLOSE_WITHIN_S)
 
-    async def _report(self, wanted: WantedTrigger, error: NodeError) -> None:
-        """The error workflow hears of the first failure in a row."""
+    async def _report(self, wanted: WantedTrigger, error: NodeError, *, is_its_own: bool) -> None:
+        """The error workflow hears of the first failure in a row, unless that is the server's lack of room."""
         (tenant, workflow_id, node), core, dispatch = self._key, self._term.core, self._term.dispatch
-        problem = " ".join(filter(None, [error.message.rstrip(".") + ".", error.description]))
+        problem = f"{error.message} ({error.description})" if error.description else error.message
         if not await retrying(self._store.note_problem, *self._own, problem):
             return
         log.warning("trigger_failing", tenant=tenant, workflow=workflow_id, node=node)
-        if found := await handler_of(wanted.deployed, core.catalog, workflow=workflow_id):
+        if is_its_own and (found := await handler_of(wanted.deployed, core.catalog, workflow=workflow_id)):
             item = trigger_failure_item(wanted.deployed.workflow, error.record(node))
             job = new_job(await retrying(core.store.executions.new_id), *found, [item], "error")
             await retrying(dispatch.submit, job.submission())

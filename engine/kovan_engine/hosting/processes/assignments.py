@@ -43,6 +43,7 @@ class Assignment:
         self.turns: set[int] = set()  # those of them that hold a workflow's static data
         self.deadlines: dict[int, Deadline] = {}
         self.writes = 0  # claims and saves that the store has not answered yet
+        self.takes_instructions = False  # it has asked for one
         self.mostly_waits = False  # it lasts for ever, and does not count as its tenant having work
 
     @cached_property

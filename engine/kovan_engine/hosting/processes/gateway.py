@@ -109,8 +109,10 @@ class Gateway:
         return execution.fencing_token
 
     async def next_instruction(self, number: int) -> Any:
-        assignment = self._process.assignments.get(number)
-        return await assignment.instructions.get() if assignment else None
+        if not (assignment := self._process.assignments.get(number)):
+            return None
+        assignment.takes_instructions = True
+        return await assignment.instructions.get()
 
     def run_at_once(self, execution_id: int) -> None:
         self._common.run_at_once(Ready(execution_id, self._tenant))

@@ -69,6 +69,12 @@ export const oauth2OptionsOf = (type) => load(resolve(HTTP_REQUEST_RULES, 'n8n-n
 export const jsonSchemaOf = (schema) =>
   load(resolve('@n8n/ai-utilities/json-schema', '@n8n/n8n-nodes-langchain')).zodToDraft202012(schema, { removeAdditionalStrategy: 'strict' });
 
+/** Replaces a function of n8n-core, if a node has loaded its file. */
+export function replaceInCore(file, name, replacement) {
+  const loaded = load.cache[pathIn('n8n-core', `dist/${file}.js`)];
+  if (loaded) loaded.exports[name] = replacement;
+}
+
 function loadWith(file, imports) {
   const [module, usual] = [{ exports: {} }, createRequire(file)];
   const require = (name) => imports[name] ?? usual(name);

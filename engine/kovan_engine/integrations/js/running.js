@@ -2,7 +2,7 @@
 import { ChunkQueue } from './chunks.js';
 import { NodeContext, lacking } from './context.js';
 import { Templates } from './expressions.js';
-import { coreRule, n8n } from './installed.js';
+import { coreRule, n8n, replaceInCore } from './installed.js';
 import { describeError } from './job.js';
 
 const TOOL = 'ai_tool';
@@ -92,11 +92,19 @@ export class RunningContext extends NodeContext {
   }
 
   getSignedResumeUrl(query = {}) {
+    // Buttons that carry such a reference, in place of a link, would lead nowhere.
+    const refuse = lacking('buildHitlCallbackReference', 'it takes approvals through links only, and not inside a chat');
+    replaceInCore('utils/hitl-callback-reference', 'buildHitlCallbackReference', refuse);
     return this.link.callSync('signedLink', [query]);
   }
 
   async putExecutionToWait(until) {
     this.job.waitTill = until.getTime();
+  }
+
+  /** A queue's trigger hears of it when the execution ends. */
+  async sendResponse() {
+    if (this.getMode() === 'webhook') lacking('sendResponse', 'only its own Respond to Webhook node answers a caller')();
   }
 
   // There is no editor to tell.
