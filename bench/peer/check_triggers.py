@@ -167,8 +167,7 @@ async def github(bench):
         headers["content-type"] = "application/json"
         return (await bench.served.request("POST", hook["url"], data=body, headers=headers))[0]
 
-    await asyncio.sleep(1)  # for the secret to be stored
-    assert (await send("wrong"), await send(hook["secret"])) == (401, 200)
+    assert (await send(hook["secret"]), await send("wrong")) == (200, 401)
     assert (await bench.items("github"))[0]["json"]["body"] == {"ref": "main"}
     path.unlink()
     await bench.request("DELETE api.github.com/repos/shop/shop/hooks/7")
@@ -287,7 +286,7 @@ def credentials_for(bench):
     oauth2 = {"clientId": "id", "clientSecret": "secret"}
     return {
         **dict.fromkeys(("gmailOAuth2", "googleSheetsTriggerOAuth2Api"), oauth2 | {"oauthTokenData": TOKENS}),
-        **dict.fromkeys(("telegramApi", "githubApi", "slackApi"), {"accessToken": "made-up"}),
+        **{kind: {"accessToken": "made-up"} for kind in ("telegramApi", "githubApi", "slackApi")},
         "whatsAppTriggerApi": oauth2,
         "redis": {"host": "localhost", "port": bench.redis.port, "password": bench.redis.password},
         "postgres": {"port": bench.postgres.port, "user": "kovan", "password": bench.postgres.password},

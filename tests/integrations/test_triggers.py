@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from urllib.parse import urlsplit
 
 import pytest
 import pytest_asyncio
@@ -88,14 +87,10 @@ async def readiness(served, status):
     return await eventually(has_it)
 
 
-async def registered(served, events, topic):
-    """The vendor's record, once kovan has stored the secret too, as an event that it takes then shows."""
+async def registered(events, topic):
+    """The vendor's record, once its first event has been taken."""
     [found] = await until(lambda: events.hooks_for(topic))
-
-    async def is_taken():
-        return (await served.request("POST", urlsplit(found["address"]).path, **events.signed(found, {})))[0] == 200
-
-    await eventually(is_taken)
+    assert await events.pings[topic] == 200
     return found
 
 
@@ -125,7 +120,7 @@ async def test_a_poll_starts_an_execution_only_for_news_and_its_failure_shows(se
 
 async def test_a_webhook_is_registered_checked_replaced_and_removed(served, events):
     served.write(chain("hooked", hook(events, "apples")))
-    found = await registered(served, events, "apples")
+    found = await registered(events, "apples")
     assert found["address"] == f"{served.url}/webhook/id-a/webhook"
 
     async def send(event):
@@ -149,7 +144,7 @@ async def test_a_webhook_is_registered_checked_replaced_and_removed(served, even
     await until(lambda: events.checks > checks)
     assert events.hooks_for("apples") == [found]
     served.write(workflow := chain("hooked", hook(events, "apricots")))
-    await registered(served, events, "apricots")
+    await registered(events, "apricots")
     assert not events.hooks_for("apples")
     served.write(workflow | {"active": False})
     await until(lambda: not events.hooks_for("apricots"))
@@ -233,7 +228,7 @@ async def test_a_wait_that_reaches_its_limit_passes_its_input_on(served, events)
 
 async def test_a_restart_keeps_registrations_and_links_and_removes_what_went_meanwhile(served, events):
     paths = [served.write(chain(topic, hook(events, topic))) for topic in ("kept", "gone", "broken")]
-    kept, _, broken = [await registered(served, events, topic) for topic in ("kept", "gone", "broken")]
+    kept, _, broken = [await registered(events, topic) for topic in ("kept", "gone", "broken")]
     await served.hook("later", {"question": "Later?"})
     link = (await soon(events.questions.get()))["yes"]
     await served.reaches("later", "waiting")
@@ -254,7 +249,7 @@ async def test_one_of_two_servers_drives_the_triggers_and_the_other_takes_over(e
     workflows = [chain("feed", feed(events, "shared")), chain("line", line(events)), chain("hook", hook(events, "two"))]
     settings = new_queue() | {"KOVAN_INTEGRATIONS": installed()}
     async with serving(tmp_path / "a", workflows, **settings) as first:
-        found, (reader, _writer) = await registered(first, events, "two"), await soon(events.lines.get())
+        found, (reader, _writer) = await registered(events, "two"), await soon(events.lines.get())
         settings["WEBHOOK_URL"] = first.url
         async with serving(tmp_path / "b", workflows, worker_count=0, **settings) as second:
             assert (await second.request("POST", "/webhook/id-t/webhook", **events.signed(found, {})))[0] == 200

@@ -14,7 +14,7 @@ from aiohttp.test_utils import TestServer
 class Events:
     def __init__(self):
         self.feeds, self.polls, self.broken_feeds = defaultdict(list), defaultdict(list), set()
-        self.hooks, self.checks = {}, 0
+        self.hooks, self.pings, self.checks = {}, {}, 0
         self.questions, self.lines = asyncio.Queue(), asyncio.Queue()
         self.meeting = asyncio.Barrier(2)
         self._ids = count(1)
@@ -60,7 +60,13 @@ class Events:
         async with aiohttp.request("GET", hook["address"], params={"challenge": hook["topic"]}) as response:
             assert await response.text() == hook["topic"]
         self.hooks[hook_id := str(next(self._ids))] = hook
+        self.pings[hook["topic"]] = asyncio.create_task(self._ping(hook))
         return web.json_response({"id": hook_id})
+
+    async def _ping(self, hook):
+        """It races with the answer to the registration."""
+        async with aiohttp.request("POST", hook["address"], **self.signed(hook, {})) as response:
+            return response.status
 
     async def _remove(self, request):
         del self.hooks[request.match_info["id"]]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import anyio
+from msgspec.structs import replace
 
 from kovan_common import log
 from kovan_engine.errors import NodeError, WorkflowRefused
@@ -175,8 +176,11 @@ class TriggerDriver:
 
     async def _register(self, wanted: WantedTrigger, duty: Duty) -> None:
         registration = Registration(duty.version, wanted.identity, wanted.trigger.node.type, self._file, wanted.urls)
-        await retrying(self._store.note_registration, *self._own, registration)
-        await self._ask(trigger_errands.register, duty, wanted.urls, False)
+        await retrying(self._store.note_registration, *self._own, replace(registration, is_under_way=True))
+        try:
+            await self._ask(trigger_errands.register, duty, wanted.urls, False)
+        finally:
+            await retrying(self._store.note_registration, *self._own, registration)
 
     async def _listen(self, wanted: WantedTrigger, duty: Duty) -> bool:
         """False if the node has nothing to listen with."""

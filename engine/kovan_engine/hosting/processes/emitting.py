@@ -24,6 +24,8 @@ from kovan_engine.node import Call
 
 MOST_STATIC_BYTES = 8 * 2**20
 RETRY_AFTER_S = 0.5
+REGISTRATION_WAIT_S = 10
+_PAUSE_S = 0.05
 
 
 class Duty(NamedTuple):
@@ -59,6 +61,14 @@ class Emitter:
     def fall_back_on_export(self) -> None:
         """For a webhook's call. If the vendor had the address from n8n already, only the export has its secret."""
         self._committed = self._run.static_data = with_changes(self._exported(), {}, self._committed)
+
+    async def was_ahead_of_registration(self) -> bool:
+        """Whether the static data has changed since it was read, once any registration that is under way has ended."""
+        triggers = self._tenant.core.store.triggers
+        with anyio.move_on_after(REGISTRATION_WAIT_S):
+            while (found := await triggers.registration(self._key)) and found.is_under_way:
+                await anyio.sleep(_PAUSE_S)
+        return await triggers.static_data(self._key) != self._stored
 
     async def job_for(self, emitted: Outputs | Failure, mode: str = "trigger", execution_id: int = 0) -> Job:
         store = self._tenant.core.store

@@ -34,6 +34,7 @@ class Registration(Struct, frozen=True):
     type: str
     file: str
     urls: dict[str, str]  # by the webhook's name
+    is_under_way: bool = False  # the vendor is being asked
 
 
 class StoredTrigger(NamedTuple):

@@ -37,15 +37,20 @@ async def serve_trigger(
 ) -> Reply | Accepted:
     request = arrival.opened()
     seen = {"body": request.body or {}, "headers": request.headers, "params": request.params, "query": request.query}
-    emitter = await Emitter.open(tenant, Duty(version, node), {"json": seen})
-    emitter.fall_back_on_export()
-    try:
-        cluster = await emitter.trigger.cluster(emitter.call)
-        answered = await webhook_calls.answer(cluster, hook.name, described(request), urls)
-        outcome = _outcome(node, hook, answered)
-    except NodeError as error:  # the caller may be anyone, so the cause is only in the record
-        await emitter.commit([await emitter.job_for(Failure.of(error), "webhook", execution_id)])
-        return refusal(500, "Workflow Webhook Error: Workflow could not be started!")
+    for is_first_try in (True, False):
+        emitter = await Emitter.open(tenant, Duty(version, node), {"json": seen})
+        emitter.fall_back_on_export()
+        try:
+            cluster = await emitter.trigger.cluster(emitter.call)
+            answered = await webhook_calls.answer(cluster, hook.name, described(request), urls)
+            outcome = _outcome(node, hook, answered)
+        except NodeError as error:  # the caller may be anyone, so the cause is only in the record
+            await emitter.commit([await emitter.job_for(Failure.of(error), "webhook", execution_id)])
+            return refusal(500, "Workflow Webhook Error: Workflow could not be started!")
+        # A vendor's first event may come before its answer to the registration, which has the secret to check it with.
+        is_refused = isinstance(outcome, Reply) and (outcome.status or 200) >= 400
+        if not (is_first_try and is_refused and await emitter.was_ahead_of_registration()):
+            break
     jobs = []
     if isinstance(outcome, Accepted):
         jobs.append(job := await emitter.job_for(answered.outputs or [], "webhook", execution_id))
