@@ -46,6 +46,18 @@ def workflows(url):
     yield w.served("fill", node("code", jsCode=code), store, Store=[embeddings, ("document", w.LOADER)])
     search = w.vector_store("Search", "load", prompt="={{ $json.body.text }}", topK=1)
     yield w.served("search", search, Search=[embeddings])
+    old_insert, old_load = w.ai("vectorStoreInMemoryInsert", "Put", 1), w.ai("vectorStoreInMemoryLoad", "Old", 1)
+    chain_of_qa = w.ai("chainRetrievalQa", "Ask", 1.6, promptType="define", text="fact 3")
+    yield w.served(
+        "retrieve",
+        node("code", jsCode=code),
+        old_insert,
+        chain_of_qa | {"executeOnce": True},
+        Put=[embeddings, ("document", w.LOADER)],
+        Ask=[model, ("retriever", w.ai("retrieverVectorStore", "Retriever", 1, topK=1))],
+        Retriever=[("vectorStore", old_load)],
+        Old=[embeddings],
+    )
     yield w.served("table", create("Create", "notes", {"note": "string", "by": "string"}))
     trigger = node("executeWorkflowTrigger", version=1.1, inputSource="passthrough")
     yield chain("child", trigger, assign(greeting="={{ 'Hello, ' + ($json.query ?? $json.input) }}"))
@@ -100,14 +112,16 @@ async def check_conversations(served, model, options):
     print(f"  a turn: {median(took[5:25]):.0f} ms early, and {median(took[-20:]):.0f} ms after {options.turns} turns")
 
 
-async def check_vectors(served, _, options):
+async def check_vectors(served, model, options):
     async def found(number):
         assert (await ask(served, "search", text=f"fact {number}"))["document"]["pageContent"] == f"fact {number}"
 
     for start in range(0, options.vectors, 200):
         await ask(served, "fill", **{"from": start, "count": 200, "clear": not start})
+    await ask(served, "retrieve", **{"from": 0, "count": 5})
     await served.restart()
-    await ask(served, "chat", session="warm", text="Hello")
+    await ask(served, "retrieve", **{"from": 5, "count": 1})
+    assert "fact 3" in model.prompts[-1]["messages"][0]["content"], "the old nodes' store was forgotten"
     first = await timed(asyncio.gather(found(7), found(8)))
     later = [await timed(found(number)) for number in range(20)]
     await ask(served, "fill", **{"from": 10**6, "count": 1, "clear": False})

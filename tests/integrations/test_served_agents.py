@@ -20,6 +20,7 @@ from tests.support.engines import shared_loop
 from tests.support.packages import SOURCES, attach, install, package_node
 from tests.support.served_workflows import assign, chain, node, webhook
 from tests.support.serving import eventually, output_of, serving
+from tests.support.shop import KEY
 from tests.support.tables import by_name, create
 from tests.support.visitors import signed_in
 
@@ -43,7 +44,7 @@ def talk(name):
 
 def agent(name, shop, version=3, mode="lastNode", text="Well?"):
     root = package_node("Agent", "helper.agent", version, text=text)
-    model = package_node("Model", "helper.model", url=f"{shop.url}/model")
+    model = package_node("Model", "helper.model", credentials=["shopApi"], url=f"{shop.url}/model")
     workflow = chain(name, webhook(name, mode), root, assign("Reply", output="={{ $json.output }}"))
     return attach(workflow, "Agent", ai_languageModel=[model], ai_tool=[ORDERS, NOTE])
 
@@ -66,7 +67,7 @@ async def served(_running_shop, packages, tmp_path_factory):
         chain("vectors", webhook("vectors"), ai("Vectors", "vectorStoreInMemory")),
         chain("table", webhook("table"), create("Create", "notes", {"note": "string", "by": "string"})),
         *(agent(f"version-{version}", _running_shop, version) for version in (1, 3)),
-        agent("shown", _running_shop, 1, text="=<b>{{ $json.headers.authorization }}"),
+        agent("shown", _running_shop, 1, text=f"=<b>{KEY} {{{{ $json.headers.authorization }}}}"),
         *(agent(name, _running_shop, mode="onReceived") for name in (*STOPPED_AT, "in-tool")),
     ]
     settings = {"KOVAN_INTEGRATIONS": packages, "KOVAN_CREDENTIALS": json.dumps(_running_shop.credentials())}
@@ -142,7 +143,7 @@ async def test_the_page_and_the_record_show_an_agents_steps(served, shop):
     assert re.search(r'1 Model 1 tokens in, 1 out .* 2 Orders Tool .* In {"order":"12"} Out .* 3 Model 2 tokens', told)
     assert "3 tokens in, 2 out" in page and "Agent: Succeeded, step 2" in page
     assert page.count('class="attachment') == 3 and page.count('class="attachment used') == 2
-    assert "the-callers-secret" not in page + json.dumps(record) and "<b>" not in page
+    assert not re.search(f"the-callers-secret|{KEY}", page + json.dumps(record)) and "<b>" not in page
     step = (await served.request("GET", f"/executions/{record['id']}?node=3&run=2", headers=cookie))[1].decode()
     assert "Step 3 of 3 in" in step
 

@@ -4,14 +4,19 @@ import asyncio
 
 import pytest
 
+from kovan.stores import open_store
 from kovan_common.constants import MIB
 from kovan_engine.errors import NodeError
 from kovan_engine.hosting.executing.node_storage import StoredAiMemories
 from kovan_engine.hosting.storage.database import statement
+from kovan_engine.hosting.storage.postgres.copying import copy_from_sqlite, copy_to_sqlite
+from kovan_engine.hosting.storage.postgres.database import PostgresDatabase
 from kovan_engine.hosting.storage.quotas import Quota
 from kovan_engine.hosting.storage.records import now_ms
 from kovan_engine.hosting.storage.retention import Retention, prune
 from kovan_engine.model.ai_memories import Entry, Memory, UnstoredMemories
+from tests.support.backends import address_in, new_database
+from tests.support.serving import migrated_home
 
 HOUR_MS = 3_600_000
 CHAT = Memory("chat", HOUR_MS, 1000, 4)
@@ -78,3 +83,21 @@ async def test_limits_quota_expiry_and_tenants(store):
     await acme.forget(VECTORS)
     left = ({"generation": each, "limit": 1} for each in (generation, vectors))
     assert (await used(), await store.database.read("oldest_ai_entries", *left)) == (0, [])
+
+
+async def test_memories_come_through_a_backup_and_a_move(tmp_path):
+    async def held(home, address=None):
+        async with open_store(home, address) as store:
+            memories = StoredAiMemories(store.ai_memories, "acme")
+            await memories.append(CHAT, entries("x"))
+            return await texts_in(memories), (await store.quotas.usage("acme")).stored_bytes
+
+    home, address = migrated_home(tmp_path / "home"), address_in(new_database())
+    async with open_store(home, None) as store:
+        await store.quotas.publish({"acme": Quota(10, 16 * MIB)}, None)
+    _, size = await held(home)
+    async with PostgresDatabase.open(address) as target:
+        await copy_from_sqlite(home, target)
+    assert await held(home, address) == (["x"] * 2, size + Entry(b"x").size)
+    await copy_to_sqlite(address, backup := migrated_home(tmp_path / "backup"))
+    assert await held(backup) == (["x"] * 3, size + 2 * Entry(b"x").size)

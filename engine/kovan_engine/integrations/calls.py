@@ -9,7 +9,7 @@ from kovan_engine.errors import NodeError
 from kovan_engine.execution.sub_workflows import find_stored, outputs_of, parse_inline, start_of
 from kovan_engine.http import oauth2
 from kovan_engine.http.messages import Response
-from kovan_engine.http.redaction import Redactor, quoted_in
+from kovan_engine.http.redaction import SHORTEST_WITHIN_DATA, Redactor, quoted_in, texts_in
 from kovan_engine.integrations import credential_types, jobs
 from kovan_engine.integrations.credential_types import for_sandbox
 from kovan_engine.integrations.member import Member
@@ -72,6 +72,11 @@ class Calls:
         if self._secrets:
             Redactor(self._secrets).error(error)
         return error
+
+    def hide_logged(self, logged: Any) -> None:
+        """A model logs the options of its client, and n8n masks only those secrets that it knows to be there."""
+        if secrets := [secret for secret in self._secrets if len(secret) >= SHORTEST_WITHIN_DATA]:
+            self._call.hide_from_readers({secret for text in texts_in(logged) for secret in secrets if secret in text})
 
     def _disclosed(self, fields: dict[str, Any]) -> dict[str, Any]:
         fields = for_sandbox(fields)

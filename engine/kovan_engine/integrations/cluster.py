@@ -146,6 +146,8 @@ class Cluster:
     def _record(self, sub_run: SubRun, calls: Calls) -> None:
         if sub_run.node not in self._seats or sub_run.parent not in self._seats or sub_run.node == self._call.node.name:
             raise NodeError("The node reported the run of another that is not its sub-node")
+        if sub_run.kind == "ai_languageModel":
+            calls.hide_logged(sub_run.input)
         self._call.record_sub_run(
             sub_run.node,
             parent=sub_run.parent,

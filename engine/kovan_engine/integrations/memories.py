@@ -60,7 +60,7 @@ class MemoryCalls:
         span = Span(*map(_position, dropping)) if dropping and memory.most_entries else None
         if evicted := await self._memories.append(memory, entries, span):
             limits = f"{MOST_MESSAGES:,} messages or {MOST_CONVERSATION_BYTES // MIB} MiB"
-            self._call.hint("node", f"{node} dropped its oldest {evicted} of a conversation's {limits}.")
+            self._call.hint("node", f"A conversation holds {limits}, so {node} dropped the oldest {evicted:,}.")
 
     async def _forget(self, node: str, key: str) -> None:
         await self._memories.forget(self._memory(node, key))

@@ -121,7 +121,7 @@ class Copy {
   }
 
   take({ generation, entries }) {
-    if (generation !== this.generation || !entries.length) return void (this.isOutdated = true);
+    if (generation !== this.generation || entries[0]?.[0] !== this.end) return void (this.isOutdated = true);
     for (const [, end, { width, ...document }, encoded] of entries) {
       const { buffer } = new Uint8Array(Buffer.from(encoded, 'base64'));
       this.vectors.push({ ...document, embedding: width === 4 ? new Float32Array(buffer) : new Float64Array(buffer) });
