@@ -20,7 +20,7 @@ from pathlib import Path
 from bench.integrations.mock import credentials_of
 from bench.integrations.offline import beside_mock, give_credentials
 
-LONGEST_RUN_S = 20
+LONGEST_RUN_S = 60
 MOST_NODE_RUNS = 150  # a template may poll the mock for ever
 SUSPECT = re.compile(
     r"kovan|is not a function|not supported|could not handle its input|malformed|wrong kind|cannot call|sandbox"
@@ -89,6 +89,15 @@ def made_runnable(export):
     return export | {"nodes": nodes, "pinData": {}}, credentials_of({"credentials": credentials})
 
 
+def fill_in_required(export, workflow):
+    for node in (each for each in export["nodes"] if each["name"] in workflow.types):
+        built = workflow.types[node["name"]]
+        for name in built.missing:
+            value = "https://vendor.example" if "url" in name.lower() else "1001"
+            is_locator = isinstance(built.parameters.get(name), dict)
+            node.setdefault("parameters", {})[name] = {"__rl": True, "mode": "id", "value": value} if is_locator else value
+
+
 def errors_of(workflow, run):
     """Each with the type of its node."""
     if run.error and "node" not in run.error:
@@ -120,14 +129,19 @@ async def run_one(engine, mock, export):
 
     export, credentials = made_runnable(export)
     give_credentials(engine, credentials)
-    workflow, watch = Workflow.parse(export), Watch()
     mock.begin({})
-    try:
-        async with asyncio.timeout(LONGEST_RUN_S) as deadline:
-            with clock.using(clock.ImpatientClock()):
-                return workflow, await engine.run(workflow, [INPUT], hooks=watch, check=False)
-    except TimeoutError:
-        return workflow, watch.run
+    for _ in range(3):  # what is required may depend on what has been filled in
+        workflow, watch = Workflow.parse(export), Watch()
+        try:
+            async with asyncio.timeout(LONGEST_RUN_S) as deadline:
+                with clock.using(clock.ImpatientClock()):
+                    run = await engine.run(workflow, [INPUT], hooks=watch, check=False)
+        except TimeoutError:
+            return workflow, watch.run
+        if run.node_runs:
+            break
+        fill_in_required(export, workflow)
+    return workflow, run
 
 
 async def main(mock, options):

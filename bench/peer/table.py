@@ -10,9 +10,9 @@ class Table:
         print(f"{unit:<42}{'n8n':>10}{'kovan':>10}{'speed-up':>10}")
 
     def add(self, name, figures):
-        ratio = figures["n8n"] / figures["kovan"] if "kovan" in figures else 0
+        ratio = figures.get("n8n", 0) / figures["kovan"] if "kovan" in figures else 0
         self._rows[name] = figures | {"speed-up": ratio}
-        print(f"{name:<42}{figures['n8n']:>10.2f}{figures.get('kovan', 0):>10.2f}{ratio:>10.2f}", flush=True)
+        print(f"{name:<42}{figures.get('n8n', 0):>10.2f}{figures.get('kovan', 0):>10.2f}{ratio:>10.2f}", flush=True)
 
     def add_failure(self, name, error):
         self._rows[name] = {"speed-up": 0, "error": repr(error)}

@@ -102,7 +102,7 @@ def test_the_node_example(served):
     assert subprocess.check_output(["node", ROOT / "examples/execute.mjs"], env=variables, text=True) == "sold 7\n14\n"
 
 
-@pytest.mark.parametrize("page", ["agent.md", "scripts.md"])
+@pytest.mark.parametrize("page", ["guides/scripts.md", "scripts.md"])
 def test_the_code_in_the_docs_prints_what_it_says(page):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     promised = re.findall(r"(?m)^ *print\(.*\)  # (.*)", code)

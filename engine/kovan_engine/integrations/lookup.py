@@ -17,6 +17,7 @@ _REFUSED = {
     ),
     "starts programs on its host, which a confined node cannot": f"{BASE}.executeCommand {BASE}.git {BASE}.editImage",
     "would run the workflow's code in the process that holds credentials": f"{AI}.code",
+    "needs parts of n8n's server that kovan lacks": f"{BASE}.messageAnAgent {BASE}.dynamicCredentialCheck",
 }
 _REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}
 
