@@ -95,7 +95,9 @@ def fill_in_required(export, workflow):
         for name in built.missing:
             value = "https://vendor.example" if "url" in name.lower() else "1001"
             is_locator = isinstance(built.parameters.get(name), dict)
-            node.setdefault("parameters", {})[name] = {"__rl": True, "mode": "id", "value": value} if is_locator else value
+            node.setdefault("parameters", {})[name] = (
+                {"__rl": True, "mode": "id", "value": value} if is_locator else value
+            )
 
 
 def errors_of(workflow, run):
