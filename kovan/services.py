@@ -5,6 +5,7 @@ import os
 from kovan.settings.service import RunningSettings
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_engine.http.client import HttpClient
+from kovan_engine.model.ai_memories import Lifetimes
 from kovan_engine.model.credentials import Credentials
 from kovan_engine.node.services import Services
 
@@ -15,7 +16,7 @@ def services_of(tenant: str, settings: RunningSettings, base_url: str = "http://
     return Services(
         http=HttpClient(settings.network, public_only=not is_default, response_mib=settings.http_response_mib),
         credentials=Credentials(settings.credentials, os.environ, tenant),
-        ai_lifetimes=settings.ai_lifetimes,
+        ai_lifetimes=Lifetimes(settings.conversation_ttl_hours, settings.vector_store_ttl_hours),
         timezone=settings.timezone,
         variables=settings.variables[tenant],
         environment=settings.environment if is_default else None,

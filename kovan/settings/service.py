@@ -13,9 +13,8 @@ from kovan.errors import UsageError
 from kovan.settings.limits import time_zone
 from kovan.settings.network import network_rules
 from kovan.settings.variables import Variables, read_text
-from kovan_common.constants import DEFAULT_TENANT, MIB
+from kovan_common.constants import CONVERSATION_TTL_HOURS, DEFAULT_TENANT, MIB, VECTOR_STORE_TTL_HOURS, variable_suffix
 from kovan_common.network.connections import NetworkRules
-from kovan_engine.model.ai_memories import Lifetimes
 
 TOKEN_FILE = "api-token"
 # Variables that start so are shown neither to the runner nor to workflows.
@@ -55,7 +54,8 @@ class RunningSettings:
     environment: dict[str, str] | None = field(repr=False)  # the default tenant's $env
     network: NetworkRules
     http_response_mib: int
-    ai_lifetimes: Lifetimes
+    conversation_ttl_hours: float
+    vector_store_ttl_hours: float
     slots: int
     grace_s: float
 
@@ -101,7 +101,7 @@ def running_settings(variables: Variables) -> RunningSettings:
         integrations=integrations_of(variables),
         tenant_tokens=tenant_tokens,
         variables={
-            tenant: variables.read(f"KOVAN_VARS{_suffix_of(tenant)}", {}, _vars, secret=True)
+            tenant: variables.read(f"KOVAN_VARS{variable_suffix(tenant)}", {}, _vars, secret=True)
             for tenant in (DEFAULT_TENANT, *tenant_tokens)
         },
         base_url=variables.read("N8N_WEBHOOK_URL", None, _base_url) or variables.read("WEBHOOK_URL", None, _base_url),
@@ -111,17 +111,12 @@ def running_settings(variables: Variables) -> RunningSettings:
         environment=None if variables.flag("N8N_BLOCK_ENV_ACCESS_IN_NODE", True) else public,
         network=_network_rules(variables),
         http_response_mib=variables.integer("KOVAN_HTTP_RESPONSE_MIB", 512, minimum=1),
-        ai_lifetimes=_ai_lifetimes(variables),
+        conversation_ttl_hours=variables.number("KOVAN_CONVERSATION_TTL_HOURS", CONVERSATION_TTL_HOURS, maximum=1e6),
+        vector_store_ttl_hours=max(
+            variables.number("N8N_VECTOR_STORE_TTL_HOURS", VECTOR_STORE_TTL_HOURS, minimum=-1, maximum=1e6), 0
+        ),
         slots=slots if slots > 0 else 2**31,
         grace_s=variables.number("N8N_GRACEFUL_SHUTDOWN_TIMEOUT", 30),
-    )
-
-
-def _ai_lifetimes(variables: Variables) -> Lifetimes:
-    usual = Lifetimes()
-    return Lifetimes(
-        variables.number("KOVAN_CONVERSATION_TTL_HOURS", usual.conversation, maximum=1e6),
-        max(variables.number("N8N_VECTOR_STORE_TTL_HOURS", usual.vector_store, minimum=-1, maximum=1e6), 0),
     )
 
 
@@ -201,14 +196,9 @@ def _tenant_tokens(variables: Variables) -> dict[str, str | None]:
     given = [token for token in tokens.values() if token]
     if len(set(given)) < len(given):
         raise UsageError(f"Two tenants in {path} have the same token. Give each its own.")
-    if len({_suffix_of(name.upper()) for name in tokens}) < len(tokens):  # they would share their credentials
+    if len({variable_suffix(name.upper()) for name in tokens}) < len(tokens):  # they would share their credentials
         raise UsageError(f"Two tenants in {path} have names that differ only in case, `-`, `.` or `_`. Rename one.")
     return tokens
-
-
-def _suffix_of(tenant: str) -> str:
-    """What ends the names of a tenant's own variables."""
-    return "" if tenant == DEFAULT_TENANT else "_" + re.sub("[^A-Z0-9]", "_", tenant.upper())
 
 
 def _vars(text: str) -> dict[str, Any]:

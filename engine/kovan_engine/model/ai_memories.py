@@ -9,7 +9,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from kovan_common.constants import MIB
+from kovan_common.constants import CONVERSATION_TTL_HOURS, MIB, VECTOR_STORE_TTL_HOURS
 from kovan_engine.errors import NodeError
 
 ENTRY_OVERHEAD_BYTES = 64  # its keys, and their entry in the index
@@ -19,8 +19,8 @@ PAGE_BYTES = 2 * MIB
 class Lifetimes(NamedTuple):
     """For how many hours a memory is kept after its last use. 0 means for ever."""
 
-    conversation: float = 1  # as in n8n
-    vector_store: float = 30 * 24
+    conversation: float = CONVERSATION_TTL_HOURS
+    vector_store: float = VECTOR_STORE_TTL_HOURS
 
 
 class Entry(NamedTuple):

@@ -9,7 +9,6 @@ kovan never changes a document. Tokens that it fetches later are *renewed fields
 import asyncio
 import hashlib
 import json
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kovan_common import json_text, log
-from kovan_common.constants import DEFAULT_TENANT
+from kovan_common.constants import DEFAULT_TENANT, variable_suffix
 from kovan_engine.errors import NodeError
 from kovan_engine.model.renewals import CredentialsUnavailable, Fields, Renew, Renewals, Revision
 from kovan_engine.model.values.text import to_text
@@ -105,7 +104,7 @@ class Credentials:
     def __init__(self, folder: Path | None, environment: Mapping[str, str], tenant: str = DEFAULT_TENANT) -> None:
         own = tenant != DEFAULT_TENANT
         self._folder = folder / tenant if folder and own else folder
-        self._variable = variable_of(tenant)
+        self._variable = VARIABLE + variable_suffix(tenant)
         self._from_variable = environment.get(self._variable)
         self._documents: dict[str, bytes] = {}
         self._given: dict[str, list[Credential]] = {}
@@ -230,10 +229,6 @@ def revision_of(credential: Credential) -> str:
     if isinstance(token := credential.data.get(TOKEN_DATA), dict) and token.get("refresh_token"):
         data = [to_text(credential.data.get("clientId")), token]
     return hashlib.sha256(json.dumps([credential.type, data], sort_keys=True, default=str).encode()).hexdigest()
-
-
-def variable_of(tenant: str) -> str:
-    return VARIABLE if tenant == DEFAULT_TENANT else f"{VARIABLE}_{re.sub(r'[^A-Z0-9]', '_', tenant.upper())}"
 
 
 def _parse(origin: str, text: bytes) -> list[Credential]:
