@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kovan.credentials.visitor import StoreVisitor
 from kovan.errors import UsageError
-from kovan_engine.model.credentials import TOKEN_DATA, Credential, Credentials, Stored
+from kovan_engine.model.credentials import TOKEN_DATA, Credential, Credentials, Stored, revision_of
 from kovan_engine.model.renewals import CredentialsUnavailable, Fields
 
 STORE = "store"
@@ -55,6 +55,7 @@ class Keyring:
         if any("\0" in (text := f"{each.id}{each.type}{each.name}") or not _is_utf8(text) for each in credentials):
             raise UsageError("A credential's id, type or name holds a character that cannot be stored. Rename it.")
         identified = [each if each.id is not None else replace(each, id=self._id_for(each)) for each in credentials]
+        identified = [await self._with_earlier_grant(each) for each in identified]
         async with self._store.vault() as vault:
             await vault.put(self._tenant, identified)
         await self._reload_and_tidy()
@@ -79,10 +80,7 @@ class Keyring:
             await vault.key_to_write()
 
     async def keep_token(self, credential: Credential, token: dict[str, Any]) -> None:
-        """kovan changes no file of the operator's, so the token of a credential from one is kept as a renewal."""
-        if self.source_of(credential) == STORE:
-            await self.put([replace(credential, data=credential.data | {TOKEN_DATA: token})])
-            return
+        """It is kept as a renewal, apart from what the operator gave, so that giving that again does not undo it."""
 
         async def granted(_: Fields) -> Fields:
             return {TOKEN_DATA: token}
@@ -99,6 +97,20 @@ class Keyring:
 
     def _stored(self) -> list[Credential]:
         return [*self.credentials.stored.credentials, *self.credentials.stored.unreadable]
+
+    async def _with_earlier_grant(self, credential: Credential) -> Credential:
+        """A replacement for the same client that brings no token, as when a secret is rotated, stays connected."""
+        earlier = self.earlier(credential)
+        if (
+            earlier not in self.credentials.stored.credentials
+            or not (earlier and credential.is_granted_by_user)
+            or credential.data.get(TOKEN_DATA)
+            or (earlier.type, earlier.data.get("clientId")) != (credential.type, credential.data.get("clientId"))
+            or earlier.revision == revision_of(credential)
+        ):
+            return credential
+        token = (earlier.data | await self.credentials.current(earlier)).get(TOKEN_DATA)
+        return replace(credential, data=credential.data | {TOKEN_DATA: token}) if token else credential
 
     def _id_for(self, credential: Credential) -> str:
         return str(earlier.id) if (earlier := self.earlier(credential)) else secrets.token_hex(8)

@@ -141,6 +141,20 @@ async def test_connecting_by_the_local_callback_ignores_other_callers(operator, 
     assert vendor.refreshes == ["refresh-1"]
 
 
+@pytest.mark.parametrize(("connected", "change"), [(True, {}), (False, {}), (False, {"scope": "read"})])
+async def test_importing_again_does_not_undo_a_connection(operator, vendor, connected, change):
+    exported = vendor.credential(connected=connected)
+    await operator.does("import", "-", given=exported)
+    process, link = await operator.connecting("--redirect-uri", "http://127.0.0.1:0/back")
+    async with aiohttp.ClientSession() as browser:
+        assert (await browser.get(link)).status == 200
+    assert await process.wait() == 0
+    await operator.does("import", "-", given=exported | {"data": exported["data"] | change})
+    vendor.is_expired = True
+    await operator.does("test", "Vendor", "--url", vendor.url("/api"))
+    assert vendor.refreshes == ["refresh-1"]
+
+
 async def test_a_files_credential_is_connected_by_a_pasted_address(operator, vendor):
     (file := operator.home / "credentials/vendor.json").parent.mkdir()
     file.write_text(
