@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from kovan.errors import UsageError
+from kovan.settings.service import ENGINE_SECRETS
 from kovan_common import json_text
 
 # Packages of nodes name `n8n-workflow` as a peer in every possible range, and each must get the one that is pinned.
 _ALWAYS = ("--ignore-scripts", "--legacy-peer-deps", "--no-audit", "--no-fund", "--no-update-notifier")
+# To install a dependency from git, npm runs that repository's own install, unconfined. Older npm knows only the second.
+_NO_GIT = ("--allow-git=none", "--git=false")
 _MOST_ERROR_LINES = 8
 
 
@@ -46,8 +49,9 @@ class Npm:
     def _run(self, *arguments: str, on_download: Callable[[], None] = lambda: None) -> str:
         if not (program := shutil.which("npm", path=self._path)):
             raise UsageError("npm was not found. Install Node 20.19 or later with npm, or name it in KOVAN_NODE.")
-        command = [program, "--prefix", str(self._folder), *_ALWAYS, *arguments]
-        environment = os.environ | {"PATH": self._path}
+        command = [program, "--prefix", str(self._folder), *_ALWAYS, *_NO_GIT, *arguments]
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(ENGINE_SECRETS)}
+        environment["PATH"] = self._path
         output, errors = list[str](), list[str]()
         with subprocess.Popen(command, env=environment, stdout=-1, stderr=subprocess.STDOUT, text=True) as process:
             for line in process.stdout or ():

@@ -21,6 +21,7 @@ MANIFESTS = {
     "n8n-core": {"version": TESTED, "dependencies": {"n8n-workflow": "1.2.3"}},
     "n8n-workflow": {"version": "1.2.3"},
     "n8n-nodes-empty": {"version": "1.0.0"},
+    "n8n-nodes-helper": SHOP | {"dependencies": {"built": "git+file:///nowhere/built.git"}},
 }
 
 
@@ -78,6 +79,12 @@ async def test_a_package_is_added_pinned_and_without_its_scripts_and_removed_aga
     assert [*folder.glob("node_modules/n8n-*"), *folder.glob("descriptions/*")] == []
     said, status = await kovan("run", export)
     assert (status, "Run `kovan integrations add n8n-nodes-shop`" in said) == (2, True)
+
+
+async def test_a_dependency_from_git_is_refused_before_git_runs(kovan, tmp_path):
+    said, status = await kovan("integrations", "add", "n8n-nodes-helper")
+    assert (status, "git" in said, "does not appear to be a git repository" in said) == (2, True, False), said
+    assert not (tmp_path / "integrations/node_modules/n8n-nodes-helper").exists()
 
 
 @pytest.mark.parametrize(
