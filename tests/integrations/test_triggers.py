@@ -50,7 +50,13 @@ async def served(events, tmp_path_factory):
     counting = chain("count", webhook("count"), counter)
     counting["nodes"] += [webhook("counts") | {"name": "other"}, reader]
     counting["connections"]["other"] = {"main": [[{"node": "code", "type": "main", "index": 0}]]}
+    again, both = asking(events, "again"), asking(events, "both")
+    again["connections"]["Ask"] = {"main": [[{"node": "Ask", "type": "main", "index": 0}]]}
+    again["nodes"][-1]["parameters"]["question"] = "And now?"
+    both["nodes"].append(node("wait", resume="webhook"))
+    both["connections"]["Ask"] = {"main": [[{"node": "wait", "type": "main", "index": 0}]]}
     workflows = [
+        *(again, both, chain("exit", webhook("exit"), package_node("Exit", "events.counter", key="exit"))),
         *(counting, chain("alarm", node("errorTrigger")), asking(events, "later")),
         *(asking(events, "ask"), asking(events, "form", hasForm=True), asking(events, "brief", limitMs=1)),
     ]
@@ -140,9 +146,14 @@ async def test_a_webhook_is_registered_checked_replaced_and_removed(served, even
     assert (await served.reaches("hooked", "error"))["error"] == "The event is broken"
 
     checks = events.checks
-    served.write(chain("hooked", hook(events, "apples"), assign(edited=1)))
-    await until(lambda: events.checks > checks)
-    assert events.hooks_for("apples") == [found]
+    served.write(chain("hooked", hook(events, "apples"), assign("Edit", edited=1)))
+
+    async def runs_the_edit():
+        await send({})
+        return any(each["lastNode"] == "Edit" for each in await served.executions(workflowId="hooked"))
+
+    await eventually(runs_the_edit)
+    assert (events.hooks_for("apples"), events.checks) == ([found], checks)
     served.write(workflow := chain("hooked", hook(events, "apricots")))
     await registered(events, "apricots")
     assert not events.hooks_for("apples")
@@ -172,6 +183,41 @@ async def test_a_listener_outlasts_edits_and_is_restarted_after_failures(served,
     assert counts == list(range(len(counts), 0, -1))
     path.unlink()
     assert await soon(reader.read()) == b"goodbye\n"
+
+
+async def test_a_malformed_event_costs_no_other_and_a_retired_process_hands_its_listeners_on(served, events):
+    path = served.write(chain("mixed", line(events)))
+    reader, writer = await soon(events.lines.get())
+    writer.write(b"a\nmalformed\nb\n")
+    assert {await soon(reader.readline()) for _ in "ab"} == {b"a: success\n", b"b: success\n"}
+    [failed] = await eventually(lambda: served.executions(workflowId="mixed", status="error"))
+    assert "list of items" in failed["error"]
+    await served.hook("exit")
+    assert await soon(reader.read()) == b"goodbye\n"
+    reader, writer = await soon(events.lines.get())
+    writer.write(b"c\n")
+    assert await soon(reader.readline()) == b"c: success\n"
+    path.unlink()
+    assert await soon(reader.read()) == b"goodbye\n"
+
+
+async def test_in_a_loop_a_link_answers_only_the_pass_that_sent_it(served, events):
+    await served.hook("again", {})
+    first = await soon(events.questions.get())
+    assert await served.request("GET", first["no"]) == (200, b"Noted")
+    second = await soon(events.questions.get())
+    assert b"No action required" in (await served.request("GET", first["yes"]))[1]
+    assert await served.request("GET", second["no"]) == (200, b"Noted")
+    await soon(events.questions.get())
+
+
+async def test_an_early_call_for_a_later_wait_does_not_block_the_answer(served, events):
+    await served.hook("both", {})
+    links = await soon(events.questions.get())
+    await served.reaches("both", "waiting")
+    assert (await served.request("GET", links["resumeUrl"]))[0] == 200
+    assert await served.request("GET", links["yes"]) == (200, b"Noted")
+    await served.reaches("both", "success")
 
 
 async def test_nodes_that_use_static_data_run_side_by_side_and_both_changes_are_kept(served):

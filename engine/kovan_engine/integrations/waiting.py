@@ -17,6 +17,7 @@ from kovan_engine.integrations.member import Member
 from kovan_engine.node import Call, NodeType
 
 SIGNATURE = "signature"
+RUN = "kovanRun"  # in a loop, which of the node's runs sent the link. The first sends none
 _HOOKS = "packageHooks"
 _NEVER_MS = 32_503_680_000_000  # n8n's word for a wait with no limit: the year 3000
 
@@ -35,6 +36,8 @@ def signature_of(key: str, path: str, query: Iterable[tuple[str, str]]) -> str:
 
 async def signed_link(call: Call, query: dict[str, str]) -> str:
     path, pairs = link_path(call.node), [(name, str(value)) for name, value in query.items() if name != SIGNATURE]
+    if call.run_index:
+        pairs.append((RUN, str(call.run_index)))
     pairs.append((SIGNATURE, signature_of(call.link_key, path, pairs)))
     return f"{call.waiting_url}/{quote(path, safe='')}?{urlencode(pairs)}"
 
@@ -48,7 +51,7 @@ async def suspend(member: Member, call: Call, until_ms: float) -> None:
     until = None if until_ms >= _NEVER_MS else until_ms / 1000
     if not hooks and until is None:
         raise NodeError("This node would wait for ever: it has no time limit, and no address at which to wake it.")
-    call.suspend(until=until, webhook={_HOOKS: msgspec.to_builtins(hooks)} if hooks else None)
+    call.suspend(until=until, webhook={_HOOKS: msgspec.to_builtins(hooks), RUN: call.run_index} if hooks else None)
 
 
 def awaited_hooks(webhook: dict[str, Any] | None) -> list[Hook]:

@@ -30,7 +30,6 @@ from kovan_engine.integrations.package_trigger import PackageTrigger
 from kovan_engine.nodes.triggers.timetable import Rule
 
 LEASE_S = 10
-STOP_WITHIN_S = 5
 
 
 def wanted_trigger(
@@ -77,20 +76,20 @@ class PackageTriggers:
         self._has_registrations = any(each.registration for each in stored.values())
         self._show(stored)
         if not (self._wanted or self._has_registrations or self._drivers):
-            await self.stop()
+            await self.stop(0)
         elif await self._lead(tasks):
             self._steer(stored)
             self._activation = "activate"
         else:
             self._activation = "leadershipChange"
 
-    async def stop(self) -> None:
+    async def stop(self, within_s: float) -> None:
         """Close the triggers, and let another server take over at once."""
         if not (leading := self._leading):
             return
         for driver in self._drivers.values():
             driver.stop()
-        with anyio.move_on_after(STOP_WITHIN_S):
+        with anyio.move_on_after(within_s):
             while self._drivers:
                 await anyio.sleep(0.01)
         leading.cancel_scope.cancel()
@@ -146,8 +145,9 @@ class PackageTriggers:
         self._leading.start_soon(drive)
         return driver
 
-    def _check_again(self, tenant: str, node_type: str) -> None:
+    def _check_again(self, removed: TriggerKey, node_type: str) -> None:
         """Some vendors keep one webhook for an account, so a removal may have taken another node's with it."""
         for key, driver in self._drivers.items():
-            if key.tenant == tenant and driver.wanted and driver.wanted.trigger.node.type == node_type:
+            is_sibling = key.tenant == removed.tenant and key != removed
+            if is_sibling and driver.wanted and driver.wanted.trigger.node.type == node_type:
                 driver.check_again()

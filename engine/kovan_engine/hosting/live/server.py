@@ -136,8 +136,10 @@ class Server:
 
     async def drain(self, grace_s: float) -> None:
         self._chores.cancel_scope.cancel()
-        await self._package_triggers.stop()
-        await self.dispatch.drain(grace_s)
+        # A queue's trigger closes only when its executions have ended, so that it can acknowledge their messages.
+        ends_at = anyio.current_time() + grace_s
+        await self._package_triggers.stop(grace_s / 2)
+        await self.dispatch.drain(max(ends_at - anyio.current_time(), 0))
 
     async def _load_and_hold_chores(self, *, task_status: TaskStatus[None]) -> None:
         """A task group's cancellation reaches the task that entered it, so the chores have a task of their own."""

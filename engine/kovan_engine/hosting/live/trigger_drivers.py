@@ -34,7 +34,7 @@ from kovan_engine.nodes.triggers.timetable import Rule
 
 LONGEST_BACK_OFF_S = 120
 STEADY_AFTER_S = 60  # a trigger that fails after listening for so long is started again without a long pause
-CLOSE_WITHIN_S = 30
+CLOSE_WITHIN_S = 300  # for so long RabbitMQ's trigger waits for the executions whose messages it must acknowledge
 MOST_TRIES_TO_REMOVE = 10
 _LONGEST_SLEEP_S = 10  # so that a clock that is set, or a machine that was suspended, is noticed
 _FAILURES = (NodeError, Overloaded, StorageUnavailable, WorkflowRefused)
@@ -67,7 +67,7 @@ class Term(NamedTuple):
     supervisor: Supervisor
     dispatch: Dispatch
     holder: str
-    on_removed: Callable[[str, str], None]  # with the tenant, and the type of a node whose webhook was removed
+    on_removed: Callable[[TriggerKey, str], None]  # with the type of the node whose webhook was removed
 
 
 class TriggerDriver:
@@ -82,6 +82,9 @@ class TriggerDriver:
         self._changed = asyncio.Event()
         self._failures = 0
         self._is_stopping = False
+        self._registered: str | None = None  # the identity that the vendor has confirmed in this term
+        self._failing: str | None = None  # the identity whose problem is stored
+        self._only_lacked_room = False
         self._listening: tuple[Assignment, anyio.CancelScope] | None = None
 
     def want(self, wanted: WantedTrigger | None, file: str = "") -> None:
@@ -96,6 +99,7 @@ class TriggerDriver:
             self._close()
 
     def check_again(self) -> None:
+        self._registered = None
         self._changed.set()
 
     def stop(self) -> None:
@@ -123,6 +127,9 @@ class TriggerDriver:
 
     async def _take_turn(self, wanted: WantedTrigger | None) -> float:
         """Returns when the next is due."""
+        if self._failing and self._failing != (wanted and wanted.identity):  # the problem was an earlier version's
+            self._failing = None
+            await retrying(self._store.note_recovery, *self._own)
         if not await self._remove_outdated(wanted):
             return self._after_back_off()
         if not wanted:
@@ -160,6 +167,7 @@ class TriggerDriver:
         old = await retrying(self._store.registration, self._key)
         if not old or (wanted and wanted.identity == old.identity):
             return True
+        self._registered = None
         about = {"tenant": self._key.tenant, "workflow": self._key.workflow_id, "node": self._key.node}
         try:
             await self._ask(trigger_errands.register, self._duty(old.version), old.urls, True)
@@ -171,14 +179,20 @@ class TriggerDriver:
         else:
             log.info("webhook_removed", **about)
         await retrying(self._store.forget, *self._own)
-        self._term.on_removed(self._key.tenant, old.type)
+        self._term.on_removed(self._key, old.type)
         return True
 
     async def _register(self, wanted: WantedTrigger, duty: Duty) -> None:
         registration = Registration(duty.version, wanted.identity, wanted.trigger.node.type, self._file, wanted.urls)
-        await retrying(self._store.note_registration, *self._own, replace(registration, is_under_way=True))
         try:
-            await self._ask(trigger_errands.register, duty, wanted.urls, False)
+            # Some nodes check for their webhook by deleting it, which loses events. So they are asked only with cause.
+            if self._registered != wanted.identity:
+                self._registered = wanted.identity
+                await retrying(self._store.note_registration, *self._own, replace(registration, is_under_way=True))
+                await self._ask(trigger_errands.register, duty, wanted.urls, False)
+        except BaseException:
+            self._registered = None
+            raise
         finally:
             await retrying(self._store.note_registration, *self._own, registration)
 
@@ -207,11 +221,13 @@ class TriggerDriver:
             scope.deadline = min(scope.deadline, anyio.current_time() + CLOSE_WITHIN_S)
 
     async def _report(self, wanted: WantedTrigger, error: NodeError, *, is_its_own: bool) -> None:
-        """The error workflow hears of the first failure in a row, unless that is the server's lack of room."""
+        """The error workflow hears of the trigger's first own failure in a row, not of a lack of room."""
         (tenant, workflow_id, node), core, dispatch = self._key, self._term.core, self._term.dispatch
         problem = f"{error.message} ({error.description})" if error.description else error.message
-        if not await retrying(self._store.note_problem, *self._own, problem):
+        self._failing, is_first = wanted.identity, await retrying(self._store.note_problem, *self._own, problem)
+        if not (is_first or (is_its_own and self._only_lacked_room)):
             return
+        self._only_lacked_room = not is_its_own
         log.warning("trigger_failing", tenant=tenant, workflow=workflow_id, node=node)
         if is_its_own and (found := await handler_of(wanted.deployed, core.catalog, workflow=workflow_id)):
             item = trigger_failure_item(wanted.deployed.workflow, error.record(node))

@@ -43,6 +43,7 @@ class Emitter:
     def __init__(self, tenant: Tenant, duty: Duty, deployed: Deployed, stored: bytes, item: Item) -> None:
         self.deployed = deployed  # the version that executions start with
         self.trigger = cast(PackageTrigger, deployed.workflow.types[duty.node])
+        self.is_closing = False  # events that still wait are then stored past the tenant's quotas, not lost
         self._tenant = tenant
         self._holder = duty.holder
         self._key = TriggerKey(tenant.name, deployed.stored.workflow_id, duty.node)
@@ -92,7 +93,8 @@ class Emitter:
                 new = json_text.encode(with_changes(self._decoded(self._stored), self._committed, changed))
             if len(new) > MOST_STATIC_BYTES:
                 raise NodeError(f"The trigger's static data is past the limit of {MOST_STATIC_BYTES >> 20} MiB.")
-            if await triggers.commit(self._key, self._holder, self._stored, new, submissions):
+            needs_room = not self.is_closing
+            if await triggers.commit(self._key, self._holder, self._stored, new, submissions, needs_room=needs_room):
                 self._stored, self._committed = new, changed
                 await self._tenant.dispatch.wake([Ready(job.execution.id, self._tenant.name) for job in jobs])
                 return

@@ -14,6 +14,7 @@ from kovan_engine.hosting.storage.triggers import TriggerKey
 from kovan_engine.integrations.cluster import Cluster
 from kovan_engine.integrations.jobs import Answerers
 from kovan_engine.integrations.results import Failure, checked, checked_outputs
+from kovan_engine.model.items import Outputs
 
 POLL_TIMEOUT_S = 600
 START_TIMEOUT_S = 120  # for a registration, or until a long-lived trigger listens
@@ -79,12 +80,10 @@ class _Listener:
         await retrying(self._triggers.note_recovery, *self._own)
         while (version := await self._instructions()) and outlasts_edits:
             self._emitter.deployed = await retrying(self._tenant.core.catalog.version, version)
+        self._emitter.is_closing = True
 
     async def emit(self, given: Any, static_data: Any) -> list[int]:
-        events: list[_Event] = checked(given, list[_Event])
-        emitted = [
-            self._cluster.redacted(each.error) if each.error else checked_outputs(each.outputs) for each in events
-        ]
+        emitted = list(map(self._checked, checked(given, list[Any])))
         if static_data is not None:
             await self._cluster.keep_static_data(checked(static_data, dict[str, dict[str, Any]]))
         ids = await self._emitter.commit_patiently(emitted, self._note_delay)
@@ -92,6 +91,14 @@ class _Listener:
             self._is_delayed = False
             await retrying(self._triggers.note_recovery, *self._own)
         return ids
+
+    def _checked(self, given: Any) -> Outputs | Failure:
+        """A malformed event is a failed execution, and costs no other."""
+        try:
+            event: _Event = checked(given, _Event)
+            return self._cluster.redacted(event.error) if event.error else checked_outputs(event.outputs)
+        except NodeError as error:
+            return Failure.of(error)
 
     async def ended(self, given: Any) -> list[tuple[int, str, str | None]]:
         """Those of the executions that have ended or wait. It may be none, so that the trigger can ask about more."""

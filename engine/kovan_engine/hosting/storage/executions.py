@@ -268,7 +268,8 @@ class ExecutionStore:
                 raise ResumeRefused("has finished already")
             waits_here = found[0].status == "waiting" and found[0].last_node == node
             calls: dict[str, bytes | None] = dict(await session("resume_calls", {"id": execution_id}))
-            if any(calls.values()) or not (waits_here or (may_be_early and (repeatable or node not in calls))):
+            may_be_kept = may_be_early and not any(calls.values()) and (repeatable or node not in calls)
+            if calls.get(node) or not (waits_here or may_be_kept):
                 raise ResumeRefused("is running already")
             await session("put_resume_call", {"id": execution_id, "node": node, "ports": ports})
             return await _wake(session, execution_id) if waits_here else []

@@ -66,7 +66,14 @@ class TriggerStore:
         return bytes(rows[0][0]) if rows else b""
 
     async def commit(
-        self, key: TriggerKey, holder: str | None, old: bytes, new: bytes, submissions: Sequence[Submission]
+        self,
+        key: TriggerKey,
+        holder: str | None,
+        old: bytes,
+        new: bytes,
+        submissions: Sequence[Submission],
+        *,
+        needs_room: bool = True,
     ) -> bool:
         """Replace the static data, and store the executions that it accounts for, all or nothing.
 
@@ -74,7 +81,7 @@ class TriggerStore:
         """
 
         async def work(session: Session) -> bool | str:
-            if submissions:
+            if submissions and needs_room:
                 usage = await usage_of(session, key.tenant)
                 if refusal := usage.why_backlogged() or usage.why_full(REFUSE_ABOVE):
                     return refusal

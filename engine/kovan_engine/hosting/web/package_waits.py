@@ -17,7 +17,7 @@ from kovan_engine.hosting.web.listener import Listener, segments_of
 from kovan_engine.hosting.web.responses import own_response_of
 from kovan_engine.hosting.web.served import ServedNodes
 from kovan_engine.integrations.hooks import Hook, link_path
-from kovan_engine.integrations.waiting import SIGNATURE, awaited_hooks, signature_of
+from kovan_engine.integrations.waiting import RUN, SIGNATURE, awaited_hooks, signature_of
 from kovan_engine.nodes.forms.submission import form_refusal
 
 # An answer can come before the wait is stored, since the message is sent first.
@@ -68,7 +68,8 @@ class PackageWaits:
         expected = key and signature_of(key, path, request.query.items())
         await self._listener.check_signature(request, request.query.get(SIGNATURE, ""), expected)
         found = await self._settled(found, {node})
-        if hook := _hook_for(found, request.method, path):
+        is_of_this_run = str(_webhook_of(found).get(RUN, 0)) == request.query.get(RUN, "0")
+        if is_of_this_run and (hook := _hook_for(found, request.method, path)):
             return await self._serve(request, found, hook, cors)
         return own_response_of(package_calls.no_answer_needed(), cors)
 
@@ -98,7 +99,11 @@ class PackageWaits:
             return await self._served.respond(request, execution.tenant, outcome, inbox, cors)
 
 
-def _hook_for(found: _Found, method: str, path: str) -> Hook | None:
+def _webhook_of(found: _Found) -> dict[str, Any]:
     suspension = json_text.decode(found[1], _State).suspension if found[0].status == "waiting" else None
-    hooks = awaited_hooks(suspension.webhook) if suspension else []
+    return (suspension and suspension.webhook) or {}
+
+
+def _hook_for(found: _Found, method: str, path: str) -> Hook | None:
+    hooks = awaited_hooks(_webhook_of(found))
     return next((hook for hook in hooks if method in hook.methods and hook.path == path), None)

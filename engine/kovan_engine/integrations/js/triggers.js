@@ -5,8 +5,8 @@ import { Job, describeError } from './job.js';
 import { RunningContext } from './running.js';
 
 const POLL_BUDGET_MS = 5 * 60_000;
-const MOST_UNSTORED_EVENTS = 10_000;
-const EVENTS_IN_A_WRITE = 100;
+const MOST_UNSTORED = { events: 10_000, characters: 128 * 2 ** 20 };
+const IN_A_WRITE = { events: 100, characters: 4 * 2 ** 20 };
 
 /** Outside an execution there are no items, so a parameter is asked for without an index. */
 export class TriggerContext extends RunningContext {
@@ -48,7 +48,8 @@ export function listen({ name, activation, ...given }, link) {
     const started = await context.type.trigger.call(context);
     try {
       // One that cannot be closed holds nothing open, so it is started anew for each edit of its workflow.
-      await Promise.race([link.call('trigger.listening', [Boolean(started?.closeFunction)]), failed.promise]);
+      const toldToClose = link.call('trigger.listening', [Boolean(started?.closeFunction)]);
+      await Promise.race([toldToClose, link.retirement, failed.promise]);
     } finally {
       // A connection that has failed often cannot be closed either, and the first error is the one that explains.
       await Promise.allSettled([(async () => started?.closeFunction?.())()]);
@@ -61,6 +62,7 @@ export function listen({ name, activation, ...given }, link) {
 /** Has the engine store each event as an execution, in order, and tells the trigger how those have ended. */
 class Events {
   #unstored = [];
+  #unstoredSize = 0;
   #storing;
   #awaited = new Map(); // by execution, the promises that its end resolves
   #isWatching = false;
@@ -70,29 +72,49 @@ class Events {
   }
 
   add(event, response, done) {
-    if (this.#unstored.length >= MOST_UNSTORED_EVENTS) {
-      return this.fail(new Error(`Events came faster than they could be stored, and ${MOST_UNSTORED_EVENTS} are waiting.`));
+    if (this.#unstored.length >= MOST_UNSTORED.events || this.#unstoredSize >= MOST_UNSTORED.characters) {
+      return this.fail(new Error(`Events came faster than they could be stored, and ${this.#unstored.length} are waiting.`));
     }
-    const entry = { event: JSON.parse(JSON.stringify(event)), response, done };
+    const entry = { text: JSON.stringify(event), response, done };
     this.#unstored.push(entry);
+    this.#unstoredSize += entry.text.length;
     // A trigger may move its cursor just before or just after it emits.
     queueMicrotask(() => (entry.staticData = this.job.changedStaticData()));
-    this.#storing ??= this.#store().catch(this.fail);
+    this.#storing ??= this.#storeAll();
   }
 
   async stored() {
     await this.#storing;
   }
 
-  async #store() {
+  async #storeAll() {
     await new Promise(setImmediate);
     while (this.#unstored.length) {
-      const entries = this.#unstored.splice(0, EVENTS_IN_A_WRITE);
-      const ids = await this.job.link.call('trigger.emit', [entries.map(({ event }) => event), entries.at(-1).staticData ?? null]);
-      entries.forEach((entry, index) => (entry.response || entry.done) && this.#awaited.set(ids[index], entry));
-      if (this.#awaited.size && !this.#isWatching) this.#watch().catch(this.fail);
+      const entries = this.#takeBatch();
+      try {
+        await this.#store(entries);
+      } catch {
+        // A write is all or nothing, and one event that cannot be stored must not take the others with it.
+        for (const entry of entries) await this.#store([entry]).catch(this.fail);
+      }
     }
     this.#storing = undefined;
+  }
+
+  #takeBatch() {
+    let [count, size] = [0, 0];
+    while (count < Math.min(this.#unstored.length, IN_A_WRITE.events) && size < IN_A_WRITE.characters) {
+      size += this.#unstored[count++].text.length;
+    }
+    this.#unstoredSize -= size;
+    return this.#unstored.splice(0, count);
+  }
+
+  async #store(entries) {
+    const events = entries.map(({ text }) => JSON.parse(text));
+    const ids = await this.job.link.call('trigger.emit', [events, entries.at(-1).staticData ?? null]);
+    entries.forEach((entry, index) => (entry.response || entry.done) && this.#awaited.set(ids[index], entry));
+    if (this.#awaited.size && !this.#isWatching) this.#watch().catch(this.fail);
   }
 
   // One call asks about all, since a process may have only so many unanswered.

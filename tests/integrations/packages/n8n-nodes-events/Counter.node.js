@@ -4,6 +4,7 @@ exports.Counter = class {
 
   async execute() {
     const [counts, key] = [this.getWorkflowStaticData('global'), this.getNodeParameter('key', 0)];
+    if (key === 'exit') process.exit(1);
     await this.helpers.httpRequest({ url: this.getNodeParameter('url', 0) });
     counts[key] = (counts[key] ?? 0) + 1;
     return [[{ json: counts }]];

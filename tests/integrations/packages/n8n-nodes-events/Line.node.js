@@ -12,6 +12,7 @@ exports.Line = class {
     socket.on('close', () => this.emitError(new Error('The line was cut'))).on('error', () => {});
     createInterface({ input: socket }).on('line', async (line) => {
       if (line === 'crash') process.abort();
+      if (line === 'malformed') return this.emit([[{ json: {}, binary: 3 }]]);
       const [own, done] = [this.getWorkflowStaticData('node'), this.helpers.createDeferredPromise()];
       own.count = (own.count ?? 0) + 1;
       this.emit([[{ json: { line, count: own.count } }]], undefined, done);

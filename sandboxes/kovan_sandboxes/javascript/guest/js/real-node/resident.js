@@ -33,6 +33,15 @@ const context = new AsyncLocalStorage(); // holds the job that the running code 
 let startedJobs = 0;
 let announcedJobs = 0; // how many of them the requester knows not to repeat
 
+let announceRetirement;
+/** A job that would otherwise go on for ever ends when this resolves, so that the process can. */
+const retirement = new Promise((resolve) => (announceRetirement = resolve));
+
+function retire() {
+  notify('resident.retire', []);
+  announceRetirement();
+}
+
 class Job {
   #aborter = new AbortController();
   hasAnnouncedEffect = false;
@@ -52,6 +61,7 @@ class Job {
       folder,
       items,
       signal: this.#aborter.signal,
+      retirement,
       call: async (name, params = []) => requestEncoded(this.tagged(name), bounded(params)),
       callSync: (name, params = []) => {
         const [succeeded, data] = callHost('resident.await', this.tagged(name), bounded(params));
@@ -130,7 +140,7 @@ function noteRunning() {
 function failRunningJob(error) {
   const job = context.getStore();
   if (!job || job.hasEnded) return;
-  notify('resident.retire', []);
+  retire();
   job.fail(error);
 }
 
@@ -154,7 +164,7 @@ const notSent = ({ message }) => Object.assign(new Error(`Nothing was sent: ${me
 function watchSockets() {
   let connections = 0;
   beforeConnecting(async () => {
-    if (++connections === MOST_CONNECTIONS) notify('resident.retire', []);
+    if (++connections === MOST_CONNECTIONS) retire();
     const due = dueAnnouncement();
     if (due) await request(due.name, []).then(due.done, (failure) => Promise.reject(notSent(failure)));
   });
