@@ -226,11 +226,13 @@ async def post(served, path, body, **options):
     return await served.request("POST", f"/mcp/{path}", json=body, **options)
 
 
-async def test_tools_see_the_requests_headers_but_no_credential(served):
+async def test_tools_see_the_requests_headers_and_readers_not_its_secret(served):
     headers = {"x-team": "blue", "authorization": "Bearer private"}
     _, answer = await post(served, "tools", rpc("tools/call", name="note"), headers=headers)
     seen = json.loads(answer["result"]["content"][0]["text"])["note"]
-    assert seen["x-team"] == "blue" and "authorization" not in seen
+    assert seen.items() >= headers.items()
+    record = json.dumps(await served.reaches("tools", "success"))
+    assert "blue" in record and "Bearer private" not in record
 
 
 @pytest.mark.parametrize(

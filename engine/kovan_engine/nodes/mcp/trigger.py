@@ -21,7 +21,6 @@ from kovan_engine.nodes.triggers.replies import Reply, Responder
 
 _CALL, _RESULT = "mcpToolCall", "mcpToolResult"
 _TELLS_OF_FAILURE = re.compile(r"\w+Error: |(?:HTTP \d{3} )?There was an error: ")  # some tools return theirs
-_SECRET_HEADERS = ("authorization", "cookie", "proxy-authorization")
 
 
 class McpTrigger(HttpTrigger):
@@ -82,8 +81,7 @@ class McpTrigger(HttpTrigger):
     async def _answer(
         self, asker: Asker, method: Any, params: dict[str, Any], request: Request, call: Call
     ) -> Reply | Accepted:
-        shown = {name: value for name, value in request.headers.items() if name not in _SECRET_HEADERS}
-        about = {"headers": shown} if self.version >= 2.1 else {}
+        about = {"headers": dict(request.headers)} if self.version >= 2.1 else {}
         match method:
             case "initialize":
                 reply = asker.result(await self._introduction(params.get("protocolVersion"), call))
