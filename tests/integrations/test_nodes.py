@@ -8,7 +8,7 @@ import pytest
 from kovan.workflows import WorkflowFailed, WorkflowRefused
 from tests.support.engines import chain, export, node, shared_loop
 from tests.support.packages import package_node
-from tests.support.shop import KEY
+from tests.support.shop import KEY, PIN
 
 pytestmark = shared_loop
 
@@ -118,6 +118,38 @@ async def test_an_error_does_not_quote_the_credential(engine):
     run = await engine.run(chain(failing | {"credentials": {"shopApi": {"name": "shopApi"}}}), check=False)
     assert "scheme" in run.error["message"]
     assert KEY not in json.dumps(run.error)
+    assert PIN not in json.dumps(run.error)
+
+
+async def test_an_error_item_does_not_quote_the_credential(engine):
+    code = "return [[{ json: { error: { sent: [(await this.getCredentials('shopApi')).key] } } }]]"
+    failing = script(code) | {"credentials": {"shopApi": {"name": "shopApi"}}, "onError": "continueRegularOutput"}
+    assert json_of((await engine.run(chain(failing))).output) == [{"error": {"sent": ["**hidden**"]}}]
+
+
+async def test_a_log_in_gets_the_values_of_a_credentials_expressions(engine, shop):
+    signed = orders(credential="shopSession") | {"credentials": {"shopSession": {"name": "computed"}}}
+    await engine.run(chain(signed), [{"id": 1, "password": KEY}])
+    assert shop.orders == ["1"]
+
+
+@pytest.mark.parametrize("code", ["$env.SECRET", "$vars.secret", "$('Other').params.jsCode"])
+async def test_only_the_authors_expressions_see_variables_and_other_nodes_parameters(engine, monkeypatch, code):
+    monkeypatch.setattr(engine.services, "environment", {"SECRET": "// pasted"})
+    monkeypatch.setattr(engine.services, "variables", {"secret": "// pasted"})
+    # In two parts, so that the expression does not stand in the node's parameters.
+    asking = (
+        f"try {{ return this.evaluateExpression('{{' + `{{ {code} }}` + '}}') ?? 'none' }} catch {{ return 'none' }}"
+    )
+    for value, expected in (("", "none"), (f"select {{{{{code}}}}}", "// pasted")):
+        nodes = [script(asking, value=value), node("Other", "code", 2, {"jsCode": "// pasted"})]
+        assert json_of((await engine.run(export(nodes, [("Start", "Script")]))).output) == [{"result": expected}]
+
+
+async def test_a_file_fails_by_name_where_n8n_would_move_it_into_the_json(engine):
+    code = "return [[{ json: {}, binary: { data: await this.helpers.prepareBinaryData(Buffer.from('a')) } }]]"
+    with pytest.raises(WorkflowFailed, match="binaryMode is combined"):
+        await engine.run(chain(script(code)) | {"settings": {"binaryMode": "combined"}})
 
 
 async def test_files_pass_in_and_out(engine):

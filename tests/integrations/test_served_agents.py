@@ -44,7 +44,7 @@ def talk(name):
 
 def agent(name, shop, version=3, mode="lastNode", text="Well?"):
     root = package_node("Agent", "helper.agent", version, text=text)
-    model = package_node("Model", "helper.model", credentials=["shopApi"], url=f"{shop.url}/model")
+    model = package_node("Model", "helper.model", credentials=["modelApi"], url=f"{shop.url}/model")
     workflow = chain(name, webhook(name, mode), root, assign("Reply", output="={{ $json.output }}"))
     return attach(workflow, "Agent", ai_languageModel=[model], ai_tool=[ORDERS, NOTE])
 
@@ -67,7 +67,7 @@ async def served(_running_shop, packages, tmp_path_factory):
         chain("vectors", webhook("vectors"), ai("Vectors", "vectorStoreInMemory")),
         chain("table", webhook("table"), create("Create", "notes", {"note": "string", "by": "string"})),
         *(agent(f"version-{version}", _running_shop, version) for version in (1, 3)),
-        agent("shown", _running_shop, 1, text=f"=<b>{KEY} {{{{ $json.headers.authorization }}}}"),
+        agent("shown", _running_shop, 1, text="=<b>{{ $json.headers.authorization }}"),
         *(agent(name, _running_shop, mode="onReceived") for name in (*STOPPED_AT, "in-tool")),
     ]
     settings = {"KOVAN_INTEGRATIONS": packages, "KOVAN_CREDENTIALS": json.dumps(_running_shop.credentials())}

@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-KEY = "the-shops-secret-key"
+KEY, PIN = "the-shops-secret-key", "named-like-no-secret"
 
 
 class Shop:
@@ -32,8 +32,10 @@ class Shop:
 
     def credentials(self):
         return [
-            {"name": "shopApi", "type": "shopApi", "data": {"url": self.url, "key": KEY}},
+            {"name": "shopApi", "type": "shopApi", "data": {"url": self.url, "key": KEY, "pin": PIN}},
             {"name": "shopSession", "type": "shopSession", "data": {"url": self.url, "password": KEY}},
+            {"name": "modelApi", "type": "modelApi", "data": {"key": KEY}},
+            {"name": "computed", "type": "shopSession", "data": {"url": self.url, "password": "={{ $json.password }}"}},
         ]
 
     async def _order(self, request):

@@ -14,6 +14,7 @@ from kovan_engine.execution.outputs import (
     looks_failed,
     never_empty,
     pair_unpaired,
+    refuse_files,
     route_errors,
     show_errors,
     with_error,
@@ -230,6 +231,8 @@ class Execution:
         if outputs is not None:
             try:
                 self._hooks.check_outputs(run, outputs := show_errors(outputs))
+                if self.workflow.settings.get("binaryMode") == "combined":
+                    refuse_files(outputs)
             except NodeError as error:
                 run.error, run.suspension, outputs = error.record(name), None, None
         node_run = self._node_run(call, step.entry, started, outputs)

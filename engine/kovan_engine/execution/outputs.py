@@ -18,6 +18,15 @@ def route_errors(outputs: Outputs, declared: int, inputs: list[Items]) -> Output
     return [*regular, failed, *outputs[declared + 1 :]]
 
 
+def refuse_files(outputs: Outputs) -> None:
+    """For a workflow with `binaryMode: combined`, where n8n would move each file into its item's `json`."""
+    if any(item.get("binary") for items in outputs for item in items):
+        raise NodeError(
+            "The node gave a file, and kovan has no files in a workflow whose binaryMode is combined",
+            "Set the workflow's binaryMode to separate, and read files from `$binary`.",
+        )
+
+
 def with_error(items: Items, message: str) -> Items:
     return [{**item, "json": _fields(item) | {"error": message}} for item in items]
 

@@ -13,6 +13,7 @@ from kovan_engine.http.messages import Request, RequestFailed, Response, Upload
 from kovan_engine.http.urls import parse_url
 from kovan_engine.http.wire import basic
 from kovan_engine.model.values.kinds import UNDEFINED
+from kovan_engine.model.values.text import to_text
 
 
 class _Proxy(msgspec.Struct):
@@ -127,6 +128,9 @@ def _old_request(options: _Old) -> Request:
     if options.form_data is not None:
         request.body_kind = "multipart"
         request.body = {name: _form_field(value) for name, value in options.form_data.items()}
+    elif isinstance(options.form, dict) and isinstance(options.body, dict):
+        request.body = options.body | options.form
+        request.suggest_header("content-type", "application/json")
     elif options.form is not None:
         request.body_kind, request.body = "form", options.form
     elif options.json is not False and options.body:
@@ -157,11 +161,12 @@ def _common_request(options: _Options, url: str) -> Request:
         proxy=_proxy_url(options.proxy),
     )
     if auth := options.auth:
-        if auth.get("sendImmediately") is False:
-            raise NodeError("auth.sendImmediately is not supported", "Use the HTTP Request node for digest auth.")
         user, password = auth.get("username") or auth.get("user"), auth.get("password") or auth.get("pass")
-        value = f"Bearer {auth['bearer']}" if "bearer" in auth else basic(user, password)
-        request.headers = request.headers_without("authorization") | {"Authorization": value}
+        if auth.get("sendImmediately") is False:
+            request.digest = to_text(user or ""), to_text(password or "")
+        else:
+            value = f"Bearer {auth['bearer']}" if "bearer" in auth else basic(user, password)
+            request.headers = request.headers_without("authorization") | {"Authorization": value}
     return request
 
 

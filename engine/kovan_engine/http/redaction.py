@@ -28,15 +28,20 @@ class Redactor:
     def response(self, response: Response) -> Response:
         text, found = self._pattern.subn(HIDDEN, response.text())
         response = replace(response, content=text.encode(errors="replace"), charset="utf-8") if found else response
-        headers = {name: self._hide(value) for name, value in response.headers.items()}
-        return replace(response, headers=headers, reason=self._hide(response.reason))
+        headers = {name: self.value(value) for name, value in response.headers.items()}
+        return replace(response, headers=headers, reason=self.value(response.reason))
 
     def error(self, error: NodeError) -> None:
-        error.message, error.description = self._hide(error.message), self._hide(error.description)
+        error.message, error.description = self.value(error.message), self.value(error.description)
         error.args = (error.message,)
 
-    def _hide(self, value: Any) -> Any:
-        return list(map(self._hide, value)) if isinstance(value, list) else value and self._pattern.sub(HIDDEN, value)
+    def value(self, value: Any) -> Any:
+        """Any JSON value."""
+        if isinstance(value, dict):
+            return {name: self.value(inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(self.value, value))
+        return self._pattern.sub(HIDDEN, value) if isinstance(value, str) else value
 
 
 def quoted_in(response: Response, secrets: Iterable[str]) -> set[str]:

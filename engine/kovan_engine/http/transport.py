@@ -66,6 +66,8 @@ class Transport:
             except ValueError:
                 raise RequestFailed(f"{url.host} redirected to an invalid URL", None, code="ERR_INVALID_URL") from None
             body = request.body if hop.keeps_body else UNDEFINED
+            if not same_origin(str(url), hop.url):
+                request = replace(request, digest=None, certificate=None)
             request = replace(request, url=hop.url, method=hop.method, headers=hop.headers, query={}, body=body)
         remedy = "Raise Max Redirects in the options, or use the final URL."
         raise RequestFailed("Maximum number of redirects exceeded", remedy, code="ERR_FR_TOO_MANY_REDIRECTS")

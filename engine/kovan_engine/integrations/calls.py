@@ -16,9 +16,10 @@ from kovan_engine.integrations.member import Member
 from kovan_engine.integrations.memories import MemoryCalls
 from kovan_engine.integrations.requests import Requests
 from kovan_engine.integrations.results import checked, checked_items
-from kovan_engine.integrations.templates import column_of
+from kovan_engine.integrations.templates import column_of, is_written_in
 from kovan_engine.model.credentials import TOKEN_DATA, Credential
 from kovan_engine.node import Call
+from kovan_engine.node.expressions.credentials import evaluated
 from kovan_engine.node.services import Chunk
 
 
@@ -38,6 +39,7 @@ class Calls:
         self._http = call.services.http.for_packages(packages)  # also for tokens: the package names their server
         self._seats = seats
         self._secrets: set[str] = set()
+        self._credential_data: dict[str, list[Any]] = {}  # by node
         self.table: jobs.Answerers = {
             "http.request": Requests(self._http, self._note_quoted).send,
             "evaluate": self._evaluate,
@@ -61,6 +63,8 @@ class Calls:
             try:
                 credential = seat.call.credential(kind)
                 places = credential_types.places_of(kind, seat.member.package)
+                self._secrets.update(credential_types.passwords_in(credential, places))
+                self._credential_data.setdefault(seat.member.node.name, []).append(credential.data)
                 renewed = self._disclosed(await self._services.credentials.current(credential))
                 attached[kind] = {"data": self._disclosed(credential.data), "renewed": renewed, "places": places}
             except NodeError as error:
@@ -72,6 +76,15 @@ class Calls:
         if self._secrets:
             Redactor(self._secrets).error(error)
         return error
+
+    def redact_failed_items(self, outputs: list[Any]) -> None:
+        """A node that continues puts its errors into items, which go on to other nodes."""
+        items = (item for items in outputs if isinstance(items, list) for item in items if isinstance(item, dict))
+        holders = (holder for item in items for holder in (item, item.get("json")) if isinstance(holder, dict))
+        if self._secrets and (failed := [holder for holder in holders if holder.get("error")]):
+            redactor = Redactor(self._secrets)
+            for holder in failed:
+                holder["error"] = redactor.value(holder["error"])
 
     def hide_logged(self, logged: Any) -> None:
         """A model logs the options of its client, and n8n masks only those secrets that it knows to be there."""
@@ -89,21 +102,21 @@ class Calls:
     async def _evaluate(self, node: str, template: str, variables: dict[str, Any], index: int | None) -> Any:
         seat = self._seats[node]
         indexes = seat.indexes if index is None or len(seat.indexes) == 1 else range(at := seat.indexes[index], at + 1)
-        return await column_of(template, seat.call, indexes, seat.variables | variables)
+        is_authors = is_written_in(template, [seat.member.node.parameters, self._credential_data.get(node)])
+        call = seat.call if is_authors else seat.call.without_secrets()
+        return await column_of(template, call, indexes, seat.variables | variables)
 
     async def _graph(self) -> dict[str, Any]:
-        """Parameters may hold secrets that were pasted in, so only a trigger's are shown, which some nodes read."""
         workflow = self._call.workflow
-        nodes: dict[str, Any] = {
-            name: {key: entry[key] for key in ("name", "type", "typeVersion", "disabled") if key in entry}
-            | {"parameters": entry["parameters"] if entry["type"].endswith("Trigger") else {}}
-            for name, entry in workflow.described_nodes.items()
-        }
-        return {"nodes": nodes, "connections": workflow.description["connections"]}
+        return {"nodes": workflow.nodes_without_secrets, "connections": workflow.description["connections"]}
+
+    async def _evaluated(self, node: str, kind: str) -> Credential:
+        seat = self._seats[node]
+        return await evaluated(seat.call.credential(kind), seat.call, seat.indexes[0], for_package=True)
 
     async def _resolved(self, node: str, kind: str) -> Credential:
-        seat = self._seats[node]
-        return await credential_types.resolved(self._services, seat.call.credential(kind), seat.member.package)
+        package = self._seats[node].member.package
+        return await credential_types.resolved(self._services, await self._evaluated(node, kind), package)
 
     async def _oauth2(self, node: str, kind: str, refused: str | None, secret_in_body: bool) -> dict[str, Any]:
         services, credential = self._services, await self._resolved(node, kind)
@@ -118,9 +131,8 @@ class Calls:
         return oauth1.authorization(await self._resolved(node, kind), method, url, fields)
 
     async def _session(self, node: str, kind: str, refused: str | None) -> dict[str, Any]:
-        seat = self._seats[node]
-        credential = seat.call.credential(kind)
-        return self._disclosed(await credential_types.session(self._services, credential, refused, seat.member.package))
+        credential, package = await self._evaluated(node, kind), self._seats[node].member.package
+        return self._disclosed(await credential_types.session(self._services, credential, refused, package))
 
     async def _send_chunks(self, chunks: Any) -> None:
         if self._services.stream:

@@ -55,6 +55,8 @@ class Cluster:
             await self._keep(outcome, calls)
             if outcome.error:
                 raise outcome.error.as_error()
+            if call.continue_on_fail:
+                calls.redact_failed_items(outcome.outputs or [])
         except NodeError as error:
             raise calls.redact(error) from None
         return outcome

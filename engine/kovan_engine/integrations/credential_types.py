@@ -102,6 +102,14 @@ def secrets_in(fields: dict[str, Any]) -> Iterator[str]:
             yield from texts_in(value)
 
 
+def passwords_in(credential: Credential, places: dict[str, Place]) -> Iterator[str]:
+    """The values of the fields that its type, whose `places_of` these are, marks as secret."""
+    installed = packages.installed()
+    for kind, place in places.items():
+        if entry := installed and installed.credential_type(kind, place.package):
+            yield from texts_in([credential.data.get(name) for name in entry.passwords])
+
+
 async def facts_of(services: NodeServices, credential: Credential, near: str | None = None) -> Facts:
     key = json_text.encode([credential.type, credential.data, near])
     if key not in _known:

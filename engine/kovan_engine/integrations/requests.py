@@ -6,7 +6,7 @@ from typing import Any
 
 from kovan_engine.http.client import HttpClient
 from kovan_engine.http.helpers import request_of
-from kovan_engine.http.messages import Response, Upload
+from kovan_engine.http.messages import ClientCertificate, Response, Upload
 from kovan_engine.model.file_types import type_by_name
 
 
@@ -20,6 +20,9 @@ class Requests:
     async def send(self, helper: str, options: dict[str, Any], body: Any, wants_bytes: bool) -> dict[str, Any]:
         """`body` is given apart from the options if JSON cannot hold it."""
         request = request_of(helper, options)
+        if pem := options.get("clientCertificate"):
+            certificate, key, authority = (pem[name].encode() for name in ("cert", "key", "ca"))
+            request.certificate = ClientCertificate(certificate, key, str(pem["passphrase"]), authority)
         match body:
             case {"base64": str(content)}:
                 request.body, request.body_kind = b64decode(content), "raw"

@@ -37,8 +37,9 @@ _TEST_TIMEOUT_MS = 30_000
 class PackageSigner:
     """A `Signer` for requests to the origin of `url`."""
 
-    def __init__(self, services: NodeServices, credential: Credential, url: str) -> None:
+    def __init__(self, services: NodeServices, credential: Credential, url: str, *, is_own_test: bool = False) -> None:
         self._services = services
+        self._is_own_test = is_own_test  # the list of allowed domains is about HTTP Request, not the type's own URL
         self._given = credential
         self._origin = parse_url(url)
 
@@ -48,7 +49,8 @@ class PackageSigner:
             return Authentication(origin)
         facts = await credential_types.facts_of(self._services, self._given)
         credential = await credential_types.resolved(self._services, self._given)
-        check_domain(credential, self._origin.host or "")
+        if not self._is_own_test:
+            check_domain(credential, self._origin.host or "")
         if "oAuth1Api" in facts.lineage:
             return with_oauth1(credential, origin)
         secrets = _secrets_of(facts, credential.data)
@@ -132,7 +134,8 @@ async def _run_test(services: NodeServices, credential: Credential, test: creden
         request.body = UNDEFINED
     facts = await credential_types.facts_of(services, credential)
     try:
-        response = await SignedSender(services.http, PackageSigner(services, credential, request.url)).send(request)
+        signer = PackageSigner(services, credential, request.url, is_own_test=True)
+        response = await SignedSender(services.http, signer).send(request)
         body = response.json()
         for rule in test.rules:
             found = response.status if rule.type == "responseCode" else get_path(body, rule.properties.key)

@@ -10,10 +10,12 @@ from functools import lru_cache
 from typing import Any
 
 from kovan_engine.errors import ExpressionError
+from kovan_engine.http.redaction import texts_in
 from kovan_engine.model.values.kinds import UNDEFINED, Date, DateTime, Duration
 from kovan_engine.model.values.text import to_text
 from kovan_engine.node import Call, is_template
 from kovan_engine.node.expressions.parameters import compile_parameters
+from kovan_engine.node.expressions.templates import parse_template
 
 _FROM_MODEL = "$fromAI"
 _NAMES_FOR_TOOL_INPUT = (_FROM_MODEL, "$fromAi", "$fromai")
@@ -40,6 +42,13 @@ async def column_of(template: str, call: Call, indexes: range, variables: Mappin
     """For a template that a node puts together, or finds inside a parameter such as an SQL query."""
     values = await _compiled(template).evaluate(call, indexes=indexes, variables=with_aliases(variables))
     return _written(values.column("template"))
+
+
+def is_written_in(template: str, authored: Any) -> bool:
+    """Whether all of the template's code stands so in `authored`, also in text that is no template, such as SQL."""
+    texts = (text for text in texts_in(authored) if "{{" in text)
+    known = {code.strip() for text in texts for code in parse_template(f"={text}").codes}
+    return all(code.strip() in known for code in parse_template(template).codes)
 
 
 def tool_input(arguments: dict[str, Any] | None) -> dict[str, Any]:

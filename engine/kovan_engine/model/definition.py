@@ -119,6 +119,15 @@ class Definition:
         }
 
     @cached_property
+    def nodes_without_secrets(self) -> dict[str, dict[str, Any]]:
+        """Parameters may hold secrets that were pasted in, so only a trigger's are here, which some packages read."""
+        return {
+            name: {key: entry[key] for key in ("name", "type", "typeVersion", "disabled") if key in entry}
+            | {"parameters": entry["parameters"] if entry["type"].endswith("Trigger") else {}}
+            for name, entry in self.described_nodes.items()
+        }
+
+    @cached_property
     def reads_whole_contexts(self) -> bool:
         """False if no code or expression can read more of a node's context than its counters and flags."""
         return bool(_OTHER_USE_OF_CONTEXT.search(json_text.encode([node.parameters for node in self.nodes.values()])))

@@ -19,7 +19,7 @@ from kovan_common import json_text
 
 BASE, AI = "n8n-nodes-base", "@n8n/n8n-nodes-langchain"
 _NAME = re.compile(r"(?:@[\w-][\w.-]*/)?[\w-][\w.-]*", re.ASCII)
-_FORMAT = 2  # of the files. Raise it when `js/describe.js` tells more
+_FORMAT = 3  # of the files. Raise it when `js/describe.js` tells more
 
 
 class PackageUnreadable(Exception):
@@ -49,6 +49,7 @@ class CredentialEntry(msgspec.Struct, frozen=True):
     place: Place
     name: str
     extends: list[str] = []
+    passwords: list[str] = []  # the fields that it marks as secret
 
 
 class Description(msgspec.Struct, dict=True):

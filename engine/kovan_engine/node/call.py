@@ -250,6 +250,12 @@ class Call:
             inputs[self.main_input] = [*self.main_items[:index], item, *self.main_items[index + 1 :]]
         return Call(self._frame.for_sub_node(name, inputs))
 
+    def without_secrets(self) -> "Call":
+        """For expressions that the workflow's author did not write: no `$env`, `$vars` or other nodes' parameters."""
+        frame = self._frame.for_sub_node(self.node.name, self._frame.step.inputs)
+        frame.hides_secrets = True
+        return Call(frame)
+
     def with_only(self, item: Item) -> "Call":
         """For a tool, which works on what a model gave it. Its expressions are evaluated on the call with all items."""
         inputs = [[item] if index == self.main_input else [] for index in range(len(self.received))]

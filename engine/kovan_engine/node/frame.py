@@ -55,6 +55,7 @@ class Frame:
         self.traces = traces
         self.hook_failure: Exception | None = None
         self.listener = listener
+        self.hides_secrets = False  # from its expressions: `$env`, `$vars` and other nodes' parameters
         self._root: Frame | None = None  # never itself: that cycle would keep the run's items in memory after its end
 
     @property
@@ -87,9 +88,10 @@ class Frame:
         """n8n's answer to a data request, made of live references, so its cost does not grow with the run."""
         workflow, run, services, name = self.workflow, self.run, self.services, self.node.name
         pins = workflow.pins if run.use_pins else None
-        node = workflow.described_nodes[name]
+        node, is_open = workflow.described_nodes[name], not self.hides_secrets
+        nodes = workflow.described_nodes if is_open else workflow.nodes_without_secrets | {name: node}
         return node_data(
-            workflow={**workflow.description, "staticData": run.static_data, "pinData": pins},
+            workflow={**workflow.description, "nodes": nodes, "staticData": run.static_data, "pinData": pins},
             # A sub-node has no place in the graph, so it finds earlier nodes' items from its root's.
             node=node if self.root is self else node | {"name": self.root.node.name},
             inputs=inputs,
@@ -103,12 +105,12 @@ class Frame:
             },
             additional={
                 "executionId": run.id,
-                "variables": services.variables,
+                "variables": services.variables if is_open else {},
                 "webhookWaitingBaseUrl": services.base_url + services.waiting_prefix,
                 "formWaitingBaseUrl": services.base_url + services.form_waiting_prefix,
             },
             mode=run.mode,
-            environment=services.environment,
+            environment=services.environment if is_open else None,
             run_index=self.step.run_index,
         )
 

@@ -4,6 +4,8 @@ import { coreRule, n8n } from './installed.js';
 import { mapTemplates } from './expressions.js';
 import { dropEmptyBody, httpRequest, request } from './requests.js';
 
+const EXPIRY_MARGIN_MS = 60_000;
+
 const statusOf = (outcome) => outcome?.response?.status ?? outcome?.statusCode;
 const isAmong = (status, codes) => [codes].flat().map(Number).includes(status);
 const valueAt = (data, path) => path?.split('.').reduce((inner, key) => inner?.[key], data);
@@ -98,8 +100,14 @@ async function withOAuth2(context, send, name, options, more = {}) {
     return send(withToken({ ...options, rejectUnauthorized: !data.ignoreSSLIssues }, oauthTokenData, more));
   }
 
-  const isExpiry = (outcome) =>
-    !more.skipTokenRefresh && isAmong(statusOf(outcome), data.tokenExpiredStatusCode ?? more.tokenExpiredStatusCode ?? 401);
+  function isExpiry(outcome) {
+    const status = statusOf(outcome);
+    // Some vendors answer an expired token with 403 or 404, which they also give for a missing record.
+    const isFresh = Number(token.n8n_expires_at) > Date.now() + EXPIRY_MARGIN_MS;
+    if (more.skipTokenRefresh || (more.skipRefreshWhileTokenIsFresh && isFresh && status !== 401)) return false;
+    return isAmong(status, data.tokenExpiredStatusCode ?? more.tokenExpiredStatusCode ?? 401);
+  }
+
   try {
     const response = await attempt();
     if (!(options.resolveWithFullResponse && options.simple === false && isExpiry(response))) return response;

@@ -37,9 +37,14 @@ export function describePackage({ name }) {
   const found = (kind) => (isShipped(kind) ? shipped(kind) : loaded(kind));
   return {
     nodes: found('nodes').map((each) => nodeEntry(...each)),
-    credentials: found('credentials').map(([place, type]) => ({ place, name: type.name, extends: type.extends })),
+    credentials: found('credentials').map((each) => credentialEntry(...each)),
     problems,
   };
+}
+
+function credentialEntry(place, { name, extends: parents, properties = [] }) {
+  const passwords = properties.filter((each) => each.typeOptions?.password).map((each) => each.name);
+  return { place, name, extends: parents, passwords };
 }
 
 const kindOf = (port) => port.type ?? port;

@@ -31,13 +31,22 @@ async function formField(field) {
   return { upload: { ...(await encoded(isBytes(value) ? value : String(value))), name: filename, type: contentType } };
 }
 
+/** `agentOptions` are those of Node's HTTPS agent, where PEM may be text, a Buffer or a list of them. */
+function tlsOptions({ cert, key, ca, pfx, passphrase = '', rejectUnauthorized }) {
+  if (pfx) throw new Error('kovan takes a client certificate only as PEM, in cert and key, and not as pfx.');
+  const pem = (given) => [given ?? []].flat().join('\n');
+  return {
+    ...((cert || ca) && { clientCertificate: { cert: pem(cert), key: pem(key), ca: pem(ca), passphrase } }),
+    ...(rejectUnauthorized === false && { rejectUnauthorized, skipSslCertificateValidation: true }),
+  };
+}
+
 /** The options as JSON, and the body apart if JSON cannot hold it. */
 async function sendable({ body, formData, abortSignal, agentOptions, ...rest }) {
   const options = { ...rest, headers: { ...rest.headers } };
   const { headers } = options;
   const declared = headers[headerName(headers, 'content-type')];
-  if (agentOptions?.cert || agentOptions?.pfx) options.clientCertificate = agentOptions;
-  if (agentOptions?.rejectUnauthorized === false) options.rejectUnauthorized = false;
+  if (agentOptions) Object.assign(options, tlsOptions(agentOptions));
   if (isFormData(formData)) [body, formData] = [formData, undefined];
   if (body instanceof FormData) {
     const written = new Response(body);

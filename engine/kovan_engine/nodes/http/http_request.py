@@ -5,17 +5,14 @@ from collections import deque
 from typing import Any
 
 import anyio
-from msgspec.structs import replace
 
 from kovan_engine import node as kit
 from kovan_engine.http.authentication import GENERIC_TYPES, SignedSender, Signer, generic_signer, with_certificate
 from kovan_engine.http.messages import Allowance, Request, RequestFailed, Response, status_with_body
 from kovan_engine.http.redaction import Redactor, quoted_in
 from kovan_engine.model import clock
-from kovan_engine.model.credentials import Credential
 from kovan_engine.node import Call, Item, Items, Node, NodeError, NodeType, Outputs, Parameter, Unsupported, Values
-from kovan_engine.node.expressions.parameters import compile_parameters
-from kovan_engine.node.expressions.templates import is_template
+from kovan_engine.node.expressions.credentials import evaluated
 from kovan_engine.nodes.http import current_versions, old_versions
 from kovan_engine.nodes.http.pagination import Pagination
 from kovan_engine.nodes.http.plan import Plan, Read
@@ -120,7 +117,9 @@ class HttpRequest(NodeType):
         services, url = call.services, plan.request.url
         signer: Signer | None = None
         if self._credential_type:
-            credential = await _evaluated(call.credential(self._credential_type), call, index, self._needs_package)
+            credential = await evaluated(
+                call.credential(self._credential_type), call, index, for_package=self._needs_package
+            )
             if self._needs_package:
                 from kovan_engine.integrations.signing import PackageSigner
 
@@ -153,29 +152,6 @@ def _installed_type(kind: str) -> str:
         except NodeError as error:
             raise Unsupported(error.message) from None
     return kind
-
-
-async def _evaluated(credential: Credential, call: Call, index: int, for_package: bool) -> Credential:
-    """n8n lets a field be an expression, such as a token from an earlier node. A password may start with `=` too."""
-    templates = {
-        name: value
-        for name, value in credential.data.items()
-        # `$self`, the credential's other fields, is its type's to fill in.
-        if is_template(value) and "{{" in value and not (for_package and "$self" in value)
-    }
-    if not templates:
-        return credential
-    values = await compile_parameters(templates).evaluate(call, indexes=range(index, index + 1))
-    data = dict(credential.data)
-    for name in templates:
-        try:
-            data[name] = values.get((name,), index)
-        except NodeError:  # its text may quote the field
-            raise NodeError(f"The expression in the {name} of the credential {credential.name!r} failed") from None
-        if for_package and is_template(data[name]):  # the type would evaluate it again, and it may be an item's text
-            raise NodeError(f"The {name} of the credential {credential.name!r} cannot start with '='")
-    # Items may name different clients, whose tokens must be kept apart. A user's grant is the same for all.
-    return replace(credential, data=data, revision=credential.revision if credential.is_granted_by_user else "")
 
 
 def _reader(values: Values, index: int) -> Read:

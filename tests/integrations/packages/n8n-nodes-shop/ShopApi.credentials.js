@@ -3,6 +3,7 @@ exports.ShopApi = class {
   properties = [
     { name: 'url', type: 'string', default: '' },
     { name: 'key', type: 'string', default: '', typeOptions: { password: true } },
+    { name: 'pin', type: 'string', default: '', typeOptions: { password: true } },
     { name: 'scheme', type: 'string', default: 'Key' },
   ];
   authenticate = { type: 'generic', properties: { headers: { Authorization: '={{$credentials.scheme}} {{$credentials.key}}' } } };

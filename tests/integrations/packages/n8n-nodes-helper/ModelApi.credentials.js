@@ -1,0 +1,4 @@
+exports.ModelApi = class {
+  name = 'modelApi';
+  properties = [{ name: 'key', type: 'string', default: '', typeOptions: { password: true } }];
+};
