@@ -24,8 +24,9 @@ class CredentialType {
     this.definition = instantiate(places[name]);
     const parents = (this.definition.extends ?? []).map((parent) => credentialType(parent, places));
     this.lineage = [name, ...parents.flatMap((parent) => parent.lineage)];
-    this.properties = [];
-    for (const { properties } of [...parents, this.definition]) {
+    // Merging keeps one field of each name, and a type may declare a name twice, under different conditions.
+    this.properties = parents.length ? [] : this.definition.properties;
+    for (const { properties } of parents.length ? [...parents, this.definition] : []) {
       n8n().NodeHelpers.mergeNodeProperties(this.properties, properties);
     }
     this.sessionField = this.definition.preAuthentication && this.definition.properties.find(isSessionToken)?.name;

@@ -21,6 +21,9 @@ export function dropEmptyBody(options) {
   if (takesNone && isEmpty(options.body)) delete options.body;
 }
 
+/** JSON would turn NaN into null, and a vendor may take the empty value that gives for no filter at all. */
+const keepingNaN = ([name, value]) => [name, typeof value === 'number' && !Number.isFinite(value) ? String(value) : value];
+
 const encoded = async (body) => ({ base64: (await bytesOf(body)).toString('base64') });
 
 async function formField(field) {
@@ -45,6 +48,7 @@ function tlsOptions({ cert, key, ca, pfx, passphrase = '', rejectUnauthorized })
 async function sendable({ body, formData, abortSignal, agentOptions, ...rest }) {
   const options = { ...rest, headers: { ...rest.headers } };
   const { headers } = options;
+  if (options.qs?.constructor === Object) options.qs = Object.fromEntries(Object.entries(options.qs).map(keepingNaN));
   const declared = headers[headerName(headers, 'content-type')];
   if (agentOptions) Object.assign(options, tlsOptions(agentOptions));
   if (isFormData(formData)) [body, formData] = [formData, undefined];
