@@ -84,7 +84,14 @@ class Packages:
         self._descriptions: dict[str, Description] = {}
 
     def for_reading(self) -> "Packages":
-        """For another process, which starts no sandbox of its own and reads what this one has kept."""
+        """For another process, which starts no sandbox of its own and reads what this one has kept.
+
+        Every package is described now, since only a run shows which of them its credential types come from.
+        """
+        for package in self.names():
+            if not self._file(package, self.version_of(package) or "").exists():
+                with suppress(PackageUnreadable):  # it must not stop the workflows that do not use it
+                    self.description(package)
         return Packages(self.folder, self.cache)
 
     def version_of(self, package: str) -> str | None:
@@ -142,10 +149,13 @@ class Packages:
     def _manifest(self, package: str) -> Path:
         return self.folder / "node_modules" / package / "package.json"
 
-    def _read(self, package: str, version: str) -> Description:
+    def _file(self, package: str, version: str) -> Path:
         # A package that is being developed changes without a new version.
         edition = zlib.crc32(f"{_FORMAT} {version} {int(self._manifest(package).stat().st_mtime)}".encode())
-        file = self.cache / f"{_file_stem(package)}.{edition:08x}.json"
+        return self.cache / f"{_file_stem(package)}.{edition:08x}.json"
+
+    def _read(self, package: str, version: str) -> Description:
+        file = self._file(package, version)
         with suppress(OSError, ValueError):
             return _checked(package, file.read_bytes())
         if not self._describe:
