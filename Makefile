@@ -70,7 +70,6 @@ interop: interop-runner interop-broker interop-drivers interop-integrations inte
 interop-ai: setup
 	$(BIN)/python -m bench.peer.check_ai $(ARGS)
 
-
 # n8n's triggers and send-and-wait nodes under `kovan serve`, against mocks and real servers.
 interop-triggers: setup
 	$(BIN)/python -m bench.peer.check_triggers $(ARGS)

@@ -7,11 +7,9 @@ The model is a mock of OpenAI's API, which calls the tool that the message names
 
 import asyncio
 import json
-import os
 import re
 import sys
-import tempfile
-from pathlib import Path
+from functools import partial
 
 import aiohttp
 from aiohttp import web
@@ -19,14 +17,10 @@ from aiohttp.test_utils import TestServer
 from mcp import Client
 from mcp.client.sse import sse_client
 
-from bench.peer.live_n8n import new_n8n
-from bench.peer.processes import PEER, free_port, runner_variables
-from bench.peer.record_chats import until_live
-from bench.peer.record_forms import activate
+from bench.peer.chat_hosts import on_kovan, on_n8n, placed, report
 from tests.support.chat_cases import ai_node, chat_workflow, message, trigger
 from tests.support.packages import attach
 from tests.support.served_workflows import assign, chain, node, webhook
-from tests.support.serving import serving
 
 CHATS = ("agent-2", "agent-3", "hook", "client-sse", "client-http")
 CALLS = {
@@ -60,11 +54,6 @@ async def complete(request):
 
 async def echo(request):
     return web.json_response(dict(request.query))
-
-
-def placed(workflow):
-    """n8n wants a position and an id for each node."""
-    return workflow | {"nodes": [{"id": each["name"], "position": [0, 0]} | each for each in workflow["nodes"]]}
 
 
 def workflows(own_url, mock_url):
@@ -148,40 +137,18 @@ async def observe(url):
     return seen
 
 
-async def on_n8n(credential, mock_url):
-    async with new_n8n() as (n8n, processes, broker_port):
-        processes.start(PEER / "js-runner", **runner_variables(broker_port))
-        stored = await n8n.call("POST", "/credentials", credential)
-        for workflow in workflows(n8n.url, mock_url):
-            await activate(n8n, workflow, stored["id"])
-        await until_live(n8n, ["tools", "relay/sse", *(f"{name}/chat" for name in CHATS)])
-        return await observe(n8n.url)
-
-
-async def on_kovan(credential, mock_url):
-    peer = Path(os.environ["PEER_DIR"])
-    settings = {"KOVAN_INTEGRATIONS": str(peer / "n8n"), "KOVAN_NODE": str(peer / "node24/bin/node")}
-    with tempfile.TemporaryDirectory() as root:
-        async with serving(Path(root), start=False, KOVAN_CREDENTIALS=json.dumps([credential]), **settings) as served:
-            served.port = free_port()
-            for workflow in workflows(served.url, mock_url):
-                served.write(workflow)
-            await served.start()
-            return await observe(served.url)
-
-
 async def main():
     application = web.Application()
     application.add_routes([web.post("/chat/completions", complete), web.get("/echo", echo)])
     async with TestServer(application) as mock:
         url = str(mock.make_url("")).rstrip("/")
         credential = {"id": "model", "name": "model", "type": "openAiApi", "data": {"apiKey": "mock-key", "url": url}}
-        wanted, got = await on_n8n(credential, url), await on_kovan(credential, url)
-    different = [name for name in wanted | got if wanted.get(name) != got.get(name)]
-    for name in different:
-        print(f"{name}\n  n8n:   {wanted.get(name)}\n  kovan: {got.get(name)}")
-    print(f"{len(wanted | got) - len(different)} of {len(wanted | got)} answers are the same.")
-    return bool(different)
+        served = partial(workflows, mock_url=url)
+        async with on_n8n(credential, served, ["tools", "relay/sse", *(f"{name}/chat" for name in CHATS)]) as n8n:
+            wanted = await observe(n8n.url)
+        async with on_kovan(credential, served) as kovan:
+            got = await observe(kovan.url)
+    return report(wanted, got)
 
 
 if __name__ == "__main__":
