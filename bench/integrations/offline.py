@@ -8,20 +8,18 @@ import json
 import os
 import tempfile
 import time
-from pathlib import Path
 
 from bench.integrations.mock import Mock
+from bench.peer.installed import PLACES, peer_settings
 
 COMMUNITY = ("@blotato/n8n-nodes-blotato", "@mendable/n8n-nodes-firecrawl", "@searchapi/n8n-nodes-searchapi")
-_IN_PEER_DIR = {"KOVAN_INTEGRATIONS": "n8n", "KOVAN_NODE": "node24/bin/node"}
 
 
 @contextlib.contextmanager
 def beside_mock():
     """Enter it before any thread starts, and before aiohttp is imported, which reads the trusted authorities."""
-    for name, place in _IN_PEER_DIR.items():
-        if name not in os.environ:
-            os.environ[name] = os.path.abspath(Path(os.environ["PEER_DIR"], place))
+    for name in PLACES.keys() - os.environ.keys():
+        os.environ[name] = peer_settings()[name]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         mock = Mock(folder)
         os.environ.clear()

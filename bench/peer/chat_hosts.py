@@ -1,11 +1,11 @@
 """Serve the same AI workflows on a live n8n and on kovan, and compare what each answers."""
 
 import json
-import os
 import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from bench.peer.installed import peer_settings
 from bench.peer.live_n8n import new_n8n
 from bench.peer.processes import PEER, free_port, runner_variables
 from bench.peer.record_chats import until_live
@@ -32,10 +32,9 @@ async def on_n8n(credential, workflows, paths):
 
 @asynccontextmanager
 async def on_kovan(credential, workflows):
-    peer = Path(os.environ["PEER_DIR"])
-    settings = {"KOVAN_INTEGRATIONS": str(peer / "n8n"), "KOVAN_NODE": str(peer / "node24/bin/node")}
+    settings = peer_settings() | {"KOVAN_CREDENTIALS": json.dumps([credential])}
     with tempfile.TemporaryDirectory() as root:
-        async with serving(Path(root), start=False, KOVAN_CREDENTIALS=json.dumps([credential]), **settings) as served:
+        async with serving(Path(root), start=False, **settings) as served:
             served.port = free_port()
             for workflow in workflows(served.url):
                 served.write(workflow)

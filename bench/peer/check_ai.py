@@ -9,13 +9,13 @@ import argparse
 import asyncio
 import hashlib
 import json
-import os
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
 from bench.peer import ai_workflows as w
+from bench.peer.installed import peer_settings
 from tests.support.backends import BACKENDS
 from tests.support.served_workflows import assign, chain, node
 from tests.support.serving import serving
@@ -138,9 +138,7 @@ async def timed(work):
 
 
 def settings(model):
-    peer = Path(os.environ["PEER_DIR"])
-    installed = {"KOVAN_INTEGRATIONS": str(peer / "n8n"), "KOVAN_NODE": str(peer / "node24/bin/node")}
-    return installed | {"KOVAN_CREDENTIALS": json.dumps(model.credentials())}
+    return peer_settings() | {"KOVAN_CREDENTIALS": json.dumps(model.credentials())}
 
 
 async def main():

@@ -16,8 +16,8 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from itertools import pairwise
-from pathlib import Path
 
+from bench.peer.installed import peer_settings
 from kovan import Engine
 from kovan.workflows import WorkflowFailed
 from tests.support.listeners import listening, mail
@@ -156,9 +156,9 @@ async def check(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(DRIVERS), metavar="NAME", help=", ".join(DRIVERS))
-    names, peer = parser.parse_args().names, Path(os.environ["PEER_DIR"])
-    os.environ["KOVAN_INTEGRATIONS"] = str(peer / "n8n")
-    os.environ.setdefault("KOVAN_NODE", str(peer / "node24/bin/node"))
+    names, peer = parser.parse_args().names, peer_settings()
+    os.environ["KOVAN_INTEGRATIONS"] = peer["KOVAN_INTEGRATIONS"]
+    os.environ.setdefault("KOVAN_NODE", peer["KOVAN_NODE"])
     with tempfile.TemporaryDirectory() as os.environ["KOVAN_HOME"]:
         passed = [asyncio.run(check(name)) for name in names]
     sys.exit(not all(passed))
