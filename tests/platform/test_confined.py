@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+from kovan import Client
 from tests.platform.recording import LIBRARIES
 
 CODE = """
@@ -29,3 +30,11 @@ def test_a_confined_worker_loads_the_operators_packages(tmp_path, worker_with_li
     printed = subprocess.check_output([sys.executable, "-m", "kovan", "run", export], env=os.environ | settings)
 
     assert json.loads(printed)[0]["json"] == {"text": "a & b", "part": 1, "unpacked": "é", "process": "undefined"}
+
+
+def test_an_addon_is_not_charged_for_memory_that_it_only_reserves(worker_with_libraries):
+    settings = {"KOVAN_LIBRARIES": str(LIBRARIES), "NODE_FUNCTION_ALLOW_EXTERNAL": "@napi-rs/canvas"}
+    code = """const { width } = require('@napi-rs/canvas').createCanvas(8, 8);
+        return [{ width, bytes: Buffer.alloc(300e6).length }];"""
+    with Client(environment=settings) as client:
+        assert client.run(code).rows == [{"width": 8, "bytes": 300_000_000}]
