@@ -31,6 +31,7 @@ from kovan_runner.pools.warm_pool import start_checked_server
 from kovan_runner.runner import Runner
 from kovan_sandboxes.confinement import readable
 from tests.support.certificates import self_signed
+from tests.support.libraries import installed_libraries
 from tests.support.listeners import echo, listening, read_head, web
 from tests.support.runner_process import until
 
@@ -374,7 +375,14 @@ async def test_a_package_gets_no_host_file_variable_or_program(kovan, site):
     """
     worked, variables = await kovan.run(code)
     assert worked == []
-    assert set(variables) <= {"KOVAN_BUNDLES", "OPENSSL_CONF", "UV_USE_IO_URING", "TZ", "HOME", "TMPDIR"}
+    set_by_kovan = {"KOVAN_BUNDLES", "OPENSSL_CONF", "UV_USE_IO_URING", "MIMALLOC_ARENA_EAGER_COMMIT"}
+    assert set(variables) <= {*set_by_kovan, "TZ", "HOME", "TMPDIR"}
+
+
+async def test_an_addon_is_not_charged_for_memory_that_it_only_reserves(kovan, site):
+    shutil.copytree(installed_libraries() / "node_modules/@napi-rs", site / "integrations/node_modules/@napi-rs")
+    code = "return [require('@napi-rs/canvas').createCanvas(8, 8).width, Buffer.alloc(300e6).length]"
+    assert await kovan.run(code, packages="drawing") == [8, 300_000_000]
 
 
 async def test_packages_and_tenants_share_neither_memory_nor_files(kovan):

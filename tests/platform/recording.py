@@ -9,9 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.libraries import LIBRARIES
+
 HERE = Path(__file__).parent
 PROBES = sorted(path.stem for path in (HERE / "probes").glob("*.js"))
-LIBRARIES = HERE.parent / "libraries"
 
 # `probe(work)` keeps what the work gives or throws, under its source or a label. `random(n)` is seeded.
 _FRAME = """

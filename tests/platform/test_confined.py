@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from kovan import Client
-from tests.platform.recording import LIBRARIES
+from tests.support.libraries import LIBRARIES
 
 CODE = """
 const zlib = require('zlib');

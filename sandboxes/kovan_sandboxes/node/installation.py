@@ -16,9 +16,9 @@ ENVIRONMENT = {
     "KOVAN_BUNDLES": str(NODE_BUNDLES),
     "OPENSSL_CONF": "",  # Node would stop at a configuration file that exists and cannot be read
     "UV_USE_IO_URING": "0",
+    # mimalloc, the allocator of many addons, would map 1 GiB as writable before it uses any, and the limit counts that.
+    "MIMALLOC_ARENA_EAGER_COMMIT": "0",
 }
-# mimalloc, the allocator of many addons, would map 1 GiB as writable before it uses any, and the limit counts that.
-TASK_ENVIRONMENT = ENVIRONMENT | {"MIMALLOC_ARENA_EAGER_COMMIT": "0"}
 
 
 class NodeUnusable(Exception):

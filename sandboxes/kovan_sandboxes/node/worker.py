@@ -44,7 +44,7 @@ def prepare(options: Options) -> WorkerFiles:
     started, readable = installation.describe(
         options.node, memory_of(options.preload), options.cache_folder, is_resident=_is_resident
     )
-    os.environ.update(installation.ENVIRONMENT if _is_resident else installation.TASK_ENVIRONMENT)
+    os.environ.update(installation.ENVIRONMENT)
     return WorkerFiles(paths=(*readable, *filter(None, [_libraries])), scratch=True, program=started)
 
 
