@@ -1,10 +1,13 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from kovan.check import output
 from kovan.check.python_code import python_problems
 from kovan_runner.config import Tenant
 from tests.support.engines import chain, code, node
@@ -176,14 +179,32 @@ def test_nodes_that_never_reach_a_runner_are_left_out(tmp_path):
 def test_the_install_command_has_known_distributions_and_no_guess(tmp_path):
     imports = python("Python", "import Bio.Seq, our_own_tools\nfrom google.cloud import bigquery\nimport OpenSSL")
     path = saved(tmp_path, "one.json", chain(imports, code("Script", "require('lodash/fp'); require('--global')")))
-    assert json.loads(check(path, "--json").stdout)["install"] == {
+    own = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "KOVAN_LIBRARIES": str(tmp_path)}
+    assert json.loads(check(path, "--json", **own).stdout)["install"] == {
         "commands": [
             "pip install biopython google-cloud-bigquery pyOpenSSL",
-            "npm install --prefix /opt/libraries --ignore-scripts lodash",
+            f"npm install --prefix {tmp_path} --ignore-scripts lodash",
         ],
         "unknown": ["--global", "our_own_tools"],
     }
     assert "may be a stranger's" in check(path).stdout
+
+
+def test_the_install_commands_reach_kovans_python_and_name_the_folder_to_set(tmp_path):
+    (tmp_path / "pip").touch(0o755)
+    path = saved(tmp_path, "one.json", chain(python("Python", "import Bio"), code("Script", "require('lodash')")))
+    printed = check(path, PATH=f"{tmp_path}:{os.environ['PATH']}", KOVAN_LIBRARIES="").stdout
+    pip, npm, _, setting = map(shlex.split, printed.replace("npm's", "").partition("is missing\n")[2].splitlines()[:4])
+    assert pip == [sys.executable, "-m", "pip", "install", "biopython"]
+    assert setting[-1] == f"KOVAN_LIBRARIES={npm[3]}"
+
+
+def test_the_folder_for_npm_packages_is_one_that_the_user_can_make(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(os, "access", lambda path, _: path == tmp_path)
+    assert output._new_libraries() == f"{tmp_path}/.local/share/kovan/libraries"
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert output._new_libraries() == "/opt/libraries"
 
 
 def test_packages_are_loaded_in_a_sandbox_with_their_submodules(tmp_path):

@@ -1,9 +1,13 @@
 """The report, for people and as JSON."""
 
+import os
 import re
 import shlex
+import shutil
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from kovan.check.distributions import distribution_of
@@ -12,6 +16,7 @@ from kovan.settings.limits import limit_of
 from kovan_runner.config import Tenant
 
 _MOST_CAUSES = 15
+_LIBRARY_FOLDERS = "/opt/libraries", "~/.local/share/kovan/libraries"
 _CODE: tuple[Kind, ...] = (*FAILING, "unsure")
 _RUNTIMES = {
     "auto": "JavaScript will run in wasm, and on Node when it needs Node or runs long.",
@@ -38,12 +43,28 @@ def installation(report: Report, libraries: str | None) -> dict[str, list[str]]:
     missing = {problem.install for workflow in report.workflows for _, problem in workflow.problems if problem.install}
     python = {module: distribution_of(module) for manager, module in missing if manager == "pip"}
     npm = {name: name if _NPM_NAME.fullmatch(name) else None for manager, name in missing if manager == "npm"}
-    starts = ["pip", "install"], ["npm", "install", "--prefix", libraries or "/opt/libraries", "--ignore-scripts"]
+    starts = [*_pip(), "install"], ["npm", "install", "--prefix", libraries or _new_libraries(), "--ignore-scripts"]
     names = [sorted(set(filter(None, each.values())), key=str.lower) for each in (python, npm)]
     return {
         "commands": [shlex.join(start + own) for start, own in zip(starts, names, strict=True) if own],
         "unknown": sorted({module.partition(".")[0] for module, name in [*python.items(), *npm.items()] if not name}),
     }
+
+
+def _pip() -> list[str]:
+    """Sandboxes see only the packages of kovan's own Python, and the `pip` on the PATH may be another's."""
+    found = shutil.which("pip")
+    return ["pip"] if found and Path(found).parent == Path(sys.executable).parent else [sys.executable, "-m", "pip"]
+
+
+def _new_libraries() -> str:
+    """A folder for npm packages that this user can make. In an image there may be none, and its build is root."""
+    return next(filter(_can_write, map(os.path.expanduser, _LIBRARY_FOLDERS)), _LIBRARY_FOLDERS[0])
+
+
+def _can_write(folder: str) -> bool:
+    nearest = next(path for path in (Path(folder), *Path(folder).parents) if os.path.exists(path))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
 
 
 def summary(report: Report) -> dict[str, int]:
@@ -121,7 +142,9 @@ def _installing(report: Report, libraries: str | None) -> Iterator[str]:
     install = installation(report, libraries)
     yield from install["commands"]
     if any(command.startswith("npm") for command in install["commands"]):
-        yield "npm's names come from the code, so check that each is the one meant. KOVAN_LIBRARIES names the folder."
+        yield "npm's names come from the code, so check that each is the one meant."
+        if not libraries:
+            yield f"Then set KOVAN_LIBRARIES={shlex.quote(_new_libraries())}"
     if unknown := ", ".join(install["unknown"]):
         yield f"Not known: {unknown}. Ask the code's author, as a public package of the same name may be a stranger's."
 
