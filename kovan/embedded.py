@@ -62,10 +62,6 @@ class Embedded:
         assert self._hosted, "the block has not been entered"
         return self._hosted.broker
 
-    @property
-    def runner_pid(self) -> int | None:
-        return self._child.pid if self._child else None
-
     def variables_read(self) -> set[str]:
         """By the broker, once the block is entered, and by the child."""
         from kovan.settings.runner import load_runner_settings

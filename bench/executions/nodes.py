@@ -20,7 +20,7 @@ from bench.executions.data_nodes import items, only
 from bench.executions.format_nodes import WORKFLOWS as FORMAT_NODES
 from bench.peer.processes import free_port
 from kovan.workflows import Engine, Workflow
-from kovan_engine.node.registry import node_type_names
+from kovan_engine.nodes import TYPES
 from tests.support.engines import chain, export, node
 
 SIZES = (1, 1000, 10_000)
@@ -118,7 +118,7 @@ async def main(wanted=""):
             print(f"{name:<28}" + "".join(f"{each:>10.2f}" for each in (*times, times[2] / times[1] / 10)), flush=True)
     await server.cleanup()
     timed = {each["type"] for exported in WORKFLOWS.values() for each in exported["nodes"]}
-    print("types with no row:", ", ".join(name for name in node_type_names() if name not in timed) or "none")
+    print("types with no row:", ", ".join(name for name in sorted(TYPES) if name not in timed) or "none")
 
 
 if __name__ == "__main__":

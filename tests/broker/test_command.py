@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from kovan.client import AsyncClient, Client
@@ -117,12 +118,17 @@ async def test_sigterm_lets_a_running_task_finish_and_tasks_flow_again_after_a_r
         assert (await client.run("return { n: 2 }")).rows == [{"n": 2}]
 
 
+def own_children():
+    return {child.pid for child in psutil.Process().children()}
+
+
 async def test_in_external_mode_the_embedded_broker_waits_for_a_runner_from_elsewhere(port, start):
     variables = {"N8N_RUNNERS_AUTH_TOKEN": "secret-0123456789", "N8N_RUNNERS_BROKER_PORT": str(port)}
     hosted = Embedded(environment=variables | {"N8N_RUNNERS_MODE": "external"}, tenants=["acme"])
+    before = own_children()
     hosted.start_runner()
     async with hosted:
-        assert (hosted.runner_pid, hosted.ready) == (None, False)
+        assert own_children() <= before and not hosted.ready
         start("runner", "python", N8N_RUNNERS_TASK_BROKER_URI=f"http://127.0.0.1:{port}", **variables)
         reply = await run_job(hosted.requester("acme"), b'{"language": "python", "code": "return {\'n\': 1}"}')
         assert json.loads(reply)["items"] == [{"json": {"n": 1}}]
@@ -130,9 +136,9 @@ async def test_in_external_mode_the_embedded_broker_waits_for_a_runner_from_else
 
 
 async def test_an_embedded_broker_starts_no_runner_until_a_task_needs_one():
-    hosted = Embedded()
-    async with hosted:
-        assert hosted.runner_pid is None
+    before = own_children()
+    async with Embedded():
+        assert own_children() <= before
 
 
 async def test_external_mode_needs_a_token():

@@ -37,10 +37,6 @@ def restrict(include: Collection[str], exclude: Collection[str]) -> None:
     _excluded.update(exclude)
 
 
-def node_type_names() -> list[str]:
-    return sorted({*_own(), *_installed()})
-
-
 def build(node: Node) -> NodeType:
     """Raises `WorkflowRefused`, with causes that do not name the node."""
     if not (kind := _type_of(node)):
