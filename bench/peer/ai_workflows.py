@@ -7,15 +7,15 @@ import random
 from array import array
 
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 
+from tests.support.loopback import LoopbackService
 from tests.support.served_workflows import chain, node, webhook
 
 KEY, HEADER_SECRET = "sk-made-up-key-0123456789", "made-up-header-secret-0123456789"
 DIMENSIONS = 1536
 
 
-class Model:
+class Model(LoopbackService):
     """A question such as `call NAME {"a": 1}` is a tool call, one to a line. Any other is echoed.
 
     A text's vector depends on the text alone.
@@ -23,18 +23,12 @@ class Model:
 
     def __init__(self):
         self.prompts, self.fetched = [], []
-        application = web.Application(client_max_size=2**26)
-        application.add_routes([web.post("/chat/completions", self._chat), web.post("/embeddings", self._embed)])
-        application.add_routes([web.get("/things/{name}", self._thing)])
-        self._server = TestServer(application)
-
-    async def __aenter__(self):
-        await self._server.start_server()
-        self.url = str(self._server.make_url("")).rstrip("/")
-        return self
-
-    async def __aexit__(self, *_):
-        await self._server.close()
+        super().__init__(
+            web.post("/chat/completions", self._chat),
+            web.post("/embeddings", self._embed),
+            web.get("/things/{name}", self._thing),
+            client_max_size=2**26,
+        )
 
     def credentials(self):
         header = {"header": True, "headerName": "X-Gateway-Token", "headerValue": HEADER_SECRET}

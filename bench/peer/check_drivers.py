@@ -10,11 +10,10 @@ import argparse
 import asyncio
 import json
 import os
-import socket
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import pairwise
 
 from bench.peer.installed import peer_settings
@@ -27,17 +26,7 @@ from tests.support.servers import Postgres, Redis, Server
 TEXT = 'it\'s "ünï" 😀'
 
 
-class _Listening(Server):
-    def answers(self):
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-            return True
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-
-class MySql(_Listening):
+class MySql(Server):
     name, package = "mysqld", "mysql-server"
 
     def __init__(self):
@@ -52,7 +41,7 @@ class MySql(_Listening):
         return [self.program, *self.common, *places, "--bind-address=127.0.0.1", f"--port={self.port}", "--mysqlx=OFF"]
 
 
-class MongoDb(_Listening):
+class MongoDb(Server):
     name, package = "mongod", "mongodb"
 
     def command(self):

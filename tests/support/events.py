@@ -8,31 +8,34 @@ from itertools import count
 
 import aiohttp
 from aiohttp import web
-from aiohttp.test_utils import TestServer
+
+from tests.support.loopback import LoopbackService
 
 
-class Events:
+class Events(LoopbackService):
     def __init__(self):
         self.feeds, self.polls, self.broken_feeds = defaultdict(list), defaultdict(list), set()
         self.hooks, self.pings, self.checks = {}, {}, 0
         self.questions, self.lines = asyncio.Queue(), asyncio.Queue()
         self.meeting = asyncio.Barrier(2)
         self._ids = count(1)
-        application = web.Application()
-        application.add_routes([web.get("/feeds/{name}", self._poll), web.post("/questions", self._ask)])
-        application.add_routes([web.get("/hooks", self._list), web.post("/hooks", self._add)])
-        application.add_routes([web.delete("/hooks/{id}", self._remove), web.get("/meeting", self._meet)])
-        self._server = TestServer(application)
+        super().__init__(
+            web.get("/feeds/{name}", self._poll),
+            web.post("/questions", self._ask),
+            web.get("/hooks", self._list),
+            web.post("/hooks", self._add),
+            web.delete("/hooks/{id}", self._remove),
+            web.get("/meeting", self._meet),
+        )
 
     async def __aenter__(self):
-        await self._server.start_server()
         self._socket = await asyncio.start_server(lambda *ends: self.lines.put_nowait(ends), "127.0.0.1")
-        self.url, self.port = str(self._server.make_url("")).rstrip("/"), self._socket.sockets[0].getsockname()[1]
-        return self
+        self.port = self._socket.sockets[0].getsockname()[1]
+        return await super().__aenter__()
 
     async def __aexit__(self, *_):
         self._socket.close()
-        await self._server.close()
+        await super().__aexit__()
 
     def hooks_for(self, topic):
         return [hook for hook in self.hooks.values() if hook["topic"] == topic]

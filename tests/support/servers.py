@@ -68,6 +68,14 @@ class Server:
             assert self.process.poll() is None and time.monotonic() < deadline, (self.folder / "log").read_text()
             time.sleep(0.03)
 
+    def answers(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
 
 class Postgres(Server):
     """Databases are named by whoever makes them. `settings` go to the server, whose defaults stay otherwise."""
@@ -145,14 +153,6 @@ class Redis(Server):
 
     def client(self):
         return redis.Redis("127.0.0.1", self.port, password=self.password, retry=None, decode_responses=True)
-
-    def answers(self):
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-            return True
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
 
     def variables(self, prefix):
         named = {"HOST": "127.0.0.1", "PORT": str(self.port), "PASSWORD": self.password}

@@ -3,12 +3,13 @@
 import asyncio
 
 from aiohttp import web
-from aiohttp.test_utils import TestServer
+
+from tests.support.loopback import LoopbackService
 
 KEY, PIN = "the-shops-secret-key", "named-like-no-secret"
 
 
-class Shop:
+class Shop(LoopbackService):
     """Order 404 does not exist. The model gives the `turns` in order, and then the last message as its text."""
 
     def __init__(self):
@@ -16,19 +17,15 @@ class Shop:
         self.sessions = self.outages = 0
         self.open = asyncio.Event()  # a request for an order waits for it
         self.open.set()
-        application = web.Application()
-        application.add_routes([web.get("/orders/{id:.+}", self._order), web.post("/sessions", self._log_in)])
-        application.add_routes([web.post("/model", self._answer)])
-        self._server = TestServer(application)
-
-    async def __aenter__(self):
-        await self._server.start_server()
-        self.url = str(self._server.make_url("")).rstrip("/")
-        return self
+        super().__init__(
+            web.get("/orders/{id:.+}", self._order),
+            web.post("/sessions", self._log_in),
+            web.post("/model", self._answer),
+        )
 
     async def __aexit__(self, *_):
         self.open.set()
-        await self._server.close()
+        await super().__aexit__()
 
     def credentials(self):
         return [
