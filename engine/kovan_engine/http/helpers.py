@@ -131,7 +131,7 @@ def _old_request(options: _Old) -> Request:
     elif isinstance(options.form, dict) and isinstance(options.body, dict):
         request.body = options.body | options.form
         request.suggest_header("content-type", "application/json")
-    elif options.form is not None:
+    elif options.form is not None and not (options.body and isinstance(options.body, str | list)):
         request.body_kind, request.body = "form", options.form
     elif options.json is not False and options.body:
         request.suggest_header("content-type", "application/json")

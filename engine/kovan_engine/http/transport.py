@@ -145,7 +145,7 @@ class Transport:
             if own.certificate or own.key:
                 # OpenSSL reads a key only from a path. This file is in memory, so the key reaches no disk.
                 with open(os.memfd_create("certificate"), "wb", buffering=0) as file:
-                    file.write(own.certificate + own.key)
+                    file.write(own.certificate + b"\n" + own.key)
                     context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password=lambda: own.passphrase)
         except (OSError, ValueError, TypeError):
             remedy = "Give its cert, key and ca as PEM, with the key that belongs to the cert, and its passphrase."

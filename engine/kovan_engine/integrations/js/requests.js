@@ -57,9 +57,10 @@ async function sendable({ body, formData, abortSignal, agentOptions, ...rest }) 
     setContentType(headers, written.headers.get('content-type'));
     return [options, await encoded(await written.arrayBuffer())];
   }
+  const hasFields = String(declared).includes('multipart/form-data') && typeof body === 'object' && !isBytes(body);
   if (isFormData(body)) setContentType(headers, body.getHeaders()['content-type']);
-  else if (formData || (String(declared).includes('multipart/form-data') && typeof body === 'object' && !isBytes(body))) {
-    const fields = Object.entries({ ...(declared ? body : {}), ...formData });
+  else if (formData || hasFields) {
+    const fields = Object.entries({ ...(hasFields ? body : {}), ...formData });
     const parts = await Promise.all(fields.map(async ([name, field]) => [name, await formField(field)]));
     return [options, { parts: Object.fromEntries(parts) }];
   }
