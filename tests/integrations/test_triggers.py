@@ -58,6 +58,7 @@ async def served(events, tmp_path_factory):
     workflows = [
         *(again, both, chain("exit", webhook("exit"), package_node("Exit", "events.counter", key="exit"))),
         *(counting, chain("alarm", node("errorTrigger")), asking(events, "later")),
+        *(asking(events, "posted", hasForm=True), asking(events, "plain")),
         *(asking(events, "ask"), asking(events, "form", hasForm=True), asking(events, "brief", limitMs=1)),
     ]
     async with serving(tmp_path_factory.mktemp("served"), workflows, KOVAN_INTEGRATIONS=installed()) as running:
@@ -246,16 +247,18 @@ async def test_only_an_unchanged_link_answers_a_question_and_only_once(served, e
     assert await outputs(served, "ask", "Ask", 1) == [[{"question": "Ship it?", "approved": "false"}]]
 
 
+def multipart(*fields):
+    part = '--b\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
+    form = "".join(part.format(*each) for each in fields) + "--b--\r\n"
+    return {"data": form, "headers": {"content-type": "multipart/form-data; boundary=b"}}
+
+
 async def test_a_nodes_form_is_one_of_kovans_pages(served, events):
     await served.hook("form", {"question": "<b>When?"})
     link = (await soon(events.questions.get()))["yes"]
 
     async def send(*fields):
-        part = '--b\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
-        form = "".join(part.format(*each) for each in [("kovan-page", "0"), *fields]) + "--b--\r\n"
-        return await served.request(
-            "POST", link, data=form, headers={"content-type": "multipart/form-data; boundary=b"}
-        )
+        return await served.request("POST", link, **multipart(("kovan-page", "0"), *fields))
 
     status, page = await served.request("GET", link)
     assert status == 200 and b"&lt;b&gt;When?" in page and b"<textarea" in page
@@ -263,6 +266,29 @@ async def test_a_nodes_form_is_one_of_kovans_pages(served, events):
     assert status == 422 and b"This field is required." in page
     assert b"Thank you" in (await send(("field-0", "Why not"), ("field-1", "Mon"), ("field-1", "Tue")))[1]
     assert await outputs(served, "form", "Ask", 1) == [[{"field-0": "Why not", "field-1": '["Mon","Tue"]'}]]
+
+
+async def test_what_a_program_posts_to_a_nodes_form_is_checked_too(served, events):
+    await served.hook("posted", {"question": "When?"})
+    link = (await soon(events.questions.get()))["yes"]
+    status, refused = await served.request("POST", link, **multipart(("field-1", '["Sun"]')))
+    assert (status, [(each["label"], each["message"]) for each in refused["errors"]]) == (
+        422,
+        [("Why", "This field is required."), ("Days", "Choose from the options shown.")],
+    )
+    assert (await served.request("POST", link, json={"data": {"field-1": '["Sun"]'}}))[0] == 415
+    answers = {"field-0": "Why not", "field-1": '["Mon","Tue"]'}
+    reply = await served.request("POST", link, **multipart(*answers.items(), ("field-2", "not asked for")))
+    assert reply == (200, {"message": "Workflow was started"})
+    assert await outputs(served, "posted", "Ask", 1) == [[answers]]
+
+
+async def test_a_post_to_a_link_with_no_form_goes_to_the_node(served, events):
+    await served.hook("plain", {"question": "Ship it?"})
+    link = (await soon(events.questions.get()))["yes"]
+    assert (await served.request("POST", link, **multipart(("kovan-page", "0"))))[0] == 400
+    assert await served.request("POST", link, json={}) == (200, b"Noted")
+    assert await outputs(served, "plain", "Ask", 1) == [[{"question": "Ship it?", "approved": "true"}]]
 
 
 async def test_a_wait_that_reaches_its_limit_passes_its_input_on(served, events):

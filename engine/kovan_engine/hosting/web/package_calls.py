@@ -22,12 +22,15 @@ from kovan_engine.integrations.cluster import Cluster
 from kovan_engine.integrations.hooks import Hook
 from kovan_engine.integrations.member import Member
 from kovan_engine.integrations.results import Failure
+from kovan_engine.integrations.waiting import awaited_hooks
 from kovan_engine.integrations.webhook_calls import Answered
 from kovan_engine.model.values.kinds import UNDEFINED
 from kovan_engine.node import Call
 from kovan_engine.nodes.forms import rendering
-from kovan_engine.nodes.forms.answers import answers_in, is_from_own_page, problem_with
-from kovan_engine.nodes.forms.package_forms import as_n8n_posts, page_of
+from kovan_engine.nodes.forms.answers import is_from_own_page
+from kovan_engine.nodes.forms.package_forms import FORM_VIEW, as_n8n_posts, page_of
+from kovan_engine.nodes.forms.page import Page
+from kovan_engine.nodes.forms.submission import checked_answers
 from kovan_engine.nodes.triggers.http_trigger import Accepted, Request
 from kovan_engine.nodes.triggers.replies import Reply, Responder, ResumeCall, refusal, reply_with
 
@@ -71,17 +74,13 @@ async def serve_wait(
     services = replace(tenant.services, files=RetryingFiles(store.files, tenant.name, execution.family or execution.id))
     member, call = cast(Member, deployed.workflow.types[name]), Call.of_waiting(deployed.workflow, run, services)
     cluster = await Cluster(Seat(member, call, range(1), {}), member.package).gather()
-    page = None
-    if request.method == "POST" and is_from_own_page(request):
-        # Only the node knows its form, so it is asked again for the fields against which the answers are checked.
-        asked = replace(request, method="GET", headers=request.headers | {"content-type": ""}, body=None, uploads={})
-        sent = (await webhook_calls.answer(cluster, hook.name, described(asked), {})).sent
-        if not sent.view:
-            return refusal(400, "This link has no form.")
-        answers = answers_in(request, (page := page_of(name, sent.view, sent.view_data)).fields)
-        found = enumerate(map(problem_with, page.fields, answers))
-        if problems := {index: problem for index, problem in found if problem}:
-            return rendering.form_page(page, answers, problems)
+    hooks = awaited_hooks(run.suspension.webhook if run.suspension else None)
+    page = await _form_behind(cluster, name, hooks, hook.path, request) if request.method == "POST" else None
+    if (is_own := request.method == "POST" and is_from_own_page(request)) and not page:
+        return refusal(400, "This link has no form.")
+    if page:
+        if isinstance(answers := checked_answers(page, request), Reply):
+            return answers
         request.body = as_n8n_posts(page, answers)
     answered = await webhook_calls.answer(cluster, hook.name, described(request), {})
     if answered.sent.view:
@@ -94,7 +93,16 @@ async def serve_wait(
         await store_resume(tenant, deployed, execution.id, name, resume, may_come_early=False)
     except Refused:
         return no_answer_needed()
-    return Accepted(None, rendering.ending_page(page.ending)) if page else outcome
+    return Accepted(None, rendering.ending_page(page.ending)) if page and is_own else outcome
+
+
+async def _form_behind(cluster: Cluster, node: str, hooks: list[Hook], path: str, posted: Request) -> Page | None:
+    """Only the node knows its form, so it is asked again for the page at this address."""
+    if not (hook := next((each for each in hooks if "GET" in each.methods and each.path == path), None)):
+        return None
+    asked = replace(posted, method="GET", headers=posted.headers | {"content-type": ""}, body=None, uploads={})
+    sent = (await webhook_calls.answer(cluster, hook.name, described(asked), {})).sent
+    return page_of(node, FORM_VIEW, sent.view_data) if sent.view == FORM_VIEW else None
 
 
 def no_answer_needed() -> Reply:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from kovan_engine.model.files import FileStore
 from kovan_engine.model.values.literals import parse_json
 from kovan_engine.nodes.forms import rendering
-from kovan_engine.nodes.forms.answers import answers_in, is_from_own_page, item_of, problem_with
+from kovan_engine.nodes.forms.answers import Answer, answers_in, is_from_own_page, item_of, problem_with
 from kovan_engine.nodes.forms.fields import text_of
 from kovan_engine.nodes.forms.page import Ending, Look, Page, as_text, as_typed, markup_in, web_address
 from kovan_engine.nodes.triggers.http_trigger import Accepted, Request
@@ -27,17 +27,9 @@ _REFUSALS = {
 
 async def submit(page: Page, request: Request, files: FileStore, settings: Mapping[str, object]) -> Reply | Accepted:
     """`settings` are the workflow's."""
-    if request.media_type != "multipart/form-data":
-        return refusal(415, "Expected multipart/form-data")
-    answers, is_own = answers_in(request, page.fields), is_from_own_page(request)
-    found = enumerate(map(problem_with, page.fields, answers))
-    if problems := {index: problem for index, problem in found if problem}:
-        if is_own:
-            return rendering.form_page(page, answers, problems)
-        errors = [
-            {"field": f"field-{at}", "label": page.fields[at].label, "message": why} for at, why in problems.items()
-        ]
-        return reply_with({"code": 422, "message": "Some answers need to be changed.", "errors": errors}, 422)
+    if isinstance(answers := checked_answers(page, request), Reply):
+        return answers
+    is_own = is_from_own_page(request)
     item = await item_of(page, answers, files, files_in_json=settings.get("binaryMode") == "combined")
     waiting_url, onward = request.base_url + request.waiting_path, request.to_root + request.waiting_path
     if page.mode == "formPage" or (is_own and page.leads_on):
@@ -47,6 +39,20 @@ async def submit(page: Page, request: Request, files: FileStore, settings: Mappi
     typed = markup_in([item["json"], request.query])
     present = partial(_as_page, page.ending, onward, typed) if is_own else partial(_as_n8n, waiting_url)
     return Accepted(item, Responder(page.node, page.mode, "noData"), present)
+
+
+def checked_answers(page: Page, request: Request) -> list[Answer] | Reply:
+    """The answers, or the reply that tells their sender what to change."""
+    if request.media_type != "multipart/form-data":
+        return refusal(415, "Expected multipart/form-data")
+    answers = answers_in(request, page.fields)
+    found = enumerate(map(problem_with, page.fields, answers))
+    if not (problems := {index: problem for index, problem in found if problem}):
+        return answers
+    if is_from_own_page(request):
+        return rendering.form_page(page, answers, problems)
+    errors = [{"field": f"field-{at}", "label": page.fields[at].label, "message": why} for at, why in problems.items()]
+    return reply_with({"code": 422, "message": "Some answers need to be changed.", "errors": errors}, 422)
 
 
 def failure_page(look: Look) -> Reply:
