@@ -105,7 +105,8 @@ async def test_an_edit_keeps_the_turn_that_came_meanwhile(served):
 async def test_a_vector_store_gives_back_exact_numbers_until_it_is_cleared(served):
     await served.hook("vectors", {"add": [[0.5, 2]], "clear": True})
     assert (await served.hook("vectors", {"add": [[0.1, 3]]}))[1] == {"vectors": [[0.5, 2], [0.1, 3]]}
-    assert (await served.hook("vectors", {"add": [[7, 8]], "clear": True}))[1] == {"vectors": [[7, 8]]}
+    batches = [[7, 8], [9, 10]]
+    assert (await served.hook("vectors", {"add": batches, "clear": True}))[1] == {"vectors": batches}
 
 
 async def test_runs_without_a_store_share_no_conversation(packages, monkeypatch, tmp_path):

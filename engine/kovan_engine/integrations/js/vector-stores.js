@@ -5,7 +5,6 @@ import { libraryOfAi } from './installed.js';
 
 const MOST_COPIED_BYTES = 256 * 2 ** 20;
 const BYTES_IN_A_WRITE = 2 ** 20;
-const CLEARED_AGAIN = 'Clear Store emptied the store before each batch, as in n8n, so it holds only the last one.';
 
 const copies = new Map(); // by key, the last used at the end
 const contexts = new WeakMap(); // by logger
@@ -23,7 +22,7 @@ export function withStoredVectors(type) {
   return adapted;
 }
 
-const cleared = new WeakMap(); // the keys that each context has cleared
+const cleared = new WeakMap(); // the keys that each job has cleared
 
 class Manager {
   constructor(context, embeddings) {
@@ -41,9 +40,9 @@ class Manager {
     if (clearsFirst) {
       const { job } = this.context;
       const keys = cleared.get(job) ?? cleared.set(job, new Set()).get(job);
-      if (keys.has(key) && !job.hints.includes(CLEARED_AGAIN)) job.hints.push(CLEARED_AGAIN);
+      // The node asks for this with each batch, and would keep only its last.
+      if (!keys.has(key)) await stored.forget();
       keys.add(key);
-      await stored.forget();
     }
     await stored.add(vectors, documents);
   }

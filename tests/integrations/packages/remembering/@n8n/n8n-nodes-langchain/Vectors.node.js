@@ -9,7 +9,8 @@ exports.Vectors = class {
   async execute() {
     const { add, clear } = this.getInputData()[0].json.body;
     const manager = MemoryVectorStoreManager.getInstance(embeddings, this.logger);
-    if (add) await manager.addDocuments('facts', add.map((vector) => ({ pageContent: JSON.stringify(vector) })), clear);
+    // Batches of one, each of which asks to clear.
+    for (const vector of add ?? []) await manager.addDocuments('facts', [{ pageContent: JSON.stringify(vector) }], clear);
     const found = await (await manager.getVectorStore('facts')).similaritySearchVectorWithScore();
     return [[{ json: { vectors: found.map(([{ embedding }]) => [...embedding]) } }]];
   }
