@@ -8,7 +8,7 @@ import pytest
 
 from kovan_engine.nodes.formats.csv_reading import CsvFile
 from tests.support.engines import engine, shared_loop  # noqa: F401
-from tests.support.formats import extract, file_item, rows_of, run_node, workbook
+from tests.support.formats import content_of, extract, file_item, rows_of, run_node, workbook
 
 CLEAN = "name,price\nZoë,1.5\nAnn,2\n"
 ROWS = [{"name": "Zoë", "price": "1.5"}, {"name": "Ann", "price": "2"}]
@@ -125,3 +125,16 @@ async def test_one_column_of_lists_can_be_read_as_it_is(engine):  # noqa: F811
     saved = "tags\na;b\nc;d\ne;f"
     assert "or to 1 to read the file as it is" in (await extract(engine, saved)).error["message"]
     assert rows_of(await extract(engine, saved, fromLine=1))[0] == {"tags": "a;b"}
+
+
+@shared_loop
+async def test_csv_keeps_the_digits_of_a_long_fraction(engine):  # noqa: F811
+    numbers = [1234567890.12, 123456789012.5, -73.985428123, 0.1 + 0.2]
+    run = await run_node(engine, [{"json": {"n": each}} for each in numbers], "convertToFile")
+    assert content_of(run).decode("utf-8-sig").split() == [
+        "n",
+        "1234567890.12",
+        "123456789012.5",
+        "-73.985428123",
+        "0.3",
+    ]

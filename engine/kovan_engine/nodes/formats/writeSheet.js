@@ -6,6 +6,8 @@ import { fail, forEachJob } from 'kit/jobs.js';
 // an outside reference or a cell. Signed numbers, phone numbers, list dashes and @names are left alone.
 const FORMULA = /^\s*(?:=.|[+\-@].*(?:[a-z]\d*\(|!['$a-z])|[+-]+\$?[a-z]{1,3}\$?\d+(?:$|[-+*\/&^:=<>]))/is;
 const LEAST_ROUNDED_INTEGER = 1e11;
+const LARGEST_ROUNDING = 5e-10; // n8n's text stays if it is right to nine decimal places
+const SPREADSHEET_DIGITS = 15; // more would show the error of binary fractions, as in 0.1 + 0.2
 const LONGEST_XLS_TEXT = 4000;
 const XLS_ROWS = 65536;
 const XLS_COLUMNS = 256;
@@ -18,12 +20,15 @@ function flatten(value, prefix, row) {
   return row;
 }
 
-/** CSV has no types, so formulas get the apostrophe that means text. Long whole numbers keep their digits. */
+/** CSV has no types, so formulas get the apostrophe that means text. Long numbers keep their digits. */
 function prepareForCsv(sheet) {
   let marked = 0;
   for (const cell of sheet['!data'].flat()) {
     if (cell?.t === 'n' && Number.isInteger(cell.v)) {
       if (Math.abs(cell.v) >= LEAST_ROUNDED_INTEGER) cell.w = `${cell.v}`;
+    } else if (cell?.t === 'n') {
+      const lost = Math.abs(Number(utils.format_cell(cell)) - cell.v);
+      if (lost > LARGEST_ROUNDING) cell.w = `${Number(cell.v.toPrecision(SPREADSHEET_DIGITS))}`;
     } else if (cell?.t === 's' && /[=+\-@]/.test(cell.v)) {
       // A lone carriage return does not get its cell quoted, so what follows it begins a row.
       const lines = cell.v.includes('\n') ? [cell.v] : cell.v.split('\r');
