@@ -3,6 +3,7 @@
 The syntax is YAML, but the values are JSON's: `no`, `007` and `2026-01-31` are text, as they would be in an item.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from kovan_engine.model.exports import MAX_DEPTH
 
 MAX_FILE_MIB = 64
 MAX_REPEATED_VALUES = 2_000_000  # aliases of aliases multiply
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _PLAIN_KEY = re.compile(r"[\w$-]+")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -167,7 +168,7 @@ class _Values:
         if isinstance(node, yaml.ScalarNode):
             if node.style:
                 return node.value
-            is_number = _NUMBER.fullmatch(node.value)
+            is_number = _NUMBER.fullmatch(node.value) and math.isfinite(float(node.value))
             return json_text.decode(node.value.encode()) if is_number else _WORDS.get(node.value.lower(), node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self.of(entry, depth + 1) for entry in node.value]
@@ -180,7 +181,7 @@ class _Values:
                     key, f"The key {key.value!r} is given twice. Remove one, or start a new entry with `- `."
                 )
             own[key.value] = self.of(value, depth + 1)
-        merged = own.pop("<<", [])
+        merged = own.pop("<<") if _merges(node) else []
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
                 raise self._invalid(node, "`<<` takes a mapping, as in `<<: *order`.")
@@ -194,11 +195,16 @@ class _Values:
 def _pairs(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
     """Each key's node and its value's, with those that `<<` brings in."""
     pairs = {key.value: (key, value) for key, value in node.value}
-    if "<<" in pairs:
+    if _merges(node):
         merged = pairs.pop("<<")[1]
         for other in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
             pairs = _pairs(other) | pairs
     return pairs
+
+
+def _merges(node: yaml.Node) -> bool:
+    """In quotes, `<<` is a key like any other."""
+    return any(key.value == "<<" and not key.style for key, _ in node.value)
 
 
 def spelled(steps: Iterable[str | int]) -> str:

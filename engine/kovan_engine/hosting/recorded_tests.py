@@ -22,7 +22,7 @@ from kovan_engine.hosting.executing.node_storage import StoredFiles
 from kovan_engine.hosting.redaction import Redaction
 from kovan_engine.hosting.storage.runs import load_run
 from kovan_engine.hosting.storage.store import Store
-from kovan_engine.http.redaction import HIDDEN, SHORTEST_SECRET
+from kovan_engine.http.redaction import HIDDEN, SHORTEST_SECRET, SHORTEST_WITHIN_DATA, texts_in
 from kovan_engine.model.items import Item, Items
 from kovan_engine.model.run import NodeRun, Run
 from kovan_engine.node import NodeType
@@ -43,14 +43,27 @@ _READS_OUTSIDE = re.compile(
 _READS_CLOCK = re.compile(
     r"[$_](now|today)\b|\.(now|utcnow|today|time|local|utc)\(\)|\.now\(|new Date\(\)|[cC]urrentDate"
 )
-_TIME = re.compile(r"(\d\d:\d\d:\d\d(?:\.\d+)?|\b\d{10}(?:\d{3})?\b)")
+_TIME = re.compile(r"\d\d:\d\d:\d\d(?:\.\d+)?|\b\d{10}(?:\d{3})?\b")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_YEAR_S = 366 * 86_400
+_LEAST_SECRET_NUMBER = 100_000  # a smaller one is also many a count or price
 _SECRET_NAMES = (
     r"passw(or)?d|passphrase|secret|token|api[-_ ]?key|(private|access|secret)[-_ ]?key|authorization|cookie|signature"
 )
-_SECRET_FIELD = re.compile(rf"({_SECRET_NAMES}|jwt|credentials?|^pwd)$", re.IGNORECASE)
+_SECRET_FIELD = re.compile(
+    rf"({_SECRET_NAMES}|jwt|credentials?|(^|[-_ ])(pwd|pass)|password[-_ ]?(confirm(ation)?|hash|\d))$", re.IGNORECASE
+)
+# Each form has one group, which is the secret.
 _SECRET_IN_TEXT = re.compile(
-    rf"(?:[?&](?:[\w-]{{0,40}}(?:{_SECRET_NAMES})|key|sig)=|\bBearer |\"[\w-]{{0,40}}(?:{_SECRET_NAMES})\": ?\")"
-    r"(?P<value>[^\s&\"'<>#]{8,})|://[^\s/:@]{1,200}:(?P<password>[^\s/@]{1,200})@",
+    "|".join(
+        (
+            rf"(?<![^?&#;\s])[\w-]{{0,40}}(?:{_SECRET_NAMES})=([^\s&;\"'<>#]+)",
+            r"(?:[?&](?:key|sig)=|\bBearer |\bAuthorization: Basic )([^\s&\"'<>#]{8,})",
+            rf"\"[\w-]{{0,40}}(?:{_SECRET_NAMES})\": ?\"((?:[^\"\\\n]|\\.)+)",
+            r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@",
+            r"PRIVATE KEY-----\s*([^-]{4,}?)\s*-----END",
+        )
+    ),
     re.IGNORECASE,
 )
 
@@ -68,33 +81,32 @@ async def recorded_test(store: Store, catalog: Catalog, control: Control, execut
         raise Conflict(f"The workflow's redactionPolicy hides the items of execution {execution_id}.")
     await _take_in_files(run, StoredFiles(store.files, execution.tenant, execution.family or execution_id))
     workflow = (await catalog.version(execution.version)).workflow
-    content = await to_thread.run_sync(_Recording(workflow, run, redaction.secrets).as_yaml)
+    content = await to_thread.run_sync(lambda: _Recording(workflow, run, redaction.secrets).as_yaml())
     return content, re.sub(r"[^\w-]+", "-", f"{workflow.name}-{execution_id}").strip("-") + ".test.yaml"
 
 
 async def _take_in_files(run: Run, files: StoredFiles) -> None:
     """A large file is only named in its items. One that has been pruned stays so."""
     encoded: dict[str, str] = {}
-    for item in _all_items(run):
-        for descriptor in item["binary"].values() if isinstance(item.get("binary"), dict) else ():
-            if isinstance(descriptor, dict) and (key := str(descriptor.get("id") or "")):
-                with suppress(NodeError):
-                    encoded[key] = encoded.get(key) or base64.b64encode(await files.read(descriptor)).decode()
-                    descriptor["data"] = encoded[key]
-                    del descriptor["id"]
+    for descriptor in _all_files(run):
+        if key := str(descriptor.get("id") or ""):
+            with suppress(NodeError):
+                encoded[key] = encoded.get(key) or base64.b64encode(await files.read(descriptor)).decode()
+                descriptor["data"] = encoded[key]
+                del descriptor["id"]
 
 
 class _Recording:
     def __init__(self, workflow: Workflow, run: Run, secrets: set[str]) -> None:
         self._workflow, self._run = workflow, run
-        self._known_secrets = secrets
+        self._secrets = _Secrets(run, secrets)
         self._reads_clock = any(_READS_CLOCK.search(_source(built)) for built in workflow.types.values())
 
     def as_yaml(self) -> bytes:
-        found = _secrets_in([[item["json"] for item in _all_items(self._run)], (self._run.error or {}).get("message")])
-        self._redaction = Redaction(self._known_secrets.union(found), by_policy=False)
-        # YAML has no spelling for a lone surrogate.
-        text = re.sub(r"\\ud[89a-f]..", "\ufffd", json_text.encode(self._document()).decode())
+        # YAML has no spelling for a lone surrogate. An escaped backslash is taken first, as it starts no escape.
+        text = re.sub(
+            r"(\\\\)|\\ud[89a-f]..", lambda found: found[1] or "\ufffd", json_text.encode(self._document()).decode()
+        )
         content: bytes = yaml.dump(
             json_text.decode(text.encode()), Dumper=_Dumper, sort_keys=False, allow_unicode=True,
             default_flow_style=None, width=120, encoding="utf-8",
@@ -116,16 +128,16 @@ class _Recording:
         expect: dict[str, Any] = {"path": run.path}
         if run.error:
             expect["error"] = {"node": run.error["node"]["name"]} if "node" in run.error else {}
-            expect["error"]["message"] = self._redaction.text(run.error["message"])
+            expect["error"]["message"] = self._expected(self._secrets.text(run.error["message"]))
         else:
-            expect["output"] = [self._expected(item["json"], is_item=True) for item in self._hidden(run.output)]
+            expect["output"] = [self._expected(item["json"], is_item=True) for item in self._secrets.items(run.output)]
         # What a pinned node was given is what the workflow's own nodes made for the outside world.
         inputs = {
             name: [
                 self._expected(item["json"], is_item=True)
                 for port in zip(*map(run.inputs_of, run.run_data[name]), strict=False)
                 for items in port
-                for item in self._hidden(items)
+                for item in self._secrets.items(items)
             ]
             for name in pins
             if name != trigger and not any("inputOverride" in each for each in run.run_data[name])
@@ -146,8 +158,8 @@ class _Recording:
 
     def _pinned_run(self, node_run: NodeRun) -> Any:
         if "data" not in node_run or (self._run.error and node_run is self._run.node_runs[-1][1]):
-            return {"$error": self._redaction.text((node_run.get("error") or self._run.error or {})["message"])}
-        outputs = [self._hidden(items or []) for items in node_run["data"]["main"]]
+            return {"$error": self._secrets.text((node_run.get("error") or self._run.error or {})["message"])}
+        outputs = [self._secrets.items(items or []) for items in node_run["data"]["main"]]
         received = sum(map(len, self._run.inputs_of(node_run)))
         if not any(outputs[1:]):
             outputs = outputs[:1] or [[]]
@@ -162,12 +174,11 @@ class _Recording:
         ]
         return {"$outputs": written} if written[1:] else written[0]
 
-    def _hidden(self, items: Items) -> Items:
-        [hidden] = self._redaction.ports([items])
-        return [item | {"json": _without_secret_fields(item["json"])} for item in hidden or ()]
-
     def _expected(self, value: Any, *, is_item: bool = False) -> Any:
-        """The test's clock stands still, and the execution's did not. So times of day are matched by their form."""
+        """The test's clock stands still, and the execution's did not. So times of day are matched by their form.
+
+        A secret matches anything: one that the workflow makes itself is not hidden when the test runs.
+        """
         if isinstance(value, list):
             return list(map(self._expected, value))
         if isinstance(value, dict):
@@ -175,17 +186,23 @@ class _Recording:
                 return {"$equals": value}
             expected = {key: self._expected(inner) for key, inner in value.items()}
             return {"json": expected} if is_item and "json" in value else expected
-        if self._reads_clock and isinstance(value, str) and (parts := _TIME.split(value))[1:]:
-            return {
-                "$matches": "^"
-                + r"[\d:.]+".join(re.sub(r"[][\\.*+?^$|(){}]", r"\\\g<0>", each) for each in parts[::2])
-                + "$"
-            }
-        if self._reads_clock and type(value) in (int, float):
-            start, stop = self._run.started_at or 0, self._run.stopped_at or 0
-            if any(start - 1 <= value / unit <= stop + 1 for unit in (1, 1000)):
-                return {"$any": "number"}
+        if value == HIDDEN:
+            return {"$any": "value"}
+        if isinstance(value, str) and (HIDDEN in value or (self._reads_clock and _TIME.search(value))):
+            first, *rest = map(self._pattern, value.split(HIDDEN))
+            # Atomic groups keep a text with many secrets from taking exponential time to differ.
+            middle = "".join(rf"(?>[\s\S]*?{each})" for each in rest[:-1])
+            return {"$matches": f"^{first}{middle}" + (rf"[\s\S]*{rest[-1]}$" if rest else "$")}
+        is_moment = type(value) in (int, float) and any(
+            abs(value - unit * (self._run.started_at or 0)) < unit * _YEAR_S for unit in (1, 1000)
+        )
+        if self._reads_clock and is_moment:
+            return {"$any": "number"}
         return value
+
+    def _pattern(self, text: str) -> str:
+        parts = _TIME.split(text) if self._reads_clock else [text]
+        return r"[\d:.]+".join(re.sub(r"[][\\.*+?^$|(){}]", r"\\\g<0>", each) for each in parts)
 
 
 def _source(built: NodeType) -> str:
@@ -199,39 +216,91 @@ def _all_items(run: Run) -> Iterator[Item]:
                 yield from items or ()
 
 
+def _all_files(run: Run) -> Iterator[dict[str, Any]]:
+    for item in _all_items(run):
+        if isinstance(files := item.get("binary"), dict):
+            yield from (each for each in files.values() if isinstance(each, dict))
+
+
 def _written(item: Item, *, is_paired: bool) -> Any:
     """Its `json` alone, where that says it all."""
     kept = {key: item[key] for key in ("json", "binary", *(() if is_paired else ("pairedItem",))) if key in item}
     return kept if len(kept) > 1 or "json" in item["json"] else item["json"]
 
 
-def _secrets_in(value: Any) -> Iterator[str]:
-    """Those under a telling name, so that their copies under any other name are found too."""
-    due = [value]
+class _Secrets:
+    """Hides more than a record does, since a test is committed: also what has a telling name, and all its copies."""
+
+    def __init__(self, run: Run, known: set[str]) -> None:
+        values = [(run.error or {}).get("message"), *(item["json"] for item in _all_items(run)), *_file_texts(run)]
+        found = {each for each in _secrets_in(values) if len(each) >= SHORTEST_SECRET}
+        self._redaction = Redaction(known | found, by_policy=False)
+        # `Redaction` leaves these within a text, where they could be part of any word.
+        short = sorted((each for each in found if len(each) < SHORTEST_WITHIN_DATA), key=len, reverse=True)
+        self._short = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, short)) or '(?!)'})(?![^\W_])")
+
+    def items(self, items: Items) -> Items:
+        [hidden] = self._redaction.ports([items])
+        return [item | {"json": self._value(item["json"])} for item in hidden or ()]
+
+    def text(self, text: str) -> str:
+        return str(self._value(self._redaction.text(text)))
+
+    def _value(self, value: Any) -> Any:
+        """What `Redaction` has left: short secrets, and numbers."""
+        if isinstance(value, str):
+            return self._short.sub(HIDDEN, _SECRET_IN_TEXT.sub(_without_its_secret, value))
+        if isinstance(value, list):
+            return list(map(self._value, value))
+        if isinstance(value, dict):
+            return {
+                key: HIDDEN
+                if inner and type(inner) in (str, int) and _SECRET_FIELD.search(_name_of(key, value))
+                else self._value(inner)
+                for key, inner in value.items()
+            }
+        is_secret = type(value) is int and value >= _LEAST_SECRET_NUMBER and str(value) in self._redaction.secrets
+        return HIDDEN if is_secret else value
+
+
+def _secrets_in(due: list[Any]) -> Iterator[str]:
     while due:
         if isinstance(value := due.pop(), str):
-            yield from (found["value"] or found["password"] for found in _SECRET_IN_TEXT.finditer(value))
+            yield from (found[found.lastindex or 0] for found in _SECRET_IN_TEXT.finditer(value))
         elif isinstance(value, list):
             due += value
         elif isinstance(value, dict):
             due += value.values()
-            named = (inner for key, inner in value.items() if _SECRET_FIELD.search(key))
-            texts = (each for inner in named for each in (inner if isinstance(inner, list) else [inner]))
-            yield from (each for each in texts if isinstance(each, str) and len(each) >= SHORTEST_SECRET)
+            for key, inner in value.items():
+                yield from _secrets_named(_name_of(key, value), inner)
 
 
-def _without_secret_fields(value: Any) -> Any:
-    """Also those that are too short to be looked for elsewhere, or are numbers."""
-    if isinstance(value, list):
-        return list(map(_without_secret_fields, value))
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: HIDDEN
-        if inner and type(inner) in (str, int) and _SECRET_FIELD.search(key)
-        else _without_secret_fields(inner)
-        for key, inner in value.items()
-    }
+def _secrets_named(name: str, value: Any) -> Iterator[str]:
+    if _SECRET_FIELD.search(name):
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, str) or (type(each) is int and each >= _LEAST_SECRET_NUMBER):
+                yield str(each)
+    # A plural may be a count, as `total_tokens` is. And a token's object also holds its type and when it expires.
+    if isinstance(value, dict | list) and _SECRET_FIELD.search(re.sub("(?<!s)s$", "", name)):
+        texts = (each for each in texts_in(value) if len(each) >= SHORTEST_WITHIN_DATA)
+        yield from (each for each in texts if not (each.isdecimal() or _DATE.match(each)))
+
+
+def _name_of(key: str, fields: dict[str, Any]) -> str:
+    """Headers and parameters are often listed as `{name: ..., value: ...}`."""
+    name = fields.get("name", fields.get("key")) if key == "value" else key
+    return name if isinstance(name, str) else key
+
+
+def _without_its_secret(found: re.Match[str]) -> str:
+    start, end = found.span(found.lastindex or 0)
+    return found.string[found.start() : start] + HIDDEN + found.string[end : found.end()]
+
+
+def _file_texts(run: Run) -> Iterator[str]:
+    for data in {str(descriptor.get("data")) for descriptor in _all_files(run)}:
+        with suppress(ValueError):  # it is no text
+            yield base64.b64decode(data + "==").decode()
 
 
 class _Dumper(yaml.SafeDumper):  # type: ignore[misc]
