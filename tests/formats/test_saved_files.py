@@ -128,13 +128,13 @@ async def test_one_column_of_lists_can_be_read_as_it_is(engine):  # noqa: F811
 
 
 @shared_loop
-async def test_csv_keeps_the_digits_of_a_long_fraction(engine):  # noqa: F811
-    numbers = [1234567890.12, 123456789012.5, -73.985428123, 0.1 + 0.2]
+async def test_csv_rounds_as_n8n_does_but_keeps_the_cents_of_a_long_amount(engine):  # noqa: F811
+    numbers = [1234567890.12, 123456789012.5, 100 / 3, 0.1 + 0.2]
     run = await run_node(engine, [{"json": {"n": each}} for each in numbers], "convertToFile")
     assert content_of(run).decode("utf-8-sig").split() == [
         "n",
         "1234567890.12",
         "123456789012.5",
-        "-73.985428123",
+        "33.33333333",
         "0.3",
     ]

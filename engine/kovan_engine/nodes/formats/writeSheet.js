@@ -6,7 +6,7 @@ import { fail, forEachJob } from 'kit/jobs.js';
 // an outside reference or a cell. Signed numbers, phone numbers, list dashes and @names are left alone.
 const FORMULA = /^\s*(?:=.|[+\-@].*(?:[a-z]\d*\(|!['$a-z])|[+-]+\$?[a-z]{1,3}\$?\d+(?:$|[-+*\/&^:=<>]))/is;
 const LEAST_ROUNDED_INTEGER = 1e11;
-const LARGEST_ROUNDING = 5e-10; // n8n's text stays if it is right to nine decimal places
+const LARGEST_ROUNDING = 0.005; // n8n's text stays unless it would change the cents of an amount
 const SPREADSHEET_DIGITS = 15; // more would show the error of binary fractions, as in 0.1 + 0.2
 const LONGEST_XLS_TEXT = 4000;
 const XLS_ROWS = 65536;
