@@ -1,6 +1,9 @@
 """Each search runs before and after indexing, and must find the same."""
 
 import random
+import struct
+
+import pytest
 
 from kovan_common import json_text
 from kovan_engine.hosting.search import finder, indexer, texts
@@ -8,6 +11,7 @@ from kovan_engine.hosting.search.finder import find
 from kovan_engine.hosting.search.indexer import Indexer
 from kovan_engine.hosting.search.words import Query
 from kovan_engine.hosting.storage import pieces, retention, search_index
+from kovan_engine.hosting.storage.database import statement
 from kovan_engine.hosting.storage.quotas import Quota
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, WorkflowVersion
 from kovan_engine.hosting.storage.runs import RunWriter
@@ -116,3 +120,51 @@ async def test_pages_filters_and_times_miss_and_repeat_nothing_and_deleting_free
         await retention.delete(store, [number])
     await index(store)
     assert [(await store.quotas.usage(tenant)).stored_bytes for tenant in "ab"] == [0, 0]
+
+
+async def candidates(store, text):
+    pages = store.search_index.in_groups(ExecutionFilter(), Query(text).hashes(), 0, 1000)
+    return {each async for found, _ in pages for each in found}
+
+
+@pytest.mark.parametrize("most_shared", [search_index.MOST_SHARED_SECTIONS, 1])
+async def test_the_index_tells_which_executions_of_a_group_have_the_words(store, monkeypatch, most_shared):
+    monkeypatch.setattr(search_index, "MOST_SHARED_SECTIONS", most_shared)
+    await publish(store)
+    numbers = range(1, 71)
+    for n in numbers:
+        await stored(store, n, {"colour": "red" if n % 2 else "blue", "lot": f"lot{n // 10}", "order": f"ORD-{n}"})
+    await index(store)
+    expected = {"red blue": [], "ORD-64 blue": [64], "ORD-64 red": [], "lot1 red": [19, 17, 15, 13, 11]}
+    assert {text: await ids(store, text) for text in expected} == expected
+    if most_shared > 1:
+        assert {text: sorted(await candidates(store, text), reverse=True) for text in expected} == expected
+
+
+async def test_a_group_from_before_sections_is_searched_whole(store):
+    await publish(store)
+    for number, colour in enumerate(("red", "blue"), 1):
+        await stored(store, number, {"colour": colour})
+    hashes = sorted(Query("red blue").hashes())
+    group = {"tenant": "a", "checksum": 0, "first_id": 1, "last_id": 2, "first_start": 1000, "last_start": 2000}
+    await store.database.write(
+        statement("add_search_group", group | {"ids": b"[1,2]", "hashes": struct.pack("<2I", *hashes)})
+    )
+    await store.search_index.tick_off(await store.search_index.unindexed(10))
+    assert [await ids(store, text) for text in ("red", "blue", "red blue")] == [[1], [2], []]
+
+
+async def test_bytes_that_only_look_like_a_hash_hide_no_execution(store):
+    await publish(store)
+    executions = [(await stored(store, number, {}))[0] for number in (1, 2)]
+    # The first execution's two hashes, 00 00 01 02 and 03 04 00 09, have the second's across their border.
+    await store.search_index.add_group(executions, {0x02010000: 1, 0x09000403: 1, 0x04030201: 2})
+    [found] = [found async for found, _ in store.search_index.in_groups(ExecutionFilter(), [0x04030201], 0, 100)]
+    assert 2 in found
+
+
+async def test_a_search_for_signs_alone_ends_at_once(store, monkeypatch):
+    monkeypatch.setattr(finder, "LONGEST_SEARCH_S", 0)
+    await publish(store)
+    await stored(store, 1, {"rate": "5 %"})
+    assert await find(store, ExecutionFilter(text="%")) == ([], None)

@@ -37,6 +37,8 @@ async def find(store: Store, wanted: ExecutionFilter) -> Page:
 
 async def _search(store: Store, wanted: ExecutionFilter, query: Query) -> Page:
     """It tries for one more than the limit."""
+    if query.is_signs_alone:
+        return Page([], None)
     columns = {name: value for name in LIST_FILTERS if (value := getattr(wanted, name)) is not None}
     hashes = [hash_of_column(name, value) for name, value in columns.items() if name != "tenant"] + query.hashes()
     found, reader, ends_at = list[Execution](), TextReader(store), monotonic() + LONGEST_SEARCH_S

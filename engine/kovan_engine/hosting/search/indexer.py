@@ -8,6 +8,7 @@ from anyio import to_thread
 
 from kovan_engine.hosting.search.texts import Stored, TextReader, batches
 from kovan_engine.hosting.search.words import hash_of_column, hashes_in
+from kovan_engine.hosting.storage.records import Execution
 from kovan_engine.hosting.storage.store import Store
 
 AT_ONCE = 256
@@ -42,10 +43,8 @@ class Indexer:
             of_tenants[stored[0].tenant].append(stored)
         for batch in (batch for executions in of_tenants.values() for batch in batches(executions)):
             executions = [execution for execution, _ in batch]
-            hashes = await to_thread.run_sync(hashes_in, set().union(*await reader.texts(batch)))
-            for column in ("status", "workflow_id"):
-                hashes.update(hash_of_column(column, value) for value in {getattr(one, column) for one in executions})
-            await self._index.add_group(executions, hashes)
+            masks = await to_thread.run_sync(_masks, executions, await reader.texts(batch))
+            await self._index.add_group(executions, masks)
             await self._pause(monotonic() - started)
             started = monotonic()
         if notes:
@@ -56,3 +55,24 @@ class Indexer:
         await anyio.sleep(
             min(worked_s * (PAUSE_IF_IDLE if before == self._newest_id else PAUSE_IF_BUSY), LONGEST_PAUSE_S)
         )
+
+
+def _masks(executions: list[Execution], texts: list[set[str]]) -> dict[int, int]:
+    """For each hash, a bit for each execution that has it. A text that several have is split into words once."""
+    masks, of_texts, texts_of = (
+        defaultdict[int, int](int),
+        defaultdict[str, int](int),
+        defaultdict[int, list[str]](list),
+    )
+    for at, (execution, own) in enumerate(zip(executions, texts, strict=True)):
+        bit = 1 << at
+        masks[hash_of_column("status", execution.status)] |= bit
+        masks[hash_of_column("workflow_id", execution.workflow_id)] |= bit
+        for text in own:
+            of_texts[text] |= bit
+    for text, mask in of_texts.items():
+        texts_of[mask].append(text)
+    for mask, shared in texts_of.items():
+        for each in hashes_in(shared):
+            masks[each] |= mask
+    return masks

@@ -13,8 +13,8 @@ class Query:
     """Terms are separated by spaces, and each must be in some text. A term's words must follow each other there."""
 
     def __init__(self, text: str) -> None:
-        self._terms = [_words(term) for term in text.split()]
-        self._terms = [words for words in self._terms if words] or self._terms
+        self._terms = [words for term in text.split() if (words := _words(term))]
+        self.is_signs_alone = bool(text.split()) and not self._terms  # which nothing has
 
     def __bool__(self) -> bool:
         return bool(self._terms)
@@ -25,7 +25,7 @@ class Query:
         return [each for _, pairs in hashed for each in pairs] + [words[0] for words, _ in hashed if len(words) == 1]
 
     def is_in(self, texts: Collection[str]) -> bool:
-        return all(words and any(_has(text, words) for text in texts) for words in self._terms)
+        return all(any(_has(text, words) for text in texts) for words in self._terms)
 
 
 def hashes_in(texts: Iterable[str]) -> set[int]:

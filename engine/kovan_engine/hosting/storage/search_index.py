@@ -1,17 +1,64 @@
-"""The rows of the search index. `hosting/search` says how it works."""
+"""The rows of the search index. `hosting/search` says how it works.
+
+A set of a group's executions is a *mask*, with a bit for each. The group's hashes are stored in *sections*, one for
+each mask, so the place at which a hash is found tells which executions have it.
+"""
 
 import struct
 import zlib
-from collections.abc import AsyncIterator, Collection
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Mapping
+from itertools import accumulate, chain
+
+from msgspec import Struct, json
 
 from kovan_common import json_text
 from kovan_engine.hosting.storage.database import Database, statement
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter
 
 GROUP_SIZE = 64
-GROUPS_IN_A_PAGE = 128
+GROUPS_IN_A_PAGE = 128  # in the first, which often has enough
+MOST_GROUPS_IN_A_PAGE = 1024
+MOST_SHARED_SECTIONS = 128
 HASHES_IN_THE_QUERY = 8
+_HASH_BYTES = 4
 _NO_BOUND = 2**62
+
+
+class _Members(Struct, gc=False):
+    """A group's column `ids`. An older group has only the list of ids there, and so no sections."""
+
+    ids: list[int]
+    ends: list[int]  # of sections, in hashes: first one for each execution alone, then those of `shared`
+    shared: list[int]  # masks
+
+    def having(self, places: Iterable[int]) -> list[int]:
+        """The ids that may have all the hashes whose first bytes are at these places, which count from 1."""
+        mask, alone = -1, len(self.ids)
+        for place in places:
+            number, offset = divmod(place - 1, _HASH_BYTES)
+            # Bytes across two hashes say nothing of the real one, which may come later.
+            if not offset and (section := bisect_right(self.ends, number)) < len(self.ends):
+                mask &= 1 << section if section < alone else self.shared[section - alone]
+        return [each for at, each in enumerate(self.ids) if mask >> at & 1] if mask else []
+
+
+_STORED_MEMBERS = json.Decoder(_Members | list[int])
+
+
+def _contents(ids: list[int], masks: Mapping[int, int]) -> dict[str, bytes]:
+    of_masks = defaultdict[int, list[int]](list)
+    for each, mask in masks.items():
+        of_masks[mask].append(each)
+    sections = [of_masks.pop(1 << at, []) for at in range(len(ids))]
+    # The commonest words come first. Those beyond the last section count as every execution's.
+    shared = sorted(of_masks, key=int.bit_count, reverse=True)[:MOST_SHARED_SECTIONS]
+    sections += map(of_masks.pop, shared)
+    return {
+        "ids": json_text.encode(_Members(ids, list(accumulate(map(len, sections))), shared)),
+        "hashes": struct.pack(f"<{len(masks)}I", *chain(*sections, *of_masks.values())),
+    }
 
 
 class SearchIndex:
@@ -29,10 +76,10 @@ class SearchIndex:
         [(newest,)] = await self._database.read("newest_execution_id", {})
         return int(newest or 0)
 
-    async def add_group(self, executions: list[Execution], hashes: Collection[int]) -> None:
-        """They are one tenant's."""
+    async def add_group(self, executions: list[Execution], masks: Mapping[int, int]) -> None:
+        """They are one tenant's. `masks` says for each hash which of them have it."""
         ids, starts = [each.id for each in executions], [each.started_at or each.created_at for each in executions]
-        contents = {"ids": json_text.encode(ids), "hashes": struct.pack(f"<{len(hashes)}I", *sorted(hashes))}
+        contents = _contents(ids, masks)
         bounds = {"first_id": min(ids), "last_id": max(ids), "first_start": min(starts), "last_start": max(starts)}
         # The checksum tells apart groups that end with the same execution, as one that has waited may be in several.
         own = {"tenant": executions[0].tenant, "checksum": zlib.crc32(b"".join(contents.values()))}
@@ -50,7 +97,7 @@ class SearchIndex:
     async def in_groups(
         self, wanted: ExecutionFilter, hashes: list[int], least_id: int, before_id: int
     ) -> AsyncIterator[tuple[set[int], int]]:
-        """The ids in groups that have the hashes, in pages. With each comes an id above which no later page has any."""
+        """The ids that may have the hashes, in pages. With each comes an id above which no later page has any."""
         packed = [struct.pack("<I", each) for each in hashes] + [b""] * HASHES_IN_THE_QUERY
         values = {f"hash_{number}": packed[number] for number in range(HASHES_IN_THE_QUERY)} | {
             "tenant": wanted.tenant or "",
@@ -58,13 +105,16 @@ class SearchIndex:
             "before_id": before_id,
             "after": -_NO_BOUND if wanted.started_after is None else wanted.started_after,
             "before": _NO_BOUND if wanted.started_before is None else wanted.started_before,
-            "limit": GROUPS_IN_A_PAGE,
         }
-        last_id, checksum = _NO_BOUND, 0
+        last_id, checksum, limit = _NO_BOUND, 0, GROUPS_IN_A_PAGE
         while last_id:
-            groups = await self._database.scan("search_groups", values | {"last_id": last_id, "checksum": checksum})
-            last_id, checksum = groups[-1][:2] if len(groups) == GROUPS_IN_A_PAGE else (0, 0)
-            ids = (each for *_, listed in groups for each in json_text.decode(listed))
+            page = {"last_id": last_id, "checksum": checksum, "limit": limit}
+            groups, ids = await self._database.scan("search_groups", values | page), list[int]()
+            for _, _, stored, *places in groups:
+                members = _STORED_MEMBERS.decode(stored)
+                ids += members if isinstance(members, list) else members.having(places[: len(hashes)])
+            last_id, checksum = groups[-1][:2] if len(groups) == limit else (0, 0)
+            limit = min(2 * limit, MOST_GROUPS_IN_A_PAGE)
             yield {each for each in ids if least_id <= each < before_id}, last_id
 
     async def outputs(self, executions: list[Execution], most_bytes: int) -> dict[int, dict[int, bytes]]:

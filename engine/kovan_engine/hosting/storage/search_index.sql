@@ -23,7 +23,10 @@ ORDER BY execution_id DESC LIMIT :limit;
 
 -- name: search_groups
 -- An empty hash is in every group. On PostgreSQL, a migration defines `instr`.
-SELECT last_id, checksum, ids FROM search_groups
+SELECT last_id, checksum, ids,
+    instr(hashes, :hash_0), instr(hashes, :hash_1), instr(hashes, :hash_2), instr(hashes, :hash_3),
+    instr(hashes, :hash_4), instr(hashes, :hash_5), instr(hashes, :hash_6), instr(hashes, :hash_7)
+FROM search_groups
 WHERE (last_id, checksum) < (:last_id, :checksum) AND last_id >= :least_id AND first_id < :before_id
     AND :tenant IN ('', tenant || '') AND last_start >= :after AND first_start <= :before
     AND instr(hashes, :hash_0) > 0 AND instr(hashes, :hash_1) > 0 AND instr(hashes, :hash_2) > 0
