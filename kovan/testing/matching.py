@@ -9,6 +9,7 @@ from difflib import unified_diff
 from typing import Any, NamedTuple
 
 from kovan.testing.places import Place, Steps, shown
+from kovan_common import json_text
 
 MATCHERS = frozenset(("$has", "$contains", "$matches", "$count", "$any", "$unordered", "$equals"))
 _KINDS = {str: "text", int: "number", float: "number", bool: "boolean", list: "list", dict: "object"}
@@ -115,14 +116,14 @@ def _lack(name: str, argument: Any, actual: Any, partly: bool) -> str | None:
     holds: object
     match name:
         case "$matches":
-            holds, wanted = isinstance(actual, str) and re.search(str(argument), actual), f"text like /{argument}/"
+            holds, wanted = isinstance(actual, str) and re.search(_text(argument), actual), f"text like /{argument}/"
         case "$count":
             size = len(actual) if isinstance(actual, list | dict | str) else None
             holds, wanted = size == argument, f"a count of {argument}" + ("" if size is None else f", not {size}")
         case "$any":
             holds, wanted = argument.lower() in ("value", _KINDS.get(type(actual))), f"any {argument}"
         case "$contains" if isinstance(actual, str):
-            holds, wanted = str(argument) in actual, f"text that contains {shown(argument)}"
+            holds, wanted = _text(argument) in actual, f"text that contains {shown(argument)}"
         case "$contains":
             holds = isinstance(actual, list) and any(matches(argument, each, partly=partly) for each in actual)
             wanted = f"a list that contains {shown(argument)}"
@@ -132,6 +133,11 @@ def _lack(name: str, argument: Any, actual: Any, partly: bool) -> str | None:
         case _:
             holds, wanted = _same(argument, actual), shown(argument)
     return None if holds else wanted
+
+
+def _text(argument: Any) -> str:
+    """Without quotes, `true` and `404` are no text in a test file."""
+    return argument if isinstance(argument, str) else json_text.encode(argument).decode()
 
 
 def _can_be_paired(expected: list[Any], actual: list[Any], partly: bool) -> bool:

@@ -19,6 +19,9 @@ FAILURES = {
 }
 _PARTS = ("query", "headers", "body")
 _REQUEST_LINE = re.compile(r"(?:([A-Za-z]+|\*)\s+)?((?:https?://|\*)[^?]*)(?:\?(.*))?", re.DOTALL)
+# A request's host is in lower case, and has its port only if that is unusual.
+_ORIGIN = re.compile(r"^https?://[^/*]*")
+_USUAL_PORT = re.compile(r"(http:.*):80$|(https:.*):443$")
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class RequestPattern:
             raise line.must_be("a request, as in `request: GET https://example.com/users/*`")
         self.line, self._method = found[0], (found[1] or "*").upper()
         url = unquote(found[2]) + ("/" if re.fullmatch(r"\w+://[^/]*[^/*]", found[2]) else "")
-        self._url = _wildcards(url)
+        self._url = _wildcards(_ORIGIN.sub(lambda origin: _USUAL_PORT.sub(r"\1\2", origin[0].lower()), url))
         self._query = [(name, _wildcards(value)) for name, value in parse_qsl(found[3] or "", keep_blank_values=True)]
         for name in self.parts.keys() & _PARTS:
             check_matchers(self.parts[name])

@@ -100,6 +100,8 @@ class Place:
         return {key: part.value for key, part in self.named().items()}
 
     def path(self) -> Path:
+        if "\0" in self.text():
+            raise self.must_be("a path")
         return self.file.parent / self.text()
 
     def file_content(self) -> bytes:

@@ -147,6 +147,10 @@ class Trial(UnstoredChildren[Workflow]):
         if real.is_trigger:
             is_pinned = items is None and name in self._pins
             if is_pinned:
+                if self._pins[name].runs[0].error is not None:
+                    raise self._pins[name].place.invalid(
+                        f"The trigger {name!r} cannot be pinned to an error, since nothing would run. Give it items."
+                    )
                 outputs = self._pins[name].runs[0].outputs
                 output, items = next(((at, given) for at, given in enumerate(outputs) if given), (0, []))
             # A package's trigger would listen or poll, so it only hands on what the test gives.

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from kovan.testing.places import InvalidTest
 from tests.support.engines import chain, code, export, node, shared_loop
 
 pytestmark = shared_loop
@@ -312,3 +313,25 @@ async def test_a_packages_failure_to_connect_is_explained(failures_of):
     test = """input: {body: {code: "throw { get message() { throw new Error('Connection error.') } }"}}"""
     status, hint = await failures_of(chain(node("Vendor", "n8n-nodes-rogue.rogue")), test)
     assert "Connection error." in status and "A test is offline" in hint
+
+
+async def test_a_word_of_json_in_a_text_matcher_is_spelled_as_in_json(failures_of):
+    test = "input: {a: is true, b: is null}\nexpect: {output: {a: {$contains: true}, b: {$contains: null}}}"
+    assert await failures_of(chain(), test) == []
+    assert await failures_of(chain(), "input: {a: 'True'}\nexpect: {output: {a: {$matches: true}}}") != []
+
+
+async def test_a_mock_fits_with_the_usual_port_and_any_case_of_the_host(failures_of):
+    url = "https://API.a.test:443/Users"
+    assert await failures_of(chain(request("Ask", url)), f"http: [{{request: 'GET {url}'}}]") == []
+    assert await failures_of(chain(request("Ask", url)), f"http: [{{request: 'GET {url.lower()}'}}]") != []
+
+
+async def test_a_trigger_that_is_pinned_to_fail_is_an_error_and_not_a_success(failures_of):
+    [failure] = await failures_of(chain(node("Pass", "noOp")), "pins: {Start: {$error: down}}")
+    assert "cannot be pinned to an error" in failure
+
+
+async def test_a_path_with_a_nul_is_an_error_with_its_line(failures_of):
+    with pytest.raises(InvalidTest, match=r"w\.test\.yaml:3: .* must be a path"):
+        await failures_of(chain(), r'input: {$file: "a\0b"}')
