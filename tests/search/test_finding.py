@@ -168,3 +168,12 @@ async def test_a_search_for_signs_alone_ends_at_once(store, monkeypatch):
     await publish(store)
     await stored(store, 1, {"rate": "5 %"})
     assert await find(store, ExecutionFilter(text="%")) == ([], None)
+
+
+async def test_words_that_differ_in_their_vowel_signs_are_different_words(store):
+    await publish(store)
+    for number, text in enumerate(("मेरी किताब।", "कुतुब मीनार"), 1):
+        await stored(store, number, {"text": text})
+    for _ in range(2):
+        assert [await ids(store, text) for text in ("किताब", "कुतुब", "मेरी-किताब", "ब")] == [[1], [2], [1], []]
+        await index(store)

@@ -6,7 +6,9 @@ from zlib import crc32
 
 # Thai, Chinese and Japanese are written without spaces, so each of their characters is a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
+_LETTERS = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
+# The vowel signs of India's scripts are no letters to `\w`, yet belong to the word. The stored hashes leave them out.
+_WORD = re.compile(rf"[^\W_{_UNSPACED}](?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0971-\u0df3])*|[{_UNSPACED}]")
 
 
 class Query:
@@ -21,7 +23,7 @@ class Query:
 
     def hashes(self) -> list[int]:
         """That a group must have. Pairs come first, since they are rarer than words."""
-        hashed = [_hashes(words) for words in self._terms]
+        hashed = [_hashes(" ".join(words)) for words in self._terms]
         return [each for _, pairs in hashed for each in pairs] + [words[0] for words, _ in hashed if len(words) == 1]
 
     def is_in(self, texts: Collection[str]) -> bool:
@@ -30,7 +32,7 @@ class Query:
 
 def hashes_in(texts: Iterable[str]) -> set[int]:
     """Of each word, and of each two in a row: the parts of 2024-01-17 are common where the whole is not."""
-    words, pairs = _hashes(_words(" ".join(texts)))
+    words, pairs = _hashes(" ".join(texts).casefold())
     return {*words, *pairs}
 
 
@@ -46,8 +48,8 @@ def _has(text: str, words: list[str]) -> bool:
     return words[-1] in text.casefold() and f" {' '.join(words)} " in f" {' '.join(_words(text))} "
 
 
-def _hashes(words: list[str]) -> tuple[list[int], list[int]]:
+def _hashes(folded: str) -> tuple[list[int], list[int]]:
     """They are stored, so a change here needs a migration that empties the index."""
-    encoded = " ".join(words).encode().split()
+    encoded = " ".join(_LETTERS.findall(folded)).encode().split()
     alone = list(map(crc32, encoded))
     return alone, list(map(crc32, encoded[1:], alone))
