@@ -34,14 +34,17 @@ def main() -> int:
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    chosen = parser
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
         if sys.argv[1:2] == [name]:
             module = importlib.import_module(f"kovan.commands.{name.replace('-', '_')}")
             command.description = module.__doc__
             command.set_defaults(main=module.main)
-            module.add_arguments(command)
-    options = parser.parse_args()
+            module.add_arguments(chosen := command)
+    options, extra = parser.parse_known_args()
+    if extra:  # argparse would show the usage of `kovan`, and not of the command
+        chosen.error(f"unrecognized arguments: {' '.join(extra)}")
     if options.version:
         from importlib.metadata import version
 

@@ -101,7 +101,8 @@ async def serve(
         await stack.enter_async_context(app.serving(server, listener, running.grace_s))
         settle_process(variables, hosted)
         log.info("api_token", source="KOVAN_API_TOKEN" if serving.token else str(running.home / TOKEN_FILE))
-        print(f"Serving {core.tally.workflows} workflows on {address}", flush=True)
+        count = core.tally.workflows
+        print(f"Serving {count} workflow{'s' * (count != 1)} on {address}", flush=True)
         await stopping.wait()
         log.info("stopping", grace_s=running.grace_s)
 

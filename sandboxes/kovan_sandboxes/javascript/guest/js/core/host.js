@@ -11,7 +11,7 @@ export function callHost(...request) {
   }
 }
 
-export function errorFrom({ message, kind, code, description }) {
+function errorFrom({ message, kind, code, description }) {
   const error = new (ERROR_CLASSES[kind] ?? Error)(message);
   if (code) error.code = code;
   if (description) error.description = description;

@@ -24,7 +24,7 @@ const parameters = () => recall('node', facts().node.name).parameters;
 let execution;
 
 /** The names as seen from `place`, which is `current` or what `$item(index, run)` asks for. */
-export function namesFrom(place) {
+function namesFrom(place) {
   const input = inputFrom(place);
   const findNode = nodeFinderFrom(place);
   const positions = positionsFrom(place);

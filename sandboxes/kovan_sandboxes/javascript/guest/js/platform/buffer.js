@@ -5,7 +5,7 @@ import { UTF8, UTF16, encodingNamed, findEncoding, wholeUtf8Length } from './enc
 import { checkInteger, checkString, coded, outOfRange, wrongType, wrongValue } from './node-errors.js';
 
 export const MAX_LENGTH = Number.MAX_SAFE_INTEGER;
-export const INSPECTED_BYTES = 50;
+const INSPECTED_BYTES = 50;
 
 /** The class behind every Buffer. It takes what Uint8Array takes, without Buffer's checks. */
 export class Bytes extends Uint8Array {
@@ -24,7 +24,7 @@ Object.defineProperty(Buffer, Symbol.species, { value: Bytes, configurable: true
 
 const { fill, set, subarray } = Uint8Array.prototype;
 
-export const isArrayBuffer = (value) => value instanceof ArrayBuffer || value instanceof SharedArrayBuffer;
+const isArrayBuffer = (value) => value instanceof ArrayBuffer || value instanceof SharedArrayBuffer;
 
 /** A Buffer over the same memory as an ArrayBuffer or any view of one; undefined for other values. */
 export function bytesOf(value) {

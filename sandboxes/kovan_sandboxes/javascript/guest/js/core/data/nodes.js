@@ -14,7 +14,7 @@ function checked(name) {
   return name;
 }
 
-export function previousName() {
+function previousName() {
   const name = facts().prevNode?.name;
   if (!name) throw misuse('When calling $(), please specify a node');
   return name;
