@@ -10,7 +10,7 @@ from kovan.check.live_python import LiveCode
 from kovan.check.python_imports import Needs
 from kovan_runner.config import Tenant
 from kovan_sandboxes.python.backports import newer_syntax_hint
-from kovan_sandboxes.python.source import ALL_ITEMS_FILE, compile_program
+from kovan_sandboxes.python.source import ALL_ITEMS_FILE, compile_program, may_use_fields
 from kovan_sandboxes.python.top_level import PREDEFINED, Tree, top_level_statements
 
 
@@ -18,7 +18,7 @@ def python_problems(code: str, tenant: Tenant) -> Iterator[Problem | Load]:
     code, needs = code.removeprefix("\N{BYTE ORDER MARK}"), Needs(tenant)
     try:
         with warnings.catch_warnings(action="ignore"):
-            compile_program(code, ALL_ITEMS_FILE, b"[]")
+            compile_program(code, ALL_ITEMS_FILE, uses_fields=may_use_fields(code, b"[]"))
             tree = Tree(code, ALL_ITEMS_FILE).function
             differences = [*_changed_strings(code, tree), *_changed_scopes(tree)]
         live = LiveCode(tree.body, needs.import_failure)

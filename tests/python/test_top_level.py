@@ -86,5 +86,5 @@ return {"n": [total, len(Row.seen), type(pickle.loads(pickle.dumps(Row()))) is R
 def test_a_top_level_loop_writes_local_variables_also_beside_classes_and_globals():
     code = "class A: pass\ncalls = 0\ndef f():\n    global calls\ntotal = 0\nfor i in range(9):\n    if i: total += i"
     code += "\n# Words such as evaluate and execution are no calls of those built-ins."
-    instructions = dis.get_instructions(compile_program(code, ALL_ITEMS_FILE, b"[]").code)
+    instructions = dis.get_instructions(compile_program(code, ALL_ITEMS_FILE, uses_fields=False).code)
     assert {each.argval for each in instructions if each.opname == "STORE_GLOBAL"} == {"A", "calls", "f"}

@@ -15,6 +15,7 @@ from kovan_runner.brokers.websocket import WebSocket
 from kovan_runner.payloads import large
 from kovan_runner.tasks import failures
 from kovan_runner.tasks.move import MovableTask
+from kovan_runner.tasks.python import PythonTask
 from kovan_runner.tasks.resident import ResidentTask
 from kovan_runner.tasks.script import ScriptTask
 from kovan_runner.tasks.task import Outcome, Services, Task
@@ -235,7 +236,7 @@ class Connection:
             self.send(*self._offers.finish(task_id))
             self._tasks[task_id] = ResidentTask(resident, *arguments)
             return self._tasks[task_id]
-        code_task = MovableTask if kind.language == "javascript" else Task
+        code_task = MovableTask if kind.language == "javascript" else PythonTask
         task = self._tasks[task_id] = ScriptTask(script, *arguments) if script else code_task(*arguments)
         return task
 

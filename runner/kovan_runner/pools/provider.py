@@ -61,6 +61,12 @@ class Pools:
     async def warm_up(self, language: str) -> None:
         await self._pool(SandboxKind(language)).warm_up()
 
+    def offers(self, kind: SandboxKind) -> bool:
+        """Whether the fork server of an optional preload is running. If not, it is started, but displaces no other."""
+        if kind not in self._warm and (self._closed or len(self._preloaded()) >= _MOST_PRELOADS):
+            return False
+        return self._pool(kind).keep_running()
+
     def acquire(self, task: SandboxUser) -> None:
         """Calls `task.sandbox_granted` or `task.sandbox_unavailable`, now or later, unless the task is withdrawn."""
         idle = self._idle.get(task.tenant) if task.kind.language == "javascript" and task.shares_worker else None
@@ -157,9 +163,12 @@ class Pools:
             pool = self._warm[kind] = WarmPool(kind, self._start, self._background, least=least, most=most)
         return pool
 
+    def _preloaded(self) -> list[WarmPool]:
+        return [pool for pool in self._warm.values() if pool.preload]
+
     def _close_spare_preloads(self, asking: set[str]) -> None:
         """Code chooses its preload, so it must not be able to make other tenants' packages load again and again."""
-        preloaded = [pool for pool in self._warm.values() if pool.preload]
+        preloaded = self._preloaded()
         own = [pool for pool in preloaded if pool.tenants == asking]
         candidates = own if len(own) >= _OWN_PRELOADS else preloaded
         unused = sorted((pool for pool in candidates if pool.unused), key=lambda pool: pool.used_at)

@@ -151,6 +151,14 @@ class WarmPool:
         if self.failure:
             raise ForkServerError(self.failure)
 
+    def keep_running(self) -> bool:
+        """Whether its server is running. If not, that is started in the background."""
+        if self._server and self._server.alive and not self.failure:
+            return True
+        if not self.failure or monotonic() - self._failed_at > _UNASKED_RETRY_S:
+            self._fill(self._least)
+        return False
+
     def take(self, task: SandboxUser) -> None:
         """Start the task on a spare, now or when there is one."""
         self.used_at, self._resting = monotonic(), False

@@ -4,7 +4,8 @@
 
 A limit, a cancel or a lost connection takes it from any state to ENDED, which it reaches exactly once. Other modules
 report events to a task and read its fields. Only this one and its variants write them: `move.py` for JavaScript
-that may move to Node, `script.py` for scripts, and `resident.py` for the process of integration packages.
+that may move to Node, `python.py` for Python, `script.py` for scripts, and `resident.py` for the process of
+integration packages.
 """
 
 import asyncio
@@ -25,6 +26,7 @@ from kovan_common import log, protocol
 from kovan_common.constants import MIB
 from kovan_common.protocol import Json
 from kovan_runner.payloads import large, untrusted
+from kovan_runner.payloads.bytecodes import Bytecodes
 from kovan_runner.pools.provider import Pools
 from kovan_runner.pools.sandbox import Sandbox
 from kovan_runner.pools.warm_pool import SandboxKind
@@ -78,6 +80,7 @@ class Services:
     pools: Pools
     background: TaskGroup
     tasks: "dict[Task, None]" = field(default_factory=dict)  # those that have not ended, oldest first
+    bytecodes: Bytecodes = field(default_factory=Bytecodes)
     task_began: asyncio.Event = field(default_factory=asyncio.Event)
     recent_limit_hits: deque[LimitHit] = field(default_factory=lambda: deque(maxlen=50))
 

@@ -29,6 +29,7 @@ CALLS_WITHOUT_EFFECT = frozenset(
 )
 
 SCRATCH_FILES = 10_000  # the most files, folders and links in a scratch folder
+LONGEST_BYTECODE = 1 << 19
 
 JavaScriptRuntime = Literal["auto", "wasm", "node"]
 Limit = Literal["time", "memory", "output", "scratch"]
@@ -78,6 +79,8 @@ class Task(Frame):
     # The data follows as the `Answer` numbered `FOLLOWING`. `Channel` hides the difference.
     fetching: bytes | None = None
     is_script: bool = False  # then `settings` is a `kovan_common.scripts.Step`
+    bytecode: bytes | None = None  # what an earlier task of the tenant sent for this Python code
+    wants_bytecode: bool = False
 
 
 class Answer(Frame):
@@ -99,6 +102,12 @@ class Ready(Frame):
     """The process is confined and waits for its first task."""
 
     companion: int = 0  # the process that sends this, if it speaks for another (confinement/program.py)
+
+
+class Bytecode(Frame):
+    """A Python task that `wants_bytecode` always sends this before its code runs (python/bytecode.py)."""
+
+    packed: bytes
 
 
 class DataRequest(Frame):
@@ -156,7 +165,17 @@ class ResidentEnded(Frame):
 
 ToSandbox = Task | Answer | ExpectScript
 FromSandbox = (
-    Ready | DataRequest | Call | Done | Failed | LimitPassed | NeedsNode | PackageFailed | Preparing | ResidentEnded
+    Ready
+    | Bytecode
+    | DataRequest
+    | Call
+    | Done
+    | Failed
+    | LimitPassed
+    | NeedsNode
+    | PackageFailed
+    | Preparing
+    | ResidentEnded
 )
 
 _encoder = msgspec.msgpack.Encoder()

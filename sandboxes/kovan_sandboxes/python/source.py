@@ -32,10 +32,9 @@ class Program(NamedTuple):
         return bool(self.code.co_flags & _CO_COROUTINE)
 
 
-def compile_program(code: str, filename: str, items: json_text.Bytes) -> Program:
-    """Raises `SyntaxError`. `items` is JSON that holds the input, which tells whether `row.name` may mean a field."""
+def compile_program(code: str, filename: str, *, uses_fields: bool) -> Program:
+    """Raises `SyntaxError`."""
     function = top_level.compile_plain(code, filename)
-    uses_fields = _may_use_fields(code, items)
     if function and not (uses_fields or uses_pyodide_names(code, function)):
         return Program(function, False)
     tree = top_level.Tree(code, filename)
@@ -86,8 +85,11 @@ def _reads_global(function: CodeType, names: frozenset[str]) -> bool:
     return any(_reads_global(part, names) for part in function.co_consts if isinstance(part, CodeType))
 
 
-def _may_use_fields(code: str, items: json_text.Bytes) -> bool:
-    """A false alarm costs only time, because the rewritten code treats real attributes as before."""
+def may_use_fields(code: str, items: json_text.Bytes) -> bool:
+    """Whether `row.name` may mean a field of the input, which `items` holds as JSON.
+
+    A false alarm costs only time, because the rewritten code treats real attributes as before.
+    """
     if ".to_py(" in code or "_query." in code:
         return True
     if not (found := set(_ATTRIBUTE.findall(code))):

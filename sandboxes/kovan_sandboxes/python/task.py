@@ -5,7 +5,8 @@ import gc
 import importlib
 import resource
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -13,7 +14,7 @@ from kovan_common import json_text
 from kovan_common.view.settings import Settings
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
-from kovan_sandboxes.python import backports, clock, failures, fields, heap, partial_input, rewriting, source
+from kovan_sandboxes.python import backports, bytecode, clock, failures, fields, heap, partial_input, rewriting, source
 from kovan_sandboxes.python.imports import Importer, import_all
 from kovan_sandboxes.python.printing import Console, ErrorStream
 from kovan_sandboxes.python.pyodide.names import PyodideNames
@@ -49,6 +50,7 @@ class _SettingsWithItems(Settings):
 class CodeTask:
     def __init__(self, task: frames.Task, channel: Channel) -> None:
         self._policy = task.policy
+        self._bytecode, self._wants_bytecode = task.bytecode, task.wants_bytecode
         self._access = TaskAccess(task, channel)
         reads_few = partial_input.seem_read(task.settings)
         self._settings = self._access.settings if reads_few else _decode_input(task.settings, _SettingsWithItems)
@@ -129,14 +131,24 @@ class CodeTask:
         if self._policy.python_dialect == "restricted":
             from kovan_sandboxes.python import restricted
 
-            program = restricted.compile_program(self._code, filename)
+            program = self._program(partial(restricted.compile_program, self._code, filename), filename, "restricted")
             names = restricted.builtins_for(self._policy)
         else:
-            program = source.compile_program(self._code, filename, encoded_items)
+            uses_fields = source.may_use_fields(self._code, encoded_items)
+            compiling = partial(source.compile_program, self._code, filename, uses_fields=uses_fields)
+            program = self._program(compiling, filename, uses_fields)
             names = _BUILTINS | fields.ATTRIBUTE_BUILTINS if program.uses_pyodide_names else _BUILTINS
             names["__import__"] = self._importer.import_statement
         names["print"] = self._console.print
         return program, names
+
+    def _program(self, compiling: Callable[[], source.Program], *choices: str | bool) -> source.Program:
+        """The one that the runner has kept, if it was compiled from this code with these choices."""
+        origin = (self._code, *choices)
+        program = bytecode.unpack(self._bytecode, origin) or compiling()
+        if self._wants_bytecode:
+            self._requester.send(frames.Bytecode(bytecode.pack(program, origin)))
+        return program
 
     def _run_each(self, program: source.Program, first_globals: dict[str, Any], items: list[Any]) -> list[Any]:
         results: list[Any] = []
