@@ -132,3 +132,18 @@ def test_json_of_a_buffer_is_what_its_to_json_gives():
         return [0, 2].map((gap) => JSON.stringify(values, null, gap) === JSON.stringify(values, (_, v) => v, gap));
     """
     assert evaluate(code) == [True, True]
+
+
+def test_a_pattern_that_was_compiled_before_matches_as_a_new_one():
+    code = """
+        const text = 'Ab ab\\naB ç Ç'.repeat(3);
+        for (let turn = 0; turn < 3000; turn++) {
+          const source = pick(['a', '^a', 'b$', 'b.a', 'ç']) + '(?:)'.repeat(below(20));
+          const flags = pick(['g', 'gi', 'gm', 'gs', 'giu']);
+          const [known, fresh] = [source, `${source}|x{${turn + 1}}`].map((each) => new RegExp(each, flags));
+          same([known.lastIndex, known.flags, known.source], [0, flags, source], source);
+          same(text.replace(known, '-'), text.replace(fresh, '-'), [source, flags]);
+          known.exec(text);
+        }
+    """
+    assert disagreements(code) == []

@@ -18,6 +18,7 @@
 #include "engine/json_read.c"
 #include "engine/json_write.c"
 #include "engine/sort.c"
+#include "engine/regexp_cache.c"
 #include "engine/regexp_methods.c"
 #include "engine/fast_paths.c"
 #include "engine/lazy_copy.c"

@@ -30,6 +30,8 @@ static JSValue stringify_plainly(JSContext *ctx, JSValueConst value, int indent)
 static void sort_as_v8(JSContext *ctx, void *slots, size_t count, void *comparison);
 static void remember_match(JSContext *ctx, struct JSString *subject, uint8_t **captures, int count);
 
+static JSValue recall_pattern(JSValueConst pattern, int flags);
+static void remember_pattern(JSContext *ctx, JSValueConst pattern, int flags, JSValueConst bytecode);
 static bool is_global(JSValueConst regexp);
 static bool is_plain_search(JSContext *ctx, JSValueConst regexp, JSValueConst subject);
 static JSValue test_directly(JSContext *ctx, JSValueConst regexp, JSValueConst subject);

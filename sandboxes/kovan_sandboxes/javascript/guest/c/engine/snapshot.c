@@ -45,6 +45,7 @@ void engine_freeze(JSContext *ctx) {
     JSRuntime *rt = ctx->rt;
     struct list_head *link, *next;
     forget_transitions(rt);
+    forget_patterns(rt);
     JS_RunGC(rt);
     JS_SetGCThreshold(rt, SIZE_MAX);
     list_for_each(link, &rt->gc_obj_list) {
