@@ -84,6 +84,18 @@ def test_failures_name_their_cause(on_node, code, message):
         on_node.run(code)
 
 
+def test_an_immediate_comes_before_a_timer_that_is_already_due(on_node):
+    code = """
+        const order = [];
+        setTimeout(() => order.push('timer'));
+        setImmediate(() => order.push('immediate'));
+        for (const due = Date.now() + 5; Date.now() < due; );
+        await new Promise((resolve) => setTimeout(resolve, 1));
+        return [{ order }];
+    """
+    assert on_node.run(code).rows == [{"order": ["immediate", "timer"]}]
+
+
 def test_webassembly_runs(on_node):
     assert value(on_node, "WebAssembly.compile(new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0])).then(() => 1)") == 1
 

@@ -24,6 +24,16 @@ function collectAnswers() {
   if (!awaitsAnswers()) bell.unref();
 }
 
+/** n8n's tasks start in one. Only there does an immediate always come before a timer, however late the loop is. */
+export function inInputCallback(callback) {
+  const { port1, port2 } = new MessageChannel();
+  port1.once('message', () => {
+    port1.close();
+    callback();
+  });
+  port2.postMessage(null);
+}
+
 /** Resumes the task with the outcome of each promise that it yields, or with what a callback threw meanwhile. */
 export function runToEnd(task) {
   let awaited;

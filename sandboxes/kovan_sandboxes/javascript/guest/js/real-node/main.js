@@ -12,7 +12,7 @@ import { provideRequire } from '../core/globals.js';
 import { providePrograms } from '../core/program.js';
 import { provideForScripts } from '../core/script/steps.js';
 import { runTask } from '../core/task.js';
-import { runToEnd } from './event-loop.js';
+import { inInputCallback, runToEnd } from './event-loop.js';
 import { fetchWith } from './fetch.js';
 import { requireModule } from './modules.js';
 import { offerNewerBuiltIns } from './older-versions.js';
@@ -33,8 +33,10 @@ function start() {
   // As in n8n, user code has no `process`. Packages get it back (modules.js).
   delete globalThis.process;
   Object.assign(globalThis, { console, fetch: fetchWith(fetch), module: { exports: {} } });
-  noteIdleMemory();
-  runToEnd(runTask());
+  inInputCallback(() => {
+    noteIdleMemory();
+    runToEnd(runTask());
+  });
 }
 
 if (process.env.KOVAN_SNAPSHOT) globalThis.start = start; // for bundles/resume.js
