@@ -122,6 +122,15 @@ def test_a_listed_host_is_reached_by_fetch_and_by_its_address(granted, port):
     assert granted.run(code).rows == [{"text": "hi"}]
 
 
+def test_options_of_tcp_are_accepted_on_a_granted_connection(granted, port):
+    code = f"""
+        const socket = require('net').connect({port}, 'localhost');
+        await new Promise((resolve) => socket.once('connect', resolve));
+        return [{{ state: socket.setNoDelay(true).setKeepAlive(true).setTypeOfService(16).readyState }}];
+    """
+    assert granted.run(code).rows == [{"state": "open"}]
+
+
 def test_a_host_is_reached_while_the_user_has_many_descriptors_in_flight(granted, port):
     sent = f"fetch('http://localhost:{port}', {{ method: 'POST', body: 'hi' }})"
     one, other = socket.socketpair()

@@ -98,6 +98,10 @@ Object.assign(net.Socket.prototype, {
   setKeepAlive() {
     return this;
   },
+  // Node 24's own `fetch` calls this, and the local socket that stands in for TCP would refuse it.
+  setTypeOfService() {
+    return this;
+  },
 });
 
 async function addressesOf(hostname, family) {
