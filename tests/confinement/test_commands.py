@@ -9,8 +9,8 @@ from tests.support.runner_broker import N8nBroker
 from tests.support.runner_process import RunnerProcess
 
 _SMALL_THREADS = """
-import threading, time
-threading.stack_size(32768)
+import os, threading, time
+threading.stack_size(max(32768, os.sysconf("SC_THREAD_STACK_MIN")))
 for _ in range(800):
     threading.Thread(target=time.sleep, args=[20]).start()
 time.sleep(20)
