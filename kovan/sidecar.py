@@ -50,6 +50,7 @@ def serve(
     _show(settings)
     _allow_many_descriptors()
     gc.freeze()
+    gc.enable()
     try:
         uvloop.run(_run(settings, load, parent, wasm_alone))
     except RunnerFailed as failure:

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from kovan.errors import UsageError
+from kovan.settings.folders import home_of
 from kovan.settings.queue import postgres_address
-from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan_engine.errors import NodeError
 

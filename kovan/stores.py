@@ -7,8 +7,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from pathlib import Path
 
 from kovan.errors import UsageError
+from kovan.settings.folders import home_of
 from kovan.settings.queue import postgres_address
-from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan_engine.hosting.storage.database import StorageUnavailable
 from kovan_engine.hosting.storage.files import FILES_FOLDER, FolderStorage, TableStorage

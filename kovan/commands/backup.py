@@ -14,8 +14,8 @@ from pathlib import Path
 
 from kovan.errors import UsageError
 from kovan.settings.encryption import KEY_FILE
+from kovan.settings.folders import home_of
 from kovan.settings.queue import postgres_address
-from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan.stores import needing_queue_extra, require_sqlite_store
 from kovan_engine.hosting.storage.backup import back_up_sqlite, whole_or_absent

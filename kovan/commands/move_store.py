@@ -13,8 +13,8 @@ import os
 from pathlib import Path
 
 from kovan.errors import UsageError
+from kovan.settings.folders import home_of
 from kovan.settings.queue import postgres_address
-from kovan.settings.service import home_of
 from kovan.settings.variables import Variables
 from kovan.stores import needing_queue_extra, open_store, require_sqlite_store
 from kovan_engine.hosting.storage.database import StorageUnavailable

@@ -50,6 +50,7 @@ docs/settings.md has every setting, and docs/tenants.md describes kovan.toml.
 """
 
 import argparse
+import gc
 import os
 
 from kovan_sandboxes.fork_server import launch
@@ -81,6 +82,7 @@ def main(options: argparse.Namespace) -> int:
     if "python" in languages:
         launch.start_ahead("python")
 
+    gc.disable()  # imports leave almost no garbage. `serve` turns the collector on again
     from kovan.sidecar import serve
 
     return serve(

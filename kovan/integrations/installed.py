@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kovan.settings.service import integrations_of
+from kovan.settings.folders import integrations_of
 from kovan.settings.variables import Variables
 from kovan_engine.model import packages
 from kovan_engine.model.packages import Packages, PackageUnreadable

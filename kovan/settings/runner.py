@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from kovan.errors import UsageError
+from kovan.settings.folders import integrations_of
 from kovan.settings.javascript import find_node, with_runtime
 from kovan.settings.launcher_file import LauncherFile
 from kovan.settings.limits import LIMITS, broker_url, tenant_from, with_limits
 from kovan.settings.network import network_rules
-from kovan.settings.service import integrations_of
 from kovan.settings.variables import Setting, Variables
 from kovan_common.constants import DEFAULT_TENANT
 from kovan_runner.config import LANGUAGES, Broker, RunnerConfig, Tenant

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kovan.errors import UsageError
+from kovan.settings.folders import home_of, integrations_of
 from kovan.settings.limits import time_zone
 from kovan.settings.network import network_rules
 from kovan.settings.variables import Variables, read_text
@@ -74,15 +75,6 @@ class ServingSettings:
     webhook_prefix: str
     form_prefix: str
     mcp_prefix: str
-
-
-def home_of(variables: Variables) -> Path:
-    usual = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "kovan")
-    return variables.read("KOVAN_HOME", usual, Path).expanduser().absolute()
-
-
-def integrations_of(variables: Variables) -> Path:
-    return variables.read("KOVAN_INTEGRATIONS", home_of(variables) / "integrations", Path).expanduser().absolute()
 
 
 def in_queue_mode(variables: Variables) -> bool:
