@@ -22,7 +22,7 @@ class Model(LoopbackService):
     """
 
     def __init__(self):
-        self.prompts, self.fetched = [], []
+        self.prompts, self.fetched, self.connections = [], [], set()
         super().__init__(
             web.post("/chat/completions", self._chat),
             web.post("/embeddings", self._embed),
@@ -36,6 +36,7 @@ class Model(LoopbackService):
 
     async def _chat(self, request):
         self.prompts.append(prompt := await request.json())
+        self.connections.add(request.transport)
         messages = prompt["messages"]
         asked = max(at for at, each in enumerate(messages) if each["role"] == "user")
         question, results = messages[asked]["content"], [e["content"] for e in messages[asked:] if e["role"] == "tool"]

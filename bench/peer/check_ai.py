@@ -107,7 +107,9 @@ async def check_conversations(served, model, options):
     for text in "ab":
         loaded = await ask(served, "manage", text=text)
     assert [each["kwargs"]["content"] for each in loaded["messages"]] == ["a", "b"], loaded
+    model.connections.clear()
     took = [await timed(ask(served, "chat", session="long", text=str(turn))) for turn in range(options.turns)]
+    assert len(model.connections) < options.turns / 2, "each call of the model made a new connection"
     assert len(questions()) == 6
     print(f"  a turn: {median(took[5:25]):.0f} ms early, and {median(took[-20:]):.0f} ms after {options.turns} turns")
 

@@ -65,6 +65,7 @@ async def served(_running_shop, packages, tmp_path_factory):
     workflows = [
         *map(talk, ("talk", "other")),
         chain("vectors", webhook("vectors"), ai("Vectors", "vectorStoreInMemory")),
+        chain("pool", webhook("pool"), ai("Pool", "pool")),
         chain("table", webhook("table"), create("Create", "notes", {"note": "string", "by": "string"})),
         *(agent(f"version-{version}", _running_shop, version) for version in (1, 3)),
         agent("shown", _running_shop, 1, text="=<b>{{ $json.headers.authorization }}"),
@@ -107,6 +108,11 @@ async def test_a_vector_store_gives_back_exact_numbers_until_it_is_cleared(serve
     assert (await served.hook("vectors", {"add": [[0.1, 3]]}))[1] == {"vectors": [[0.5, 2], [0.1, 3]]}
     batches = [[7, 8], [9, 10]]
     assert (await served.hook("vectors", {"add": batches, "clear": True}))[1] == {"vectors": batches}
+
+
+async def test_models_with_the_same_time_limit_share_their_connections(served):
+    first, other, again = [(await served.hook("pool", {"timeout": timeout}))[1] for timeout in (1000, 2000, 1000)]
+    assert first == again != other
 
 
 async def test_runs_without_a_store_share_no_conversation(packages, monkeypatch, tmp_path):

@@ -69,6 +69,9 @@ export const oauth2OptionsOf = (type) => load(resolve(HTTP_REQUEST_RULES, 'n8n-n
 export const jsonSchemaOf = (schema) =>
   load(resolve('@n8n/ai-utilities/json-schema', '@n8n/n8n-nodes-langchain')).zodToDraft202012(schema, { removeAdditionalStrategy: 'strict' });
 
+/** The exports from which models get their pools of connections, if a node has loaded them. */
+export const makerOfModelPools = () => load.cache[pathIn('@n8n/ai-utilities', 'dist/cjs/utils/http-proxy-agent.js')]?.exports;
+
 /** Replaces a function of n8n-core, if a node has loaded its file. */
 export function replaceInCore(file, name, replacement) {
   const loaded = load.cache[pathIn('n8n-core', `dist/${file}.js`)];

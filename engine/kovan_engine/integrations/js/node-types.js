@@ -2,6 +2,7 @@
 import { oneNodeWorkflow } from './expressions.js';
 import { instantiate, n8n } from './installed.js';
 import { withStoredMemory } from './memories.js';
+import { shareModelConnections } from './model-connections.js';
 
 const classes = new Map();
 const types = new Map();
@@ -13,6 +14,7 @@ export function typeOf({ node, place, asTool }) {
   if (!types.has(key)) {
     const file = `${place.package}/${place.file}`;
     if (!classes.has(file)) classes.set(file, instantiate(place));
+    shareModelConnections();
     const type = withStoredMemory(node, n8n().NodeHelpers.getVersionedNodeType(classes.get(file), node.typeVersion));
     types.set(key, asTool ? Object.create(type, { description: { value: toolDescription(type.description) } }) : type);
   }
