@@ -1,7 +1,9 @@
 """Each search runs before and after indexing, and must find the same."""
 
 import random
+import sqlite3
 import struct
+from contextlib import closing
 
 import pytest
 
@@ -15,7 +17,10 @@ from kovan_engine.hosting.storage.database import statement
 from kovan_engine.hosting.storage.quotas import Quota
 from kovan_engine.hosting.storage.records import Execution, ExecutionFilter, WorkflowVersion
 from kovan_engine.hosting.storage.runs import RunWriter
+from kovan_engine.hosting.storage.schema import DATABASE_FILE
 from kovan_engine.model.run import FORMAT, Run
+from tests.support.backends import BACKENDS, address_in, store_for_fixture
+from tests.support.serving import migrated_home
 
 SECRET = "tok-93KsecretX"
 
@@ -141,17 +146,14 @@ async def test_the_index_tells_which_executions_of_a_group_have_the_words(store,
         assert {text: sorted(await candidates(store, text), reverse=True) for text in expected} == expected
 
 
-async def test_a_group_from_before_sections_is_searched_whole(store):
+async def test_a_word_is_found_however_its_accents_and_capitals_are_written(store):
     await publish(store)
-    for number, colour in enumerate(("red", "blue"), 1):
-        await stored(store, number, {"colour": colour})
-    hashes = sorted(Query("red blue").hashes())
-    group = {"tenant": "a", "checksum": 0, "first_id": 1, "last_id": 2, "first_start": 1000, "last_start": 2000}
-    await store.database.write(
-        statement("add_search_group", group | {"ids": b"[1,2]", "hashes": struct.pack("<2I", *hashes)})
-    )
-    await store.search_index.tick_off(await store.search_index.unindexed(10))
-    assert [await ids(store, text) for text in ("red", "blue", "red blue")] == [[1], [2], []]
+    for number, text in enumerate(("Zoe\u0308 from İstanbul", "Zoë from Isparta", "Zoe"), 1):
+        await stored(store, number, {"text": text})
+    expected = {"zoë": [2, 1], "ZOE\u0308": [2, 1], "zoe": [3], "istanbul": [1], "ısparta": [2]}
+    for _ in range(2):
+        assert {text: await ids(store, text) for text in expected} == expected
+        await index(store)
 
 
 async def test_bytes_that_only_look_like_a_hash_hide_no_execution(store):
@@ -177,3 +179,31 @@ async def test_words_that_differ_in_their_vowel_signs_are_different_words(store)
     for _ in range(2):
         assert [await ids(store, text) for text in ("किताब", "कुतुब", "मेरी-किताब", "ब")] == [[1], [2], [1], []]
         await index(store)
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "postgres"])
+async def test_an_index_of_schema_8_is_built_again(backend, tmp_path):
+    place = migrated_home(tmp_path / "home"), address_in(BACKENDS[backend]())
+    group = {"tenant": "a", "checksum": 0, "first_id": 1, "last_id": 2, "first_start": 1000, "last_start": 2000}
+    async with store_for_fixture(*place) as store:
+        await publish(store)
+        for number, colour in enumerate(("red", "blue"), 1):
+            await stored(store, number, {"colour": colour})
+        hashes = struct.pack("<2I", *Query("red blue").hashes())
+        await store.database.write(statement("add_search_group", group | {"ids": b"[1,2]", "hashes": hashes}))
+        await store.search_index.tick_off(await store.search_index.unindexed(1))
+        await set_schema_version(store, place[0], 8)
+    async with store_for_fixture(*place) as store:
+        for _ in range(2):
+            assert [await ids(store, text) for text in ("red", "blue", "red blue")] == [[1], [2], []]
+            await index(store)
+
+
+async def set_schema_version(store, home, version):
+    change = f"UPDATE alembic_version SET version_num = '{version}'"
+    if hasattr(store.database, "address"):
+        async with store.database.connection() as connection:
+            await connection.execute(change)
+    else:
+        with closing(sqlite3.connect(home / DATABASE_FILE)) as database, database:
+            database.execute(change)

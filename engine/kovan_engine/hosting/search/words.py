@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable
+from unicodedata import normalize
 from zlib import crc32
 
 # Thai, Chinese and Japanese are written without spaces, so each of their characters is a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_LETTERS = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
-# The vowel signs of India's scripts are no letters to `\w`, yet belong to the word. The stored hashes leave them out.
-_WORD = re.compile(rf"[^\W_{_UNSPACED}](?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0971-\u0df3])*|[{_UNSPACED}]")
+_LETTER = rf"[^\W_{_UNSPACED}]"
+# The vowel signs of India's scripts are no letters to `\w`, yet belong to the word.
+_WORD = re.compile(rf"{_LETTER}+(?:[\u0900-\u0963\u0971-\u0df3]{_LETTER}*)*|[{_UNSPACED}]")
 
 
 class Query:
@@ -23,7 +24,7 @@ class Query:
 
     def hashes(self) -> list[int]:
         """That a group must have. Pairs come first, since they are rarer than words."""
-        hashed = [_hashes(" ".join(words)) for words in self._terms]
+        hashed = [_hashes(words) for words in self._terms]
         return [each for _, pairs in hashed for each in pairs] + [words[0] for words, _ in hashed if len(words) == 1]
 
     def is_in(self, texts: Collection[str]) -> bool:
@@ -32,7 +33,7 @@ class Query:
 
 def hashes_in(texts: Iterable[str]) -> set[int]:
     """Of each word, and of each two in a row: the parts of 2024-01-17 are common where the whole is not."""
-    words, pairs = _hashes(" ".join(texts).casefold())
+    words, pairs = _hashes(_words(" ".join(texts)))
     return {*words, *pairs}
 
 
@@ -40,16 +41,21 @@ def hash_of_column(name: str, value: str) -> int:
     return crc32(f"{name} {value}".encode(errors="replace"))
 
 
+def _folded(text: str) -> str:
+    """In one case and one encoding. Turkish pairs its two letters i with other capitals, so all count as one."""
+    return normalize("NFC", text.casefold()).replace("i\N{COMBINING DOT ABOVE}", "i").replace("ı", "i")
+
+
 def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    return _WORD.findall(_folded(text))
 
 
 def _has(text: str, words: list[str]) -> bool:
-    return words[-1] in text.casefold() and f" {' '.join(words)} " in f" {' '.join(_words(text))} "
+    return words[-1] in _folded(text) and f" {' '.join(words)} " in f" {' '.join(_words(text))} "
 
 
-def _hashes(folded: str) -> tuple[list[int], list[int]]:
+def _hashes(words: list[str]) -> tuple[list[int], list[int]]:
     """They are stored, so a change here needs a migration that empties the index."""
-    encoded = " ".join(_LETTERS.findall(folded)).encode().split()
+    encoded = " ".join(words).encode().split()
     alone = list(map(crc32, encoded))
     return alone, list(map(crc32, encoded[1:], alone))

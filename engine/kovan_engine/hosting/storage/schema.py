@@ -7,7 +7,7 @@ import asyncio
 import sys
 from asyncio.subprocess import PIPE
 
-SCHEMA_VERSION = 8
+SCHEMA_VERSION = 9
 DATABASE_FILE = "kovan.sqlite"
 VERSION_QUERY = "SELECT version_num FROM alembic_version"
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from itertools import accumulate, chain
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from kovan_common import json_text
 from kovan_engine.hosting.storage.database import Database, statement
@@ -27,7 +27,7 @@ _NO_BOUND = 2**62
 
 
 class _Members(Struct, gc=False):
-    """A group's column `ids`. An older group has only the list of ids there, and so no sections."""
+    """A group's column `ids`."""
 
     ids: list[int]
     ends: list[int]  # of sections, in hashes: first one for each execution alone, then those of `shared`
@@ -42,9 +42,6 @@ class _Members(Struct, gc=False):
             if not offset and (section := bisect_right(self.ends, number)) < len(self.ends):
                 mask &= 1 << section if section < alone else self.shared[section - alone]
         return [each for at, each in enumerate(self.ids) if mask >> at & 1] if mask else []
-
-
-_STORED_MEMBERS = json.Decoder(_Members | list[int])
 
 
 def _contents(ids: list[int], masks: Mapping[int, int]) -> dict[str, bytes]:
@@ -111,8 +108,7 @@ class SearchIndex:
             page = {"last_id": last_id, "checksum": checksum, "limit": limit}
             groups, ids = await self._database.scan("search_groups", values | page), list[int]()
             for _, _, stored, *places in groups:
-                members = _STORED_MEMBERS.decode(stored)
-                ids += members if isinstance(members, list) else members.having(places[: len(hashes)])
+                ids += json_text.decode(stored, _Members).having(places[: len(hashes)])
             last_id, checksum = groups[-1][:2] if len(groups) == limit else (0, 0)
             limit = min(2 * limit, MOST_GROUPS_IN_A_PAGE)
             yield {each for each in ids if least_id <= each < before_id}, last_id
