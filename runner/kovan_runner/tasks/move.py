@@ -9,6 +9,7 @@ from one that misses Node. Its code is remembered only if that try succeeds.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import monotonic
 
 from kovan_common.protocol import Json
 from kovan_runner.config import Tenant
@@ -54,6 +55,7 @@ class MovableTask(Task):
     _preparing_frames = 0
     _preparation_s = 0.0  # of its CPU time, which the worker's later tasks will not need
     _wasm_cpu_s = 0.0  # before it moved
+    _granted_at = 0.0  # when it got its present sandbox
 
     def _waits_for_input(self) -> bool:
         """Code that has been on Node waits too, since the size of its input decides where it runs."""
@@ -75,6 +77,10 @@ class MovableTask(Task):
             else:
                 self._may_move = True
         super().slot_granted()
+
+    def sandbox_granted(self, sandbox: Sandbox) -> None:
+        self._granted_at = monotonic()
+        super().sandbox_granted(sandbox)
 
     def sandbox_unavailable(self, reason: str) -> None:
         assert self._assignment
@@ -201,5 +207,7 @@ class MovableTask(Task):
             elif self._package_failed and outcome == "success" and not self._assignment.continues:
                 self.tenant.node_code.note_need(self._assignment.code_key)
             elif self.state is State.FINISHING:
-                self.tenant.node_code.note_node_run(self._assignment.code_key, self.cpu_s - self._wasm_cpu_s)
+                # V8 compiles and collects on other cores, so a task can be over in less than its CPU time.
+                node_s = min(self.cpu_s - self._wasm_cpu_s, monotonic() - self._granted_at)
+                self.tenant.node_code.note_node_run(self._assignment.code_key, node_s)
         super()._end(outcome, limit, reusable=reusable)
