@@ -278,7 +278,8 @@ async def test_what_a_program_posts_to_a_nodes_form_is_checked_too(served, event
     )
     assert (await served.request("POST", link, json={"data": {"field-1": '["Sun"]'}}))[0] == 415
     answers = {"field-0": "Why not", "field-1": '["Mon","Tue"]'}
-    reply = await served.request("POST", link, **multipart(*answers.items(), ("field-2", "not asked for")))
+    unasked = [("field-2", "a text"), ('field-0"; filename="a.exe', "MZ"), ('field-01"; filename="b.exe', "MZ")]
+    reply = await served.request("POST", link, **multipart(*answers.items(), *unasked))
     assert reply == (200, {"message": "Workflow was started"})
     assert await outputs(served, "posted", "Ask", 1) == [[answers]]
 

@@ -82,6 +82,8 @@ async def serve_wait(
         if isinstance(answers := checked_answers(page, request), Reply):
             return answers
         request.body = as_n8n_posts(page, answers)
+        file_fields = {f"field-{index}" for index, field in enumerate(page.fields) if field.kind == "file"}
+        request.uploads = {name: files for name, files in request.uploads.items() if name in file_fields}
     answered = await webhook_calls.answer(cluster, hook.name, described(request), {})
     if answered.sent.view:
         return rendering.form_page(page_of(name, answered.sent.view, answered.sent.view_data))

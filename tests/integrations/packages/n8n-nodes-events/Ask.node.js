@@ -25,7 +25,11 @@ exports.Ask = class {
     if (!this.getNodeParameter('hasForm')) {
       return { webhookResponse: 'Noted', workflowData: [[{ json: { question, approved: this.getQueryData().approved } }]] };
     }
-    if (this.getRequestObject().method === 'POST') return { workflowData: [[{ json: this.getBodyData().data }]] };
+    if (this.getRequestObject().method === 'POST') {
+      const { data, files } = this.getBodyData();
+      const uploads = Object.keys(files).map((name) => [name, 'a file']);
+      return { workflowData: [[{ json: { ...data, ...Object.fromEntries(uploads) } }]] };
+    }
     const formFields = [
       { label: 'Why', isTextarea: true, inputRequired: 'form-required' },
       { label: 'Days', isMultiSelect: true, multiSelectOptions: [{ label: 'Mon' }, { label: 'Tue' }] },
