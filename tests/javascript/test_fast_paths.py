@@ -147,3 +147,11 @@ def test_a_pattern_that_was_compiled_before_matches_as_a_new_one():
         }
     """
     assert disagreements(code) == []
+
+
+def test_a_pattern_that_is_cut_from_a_long_text_does_not_keep_that_text():
+    code = """
+        for (let n = 0; n < 200; n++) new RegExp(`${n}`.padEnd(8e6, 'a').slice(0, 1100));
+        return 'done';
+    """
+    assert evaluate(code) == "done"

@@ -28,6 +28,7 @@ static JSValue recall_pattern(JSValueConst pattern, int flags) {
 
 static void remember_pattern(JSContext *ctx, JSValueConst pattern, int flags, JSValueConst bytecode) {
     if (JS_VALUE_GET_TAG(pattern) != JS_TAG_STRING || JS_VALUE_GET_STRING(bytecode)->len > LONGEST_CACHED) return;
+    if (JS_VALUE_GET_STRING(pattern)->kind == JS_STRING_KIND_SLICE) return; // it would keep its whole parent
     CachedPattern *place = place_of_pattern(pattern, flags);
     forget_pattern(ctx->rt, place);
     *place = (CachedPattern){JS_VALUE_GET_STRING(js_dup(pattern)), JS_VALUE_GET_STRING(js_dup(bytecode)), flags};
