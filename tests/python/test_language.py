@@ -267,3 +267,8 @@ with multiprocessing.dummy.Pool() as pool:
     return pool.map(mimetypes.guess_extension, ["application/vnd.oasis.opendocument.text", "image/webp"])
 """
     assert (await python_on_each_host(code)).result == [".odt", ".webp"]
+
+
+async def test_a_function_of_the_stopped_clock_does_not_become_a_method(python):
+    code = "import time\nclass Stamp:\n    convert = time.gmtime\nreturn Stamp().convert(time.time()).tm_year"
+    assert (await python(code, stoppedClock=981201600000)).result == 2001

@@ -27,7 +27,8 @@ def stop_clock(milliseconds: float) -> None:
         milliseconds += seconds * 1000
 
     def by_default_now(convert: Callable[[float], Any]) -> Callable[..., Any]:
-        return lambda seconds=None: convert(now() if seconds is None else seconds)
+        # Like the real ones, it must not become a method in a class, as it does in `logging.Formatter`.
+        return staticmethod(lambda seconds=None: convert(now() if seconds is None else seconds))
 
     real_sleep, real_strftime, real_asctime = time.sleep, time.strftime, time.asctime
     vars(time).update(
