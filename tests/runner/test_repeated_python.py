@@ -3,7 +3,7 @@
 import pytest
 
 from kovan_runner.payloads.bytecodes import Bytecodes
-from kovan_sandboxes.python.preload import imports_more_modules
+from kovan_sandboxes.python.standard_modules import imports_slow_module
 from tests.support.runner_process import RunnerProcess, write_tenants
 
 OWN_TASK = """
@@ -37,6 +37,8 @@ async def test_a_later_run_gives_what_the_first_gave(n8n):
         "return [{'json': {'n': _input.first().json.n}}]",
         "import asyncio\nawait asyncio.sleep(0)\nreturn _items",
         "return (",
+        "found = {10, 30, 142}\nfound.add(135)\nreturn [{'json': {'order': list(found)}}]",
+        "x = 1\nif x is 1:\n    raise ValueError('no')",
     ]
     async with RunnerProcess(n8n):
         for code in codes:
@@ -84,6 +86,29 @@ return [{'json': {'loaded': loaded, 'chance': str(chance), 'file': tempfile.mkte
     assert first["chance"] != second["chance"] and first["file"] != second["file"]
 
 
+async def test_code_works_alike_whether_those_modules_are_loaded_or_not(n8n):
+    listing = "import logging, sys\nreturn [{'json': {'modules': list(sys.modules)}}]"
+    reaching = """
+import functools, os
+def reaches(name):
+    first, *rest = name.split('.')
+    return bool(functools.reduce(getattr, rest, __import__(first)))
+try:
+    tables = bool(open('/proc/self/status'))
+except OSError:
+    tables = False
+return [{'json': {'reached': all(map(reaches, _items[0]['json']['names'])), 'tables': tables}}]
+"""
+    async with RunnerProcess(n8n):
+        plain = set((await n8n.run("python", listing)).json["modules"])
+        while not (more := set((await n8n.run("python", listing)).json["modules"]) - plain):
+            pass
+        names = [{"json": {"names": [name for name in more if "._" not in name and "pyexpat" not in name]}}]
+        for code in (reaching, "import logging" + reaching):
+            assert (await n8n.run("python", code, names)).json == {"reached": True, "tables": False}
+        assert "has no attribute 'nothing'" in (await n8n.run("python", "import html\nhtml.nothing")).message
+
+
 @pytest.mark.parametrize(
     ("code", "expected"),
     [
@@ -92,7 +117,9 @@ return [{'json': {'loaded': loaded, 'chance': str(chance), 'file': tempfile.mkte
         ("import xml.etree.ElementTree as ET", True),
         ("import urllib.parse, html\nemail = row['email']", False),
         ("import sslyze", False),
+        ("# take the domain from email", False),
+        ("def read():\n    import json,  re, xml.dom.minidom", True),
     ],
 )
 def test_an_import_of_a_slow_module_is_recognised(code, expected):
-    assert imports_more_modules(code) == expected
+    assert imports_slow_module(code) == expected

@@ -13,7 +13,10 @@ from kovan_runner.pools.warm_pool import SandboxKind, SandboxUser, StartServer, 
 from kovan_runner.statistics import ServerStatistics
 from kovan_runner.tenants import TenantState
 from kovan_sandboxes.protocol import frames
-from kovan_sandboxes.protocol.startup import RESIDENT
+from kovan_sandboxes.protocol.startup import MORE_STANDARD_MODULES, RESIDENT
+
+# It only saves a little time, so it neither takes nor loses one of the places for preloads.
+WITH_MORE_MODULES = SandboxKind("python", frozenset({MORE_STANDARD_MODULES}))
 
 _SMALL_CPU_S = 0.005  # too little to have filled much memory
 _MOST_PRELOADS = 4
@@ -61,11 +64,9 @@ class Pools:
     async def warm_up(self, language: str) -> None:
         await self._pool(SandboxKind(language)).warm_up()
 
-    def offers(self, kind: SandboxKind) -> bool:
-        """Whether the fork server of an optional preload is running. If not, it is started, but displaces no other."""
-        if kind not in self._warm and (self._closed or len(self._preloaded()) >= _MOST_PRELOADS):
-            return False
-        return self._pool(kind).keep_running()
+    def has_more_modules(self) -> bool:
+        """Whether the fork server of `WITH_MORE_MODULES` is running. If not, it is started."""
+        return not self._closed and self._pool(WITH_MORE_MODULES).keep_running()
 
     def acquire(self, task: SandboxUser) -> None:
         """Calls `task.sandbox_granted` or `task.sandbox_unavailable`, now or later, unless the task is withdrawn."""
@@ -155,7 +156,8 @@ class Pools:
 
     def _pool(self, kind: SandboxKind, tenant: TenantState | None = None) -> WarmPool:
         if (pool := self._warm.get(kind)) is None:
-            self._close_spare_preloads({tenant.name} if tenant else set())
+            if kind != WITH_MORE_MODULES:
+                self._close_spare_preloads({tenant.name} if tenant else set())
             for other in self._warm.values():  # a fork server takes about as much memory as a burst's spares
                 other.shrink()
             spares = {"javascript": (1, self._cores), "node": (1, 6), "python": (1, 4) if kind.preload else (2, 32)}
@@ -163,12 +165,9 @@ class Pools:
             pool = self._warm[kind] = WarmPool(kind, self._start, self._background, least=least, most=most)
         return pool
 
-    def _preloaded(self) -> list[WarmPool]:
-        return [pool for pool in self._warm.values() if pool.preload]
-
     def _close_spare_preloads(self, asking: set[str]) -> None:
         """Code chooses its preload, so it must not be able to make other tenants' packages load again and again."""
-        preloaded = self._preloaded()
+        preloaded = [pool for kind, pool in self._warm.items() if pool.preload and kind != WITH_MORE_MODULES]
         own = [pool for pool in preloaded if pool.tenants == asking]
         candidates = own if len(own) >= _OWN_PRELOADS else preloaded
         unused = sorted((pool for pool in candidates if pool.unused), key=lambda pool: pool.used_at)

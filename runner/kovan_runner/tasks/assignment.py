@@ -10,7 +10,8 @@ from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.tasks.failures import Failure
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.startup import preload_for_node
-from kovan_sandboxes.python.preload import History, imports_more_modules, preload_for
+from kovan_sandboxes.python.preload import History, preload_for
+from kovan_sandboxes.python.standard_modules import imports_slow_module
 
 _ALL_ITEMS, _EACH_ITEM = "runOnceForAllItems", "runOnceForEachItem"
 _ABOUT_WASM = ("inspect", "syntax")  # programs that tell `kovan check` what wasm has
@@ -42,7 +43,7 @@ def node_kind(policy: frames.Policy) -> SandboxKind:
 class Assignment:
     request: bytes | None = None  # the data to ask n8n for ahead of need, until it has come
     code_key: int | None = None  # set for Python, and if the runner chooses between wasm and Node
-    imports_more_modules = False
+    imports_slow_module = False
 
     def __init__(self, message: TaskSettings, language: str, policy: frames.Policy, preloads: History) -> None:
         """Raises ValueError or RecursionError if the settings are malformed."""
@@ -71,7 +72,7 @@ class Assignment:
         elif language == "python":
             if message.script is None:
                 self.code_key = hash((code, self._per_item, policy.python_dialect))
-                self.imports_more_modules = not self.kind.preload and imports_more_modules(code)
+                self.imports_slow_module = not self.kind.preload and imports_slow_module(code)
         elif language == "javascript":
             if policy.javascript_runtime == "node":
                 self.kind = node_kind(policy)

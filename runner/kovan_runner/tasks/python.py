@@ -1,13 +1,10 @@
 """A Python Code task, which is spared work that an earlier one has done: compiling, and importing standard modules."""
 
 from kovan_runner.payloads.bytecodes import Key
+from kovan_runner.pools.provider import WITH_MORE_MODULES
 from kovan_runner.pools.sandbox import Sandbox
-from kovan_runner.pools.warm_pool import SandboxKind
 from kovan_runner.tasks.task import Task
 from kovan_sandboxes.protocol import frames
-from kovan_sandboxes.python.preload import MORE_STANDARD_MODULES
-
-_WITH_MORE_MODULES = SandboxKind("python", frozenset({MORE_STANDARD_MODULES}))
 
 
 class PythonTask(Task):
@@ -16,8 +13,8 @@ class PythonTask(Task):
     def slot_granted(self) -> None:
         assert self._assignment
         # Importing them takes less time than waiting for a fork server.
-        if self._assignment.imports_more_modules and self._services.pools.offers(_WITH_MORE_MODULES):
-            self.kind = _WITH_MORE_MODULES
+        if self._assignment.imports_slow_module and self._services.pools.has_more_modules():
+            self.kind = WITH_MORE_MODULES
         super().slot_granted()
 
     def sandbox_granted(self, sandbox: Sandbox) -> None:

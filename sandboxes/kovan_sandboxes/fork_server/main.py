@@ -25,6 +25,7 @@ from kovan_sandboxes.protocol.startup import (
     FORK_PROBE,
     FORKED,
     GIVEN_UP,
+    MORE_STANDARD_MODULES,
     NOTICE,
     Language,
     Options,
@@ -63,7 +64,7 @@ def main(
     given_up = frozenset(entry.removeprefix(GIVEN_UP) for entry in entries - packages)
     options = Options(
         language,
-        packages,
+        packages - {MORE_STANDARD_MODULES},
         libraries or None,
         bool(wasm_alone),
         cache or None,
@@ -71,6 +72,7 @@ def main(
         temporary or None,
         given_up,
         node=node or None,
+        more_standard_modules=MORE_STANDARD_MODULES in packages,
     )
     nowhere = os.open(os.devnull, os.O_RDWR)  # once the guards are built, this process cannot open it
     os.dup2(nowhere, 0)

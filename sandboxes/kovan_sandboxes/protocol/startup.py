@@ -19,6 +19,7 @@ OVERRAN_SCRATCH = -2  # sent just before that sandbox is killed
 
 
 RESIDENT = "integration packages"  # in a preload of Node. No Python package can have this name
+MORE_STANDARD_MODULES = "more standard modules"  # a preload of Python, which is no package
 GIVEN_UP = "-"  # in a preload, before a step of loading that ended an earlier fork server
 
 
@@ -39,6 +40,7 @@ class Options(msgspec.Struct, frozen=True):
     given_up: frozenset[str] = frozenset()  # steps of loading to leave out
     note_loading: Callable[[str], None] = lambda step: None  # call it before each such step, and with "" after all
     node: str | None = None  # the path of the Node binary
+    more_standard_modules: bool = False  # apart from `preload`, because they change nothing in the confinement
 
 
 def preload_for_node(memory_mib: int) -> frozenset[str]:

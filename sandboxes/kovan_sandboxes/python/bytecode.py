@@ -32,6 +32,4 @@ def _keeps_its_order(constant: object) -> bool:
     """`marshal` sorts a set, after which `list({17, 9, 1})` has another order. That of texts is a matter of chance."""
     if isinstance(constant, CodeType):
         return all(map(_keeps_its_order, constant.co_consts))
-    if isinstance(constant, frozenset) and str not in map(type, constant):
-        return list(constant) == list(marshal.loads(marshal.dumps(constant)))
-    return True
+    return not isinstance(constant, frozenset) or str in map(type, constant)

@@ -24,15 +24,6 @@ _NOT_LIBRARY = re.compile(r"_|test|conftest|setup|example|demo|bench|script|cli$
 _DEEPEST, _MOST_MODULES = 3, 48
 _ZONE = "TZ="
 
-MORE_STANDARD_MODULES = "more standard modules"  # a preload of its own. No package can have this name
-# Importing one takes many times as long as a small task, but too few tasks do so for every fork to carry them.
-SLOW_STANDARD_MODULES = """asyncio concurrent.futures configparser difflib email.message email.mime.application
-    email.mime.multipart email.mime.text email.parser email.policy email.utils gzip html.parser http.client imaplib
-    logging pathlib pickle pprint smtplib socket sqlite3 ssl tarfile tempfile urllib.request xml.dom.minidom
-    xml.etree.ElementTree zipfile"""
-_SLOW_NAMES = "|".join(map(re.escape, SLOW_STANDARD_MODULES.split()))
-_IMPORTS_SLOW = re.compile(rf"(?:from |import (?:[\w., ]{{0,200}}, ?)?)(?:{_SLOW_NAMES}|email|xml)\b")
-
 # By the packages that some tasks named, all the modules of those that they named.
 History = dict[frozenset[str], frozenset[str]]
 
@@ -63,11 +54,6 @@ def preload_for(code: str | bytes | memoryview, policy: Policy, history: History
             history.clear()
         history[packages] = modules
     return of_policy | packages | modules
-
-
-def imports_more_modules(code: str) -> bool:
-    """Whether a fork server with `MORE_STANDARD_MODULES` would save it time."""
-    return bool(_IMPORTS_SLOW.search(code))
 
 
 def _modules_named(package: str, text: bytes) -> set[str]:

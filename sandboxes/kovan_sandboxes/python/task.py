@@ -146,6 +146,7 @@ class CodeTask:
         """The one that the runner has kept, if it was compiled from this code with these choices."""
         origin = (self._code, *choices)
         program = bytecode.unpack(self._bytecode, origin) or compiling()
+        self._stderr.text = ""  # the compiler's warnings, which only a first run would show
         if self._wants_bytecode:
             self._requester.send(frames.Bytecode(bytecode.pack(program, origin)))
         return program

@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-from contextlib import suppress
 from functools import partial
 
 from msgspec import Raw
@@ -15,7 +14,6 @@ from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options
 from kovan_sandboxes.python import environment, packages
-from kovan_sandboxes.python.preload import MORE_STANDARD_MODULES, SLOW_STANDARD_MODULES
 from kovan_sandboxes.python.script.steps import Script
 from kovan_sandboxes.python.task import MODULE_NAME, CodeTask
 
@@ -99,9 +97,6 @@ def load(modules: frozenset[str], options: Options) -> None:
 def warm(preload: frozenset[str], options: Options) -> None:
     for name in _COMMON.split():
         importlib.import_module(name)
-    for name in SLOW_STANDARD_MODULES.split() if MORE_STANDARD_MODULES in options.preload else ():
-        with suppress(ImportError):  # Python can be built without sqlite3 or ssl
-            importlib.import_module(name)
     load(preload, options)
     if "RestrictedPython" in preload:
         importlib.import_module("kovan_sandboxes.python.restricted")

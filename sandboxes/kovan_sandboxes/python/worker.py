@@ -11,9 +11,9 @@ from kovan_sandboxes.confinement import landlock, limits
 from kovan_sandboxes.protocol import frames
 from kovan_sandboxes.protocol.channel import Channel
 from kovan_sandboxes.protocol.startup import Options, WorkerFiles
-from kovan_sandboxes.python import environment, failures, heap, packages, warm_up
+from kovan_sandboxes.python import environment, failures, heap, packages, standard_modules, warm_up
 from kovan_sandboxes.python.network import calls
-from kovan_sandboxes.python.preload import MORE_STANDARD_MODULES, with_dependencies, zone_apart
+from kovan_sandboxes.python.preload import with_dependencies, zone_apart
 from kovan_sandboxes.python.script import output
 from kovan_sandboxes.python.script.steps import Script
 from kovan_sandboxes.python.task import CodeTask
@@ -35,10 +35,11 @@ def prepare(options: Options) -> WorkerFiles:
     gc.set_threshold(_YOUNG_OBJECTS)
     signal.signal(signal.SIGXFSZ, failures.note_file_too_large)
     _thread.stack_size(_THREAD_STACK)
-    modules, zone = zone_apart(options.preload - {MORE_STANDARD_MODULES})
+    modules, zone = zone_apart(options.preload)
     environment.use_zone(zone or options.zone, may_open=True)
     environment.adapt_standard_library()
     output.unbuffer_c_library()
+    standard_modules.prepare(options)
     chosen = warm_up.chosen_by_tasks(modules)
     warm_up.warm(modules - chosen, options)
     _may_open = bool(landlock.version())
