@@ -15,7 +15,8 @@ const mayComeFromPackage = (error, awaited) =>
 
 /** Resumes the task with the outcome of each promise that it yields, or with what a timer threw meanwhile. */
 export function runToEnd(task) {
-  for (let step = task.next(); !step.done; ) {
+  const next = task.next.bind(task); // the code could remove it from the prototype
+  for (let step = next(); !step.done; ) {
     const promise = step.value;
     let outcome;
     try {
@@ -27,7 +28,7 @@ export function runToEnd(task) {
       step = task.throw(error);
       continue;
     }
-    step = task.next(outcome);
+    step = next(outcome);
   }
 }
 
