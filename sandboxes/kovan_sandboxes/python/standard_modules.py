@@ -16,13 +16,14 @@ _SLOW = """asyncio concurrent.futures configparser difflib email.message email.m
     email.mime.text email.parser email.policy email.utils gzip html.parser http.client imaplib logging pathlib pickle
     pprint smtplib socket sqlite3 ssl tarfile tempfile urllib.request xml.dom.minidom xml.etree.ElementTree zipfile"""
 _NAMES = "|".join(map(re.escape, _SLOW.split()))
-_IMPORT = re.compile(rf"(?m)^[ \t]*+(?:from |import (?:[\w. ]{{1,50}}+, ?){{0,10}})(?:{_NAMES}|email|xml)\b")
+# Compiled on first use, which only the runner makes.
+_IMPORT = rf"(?m)^[ \t]*+(?:from |import (?:[\w. ]{{1,50}}+, ?){{0,10}})(?:{_NAMES}|email|xml)\b"
 # The packages that do not import their own parts, some of which that fork server has.
 _PARENTS = ("concurrent", "email", "email.mime", "html", "http", "urllib", "xml", "xml.dom", "xml.etree")
 
 
 def imports_slow_module(code: str) -> bool:
-    return bool(_IMPORT.search(code))
+    return bool(re.search(_IMPORT, code))
 
 
 def prepare(options: Options) -> None:

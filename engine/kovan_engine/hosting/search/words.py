@@ -51,7 +51,8 @@ def _words(text: str) -> list[str]:
 
 
 def _has(text: str, words: list[str]) -> bool:
-    return words[-1] in _folded(text) and f" {' '.join(words)} " in f" {' '.join(_words(text))} "
+    folded = _folded(text)
+    return words[-1] in folded and f" {' '.join(words)} " in f" {' '.join(_WORD.findall(folded))} "
 
 
 def _hashes(words: list[str]) -> tuple[list[int], list[int]]:
